@@ -1,0 +1,1 @@
+"""Everything but the user interface."""

@@ -1,0 +1,91 @@
+"""Who did what, when and why. The database lets rows be added and nothing else."""
+
+import getpass
+import os
+import socket
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+
+from sqlalchemy import Column, Connection, Table, Text, or_, select
+
+from engine import jsontext
+from engine.errors import Refusal
+from engine.store.columns import Instant, Serial, metadata
+from engine.store.database import Database, now
+from engine.store.paging import Seek, page
+from engine.text import printable
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("at", Instant, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("reason", Text),
+    Column("detail", Text, nullable=False),
+)
+
+
+@cache
+def login_and_host() -> str:
+    try:
+        login = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        login = f"uid{os.getuid()}"
+    if (behind := os.environ.get("SUDO_USER", login)) != login:
+        login = f"{behind} as {login}"
+    return f"{login}@{socket.gethostname()}"
+
+
+@dataclass(frozen=True, slots=True)
+class Warrant:
+    """Who asks for a change, and why."""
+
+    reason: str | None = None
+    actor: str = field(default_factory=login_and_host)
+
+    def __post_init__(self) -> None:
+        if self.reason is not None and not self.reason.strip():
+            raise Refusal("The reason is blank. Say why with --reason: it goes into the audit trail.")
+
+
+@dataclass(frozen=True, slots=True)
+class AuditEntry:
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+    reason: str | None
+    detail: str
+
+
+def engine_warrant() -> Warrant:
+    return Warrant(actor=f"engine ({login_and_host()})")
+
+
+def record(connection: Connection, warrant: Warrant, action: str, subject: str, **detail: object) -> None:
+    """Call it in the transaction of the change, so that both commit or neither does."""
+    connection.execute(
+        audit.insert().values(
+            at=now(connection),
+            actor=warrant.actor,
+            action=action,
+            subject=printable(subject),
+            reason=warrant.reason and printable(warrant.reason),
+            detail=jsontext.dumps(detail),
+        )
+    )
+
+
+def entries(db: Database, text: str, seek: Seek) -> list[AuditEntry]:
+    """Newest first."""
+    query = select(audit)
+    for word in text.split():
+        searched = audit.c["actor", "action", "subject", "reason"]
+        query = query.where(or_(*(column.icontains(word, autoescape=True) for column in searched)))
+    with db.reading() as connection:
+        return [AuditEntry(*row) for row in page(connection, query, audit.c.id, seek, descending=True)]

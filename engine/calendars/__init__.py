@@ -1,0 +1,1 @@
+"""Business days, anniversary dates and the four todays."""

@@ -1,0 +1,143 @@
+"""Whose anniversary is effective when."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from engine.calendars.business_days import DAY, BusinessDays
+from engine.calendars.months import last_day, month_after, whole_months
+from engine.config import CalendarRule, Config, Cycle, MissingDay, Roll
+from engine.errors import Refusal
+from engine.text import quoted
+
+# No rule moves a date further than this, short of a month of holidays.
+_REACH_MONTHS = 2
+
+
+def day_key(cycle: Cycle, month: int, day: int) -> int:
+    """Policies with one key share their nominal dates, whatever the rules: 229 for 29 February, or 29 monthly."""
+    return month * 100 + day if cycle is Cycle.ANNUAL else day
+
+
+class Convention:
+    """One calendar rule over one jurisdiction's business days."""
+
+    def __init__(self, position: int, rule: CalendarRule, days: BusinessDays) -> None:
+        self.position, self.rule, self.days = position, rule, days
+        self._placed: dict[tuple[int, int, int], date] = {}
+
+    def place(self, year: int, month: int, day: int) -> date:
+        nominal = year, month, day
+        if nominal not in self._placed:
+            self._placed[nominal] = self._rolled(self.existing(year, month, day))
+        return self._placed[nominal]
+
+    def existing(self, year: int, month: int, day: int) -> date:
+        end = last_day(year, month)
+        if day <= end.day:
+            return date(year, month, day)
+        match self.rule.missing_day:
+            case MissingDay.LAST_DAY:
+                return end
+            case MissingDay.NEXT_DAY:
+                return end + DAY
+            case MissingDay.NEXT_BUSINESS_DAY:
+                return self.days.on_or_after(end + DAY)
+
+    def _rolled(self, day: date) -> date:
+        match self.rule.roll:
+            case Roll.NONE:
+                return day
+            case Roll.FOLLOWING:
+                return self.days.on_or_after(day)
+            case Roll.PRECEDING:
+                return self.days.on_or_before(day)
+            case Roll.MODIFIED_FOLLOWING:
+                later = self.days.on_or_after(day)
+                return later if later.month == day.month else self.days.on_or_before(day)
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """The anniversaries of every policy with one product, jurisdiction and issue date."""
+
+    issued: date
+    cycle_months: int
+    convention: Convention
+
+    def effective_date(self, number: int) -> date:
+        # Always from the issue date: counting from the last anniversary would drift after a short month.
+        return self.convention.place(*month_after(self.issued, number * self.cycle_months), self.issued.day)
+
+    def first_after(self, day: date) -> int:
+        number = max(1, (whole_months(self.issued, day) - _REACH_MONTHS) // self.cycle_months)
+        while self.effective_date(number) <= day:
+            number += 1
+        return number
+
+    def number_on(self, day: date) -> int | None:
+        number = self.first_after(day - DAY)
+        return number if self.effective_date(number) == day else None
+
+    def explain(self, number: int) -> str:
+        convention, rule = self.convention, self.convention.rule
+        year, month = month_after(self.issued, number * self.cycle_months)
+        existing, effective = convention.existing(year, month, self.issued.day), self.effective_date(number)
+        reasons = []
+        if (existing.month, existing.day) != (month, self.issued.day):
+            reasons.append(f"{year}-{month:02} has no day {self.issued.day}, so {rule.missing_day} gives {existing}")
+        if effective != existing:
+            reasons.append(f"{existing} is {convention.days.why_closed(existing)}, so {rule.roll} gives {effective}")
+        rule_text = f"calendar rule {convention.position} (missing_day = {rule.missing_day}, roll = {rule.roll})"
+        return f"{rule_text}: {'; '.join(reasons) or 'it falls on the day of issue, unmoved'}"
+
+
+class AnniversaryCalendar:
+    def __init__(self, config: Config) -> None:
+        self._products = config.products
+        self.business_days = {name: BusinessDays(name, place) for name, place in config.jurisdictions.items()}
+        self._conventions = {
+            (product_name, place): [
+                Convention(position, rule, days)
+                for position, rule in enumerate(product.calendar, 1)
+                if rule.jurisdiction in (None, place)
+            ]
+            for product_name, product in config.products.items()
+            for place, days in self.business_days.items()
+        }
+        self._schedules: dict[tuple[str, str, date], Schedule] = {}
+
+    def schedule(self, product: str, jurisdiction: str, issued: date) -> Schedule:
+        generation = product, jurisdiction, issued
+        if generation not in self._schedules:
+            convention = self._convention(product, jurisdiction, issued)
+            self._schedules[generation] = Schedule(issued, self._products[product].cycle.months, convention)
+        return self._schedules[generation]
+
+    def _convention(self, product: str, jurisdiction: str, issued: date) -> Convention:
+        for kind, name, known in (
+            ("product", product, self._products),
+            ("jurisdiction", jurisdiction, self.business_days),
+        ):
+            if name not in known:
+                raise Refusal(f"the config has no {kind} {quoted(name)}; it has {', '.join(known) or 'none'}")
+        for convention in self._conventions[product, jurisdiction]:
+            if convention.rule.matches(jurisdiction, issued):
+                return convention
+        raise Refusal(
+            f"no calendar rule covers a policy issued on {issued} in {jurisdiction}; "
+            f"add one under [[products.{product}.calendar]]"
+        )
+
+    def day_keys(self, day: date) -> list[int]:
+        """The keys of all policies that may have an anniversary effective on `day`."""
+        months = [month_after(day, offset) for offset in range(-_REACH_MONTHS, _REACH_MONTHS + 1)]
+        return sorted(
+            {
+                day_key(self._products[product].cycle, month, nominal_day)
+                for (product, _), conventions in self._conventions.items()
+                for convention in conventions
+                for year, month in months
+                for nominal_day in range(1, 32)
+                if convention.place(year, month, nominal_day) == day
+            }
+        )

@@ -1,0 +1,26 @@
+"""Counting in months."""
+
+from calendar import monthrange
+from datetime import date
+from functools import lru_cache
+
+
+def month_after(start: date, months: int) -> tuple[int, int]:
+    year, month = divmod(start.year * 12 + start.month - 1 + months, 12)
+    return year, month + 1
+
+
+def last_day(year: int, month: int) -> date:
+    return date(year, month, monthrange(year, month)[1])
+
+
+@lru_cache(maxsize=65_536)
+def add_months(start: date, months: int) -> date:
+    """The same day of the month, or the last one where the month is too short."""
+    end = last_day(*month_after(start, months))
+    return end.replace(day=min(start.day, end.day))
+
+
+def whole_months(start: date, end: date) -> int:
+    months = (end.year - start.year) * 12 + end.month - start.month
+    return months if add_months(start, months) <= end else months - 1

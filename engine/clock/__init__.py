@@ -1,0 +1,1 @@
+"""Zones, wall times and recurrences."""

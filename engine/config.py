@@ -1,0 +1,288 @@
+"""config.toml, checked completely as it is read."""
+
+import difflib
+import os
+import re
+import tomllib
+from datetime import date
+from decimal import Decimal
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from engine.clock.recurrence import check_cron
+from engine.clock.zones import zone
+from engine.errors import Refusal
+from engine.money import currency
+from engine.text import quoted
+
+BUILT_IN_STEPS = ("lapse", "valuation", "bonus", "tax", "regulatory", "journal", "letter")
+
+
+class Plan(StrEnum):
+    WHOLE_LIFE = "whole_life"
+    ENDOWMENT = "endowment"
+    TERM = "term"
+    SAVINGS = "savings"
+
+
+class Cycle(StrEnum):
+    ANNUAL = "annual"
+    MONTHLY = "monthly"
+
+    @property
+    def months(self) -> int:
+        return 12 if self is Cycle.ANNUAL else 1
+
+
+class OnArrears(StrEnum):
+    PAID_UP = "paid_up"
+    LAPSE = "lapse"
+
+
+class MissingDay(StrEnum):
+    LAST_DAY = "last_day"
+    NEXT_DAY = "next_day"
+    NEXT_BUSINESS_DAY = "next_business_day"
+
+
+class Roll(StrEnum):
+    NONE = "none"
+    FOLLOWING = "following"
+    MODIFIED_FOLLOWING = "modified_following"
+    PRECEDING = "preceding"
+
+
+class Language(StrEnum):
+    TURKISH = "tr"
+    ENGLISH = "en"
+
+
+class Event(StrEnum):
+    LAPSE = "lapse"
+    PAID_UP = "paid_up"
+    PRIOR_PERIOD = "prior_period"
+
+
+def _checked_by(check: Any) -> AfterValidator:
+    def validate(value: str) -> str:
+        try:
+            check(value)
+        except Refusal as refusal:
+            raise ValueError(refusal) from None
+        return value
+
+    return AfterValidator(validate)
+
+
+def _fraction(rate: Decimal) -> Decimal:
+    if not 0 <= rate < 1:
+        raise ValueError(f"a rate is a fraction from 0 up to 1, so 5% is 0.05; this is {rate}")
+    return rate.normalize()
+
+
+def _steps(steps: tuple[str, ...]) -> tuple[str, ...]:
+    for step in steps:
+        if step not in BUILT_IN_STEPS and not re.fullmatch(r"[\w.]+:\w+", step):
+            raise ValueError(f'{quoted(step)} is neither "module:function" nor one of {", ".join(BUILT_IN_STEPS)}')
+    built_in = [step for step in steps if step in BUILT_IN_STEPS]
+    if built_in != [step for step in BUILT_IN_STEPS if step in built_in]:
+        raise ValueError(f"the built-in steps come once each, in the order {', '.join(BUILT_IN_STEPS)}")
+    if not {"valuation", "journal"} <= set(built_in):
+        raise ValueError("every chain needs valuation and journal, which keep the ledger tied to the policies")
+    names = [*BUILT_IN_STEPS, *(step.partition(":")[2] for step in steps if ":" in step)]
+    if len(set(names)) < len(names):
+        raise ValueError("a custom step is named after its function, and no two steps may share a name")
+    return steps
+
+
+Zone = Annotated[str, _checked_by(zone)]
+Cron = Annotated[str, _checked_by(check_cron)]
+CurrencyCode = Annotated[str, _checked_by(currency)]
+Rate = Annotated[Decimal, AfterValidator(_fraction)]
+Count = Annotated[int, Field(strict=True, ge=0)]
+Name = Annotated[str, Field(min_length=1, max_length=100)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Business(Section):
+    name: Name
+    zone: Zone
+    production: bool = False
+
+
+class DatabaseSettings(Section):
+    url: SecretStr = SecretStr("sqlite:///data/vade.db")
+
+
+class Broker(Section):
+    url: SecretStr
+    invoice_queue: Name = "vade.invoices"
+    events_queue: Name = "vade.events"
+
+
+class AnniversarySettings(Section):
+    schedule: Cron = "5 0 * * *"
+    catch_up_days: Annotated[Count, Field(le=3660)] = 7
+    max_lapse_share: Annotated[Decimal, Field(ge=0, le=1)] = Decimal("0.25")
+    templates: Path | None = None
+
+
+class TaxBand(Section):
+    name: Name
+    from_years: Count
+    rate: Rate
+
+
+class Jurisdiction(Section):
+    zone: Zone
+    holidays: str | None = None
+    extra_holidays: tuple[date, ...] = ()
+    language: Language | None = None
+    tax_bands: tuple[TaxBand, ...] = ()
+
+    @model_validator(mode="after")
+    def _bands_cover_every_duration(self) -> Self:
+        starts = [band.from_years for band in self.tax_bands]
+        if starts and (starts[0] != 0 or starts != sorted(set(starts))):
+            raise ValueError("tax_bands start at from_years = 0 and rise from there")
+        return self
+
+
+class CalendarRule(Section):
+    jurisdiction: str | None = None
+    issued_from: date | None = None
+    issued_before: date | None = None
+    missing_day: MissingDay = MissingDay.LAST_DAY
+    roll: Roll = Roll.NONE
+
+    def matches(self, jurisdiction: str, issued: date) -> bool:
+        generation = (self.issued_from or date.min) <= issued < (self.issued_before or date.max)
+        return generation and self.jurisdiction in (None, jurisdiction)
+
+
+class DatedRate(Section):
+    since: date = Field(alias="from")
+    rate: Rate
+
+
+def _dated(rates: object) -> object:
+    return rates if isinstance(rates, list | tuple) else [{"from": date.min, "rate": rates}]
+
+
+def _oldest_first(rates: tuple[DatedRate, ...]) -> tuple[DatedRate, ...]:
+    if len({rate.since for rate in rates}) < len(rates):
+        raise ValueError("two rates start on the same date")
+    return tuple(sorted(rates, key=lambda rate: rate.since))
+
+
+class Product(Section):
+    plan: Plan
+    currency: CurrencyCode
+    cycle: Cycle = Cycle.ANNUAL
+    mortality: str | None = None
+    interest: Rate
+    bonus_rate: Annotated[tuple[DatedRate, ...], BeforeValidator(_dated), AfterValidator(_oldest_first)] = Field(
+        default=Decimal(0), validate_default=True
+    )
+    grace_days: Annotated[Count, Field(le=3660)] = 30
+    on_arrears: OnArrears = OnArrears.PAID_UP
+    steps: Annotated[tuple[str, ...], AfterValidator(_steps)] = BUILT_IN_STEPS
+    calendar: tuple[CalendarRule, ...] = ()
+
+    @model_validator(mode="after")
+    def _cover_has_mortality(self) -> Self:
+        if self.mortality is None and self.plan is not Plan.SAVINGS:
+            raise ValueError('mortality is missing: give "sult", or a CSV or XTbML file')
+        return self
+
+
+class Regulatory(Section):
+    events: tuple[Event, ...] = tuple(Event)
+    large_payout: dict[CurrencyCode, Annotated[Decimal, Field(ge=0)]] = {}
+    age_limit: Count | None = None
+
+
+class Accounts(Section):
+    reserve: Name = "reserve"
+    reserve_movement: Name = "reserve_movement"
+    bonus_cost: Name = "bonus_cost"
+    reserve_release: Name = "reserve_release"
+    benefits: Name = "benefits"
+    benefits_payable: Name = "benefits_payable"
+    tax_payable: Name = "tax_payable"
+
+    @model_validator(mode="after")
+    def _reserve_stands_alone(self) -> Self:
+        if list(self.model_dump().values()).count(self.reserve) > 1:
+            raise ValueError("the reserve needs an account of its own, or it cannot be tied to the policies")
+        return self
+
+
+class Config(Section):
+    path: Path
+    business: Business
+    database: DatabaseSettings = Field(default_factory=DatabaseSettings)
+    broker: Broker | None = None
+    anniversary: AnniversarySettings = Field(default_factory=AnniversarySettings)
+    jurisdictions: dict[Name, Jurisdiction] = {}
+    products: dict[Name, Product] = {}
+    regulatory: Regulatory = Field(default_factory=Regulatory)
+    accounts: Accounts = Field(default_factory=Accounts)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @model_validator(mode="after")
+    def _rules_name_known_jurisdictions(self) -> Self:
+        for name, product in self.products.items():
+            for rule in product.calendar:
+                if rule.jurisdiction is not None and rule.jurisdiction not in self.jurisdictions:
+                    raise ValueError(f"products.{name}.calendar: there is no [jurisdictions.{rule.jurisdiction}]")
+        return self
+
+
+def load_config(path: Path, *, use_environment: bool = True) -> Config:
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
+    except FileNotFoundError:
+        raise Refusal(f"There is no {path}. Write one with `vade init`, or name one with --config.") from None
+    except UnicodeDecodeError:
+        raise Refusal(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise Refusal(f"{path} cannot be read: {error}") from None
+    if "path" in document:
+        raise Refusal(f"{path}: path: unknown key")
+    for section, variable in (("database", "VADE_DATABASE_URL"), ("broker", "VADE_BROKER_URL")):
+        if use_environment and (url := os.environ.get(variable)) and isinstance(document.get(section, {}), dict):
+            document.setdefault(section, {})["url"] = url
+    try:
+        return Config.model_validate(document | {"path": path.absolute()})
+    except ValidationError as error:
+        raise Refusal("\n".join(f"{path}: {_fault(detail)}" for detail in error.errors())) from None
+
+
+def _fault(detail: ErrorDetails) -> str:
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in detail["loc"]).lstrip(".")
+    if detail["type"] == "extra_forbidden":
+        known = {name for section in Section.__subclasses__() for name in section.model_fields} - {detail["loc"][-1]}
+        similar = difflib.get_close_matches(str(detail["loc"][-1]), sorted(known), n=1, cutoff=0.75)
+        return f"{key}: unknown key" + (f"; did you mean {similar[0]}?" if similar else "")
+    cause = "missing" if detail["type"] == "missing" else detail["msg"].removeprefix("Value error, ")
+    return f"{key}: {cause}" if key else cause

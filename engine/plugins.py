@@ -1,0 +1,69 @@
+"""Users' own Python, named `module:name` and found beside the config or installed."""
+
+import hashlib
+import importlib
+import sys
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from engine.errors import Refusal
+
+
+@dataclass(frozen=True, slots=True)
+class Plugin:
+    """`source` is the module as it was read from beside the config, so that later edits do not reach a running job."""
+
+    reference: str
+    folder: Path
+    file: str | None
+    source: bytes | None
+
+    @property
+    def name(self) -> str:
+        return self.reference.partition(":")[2]
+
+    @property
+    def checksum(self) -> str:
+        return hashlib.sha256(self.source.replace(b"\r\n", b"\n")).hexdigest()[:16] if self.source else "installed"
+
+    def load(self) -> Callable[..., Any]:
+        module_name = self.reference.partition(":")[0]
+        if str(self.folder) not in sys.path:
+            sys.path.append(str(self.folder))  # for what the module imports in turn
+        try:
+            module = self._module(module_name)
+        except (Exception, SystemExit) as error:  # noqa: BLE001 (whatever their module raises)
+            raise Refusal(f"{self.reference} cannot be loaded: {type(error).__name__}: {error}") from None
+        found: object = getattr(module, self.name, None)
+        if not callable(found):
+            raise Refusal(f"{self.reference} cannot be loaded: {module_name} defines no {self.name}")
+        return found
+
+    def _module(self, module_name: str) -> types.ModuleType:
+        if self.source is None:
+            importlib.invalidate_caches()
+            return importlib.import_module(module_name)
+        # Under a name of its own, so that it shadows no library, and two configs can each have their version.
+        private_name = f"vade_plugin_{module_name}_{self.checksum}"
+        if private_name not in sys.modules:
+            module = sys.modules[private_name] = types.ModuleType(private_name)
+            module.__file__ = self.file
+            try:
+                exec(compile(self.source, str(self.file), "exec"), module.__dict__)
+            except BaseException:
+                del sys.modules[private_name]
+                raise
+        return sys.modules[private_name]
+
+
+def find_plugin(reference: str, folder: Path) -> Plugin:
+    file = folder / f"{reference.partition(':')[0]}.py"
+    try:
+        return Plugin(reference, folder, str(file), file.read_bytes())
+    except FileNotFoundError:
+        return Plugin(reference, folder, None, None)
+    except OSError as error:
+        raise Refusal(f"{file} cannot be read: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Connections, migrations and what differs between SQLite and PostgreSQL."""

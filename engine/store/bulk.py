@@ -1,0 +1,102 @@
+"""Many rows at a time, each database's quickest way."""
+
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import date, datetime
+from itertools import islice
+from typing import Any, TypeVar
+
+from sqlalchemy import ARRAY, ColumnElement, Connection, Row, Select, Table, Text, any_, literal
+from sqlalchemy.dialects import postgresql, sqlite
+
+from engine.store.columns import as_utc
+from engine.store.failures import RowRefused
+
+T = TypeVar("T")
+
+Query = Select[*tuple[Any, ...]]
+
+BATCH_ROWS = 1000
+
+# These rows go straight to the driver, which must write dates as SQLAlchemy does.
+sqlite3.register_adapter(date, date.isoformat)
+sqlite3.register_adapter(datetime, lambda instant: as_utc(instant).isoformat(" ", "microseconds")[:26])
+
+_COPY_TYPES = {"BIGINT": "int8", "INTEGER": "int4", "TIMESTAMP WITH TIME ZONE": "timestamptz"}
+
+
+def batches(items: Iterable[T], size: int = BATCH_ROWS) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def among(connection: Connection, column: ColumnElement[Any], values: Collection[str]) -> ColumnElement[bool]:
+    """`column IN values`, for up to a batch of them."""
+    if connection.dialect.name == "sqlite":
+        return column.in_(values)
+    return column == any_(literal(list(values), ARRAY(Text)))
+
+
+def stream(connection: Connection, query: Query) -> Iterator[Row[*tuple[Any, ...]]]:
+    """Any number of rows, in flat memory."""
+    with connection.execute(query, execution_options={"yield_per": 5 * BATCH_ROWS}) as result:
+        for rows in result.partitions():
+            yield from rows
+
+
+def insert(connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> None:
+    if not rows:
+        return
+    target = f"{table.name} ({', '.join(columns)})"
+    try:
+        if connection.dialect.name == "sqlite":
+            _driver(connection).executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", rows)
+            return
+        with _driver(connection).cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(_types(connection, table, columns))
+            for row in rows:
+                copy.write_row(row)
+    except (OverflowError, UnicodeEncodeError) as error:
+        raise RowRefused(str(error)) from None
+
+
+def update(connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> None:
+    """Sets `columns[1:]` in the rows found by `columns[0]`."""
+    if not rows:
+        return
+    key, *changed = columns
+    if connection.dialect.name == "sqlite":
+        assignments = ", ".join(f"{column} = ?{place}" for place, column in enumerate(changed, 2))
+        try:
+            _driver(connection).executemany(f"UPDATE {table.name} SET {assignments} WHERE {key} = ?1", rows)
+        except OverflowError as error:
+            raise RowRefused(str(error)) from None
+        return
+    arrays = ", ".join(f"%b::{name}[]" for name in _types(connection, table, columns))
+    _driver(connection).execute(
+        f"UPDATE {table.name} SET {', '.join(f'{column} = new.{column}' for column in changed)}"
+        f" FROM unnest({arrays}) AS new ({', '.join(columns)}) WHERE {table.name}.{key} = new.{key}",
+        [list(values) if any(value is not None for value in values) else None for values in zip(*rows, strict=True)],
+        prepare=False,
+    )
+
+
+def insert_if_new(connection: Connection, table: Table, **values: object) -> None:
+    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
+    connection.execute(dialect.insert(table).values(values).on_conflict_do_nothing())
+
+
+def refresh_statistics(connection: Connection, table: Table) -> None:
+    """After a large load, so that the next query is planned for the table as it now is."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"ANALYZE {table.name}")
+
+
+def _driver(connection: Connection) -> Any:
+    return connection.connection.driver_connection
+
+
+def _types(connection: Connection, table: Table, columns: Sequence[str]) -> list[str]:
+    names = (table.c[column].type.compile(connection.dialect).partition(" COLLATE")[0] for column in columns)
+    return [_COPY_TYPES.get(name, name.lower()) for name in names]

@@ -1,0 +1,32 @@
+"""An export's --from, --to and --policy, as conditions on a query."""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row
+
+from engine.exports import Selection
+from engine.store.bulk import Query, stream
+from engine.store.columns import Instant
+
+
+def selected(
+    connection: Connection,
+    query: Query,
+    selection: Selection,
+    when: ColumnElement[Any],
+    policy_id: ColumnElement[str] | None = None,
+) -> Iterator[Row[*tuple[Any, ...]]]:
+    """Where `when` is an instant, the days are UTC's."""
+
+    def bound(day: date, moment: time) -> date:
+        return datetime.combine(day, moment, UTC) if isinstance(when.type, Instant) else day
+
+    if selection.first:
+        query = query.where(when >= bound(selection.first, time.min))
+    if selection.last:
+        query = query.where(when <= bound(selection.last, time.max))
+    if selection.policy_id is not None and policy_id is not None:
+        query = query.where(policy_id == selection.policy_id)
+    return stream(connection, query)

@@ -1,0 +1,28 @@
+"""What is wrong with a file, by row, column and value."""
+
+from engine.errors import Refusal
+from engine.text import quoted
+
+FAULTS_SHOWN = 20
+
+
+class Faults:
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._found: list[tuple[int, str]] = []
+
+    def add(self, row: int, cause: str, column: str | None = None, value: object = None) -> None:
+        where = f"row {row}" if column is None else f"row {row}, column {column}, value {quoted(value)}"
+        self._found.append((row, f"{where}: {cause}"))
+
+    def refuse_if_full(self) -> None:
+        """There is no use in reading on once there is more than will be shown."""
+        if len(self._found) > FAULTS_SHOWN:
+            self.refuse_if_any()
+
+    def refuse_if_any(self) -> None:
+        if not self._found:
+            return
+        lines = [text for _, text in sorted(self._found, key=lambda fault: fault[0])]
+        more = [f"... and more; these are the first {FAULTS_SHOWN}"] if len(lines) > FAULTS_SHOWN else []
+        raise Refusal("\n  ".join([f"Nothing was loaded from {self._source}:", *lines[:FAULTS_SHOWN], *more]))

@@ -1,0 +1,36 @@
+"""Checked rows wait here, on disk, until the whole file has passed."""
+
+import pickle
+import sqlite3
+from collections.abc import Iterator
+from typing import Generic, TypeVar
+
+from engine.errors import Unavailable
+
+T = TypeVar("T")
+
+
+class Spool(Generic[T]):
+    def __init__(self) -> None:
+        # An unnamed SQLite database is a private file that goes with its connection.
+        self._scratch = sqlite3.connect("")
+        self._scratch.execute("PRAGMA journal_mode = OFF")
+        self._scratch.execute("CREATE TABLE spool (key TEXT PRIMARY KEY, row INTEGER, item BLOB)")
+
+    def add(self, key: str, row: int, item: T) -> int | None:
+        """If the key is there already, adds nothing and returns the row that brought it."""
+        try:
+            self._scratch.execute("INSERT INTO spool VALUES (?, ?, ?)", (key, row, pickle.dumps(item)))
+        except sqlite3.IntegrityError:
+            earlier: int = self._scratch.execute("SELECT row FROM spool WHERE key = ?", (key,)).fetchone()[0]
+            return earlier
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"The temporary folder cannot hold the file's rows ({error}). Set TMPDIR.") from None
+        return None
+
+    def __iter__(self) -> Iterator[T]:
+        """In the order of their keys."""
+        return (pickle.loads(item) for (item,) in self._scratch.execute("SELECT item FROM spool ORDER BY key"))
+
+    def close(self) -> None:
+        self._scratch.close()

@@ -1,0 +1,197 @@
+"""A file as records with named columns: the one reader behind every import."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from engine.errors import Refusal
+from engine.tabular import grids
+from engine.tabular.faults import Faults
+from engine.tabular.grids import Cell, Grid
+from engine.tabular.options import DecimalMark, ReadOptions
+from engine.tabular.spelling import Spelling
+from engine.text import folded, quoted
+
+MAX_ROWS = 20_000_000
+MAX_CELL_CHARACTERS = 10_000
+_HEADER_WITHIN_ROWS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """The columns that we know. The header is the row that has `columns[0]`."""
+
+    columns: Sequence[str]
+    dates: Sequence[str] = ()
+    numbers: Sequence[str] = ()
+
+
+def column_name(heading: str) -> str:
+    """`Sum Assured` becomes `sum_assured`."""
+    lowered = unicodedata.normalize("NFKC", heading).replace("İ", "i").lower()
+    return re.sub(r"\W+", "_", lowered).strip("_")
+
+
+def text_of(cell: Cell) -> str:
+    if isinstance(cell, Decimal):
+        if cell.adjusted() >= 15:
+            raise ValueError(
+                "a spreadsheet keeps only 15 digits of a number; format the column as text and fill it again"
+            )
+        return f"{cell:f}"
+    if isinstance(cell, date):
+        return cell.isoformat()
+    if "\x00" in cell:
+        raise ValueError("it holds a NUL character")
+    if len(cell) > MAX_CELL_CHARACTERS:
+        raise ValueError(f"longer than the limit of {MAX_CELL_CHARACTERS:,} characters")
+    return cell
+
+
+def _likeness(heading: Cell) -> str:
+    return re.sub(r"[\W_]+", "", folded(str(heading)))
+
+
+class Table:
+    def __init__(self, path: Path, layout: Layout, options: ReadOptions) -> None:
+        self.name = path.name
+        self.faults = Faults(str(path))
+        self._path, self._layout, self._options = path, layout, options
+        self._names = {_likeness(column): column for column in layout.columns}
+        self._renames = {_likeness(theirs): self._ours(column) for column, theirs in options.renames.items()}
+        self._grid, self._header_row, self._headings = self._find_header()
+        self._in_file = self._name_columns()
+        self._constants = {self._ours(column): value for column, value in options.constants.items()}
+        self.columns = list(dict.fromkeys([*self._in_file, *self._constants]))
+        self.spelling = Spelling(
+            options.date_order,
+            options.decimal,
+            partial(self._cells_of, layout.dates),
+            partial(self._cells_of, layout.numbers),
+        )
+        self._typed_constants = {column: self._constant(column, value) for column, value in self._constants.items()}
+
+    @property
+    def fraction_read(self) -> float:
+        return self._grid.fraction_read
+
+    def require(self, columns: Sequence[str], purpose: str = "") -> None:
+        if missing := [column for column in columns if column not in self.columns]:
+            raise Refusal(
+                f"{self._path} has no column {', '.join(missing)}{purpose}. It has {', '.join(self._in_file)}. "
+                f"Name the file's column with --map {missing[0]}=THEIRS, "
+                f"or give every row one value with --set {missing[0]}=VALUE."
+            )
+
+    def records(self) -> Iterator[tuple[int, dict[str, Cell]]]:
+        """Each row's number, as a spreadsheet shows it, and its cells. Misshapen rows go to `faults`."""
+        width = len(self._in_file)
+        for number, cells in self._body():
+            if len(cells) > width and any(cell != "" for cell in cells[width:]):
+                stray = next(cell for cell in cells[width:] if cell != "")
+                self.faults.add(
+                    number, f"{quoted(stray)} is beyond the last column; quote a value that holds the separator"
+                )
+            elif len(cells) < width and self._grid.fills_rows:
+                self.faults.add(
+                    number, f"it has {len(cells)} of the header's {width} cells, starting {quoted(cells[0])}"
+                )
+            else:
+                cells += [""] * (width - len(cells))
+                yield number, dict(zip(self._in_file, cells, strict=False)) | self._typed_constants
+                continue
+            self.faults.refuse_if_full()
+
+    def _body(self) -> grids.Rows:
+        with closing(self._grid.rows()) as rows:
+            for number, cells in rows:
+                if number > MAX_ROWS:
+                    raise Refusal(f"{self._path} has more than the limit of {MAX_ROWS:,} rows. Split it.")
+                if number > self._header_row and cells.count("") < len(cells):
+                    yield number, cells
+
+    def _cells_of(self, columns: Sequence[str]) -> Iterator[Cell]:
+        places = [place for place, column in enumerate(self._in_file) if column in columns]
+        return (cells[place] for _, cells in self._body() for place in places if place < len(cells))
+
+    def _ours(self, column: str) -> str:
+        return self._names.get(_likeness(column)) or column_name(column)
+
+    def _constant(self, column: str, value: str) -> Cell:
+        """A value from the command line does not follow the file's way with dates and numbers."""
+        spelling = Spelling(self._options.date_order, self._options.decimal)
+        try:
+            if value and column in self._layout.dates:
+                return spelling.day(value)
+            if value and column in self._layout.numbers:
+                plain = re.fullmatch(r"\d+\.\d\d?", value)
+                return (Spelling(decimal=DecimalMark.POINT) if plain else spelling).number(value)
+        except ValueError as error:
+            raise Refusal(f"--set {column}={value}: {error}") from None
+        return value.strip()
+
+    def _find_header(self) -> tuple[Grid, int, list[Cell]]:
+        known = self._names | self._renames
+        key = self._layout.columns[0]
+        found: list[tuple[int, Grid, int, list[Cell]]] = []
+        widest: list[Cell] = []
+        unparsable = None
+        for grid in grids.candidates(self._path, self._options.encoding, self._options.sheet):
+            best: tuple[int, Grid, int, list[Cell]] | None = None
+            try:
+                with closing(grid.rows()) as rows:
+                    for number, cells in islice(rows, _HEADER_WITHIN_ROWS):
+                        widest = max(widest, [cell for cell in cells if cell != ""], key=len)
+                        columns = {known[name] for name in map(_likeness, cells) if name in known}
+                        score = len(columns) * grids.MAX_COLUMNS + len(cells)
+                        if key in columns and (best is None or len(columns) > best[0] // grids.MAX_COLUMNS):
+                            best = score, grid, number, cells
+            except grids.Unparsable as error:
+                unparsable = unparsable or error
+            found += [best] if best else []
+        if not found:
+            raise self._no_header(widest, unparsable)
+        if len(found) > 1 and not found[0][1].fills_rows:
+            sheets = ", ".join(quoted(each[1].name) for each in found)
+            raise Refusal(f"{self._path} has a table on several sheets: {sheets}. Pick one with --sheet.")
+        return max(found, key=lambda each: each[0])[1:]
+
+    def _no_header(self, widest: list[Cell], unparsable: Refusal | None) -> Refusal:
+        key = self._layout.columns[0]
+        if not widest:
+            return unparsable or Refusal(f"{self._path} is empty.")
+        if any("\x00" in str(cell) for cell in widest):
+            return Refusal(f"{self._path} is not {self._options.encoding} text. Name its encoding with --encoding.")
+        theirs = next((name for column, name in self._options.renames.items() if self._ours(column) == key), key)
+        return Refusal(
+            f"{self._path} has no header with a column {theirs}. Its widest row has "
+            f"{', '.join(map(quoted, widest[:20]))}. Name the file's column with --map {key}=THEIRS."
+        )
+
+    def _name_columns(self) -> list[str]:
+        headings = list(self._headings)
+        while headings[-1] == "":
+            headings.pop()
+        if len(headings) > grids.MAX_COLUMNS:
+            raise Refusal(f"{self._path} has more than the limit of {grids.MAX_COLUMNS} columns.")
+        for column, theirs in self._options.renames.items():
+            if _likeness(theirs) not in map(_likeness, headings):
+                listed = ", ".join(map(quoted, headings))
+                raise Refusal(f"--map {column}={theirs}: {self._path} has no such column. It has {listed}.")
+        names: list[str] = []
+        for place, heading in enumerate(headings, 1):
+            name = self._renames.get(_likeness(heading))
+            if name is None:
+                name = self._ours(str(heading)) or f"column_{place}"
+                name = f"their_{name}" if name in self._renames.values() else name
+            if name in names:
+                raise Refusal(f"{self._path}, row {self._header_row}: two columns are called {name}. Rename one.")
+            names.append(name)
+        return names
