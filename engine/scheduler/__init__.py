@@ -1,0 +1,1 @@
+"""Occurrences, the brake and the alarm clock."""

@@ -1,0 +1,191 @@
+"""The engine. APScheduler wakes the sweep; the sweep records what is due and sets the jobs to work."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Protocol
+
+from sqlalchemy import Connection
+
+from engine.errors import VadeError
+from engine.scheduler import brake, occurrences
+from engine.scheduler.backoff import Backoff
+from engine.scheduler.presence import Presence
+from engine.store.database import Database
+
+SWEEP_SECONDS = 2
+
+log = logging.getLogger("vade.engine")
+
+
+@dataclass(frozen=True, slots=True)
+class Shift:
+    """What a job needs to know of the engine that it works for."""
+
+    engine_id: str
+    stopping: threading.Event
+    db: Database
+    work: brake.Work | None
+
+    def goes_on(self) -> bool:
+        """False once the engine is stopping or the job is paused. Ask between units of work."""
+        if self.stopping.is_set():
+            return False
+        with self.db.reading() as connection:
+            return self.work not in brake.paused(connection)
+
+
+class Job(Protocol):
+    name: str
+    work: brake.Work | None
+    """The brake that stops it."""
+
+    def timetables(self, connection: Connection, now: datetime) -> Sequence[occurrences.Timetable]: ...
+
+    def perform(self, shift: Shift) -> None:
+        """Does what is owed, if anything, and returns. Other engines may be doing the same."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(slots=True)
+class _Slot:
+    job: Job
+    busy: bool = False
+    again: bool = False
+    backoff: Backoff = field(default_factory=Backoff)
+
+
+class Engine:
+    def __init__(self, db: Database, jobs: Sequence[Job]) -> None:
+        from apscheduler.schedulers.background import BackgroundScheduler
+
+        self._db = db
+        self._slots = [_Slot(job) for job in jobs]
+        self._presence = Presence(db)
+        self._stopping = threading.Event()
+        self._state = threading.Lock()
+        self._one_sweep = threading.Lock()
+        self._troubles: dict[str, str] = {}
+        self._swept_at = time.monotonic()
+        self._threads = ThreadPoolExecutor(len(jobs) + 1, "vade-job")
+        # The defaults would drop a wake-up that is a second late.
+        self._alarm = BackgroundScheduler(
+            timezone=UTC,
+            job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},
+        )
+
+    @property
+    def busy_with(self) -> list[str]:
+        return [slot.job.name for slot in self._slots if slot.busy]
+
+    def start(self) -> None:
+        # An overlapping wake-up is routine here, and APScheduler warns of each.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+        self._alarm.start()
+        self._wind()
+        threading.Thread(target=self._watch_host_clock, name="vade-watch", daemon=True).start()
+        log.info("started")
+
+    def stop(self) -> None:
+        """Returns when what is in flight has committed."""
+        with self._one_sweep, self._state:
+            self._stopping.set()
+        self._alarm.pause()
+        self._threads.shutdown()
+        self._alarm.shutdown()
+        for slot in self._slots:
+            slot.job.close()
+        self._presence.leave()
+        log.info("stopped")
+
+    def _wind(self) -> None:
+        self._alarm.add_job(
+            self._sweep,
+            "interval",
+            seconds=SWEEP_SECONDS,
+            next_run_time=datetime.now(UTC),
+            id="sweep",
+            replace_existing=True,
+        )
+
+    def _watch_host_clock(self) -> None:
+        # APScheduler sleeps by the host's wall clock: were that set back an hour, it would sleep for the hour.
+        while not self._stopping.wait(5 * SWEEP_SECONDS):
+            with self._state:
+                if not self._stopping.is_set() and time.monotonic() - self._swept_at > 3 * SWEEP_SECONDS:
+                    self._wind()
+
+    def _sweep(self) -> None:
+        with self._one_sweep:
+            if self._stopping.is_set():
+                return
+            self._swept_at = time.monotonic()
+            try:
+                self._record_and_dispatch()
+                self._note("database", None)
+            except VadeError as error:
+                self._note("database", str(error))
+
+    def _record_and_dispatch(self) -> None:
+        with self._state:
+            troubles = {name: trouble for name, trouble in self._troubles.items() if name != "database"}
+        now = self._presence.keep_up(troubles)
+        host_now = datetime.now(UTC)
+        with self._db.reading() as connection:
+            upcoming = [
+                (timetable, firing.instant)
+                for slot in self._slots
+                for timetable in slot.job.timetables(connection, now)
+                if (firing := next(occurrences.unrecorded(connection, timetable), None))
+            ]
+        if due := [timetable for timetable, instant in upcoming if instant <= now]:
+            with self._db.writing() as connection:
+                for timetable in due:
+                    occurrences.create_due(connection, timetable, now)
+        for slot in self._slots:
+            self._dispatch(slot)
+        soonest = min((instant - now for _, instant in upcoming if instant > now), default=timedelta.max)
+        if soonest < timedelta(seconds=2 * SWEEP_SECONDS):
+            # The wait is the database's; the host's clock only counts it down.
+            self._alarm.add_job(self._sweep, "date", run_date=host_now + soonest + timedelta(milliseconds=2))
+
+    def _dispatch(self, slot: _Slot) -> None:
+        with self._state:
+            if slot.busy:
+                slot.again = True
+            elif slot.backoff.ready and not self._stopping.is_set():
+                slot.busy = True
+                self._threads.submit(self._perform, slot)
+
+    def _perform(self, slot: _Slot) -> None:
+        trouble, shift = None, Shift(self._presence.id, self._stopping, self._db, slot.job.work)
+        try:
+            if shift.goes_on():
+                slot.job.perform(shift)
+        except VadeError as error:
+            trouble = str(error)
+        except Exception as error:
+            log.exception("%s met a fault in Vade", slot.job.name)
+            trouble = f"a fault in Vade ({type(error).__name__}); the engine's log has the details"
+        self._note(slot.job.name, trouble)
+        with self._state:
+            slot.backoff.failed() if trouble else slot.backoff.succeeded()
+            again, slot.again, slot.busy = slot.again, False, False
+        if again:
+            self._dispatch(slot)
+
+    def _note(self, name: str, trouble: str | None) -> None:
+        """Says a trouble once, and once more when it ends."""
+        with self._state:
+            before = self._troubles.pop(name, None)
+            if trouble:
+                self._troubles[name] = trouble
+        if trouble and trouble != before:
+            log.warning("%s: %s", name, trouble)
+        elif before and not trouble:
+            log.info("%s: working again", name)

@@ -1,0 +1,100 @@
+"""The database's memory of what fell due. An occurrence is owed until it is marked finished."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import takewhile
+from typing import Protocol
+
+from sqlalchemy import Column, Connection, Index, Integer, Table, UniqueConstraint, func, select, text
+
+from engine.clock.walltime import Firing
+from engine.store import bulk
+from engine.store.columns import Identifier, Instant, Serial, metadata
+from engine.store.database import now
+
+occurrences = Table(
+    "occurrences",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("job", Identifier, nullable=False),
+    Column("zone", Identifier, nullable=False),
+    Column("wall", Identifier, nullable=False),
+    Column("fold", Integer, nullable=False),
+    Column("due_at", Instant, nullable=False),
+    Column("started_at", Instant),
+    Column("finished_at", Instant),
+    # Not on due_at: a change in the zone's law moves the instant, and must not make a second occurrence.
+    UniqueConstraint("job", "zone", "wall", "fold", name="occurrences_once"),
+    Index("occurrences_latest", "job", "zone", "due_at"),
+    Index(
+        "occurrences_owed",
+        "job",
+        postgresql_where=text("finished_at IS NULL"),
+        sqlite_where=text("finished_at IS NULL"),
+    ),
+)
+
+
+class Firings(Protocol):
+    @property
+    def zone(self) -> str: ...
+
+    def after(self, instant: datetime) -> Iterator[Firing]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Timetable:
+    """A job fires at these times, from just after `since`."""
+
+    job: str
+    firings: Firings
+    since: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Occurrence:
+    id: int
+    job: str
+    firing: Firing
+    started_at: datetime | None
+
+
+def unrecorded(connection: Connection, timetable: Timetable) -> Iterator[Firing]:
+    """The firings that have no occurrence yet, past and future, in order."""
+    same = occurrences.c.job == timetable.job, occurrences.c.zone == timetable.firings.zone
+    latest = connection.scalar(select(func.max(occurrences.c.due_at)).where(*same))
+    return timetable.firings.after(max(latest or timetable.since, timetable.since))
+
+
+def create_due(connection: Connection, timetable: Timetable, instant: datetime) -> None:
+    for firing in takewhile(lambda firing: firing.instant <= instant, unrecorded(connection, timetable)):
+        identity = {"job": timetable.job, "zone": firing.zone, "wall": firing.wall.isoformat(" "), "fold": firing.fold}
+        bulk.insert_if_new(connection, occurrences, **identity, due_at=firing.instant)
+
+
+def owed(connection: Connection, job: str) -> list[Occurrence]:
+    query = select(occurrences).where(occurrences.c.job == job, occurrences.c.finished_at.is_(None))
+    found = [
+        Occurrence(
+            row.id, job, Firing(datetime.fromisoformat(row.wall), row.zone, row.fold, row.due_at), row.started_at
+        )
+        for row in connection.execute(query)
+    ]
+    return sorted(found, key=lambda occurrence: occurrence.firing.instant)
+
+
+def mark_started(connection: Connection, ids: list[int]) -> None:
+    fresh = occurrences.c.id.in_(ids), occurrences.c.started_at.is_(None)
+    connection.execute(occurrences.update().where(*fresh).values(started_at=now(connection)))
+
+
+def mark_finished(connection: Connection, ids: list[int]) -> None:
+    connection.execute(occurrences.update().where(occurrences.c.id.in_(ids)).values(finished_at=now(connection)))
+
+
+def last_finished(connection: Connection, job: str) -> datetime | None:
+    """Its wall time."""
+    query = select(occurrences.c.wall).where(occurrences.c.job == job, occurrences.c.finished_at.is_not(None))
+    wall = connection.scalar(query.order_by(occurrences.c.zone.desc(), occurrences.c.due_at.desc()).limit(1))
+    return datetime.fromisoformat(wall) if wall else None

@@ -1,0 +1,114 @@
+"""Which engines are alive. One is alive while it holds its lock; the heartbeat shows whether it is also awake."""
+
+import os
+import socket
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import Column, Connection, Integer, Table, Text, select
+
+from engine import jsontext
+from engine.clock.zones import RULES_VERSION
+from engine.errors import Unavailable
+from engine.store.columns import Identifier, Instant, metadata
+from engine.store.database import Database, now
+from engine.store.locks import Lock
+from engine.store.schema import ENGINES, exists
+
+HEARTBEAT = timedelta(seconds=5)
+SILENT_AFTER = timedelta(seconds=60)
+
+engines = Table(
+    "engines",
+    metadata,
+    Column("id", Identifier, primary_key=True),
+    Column("host", Text, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("zone_rules", Text, nullable=False),
+    Column("started_at", Instant, nullable=False),
+    Column("heartbeat_at", Instant, nullable=False),
+    Column("troubles", Text, nullable=False),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class LiveEngine:
+    id: str
+    host: str
+    pid: int
+    zone_rules: str
+    started_at: datetime
+    heartbeat_at: datetime
+    troubles: dict[str, str]
+    silent: bool
+
+
+def is_alive(db: Database, engine_id: str) -> bool:
+    return db.locks.is_taken(f"engine:{engine_id}")
+
+
+def alive(db: Database, connection: Connection) -> list[LiveEngine]:
+    cutoff = now(connection) - SILENT_AFTER
+    return [
+        LiveEngine(**row._asdict() | {"troubles": jsontext.loads(row.troubles)}, silent=row.heartbeat_at < cutoff)
+        for row in connection.execute(select(engines).order_by(engines.c.started_at)).all()
+        if is_alive(db, row.id)
+    ]
+
+
+class Presence:
+    """This engine's locks and row.
+
+    After a lost connection it comes back as a new engine: the old one's claims are void.
+    """
+
+    def __init__(self, db: Database) -> None:
+        self.id = ""
+        self._db = db
+        self._locks: list[Lock] = []
+        self._last_beat: tuple[datetime, Mapping[str, str]] | None = None
+
+    def keep_up(self, troubles: Mapping[str, str]) -> datetime:
+        """Returns the database's time."""
+        if not self._locks or not all(lock.is_held() for lock in self._locks):
+            self._join()
+        instant = self._db.now()
+        if self._last_beat and abs(instant - self._last_beat[0]) < HEARTBEAT and troubles == self._last_beat[1]:
+            return instant
+        with self._db.writing() as connection:
+            beat = {"heartbeat_at": instant, "troubles": jsontext.dumps(troubles)}
+            connection.execute(engines.update().where(engines.c.id == self.id).values(beat))
+        self._last_beat = instant, troubles
+        return self._db.now()
+
+    def leave(self) -> None:
+        self._release()
+        with suppress(Unavailable), self._db.writing() as connection:
+            connection.execute(engines.delete().where(engines.c.id == self.id))
+
+    def _join(self) -> None:
+        self._release()
+        engine_id, joined = uuid.uuid4().hex[:12], False
+        try:
+            for name, shared in ((ENGINES, True), (f"engine:{engine_id}", False)):
+                if not (lock := self._db.locks.acquire(name, shared=shared)):
+                    raise Unavailable("The database is being upgraded.")
+                self._locks.append(lock)
+            exists(self._db)  # it may have been upgraded while we were cut off
+            with self._db.writing() as connection:
+                dead = [other for other in connection.scalars(select(engines.c.id)) if not is_alive(self._db, other)]
+                connection.execute(engines.delete().where(engines.c.id.in_(dead)))
+                instant = now(connection)
+                row = engine_id, socket.gethostname(), os.getpid(), RULES_VERSION, instant, instant, "{}"
+                connection.execute(engines.insert().values(row))
+            self.id, self._last_beat, joined = engine_id, None, True
+        finally:
+            if not joined:
+                self._release()
+
+    def _release(self) -> None:
+        while self._locks:
+            self._locks.pop().release()
