@@ -1,0 +1,66 @@
+"""The `vade` command: its subcommands, and how an error reaches the terminal."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from console.commands import calendar, clock, operate, period, policy, run, start
+from console.commands.options import SETTINGS, Invocation
+from engine.errors import VadeError
+from engine.text import printable_lines
+
+app = typer.Typer(**SETTINGS)
+for commands in (start.app, run.app, operate.app):
+    app.add_typer(commands)
+app.add_typer(policy.app, name="policy")
+app.add_typer(calendar.app, name="calendar")
+app.add_typer(period.app, name="period")
+app.add_typer(run.rules, name="rules")
+app.add_typer(clock.app, name="clock")
+app.add_typer(operate.db, name="db")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"vade {version('vade')}")
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True)
+def vade(
+    context: typer.Context,
+    config: Annotated[Path, typer.Option(envvar="VADE_CONFIG", metavar="FILE", help="The settings.")] = Path(
+        "config.toml"
+    ),
+    no_engine: Annotated[bool, typer.Option("--no-engine", help="Leave the work to engines elsewhere.")] = False,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Only watch.")] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show it.")] = False,
+) -> None:
+    """Back-office work on the right date, exactly once. With no command, opens the console.
+
+    Exit status: 0 fine; 1 it ran, and something needs attention; 2 refused, and nothing changed.
+    """
+    context.obj = invocation = Invocation(config, read_only)
+    if context.invoked_subcommand is None:
+        from console.app import open_console
+
+        open_console(invocation.config(), engine=not (no_engine or read_only), read_only=read_only)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(arguments, prog_name="vade")
+    except VadeError as error:
+        print(printable_lines(str(error)), file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,135 @@
+"""Keeping an installation well: status, the brake, verification, export and the database."""
+
+import sys
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from console.commands.options import (
+    SETTINGS,
+    AsJson,
+    OptionalReason,
+    Reason,
+    date_option,
+    group,
+    invocation,
+    reading,
+    warrant,
+    writing,
+)
+from console.output import fields_of, finish, remark, say, table
+from engine.text import counted
+
+app = typer.Typer(**SETTINGS)
+db = group("Upgrade, back up and restore the database.")
+
+Job = Annotated[Literal["anniversary", "campaigns", "invoicing", "outbox", "all"], typer.Argument()]
+_BLANK = "Nothing has been written to this database yet."
+
+
+@app.command()
+def status(context: typer.Context, as_json: AsJson = False) -> None:
+    """Jobs, engines and all that needs attention."""
+    from console.reports import describe_status
+    from engine.oversight import status as oversight
+
+    with reading(context) as office:
+        found, past_grace = oversight.status(office), oversight.past_grace(office)
+        if office.is_blank:
+            remark(_BLANK)
+    document = fields_of(found) | {"past_grace": past_grace}
+    finish(document, as_json, lambda _: describe_status(found, past_grace), attention=bool(found.attention))
+
+
+@app.command()
+def pause(context: typer.Context, job: Job, reason: Reason) -> None:
+    """Stop a job on every engine, until it is resumed."""
+    from engine.scheduler import brake
+
+    with writing(context) as office:
+        brake.pause(office.db, brake.named(job), warrant(reason))
+    say(f"Paused {job}. What is in flight will finish.")
+
+
+@app.command()
+def resume(context: typer.Context, job: Job, reason: Reason) -> None:
+    """Let a paused job go on."""
+    from engine.scheduler import brake
+
+    with writing(context) as office:
+        released = brake.resume(office.db, brake.named(job), warrant(reason))
+    say(f"Resumed {', '.join(released)}." if released else "It was not paused.")
+
+
+@app.command()
+def verify(context: typer.Context, as_json: AsJson = False) -> None:
+    """Check the guarantees on the stored data."""
+    from engine.oversight.verify import verify
+
+    with reading(context) as office:
+        verdict = verify(office)
+        if office.is_blank:
+            remark(_BLANK)
+
+    def describe(_: object) -> None:
+        table(("check", "subject", "problem"), ((each.check, each.subject, each.problem) for each in verdict.findings))
+        say(
+            f"All {len(verdict.checks)} checks pass." if verdict.ok else f"{counted(verdict.finding_count, 'finding')}."
+        )
+
+    finish(verdict, as_json, describe, attention=not verdict.ok)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    what: Annotated[str, typer.Argument(help="policies, anniversaries, flags, journal, outbox or audit.")],
+    form: Annotated[Literal["csv", "jsonl"], typer.Option("--format")] = "csv",
+    first: Annotated[date | None, date_option("--from", "From this date.")] = None,
+    last: Annotated[date | None, date_option("--to", "Up to and on this date.")] = None,
+    policy_id: Annotated[str | None, typer.Option("--policy", metavar="ID")] = None,
+) -> None:
+    """Stream a table to stdout."""
+    from engine.exports import Format, Selection
+    from engine.oversight.export import export
+
+    with reading(context) as office:
+        export(office, what, Selection(first, last, policy_id), sys.stdout, Format(form))
+        sys.stdout.flush()
+
+
+@db.command()
+def upgrade(context: typer.Context) -> None:
+    """Migrate the database to this version's schema. Refused while an engine is alive."""
+    from engine.store import schema
+    from engine.store.database import Database, database_url
+
+    with closing(Database(database_url(invocation(context).config_to_change()))) as database:
+        found = schema.upgrade(database)
+    say(f"The schema is {schema.HEAD}" + (", as it was." if found == schema.HEAD else f"; it was {found or 'empty'}."))
+
+
+@app.command()
+@db.command()
+def backup(context: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
+    """Copy the SQLite database, safely even while it is in use."""
+    from engine.oversight.backup import backup
+
+    backup(invocation(context).config(), file)
+    say(f"Backed up to {file}.")
+
+
+@app.command()
+@db.command()
+def restore(
+    context: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE")], reason: OptionalReason = None
+) -> None:
+    """Put a backup in the SQLite database's place, with every job paused."""
+    from engine.oversight.backup import restore
+
+    kept = restore(invocation(context).config_to_change(), file, warrant(reason or f"restored from {file.name}"))
+    say(f"Restored {file}." + (f" The database that it replaced is {kept}." if kept else ""))
+    say("Every job is paused. Check `vade status`, then: vade resume all --reason R")

@@ -1,0 +1,119 @@
+"""Options that several commands share, and the way from them to the engine."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from engine.errors import Refusal
+from engine.tabular.options import DateOrder, DecimalMark, ReadOptions
+from engine.text import quoted
+
+if TYPE_CHECKING:
+    from engine.audit import Warrant
+    from engine.config import Config
+    from engine.oversight.office import Office
+
+# Typer's own crash report would print local variables, and ours hold customers' data.
+SETTINGS: dict[str, Any] = {
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+    "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 110},
+}
+
+
+def group(description: str) -> typer.Typer:
+    return typer.Typer(help=description, no_args_is_help=True, **SETTINGS)
+
+
+def _parse_date(text: str) -> date:
+    try:
+        if len(text) == 10 and 1900 <= (day := date.fromisoformat(text)).year < 2200:
+            return day
+    except ValueError:
+        pass
+    raise typer.BadParameter(f"{quoted(text)} is not a date. Write it like 2027-01-04.")
+
+
+def date_option(name: str, description: str) -> Any:
+    return typer.Option(name, parser=_parse_date, metavar="DATE", help=description)
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why; it goes into the audit trail.")]
+OptionalReason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why; it goes into the audit trail.")]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="The file's encoding, such as cp1254.")]
+DateOrderOption = Annotated[DateOrder | None, typer.Option(help="How to read 01/02/2020.")]
+DecimalOption = Annotated[DecimalMark | None, typer.Option(help="How to read 1.234.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="Which sheet, if a workbook has several tables.")]
+Renames = Annotated[
+    list[str] | None, typer.Option("--map", metavar="COLUMN=THEIRS", help="The file's name for a column.")
+]
+Constants = Annotated[list[str] | None, typer.Option("--set", metavar="COLUMN=VALUE", help="One value for every row.")]
+
+
+def pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not equals or not name.strip():
+            raise Refusal(f"{option} {quoted(text)} has no column. Write it as COLUMN=VALUE.")
+        if name.strip() in found:
+            raise Refusal(f"{option} names {name.strip()} twice.")
+        found[name.strip()] = value
+    return found
+
+
+def read_options(
+    encoding: str,
+    sheet: str | None,
+    renames: list[str] | None,
+    constants: list[str] | None = None,
+    date_order: DateOrder | None = None,
+    decimal: DecimalMark | None = None,
+) -> ReadOptions:
+    return ReadOptions(encoding, date_order, decimal, sheet, pairs("--map", renames), pairs("--set", constants))
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    config_path: Path
+    read_only: bool = False
+
+    def config(self) -> "Config":
+        from engine.config import load_config
+
+        return load_config(self.config_path)
+
+    def config_to_change(self) -> "Config":
+        if self.read_only:
+            raise Refusal("This command changes something. Leave out --read-only.")
+        return self.config()
+
+
+def invocation(context: typer.Context) -> Invocation:
+    found: Invocation = context.obj
+    return found
+
+
+def reading(context: typer.Context) -> AbstractContextManager["Office"]:
+    from engine.service import open_for_reading
+
+    return open_for_reading(invocation(context).config())
+
+
+def writing(context: typer.Context, *, unless: bool = False) -> AbstractContextManager["Office"]:
+    """`unless` is for a dry run, which gets a connection that cannot write."""
+    from engine.service import open_for_writing
+
+    return reading(context) if unless else open_for_writing(invocation(context).config_to_change())
+
+
+def warrant(reason: str | None) -> "Warrant":
+    from engine.audit import Warrant
+
+    return Warrant(reason)

@@ -1,0 +1,69 @@
+"""Getting going: init, demo and serve."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from console.commands.options import SETTINGS, warrant, writing
+from console.output import say
+from engine.errors import Refusal
+
+app = typer.Typer(**SETTINGS)
+
+STARTER = Path(__file__).parent.parent / "starter"
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
+    """Write a commented config.toml, letter templates and a sample book. Overwrites nothing."""
+    from engine.anniversary.rules.letters import BUILT_IN
+
+    files = {folder / source.name: source for source in sorted(STARTER.iterdir())}
+    files |= {folder / "templates" / source.name: source for source in sorted(BUILT_IN.iterdir())}
+    for target, source in files.items():
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.exists():
+                say(f"kept   {target}")
+                continue
+            with target.open("xb") as file:
+                file.write(source.read_bytes())
+        except OSError as error:
+            raise Refusal(f"{target} cannot be written: {error.strerror}") from None
+        say(f"wrote  {target}")
+    say("Set your products in config.toml, then load a book: vade policy import FILE --as-of DATE")
+
+
+@app.command()
+def demo(
+    folder: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep it here; by default it is thrown away.")
+    ] = None,
+) -> None:
+    """Open the console on a made-up company."""
+    from console.demo.launch import run_demo
+
+    run_demo(folder)
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    paused: Annotated[bool, typer.Option("--paused", help="Pause every job first, as after a restore.")] = False,
+) -> None:
+    """Run the engine alone, until SIGTERM."""
+    from console.logs import log_to
+    from console.signals import stop_requested
+    from engine.scheduler import brake
+    from engine.service import build_engine
+
+    log_to(sys.stderr)
+    with stop_requested() as stop, writing(context) as office:
+        engine = build_engine(office)
+        if paused:
+            brake.pause(office.db, list(brake.Work), warrant("started with serve --paused"))
+        engine.start()
+        stop.wait()
+        engine.stop()

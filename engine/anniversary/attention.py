@@ -1,0 +1,131 @@
+"""The anniversary job's part of `vade status`."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import Connection, func, select, text
+
+from engine.anniversary import owed
+from engine.anniversary.book import Book
+from engine.anniversary.policy import Status
+from engine.anniversary.runs.live import LiveRun
+from engine.anniversary.tables import OUTSTANDING, Obstacle, State, anniversaries, policies
+from engine.calendars.months import add_months
+from engine.scheduler import occurrences
+from engine.scheduler.attention import OVERDUE_AFTER, Attention, JobStatus, Severity
+from engine.store import bulk
+from engine.text import counted
+
+JOB = "anniversary"
+_MISSED_DATES_SHOWN = 10
+
+
+def attention(book: Book, connection: Connection, now: datetime, running: list[LiveRun]) -> Iterator[Attention]:
+    yield from _left_over(connection)
+    yield from _reversed(connection)
+    for place in book.config.jurisdictions if book.config.products else ():
+        yield from _missed(book, connection, place, now, [run for run in running if run.jurisdiction in (None, place)])
+
+
+def _left_over(connection: Connection) -> Iterator[Attention]:
+    groups = anniversaries.c["effective_date", "state", "step", "obstacle"]
+    errors = anniversaries.c.error
+    query: bulk.Query = select(*groups, func.count(), func.min(errors), func.max(errors)).group_by(*groups)
+    query = query.where(text(OUTSTANDING), anniversaries.c.state != State.REVERSED.value)
+    for day, state, step, obstacle, count, error, other_error in connection.execute(query):
+        verb = f"failed at {step}" if state == State.FAILED else f"{'is' if count == 1 else 'are'} {state}"
+        summary = f"{counted(count, 'policy')} {verb} on {day}: {error}" + (
+            ", and others" if other_error != error else ""
+        )
+        severity = {State.FAILED: Severity.FAILED, State.HELD: Severity.HELD}.get(state, Severity.LATE)
+        identity = f"{JOB}:{day}:{state}:{step or obstacle}"
+        yield Attention(identity, severity, JOB, obstacle or state, summary, remedy(day, obstacle), day, step, count)
+
+
+def remedy(day: date, obstacle: str | None) -> str:
+    rerun = f"vade run --date {day}"
+    match obstacle:
+        case Obstacle.PAYMENTS:
+            return f"load the feed with vade policy payments FILE --through D; the engine then retries, or {rerun}"
+        case Obstacle.MASS_LAPSE:
+            return f"check the premium feed, then {rerun}; if the lapses are real, add --allow-lapses --reason R"
+        case Obstacle.EARLIER:
+            return f"run the earlier date; the engine then retries, or {rerun}"
+        case Obstacle.LOCK:
+            return f"the engine retries when the lock is gone, or {rerun}"
+        case Obstacle.CHANGED:
+            return f"preview it again with {rerun} --dry-run"
+        case _:
+            return f"mend the cause, then {rerun}"
+
+
+def _reversed(connection: Connection) -> Iterator[Attention]:
+    query = (
+        select(policies.c.next_date, func.count())
+        .join(anniversaries, anniversaries.c.policy_id == policies.c.policy_id)
+        .where(text(OUTSTANDING), anniversaries.c.state == State.REVERSED.value)
+        .where(anniversaries.c.number == policies.c.next_number)
+    )
+    for day, count in connection.execute(query.group_by(policies.c.next_date)):
+        summary = f"{counted(count, 'anniversary')} of {day} reversed and not run again"
+        yield Attention(
+            f"{JOB}:{day}:reversed", Severity.HELD, JOB, "reversed", summary, f"vade run --date {day}", day, None, count
+        )
+
+
+def _missed(
+    book: Book, connection: Connection, place: str, now: datetime, running: list[LiveRun]
+) -> Iterator[Attention]:
+    catch_up_from = book.today(now, place) - timedelta(days=book.config.anniversary.catch_up_days)
+    missed = owed.untried(connection, place, date.min, owed.last_started_day(book, place, now - OVERDUE_AFTER))
+    # A run goes oldest first, so those from its date on are in hand.
+    in_hand_from = min((run.effective_date for run in running), default=date.max)
+    days = [day for day in missed if day < in_hand_from]
+    for day in days[:_MISSED_DATES_SHOWN]:
+        later = days[_MISSED_DATES_SHOWN:] if day == days[:_MISSED_DATES_SHOWN][-1] else []
+        count = sum(missed[each] for each in (day, *later))
+        when = f"from {day} to {later[-1]}" if later else f"on {day}"
+        summary = f"{counted(count, 'anniversary')} {when} in {place} not run"
+        command = f"vade run --date {day}" + (f" --to {later[-1]}" if later else "")
+        if day < catch_up_from:
+            summary += ", and too old for the engine to catch up"
+        else:
+            command += ", or leave it to a running engine"
+        yield Attention(
+            f"{JOB}:{day}:missed:{place}", Severity.LATE, JOB, "missed", summary, command, day, place, count
+        )
+
+
+def jobs(
+    book: Book, connection: Connection, now: datetime, running: list[LiveRun], paused: bool
+) -> Iterator[JobStatus]:
+    for place, settings in book.config.jurisdictions.items() if book.config.products else ():
+        firing = next(owed.timetable(book, place, now).firings.after(now))
+        run = next((run for run in running if run.jurisdiction in (None, place)), None)
+        if run:
+            last = f"running {run.effective_date}"
+        elif finished := occurrences.last_finished(connection, owed.job_name(place)):
+            last = f"ran {finished.date()}"
+        else:
+            last = ""
+        seconds = round((firing.instant - now).total_seconds())
+        progress = run.settled / run.total if run else None
+        yield JobStatus(
+            owed.job_name(place), settings.zone, firing.instant, firing.local, seconds, paused, last, progress
+        )
+
+
+def count_past_grace(book: Book, connection: Connection, now: datetime) -> int:
+    """Policies in force that would lapse or go paid-up if their anniversary were today."""
+    latest, products = book.latest_today(now), book.config.products
+    shortest_grace = timedelta(days=min((product.grace_days for product in products.values()), default=0))
+    years = func.coalesce(policies.c.premium_years, policies.c.term_years)
+    query = select(*policies.c["product", "jurisdiction", "issue_date", "paid_to"], years)
+    query = query.where(policies.c.status == Status.IN_FORCE.value, policies.c.paid_to < latest - shortest_grace)
+    todays = {place: book.today(now, place) for place in book.config.jurisdictions}
+    return sum(
+        product in products
+        and (todays.get(place, latest) - paid_to).days > products[product].grace_days
+        and not (payable and paid_to >= add_months(issued, payable * 12))
+        for product, place, issued, paid_to, payable in bulk.stream(connection, query)
+    )

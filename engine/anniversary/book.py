@@ -1,0 +1,104 @@
+"""The book of policies: a database under a set of rules."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from engine.anniversary.policy import PolicyRow, Standing
+from engine.anniversary.rules.rulebook import RuleBook
+from engine.anniversary.tables import book_state, feeds, policies
+from engine.calendars.todays import CalendarDate, calendar_date
+from engine.config import Config
+from engine.errors import Refusal
+from engine.store import bulk
+from engine.store.database import Database
+from engine.store.locks import enter_gate
+from engine.text import quoted
+
+
+class BookState(NamedTuple):
+    version: int
+    rules: str | None
+    closed_through: date | None
+
+
+@dataclass(frozen=True)
+class Book:
+    db: Database
+    rules: RuleBook
+
+    @property
+    def config(self) -> Config:
+        return self.rules.config
+
+    @contextmanager
+    def changing(self, *, alone: bool = True) -> Iterator[Connection]:
+        """A write transaction. Chunks of a run commit side by side; any other change waits for them and goes alone."""
+        with self.db.writing() as connection:
+            enter_gate(connection, "book", alone=alone)
+            yield connection
+
+    def today(self, now: datetime, jurisdiction: str) -> CalendarDate:
+        place = self.config.jurisdictions.get(jurisdiction)
+        return calendar_date(now, place.zone if place else self.config.business.zone)
+
+    def latest_today(self, now: datetime) -> CalendarDate:
+        """The date in the zone that is furthest ahead."""
+        zones = [self.config.business.zone, *(place.zone for place in self.config.jurisdictions.values())]
+        return max(calendar_date(now, zone) for zone in zones)
+
+
+def read_state(connection: Connection) -> BookState:
+    query = select(book_state.c.version, book_state.c.rules, book_state.c.closed_through)
+    return BookState(*connection.execute(query).one())
+
+
+def read_policies(connection: Connection, ids: Collection[str], *, lock: bool = False) -> dict[str, PolicyRow]:
+    found: dict[str, PolicyRow] = {}
+    for batch in bulk.batches(ids):
+        query = select(policies).where(bulk.among(connection, policies.c.policy_id, batch))
+        rows = connection.execute(query.with_for_update(key_share=True) if lock else query).all()
+        found |= {row[0]: PolicyRow._make(row) for row in rows}
+    return found
+
+
+def read_policy(connection: Connection, policy_id: str, *, lock: bool = False) -> PolicyRow:
+    row = read_policies(connection, [policy_id], lock=lock).get(policy_id)
+    if row is None:
+        raise unknown_policy(policy_id)
+    return row
+
+
+def unknown_policy(policy_id: str) -> Refusal:
+    return Refusal(f"There is no policy {quoted(policy_id)}. Ids are text, so leading zeros and case count.")
+
+
+def write_policies(connection: Connection, rows: list[PolicyRow]) -> None:
+    bulk.update(connection, policies, PolicyRow._fields, [row._replace(version=row.version + 1) for row in rows])
+
+
+def write_standings(connection: Connection, standings: list[tuple[str, int, Standing]]) -> None:
+    """Takes each policy's id, the version that was read, and its new standing."""
+    rows = [(policy_id, version + 1, *standing) for policy_id, version, standing in standings]
+    bulk.update(connection, policies, ("policy_id", "version", *Standing._fields), rows)
+
+
+class PaymentEvidence:
+    """Through which day each policy's payments are known."""
+
+    def __init__(self, connection: Connection) -> None:
+        # A feed that a later one outreaches is deleted, so the first after a given version reaches furthest.
+        self._feeds = connection.execute(select(feeds).order_by(feeds.c.book_version)).all()
+        self._versions = [feed.book_version for feed in self._feeds]
+
+    def through(self, row: PolicyRow) -> date:
+        later = bisect_right(self._versions, row.paid_known_at_version)
+        if later == len(self._feeds):
+            return row.paid_known_through
+        fed: date = self._feeds[later].through
+        return max(row.paid_known_through, fed)

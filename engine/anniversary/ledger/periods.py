@@ -1,0 +1,148 @@
+"""Accounting periods. A closed month never takes a posting; a trigger sees to that as well."""
+
+import re
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from sqlalchemy import Connection, func, select
+
+from engine import audit
+from engine.anniversary.book import Book, read_state
+from engine.anniversary.ledger.postings import AccountTotal, Totals
+from engine.anniversary.rules.adoption import use_rules
+from engine.anniversary.tables import book_state, journal, period_seals, policies
+from engine.calendars.business_days import DAY
+from engine.calendars.months import last_day, month_after
+from engine.calendars.todays import calendar_date
+from engine.clock.walltime import YEARS
+from engine.errors import Refusal
+from engine.store.bulk import Query
+from engine.store.database import now
+from engine.text import counted, quoted
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    month: str
+    state: str
+    lines: int
+    closed_at: datetime | None
+    closed_by: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class PriorPeriodItems:
+    effective_date: date
+    entries: int
+    accounts: list[AccountTotal]
+
+
+@dataclass(frozen=True, slots=True)
+class PeriodReport:
+    month: str
+    state: str
+    accounts: list[AccountTotal]
+    prior_period: list[PriorPeriodItems]
+
+
+def parse_month(text: str) -> date:
+    """Its last day."""
+    if not (found := re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", text)) or int(found[1]) not in YEARS:
+        raise Refusal(f"{quoted(text)} is not a month. Write it like 2027-01.")
+    return last_day(int(found[1]), int(found[2]))
+
+
+def close(book: Book, month_end: date, warrant: audit.Warrant, *, force: bool = False) -> int:
+    """Closes that month and all before it. Returns how many policies still have an anniversary owed in them."""
+    month = f"{month_end:%Y-%m}"
+    with book.changing() as connection:
+        use_rules(book, connection, warrant)
+        closed_through, instant = read_state(connection).closed_through, now(connection)
+        today = calendar_date(instant, book.config.business.zone)
+        if closed_through and month_end <= closed_through:
+            raise Refusal(f"{month} is closed already: the books are closed through {closed_through}.")
+        if month_end.replace(day=1) > today:
+            raise Refusal(f"{month} has not begun; today is {today}. Close a month that has ended.")
+        query = select(func.count(), func.min(policies.c.next_date)).where(policies.c.next_date <= month_end)
+        owed, first = connection.execute(query).one()
+        if owed and not force:
+            raise Refusal(
+                f"{counted(owed, 'policy')} still to have an anniversary in {month} or before. Run them with "
+                f"`vade run --date {first} --to {min(month_end, today)}`, or close with --force and they will post "
+                "in the next open month as prior-period items."
+            )
+        if month_end > today and not force:
+            raise Refusal(f"{month} has not ended. Wait until it has, or close it with --force.")
+        # This waits for any posting in flight, even another application's, so the seals below miss nothing.
+        connection.execute(book_state.update().values(closed_through=month_end))
+        sums = monthly_sums(connection, closed_through, month_end)
+        for end in sorted({*sums, month_end}):
+            connection.execute(period_seals.insert().values((end, *sums.get(end, (0, 0)), instant, warrant.actor)))
+        audit.record(connection, warrant, "period close", month, previously=closed_through, owed=owed)
+    return int(owed)
+
+
+def reopen(book: Book, month_end: date, warrant: audit.Warrant) -> date:
+    """Reopens that month and all after it. Returns the day through which the books are still closed."""
+    with book.changing() as connection:
+        closed_through = read_state(connection).closed_through
+        if closed_through is None or month_end > closed_through:
+            raise Refusal(f"{month_end:%Y-%m} is not closed. `vade period list` shows what is.")
+        still_closed = month_end.replace(day=1) - DAY
+        connection.execute(book_state.update().values(closed_through=still_closed))
+        connection.execute(period_seals.delete().where(period_seals.c.month_end > still_closed))
+        audit.record(connection, warrant, "period reopen", f"{month_end:%Y-%m}", previously=closed_through)
+    return still_closed
+
+
+def monthly_sums(connection: Connection, after: date | None, through: date) -> dict[date, tuple[int, int]]:
+    """The count of lines and the sum of debits, by month end."""
+    query = select(journal.c.posting_date, func.count(), func.sum(journal.c.debit)).where(
+        journal.c.posting_date > (after or date.min), journal.c.posting_date <= through
+    )
+    sums: dict[date, tuple[int, int]] = {}
+    for day, lines, debits in connection.execute(query.group_by(journal.c.posting_date)):
+        end = last_day(day.year, day.month)
+        before = sums.get(end, (0, 0))
+        sums[end] = before[0] + lines, before[1] + int(debits)
+    return sums
+
+
+def list_periods(book: Book) -> list[Period]:
+    """From the first month with a posting or a closing, to this one."""
+    with book.db.reading() as connection:
+        closed_through = read_state(connection).closed_through
+        seals = connection.execute(select(period_seals).order_by(period_seals.c.month_end)).all()
+        lines = {seal.month_end: seal.lines for seal in seals}
+        lines |= {end: count for end, (count, _) in monthly_sums(connection, closed_through, date.max).items()}
+        today = calendar_date(now(connection), book.config.business.zone)
+    ends = [*lines, last_day(today.year, today.month), *filter(None, [closed_through])]
+    periods, end = [], min(ends)
+    while end <= max(ends):
+        seal = next((seal for seal in seals if seal.month_end >= end), None)
+        closing = (seal.closed_at, seal.closed_by) if seal else (None, None)
+        periods.append(Period(f"{end:%Y-%m}", _state(end, closed_through), lines.get(end, 0), *closing))
+        end = last_day(*month_after(end, 1))
+    return periods
+
+
+def report(book: Book, month_end: date) -> PeriodReport:
+    first = month_end.replace(day=1)
+    groups = journal.c["effective_date", "account", "currency"]
+    entries = func.count().filter(journal.c.line == 1)
+    query: Query = select(*groups, func.sum(journal.c.debit), func.sum(journal.c.credit), entries)
+    totals, prior, counts = Totals(), dict[date, Totals](), dict[date, int]()
+    with book.db.reading() as connection:
+        state = _state(month_end, read_state(connection).closed_through)
+        rows = connection.execute(query.where(journal.c.posting_date.between(first, month_end)).group_by(*groups))
+        for day, account, code, debit, credit, count in rows:
+            totals.add_minor(account, code, int(debit), int(credit))
+            if day < first:
+                prior.setdefault(day, Totals()).add_minor(account, code, int(debit), int(credit))
+                counts[day] = counts.get(day, 0) + count
+    items = [PriorPeriodItems(day, counts[day], prior[day].by_account()) for day in sorted(prior)]
+    return PeriodReport(f"{month_end:%Y-%m}", state, totals.by_account(), items)
+
+
+def _state(month_end: date, closed_through: date | None) -> str:
+    return "closed" if closed_through and month_end <= closed_through else "open"

@@ -1,0 +1,61 @@
+"""What is owed: each policy whose next anniversary is effective by now, whatever runs have finished."""
+
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import Connection, func, select, text
+
+from engine.anniversary.book import Book, read_state
+from engine.anniversary.tables import NOT_DONE, OUTSTANDING, Obstacle, State, anniversaries, policies
+from engine.calendars.business_days import DAY
+from engine.clock.recurrence import Recurrence
+from engine.clock.walltime import start_of
+from engine.scheduler.occurrences import Timetable
+
+# For a query on `policies`: no run has reached its next anniversary.
+UNTRIED = ~(
+    select(anniversaries.c.policy_id)
+    .where(anniversaries.c.policy_id == policies.c.policy_id, anniversaries.c.number == policies.c.next_number)
+    .where(text(NOT_DONE), anniversaries.c.outstanding)
+    .exists()
+)
+
+
+def job_name(jurisdiction: str) -> str:
+    return f"anniversary {jurisdiction}"
+
+
+def timetable(book: Book, jurisdiction: str, now: datetime) -> Timetable:
+    """From the start of today. Earlier days need no occurrence: the policies themselves say what is owed."""
+    zone = book.config.jurisdictions[jurisdiction].zone
+    since = start_of(book.today(now, jurisdiction), zone) - timedelta(seconds=1)
+    return Timetable(job_name(jurisdiction), Recurrence(book.config.anniversary.schedule, zone), since)
+
+
+def last_started_day(book: Book, jurisdiction: str, now: datetime) -> date:
+    """Today, once the schedule has fired today; until then, yesterday."""
+    today, table = book.today(now, jurisdiction), timetable(book, jurisdiction, now)
+    first = next(table.firings.after(table.since))
+    return today if first.instant <= now else today - DAY
+
+
+def untried(connection: Connection, jurisdiction: str, first: date, last: date) -> dict[date, int]:
+    """How many policies' next anniversary no run has reached, by date."""
+    query = select(policies.c.next_date, func.count()).group_by(policies.c.next_date).order_by(policies.c.next_date)
+    query = query.where(policies.c.next_date.between(first, last), policies.c.jurisdiction == jurisdiction)
+    return {day: count for day, count in connection.execute(query.where(UNTRIED))}
+
+
+def worth_retrying(connection: Connection, jurisdiction: str, last: date, *, locked_too: bool) -> dict[date, list[str]]:
+    """Waiting policies, by date, whose turn has come and for which something has changed."""
+    changed = anniversaries.c.seen != policies.c.version + read_state(connection).version
+    query = (
+        select(anniversaries.c.effective_date, anniversaries.c.policy_id)
+        .join(policies, policies.c.policy_id == anniversaries.c.policy_id)
+        .where(text(OUTSTANDING), anniversaries.c.state == State.WAITING.value, anniversaries.c.effective_date <= last)
+        .where(anniversaries.c.jurisdiction == jurisdiction, anniversaries.c.number == policies.c.next_number)
+        .where(changed | (anniversaries.c.obstacle == Obstacle.LOCK.value) if locked_too else changed)
+    )
+    found: dict[date, list[str]] = {}
+    for day, policy_id in connection.execute(query):
+        found.setdefault(day, []).append(policy_id)
+    return found

@@ -1,0 +1,1 @@
+"""Loading, changing and looking up policies."""

@@ -1,0 +1,128 @@
+"""The columns of a policy file, and what each may hold."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from engine.anniversary.policy import Status
+from engine.config import Config, Language
+from engine.money import LARGEST_AMOUNT
+from engine.tabular.grids import Cell
+from engine.tabular.spelling import Spelling
+from engine.tabular.table import Layout, text_of
+from engine.text import folded, printable
+
+CONTRACT = ("product", "jurisdiction", "issue_date")
+TERMS = ("issue_age", "term_years", "sum_assured", "premium", "premium_years", "holder_name", "email", "language")
+OPENING = ("status", "bonus", "opening_reserve", "cost_basis")
+REQUIRED = ("policy_id", *CONTRACT, "issue_age", "sum_assured")
+AMOUNTS = ("sum_assured", "premium", "bonus", "opening_reserve", "cost_basis")
+LAYOUT = Layout(
+    ("policy_id", *CONTRACT, *TERMS, "paid_to", *OPENING, "currency"), dates=("issue_date", "paid_to"), numbers=AMOUNTS
+)
+EXTRA = "extra."
+"""Before the name of a column that is none of ours."""
+
+MAX_ID_BYTES = 100  # it is part of every key, and AMQP allows a message id 255
+MAX_AGE = 130
+
+Values = dict[str, Any]
+"""Parsed cells by column. A blank cell is None."""
+
+_LANGUAGES = {"turkish": "tr", "turkce": "tr", "english": "en", "ingilizce": "en"} | {
+    each: each.value for each in Language
+}
+
+
+class BadValue(Exception):
+    def __init__(self, column: str, cause: str) -> None:
+        super().__init__(column, cause)
+        self.column, self.cause = column, cause
+
+
+def policy_id(cell: Cell) -> str:
+    text = text_of(cell)
+    if len(text.encode()) > MAX_ID_BYTES:
+        raise ValueError(f"longer than the limit of {MAX_ID_BYTES} bytes")
+    if printable(text) != text:
+        raise ValueError("it holds a control character")
+    if "+" in text and re.fullmatch(r"\d([.,]\d+)?E\+\d+", text):
+        raise ValueError("a spreadsheet has rounded this id; format the column as text and fill it again")
+    return text
+
+
+class Parser:
+    def __init__(self, config: Config, spelling: Spelling) -> None:
+        self._spelling = spelling
+        self._parsers: dict[str, Callable[[Cell], object]] = {
+            "policy_id": policy_id,
+            "product": _one_of(config.products, "the config's products"),
+            "jurisdiction": _one_of(config.jurisdictions, "the config's jurisdictions"),
+            "status": _one_of((status.value for status in Status), "the statuses"),
+            "issue_date": spelling.day,
+            "paid_to": spelling.day,
+            "issue_age": lambda cell: self._years(cell, 0),
+            "term_years": lambda cell: self._years(cell, 0) or None,
+            "premium_years": lambda cell: self._years(cell, 1),
+            "language": _language,
+            "holder_name": text_of,
+            "email": text_of,
+            "currency": lambda cell: text_of(cell).upper(),
+            **dict.fromkeys(AMOUNTS, self._amount),
+            "opening_reserve": self._signed_amount,
+        }
+
+    def parse(self, cells: Mapping[str, Cell]) -> tuple[Values, list[BadValue]]:
+        values: Values = {}
+        faults = []
+        for column, cell in cells.items():
+            parser = self._parsers.get(column)
+            try:
+                if cell == "" and column in REQUIRED:
+                    raise ValueError("it is blank")
+                values[column if parser else EXTRA + column] = None if cell == "" else (parser or text_of)(cell)
+            except ValueError as error:
+                faults.append(BadValue(column, str(error)))
+        return values, faults
+
+    def _years(self, cell: Cell, least: int) -> int:
+        years = self._spelling.whole_number(cell)
+        if not least <= years <= MAX_AGE:
+            raise ValueError(f"it must be from {least} to {MAX_AGE}")
+        return years
+
+    def _signed_amount(self, cell: Cell) -> Decimal:
+        amount = self._spelling.number(cell)
+        if abs(amount) >= LARGEST_AMOUNT:
+            raise ValueError(f"amounts must be below {LARGEST_AMOUNT:,f}")
+        return amount
+
+    def _amount(self, cell: Cell) -> Decimal:
+        if (amount := self._signed_amount(cell)) < 0:
+            raise ValueError("it cannot be negative")
+        return amount
+
+
+def _one_of(choices: Iterable[str], what: str) -> Callable[[Cell], str]:
+    names = list(choices)
+
+    def likeness(name: str) -> str:
+        return re.sub(r"[\s_-]+", "", folded(name))
+
+    def parse(cell: Cell) -> str:
+        if (text := text_of(cell)) in names:
+            return text
+        similar = [name for name in names if likeness(name) == likeness(text)]
+        if len(similar) != 1:
+            raise ValueError(f"not one of {what}: {', '.join(names) or 'there are none'}")
+        return similar[0]
+
+    return parse
+
+
+def _language(cell: Cell) -> str:
+    name = re.split("[-_]", folded(text_of(cell)))[0]
+    if name not in _LANGUAGES:
+        raise ValueError(f"letters are written in {' or '.join(Language)}")
+    return _LANGUAGES[name]

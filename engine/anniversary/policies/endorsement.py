@@ -1,0 +1,127 @@
+"""An operator's change to one policy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
+
+from sqlalchemy import Connection
+
+from engine import audit
+from engine.anniversary.book import Book, unknown_policy
+from engine.anniversary.policies import columns, takeover, terms
+from engine.anniversary.policies.amendment import Amendment, Known, amend, opening_value, read_known, write_amendments
+from engine.anniversary.policies.columns import EXTRA, BadValue
+from engine.anniversary.rules.adoption import use_rules
+from engine.errors import Refusal
+from engine.money import currency
+from engine.store.database import now
+from engine.tabular.spelling import Spelling
+from engine.tabular.table import column_name
+from engine.text import quoted
+
+_NOT_BY_ENDORSEMENT = {
+    "policy_id": "a policy keeps its id",
+    "status": "use `vade policy terminate` or `vade policy reinstate`",
+    "currency": "it follows the product",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    column: str
+    before: object
+    after: object
+
+
+@dataclass(frozen=True, slots=True)
+class Endorsed:
+    policy_id: str
+    effective_date: date
+    changes: list[Change]
+
+
+def endorse(
+    book: Book, policy_ids: Sequence[str], settings: Mapping[str, str], effective: date | None, warrant: audit.Warrant
+) -> list[Endorsed]:
+    """All of them, or none."""
+    with book.changing() as connection:
+        use_rules(book, connection, warrant)
+        return [_endorse(book, connection, each, settings, effective, warrant) for each in dict.fromkeys(policy_ids)]
+
+
+def _endorse(
+    book: Book,
+    connection: Connection,
+    policy_id: str,
+    settings: Mapping[str, str],
+    effective: date | None,
+    warrant: audit.Warrant,
+) -> Endorsed:
+    known = read_known(connection, [policy_id], lock=True).get(policy_id)
+    if known is None:
+        raise unknown_policy(policy_id)
+    effective = effective or book.today(now(connection), known.row.jurisdiction)
+    cells = {_column(known, name): value.strip() for name, value in settings.items()}
+    try:
+        changes = _stored_changes(book, known, cells)
+        amendment = _amendment(book, known, changes, effective)
+    except BadValue as fault:
+        raise Refusal(f"{policy_id}, {fault.column} = {quoted(cells.get(fault.column, ''))}: {fault.cause}.") from None
+    write_amendments(connection, [amendment])
+    result = Endorsed(policy_id, effective, _described(known, changes, effective))
+    audit.record(connection, warrant, "policy endorse", policy_id, effective=effective, changes=result.changes)
+    return result
+
+
+def _column(known: Known, name: str) -> str:
+    column = column_name(name.removeprefix(EXTRA))
+    if column in _NOT_BY_ENDORSEMENT:
+        raise Refusal(f"{column} cannot be endorsed: {_NOT_BY_ENDORSEMENT[column]}.")
+    if column and (
+        column in columns.LAYOUT.columns or name.startswith(EXTRA) or EXTRA + column in terms.terms_of(known.row)
+    ):
+        return column
+    raise Refusal(
+        f"The policy has no column {quoted(name)}. Its terms are {', '.join(columns.TERMS)}. "
+        f"To add a column of your own, write {EXTRA}{column}."
+    )
+
+
+def _stored_changes(book: Book, known: Known, cells: dict[str, str]) -> dict[str, Any]:
+    values, faults = columns.Parser(book.config, Spelling()).parse(cells)
+    for fault in faults:
+        advice = fault.cause.partition("; pass --")
+        raise BadValue(fault.column, advice[0] + ("; write it like 1234.50 or 2027-01-31" if advice[1] else ""))
+    product = book.config.products.get(values.get("product", known.row.product))
+    if product is None:
+        raise Refusal(f"The policy's product, {known.row.product}, is no longer in the config.")
+    changes = takeover.stored_values(values, product)
+    if "term_years" in values.keys() - changes.keys():
+        raise BadValue("term_years", "whole life has no term; premium_years limits its premiums")
+    if "sum_assured" in changes and known.row.paid_up_sum is not None:
+        raise BadValue("sum_assured", "it was fixed when the policy went paid-up; reinstate the policy first")
+    return changes | ({"bonus": 0} if changes.get("bonus", 0) is None else {})
+
+
+def _amendment(book: Book, known: Known, changes: dict[str, Any], effective: date) -> Amendment:
+    if "paid_to" in changes:  # it is not dated
+        known = replace(known, row=known.row._replace(paid_to=changes["paid_to"]))
+    dated = {column: value for column, value in changes.items() if column != "paid_to"}
+    if dated and known.last_done and known.last_done >= effective:
+        raise Refusal(
+            f"The anniversary of {known.last_done} is done, and this change would apply to it. Reverse it first with "
+            f"`vade reverse --date {known.last_done} --policy {known.row.policy_id}`, or give a later --effective."
+        )
+    return amend(book.rules, known, dated, effective, effective)
+
+
+def _described(known: Known, changes: dict[str, Any], effective: date) -> list[Change]:
+    then, money = terms.terms_of(terms.true_on(known.row, known.history, effective)), currency(known.row.currency)
+    described = []
+    for column, after in changes.items():
+        before = then.get(column) if column in then or column.startswith(EXTRA) else opening_value(known.row, column)
+        if column in columns.AMOUNTS:
+            before, after = money.from_minor_or_none(before), money.from_minor_or_none(after)
+        described.append(Change(column.removeprefix(EXTRA), before, after))
+    return described

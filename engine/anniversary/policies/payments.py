@@ -1,0 +1,116 @@
+"""The premium feed: how far each policy is paid, and the evidence that a lapse needs."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import date
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from engine import audit
+from engine.anniversary.book import Book, PaymentEvidence, read_policies, read_state
+from engine.anniversary.policies.columns import policy_id
+from engine.anniversary.tables import book_state, feeds, policies
+from engine.errors import Refusal
+from engine.store import bulk
+from engine.tabular.options import ReadOptions
+from engine.tabular.spool import Spool
+from engine.tabular.table import Layout, Table
+
+_LAYOUT = Layout(("policy_id", "paid_to"), dates=("paid_to",))
+
+
+class _Payment(NamedTuple):
+    policy_id: str
+    paid_to: date | None
+    row: int
+
+
+@dataclass(frozen=True, slots=True)
+class Rejected:
+    row: int
+    policy_id: str
+    problem: str
+
+
+@dataclass(slots=True)
+class FeedReport:
+    file: str
+    through: date
+    advanced: int = 0
+    unchanged: int = 0
+    rejected: list[Rejected] = field(default_factory=list)
+
+
+def load_payments(
+    book: Book, path: Path, through: date, warrant: audit.Warrant, options: ReadOptions | None = None
+) -> FeedReport:
+    if through > (today := book.latest_today(book.db.now())):
+        raise Refusal(
+            f"--through {through} is in the future; today is {today}. Give the last day that the file covers."
+        )
+    report = FeedReport(path.name, through)
+    with closing(Spool[_Payment]()) as spool:
+        _stage(Table(path, _LAYOUT, options or ReadOptions()), spool)
+        with book.changing() as connection:
+            evidence, version = PaymentEvidence(connection), read_state(connection).version + 1
+            known = sum(_apply(connection, batch, evidence, version, report) for batch in bulk.batches(_latest(spool)))
+            if known or not report.rejected:
+                connection.execute(feeds.delete().where(feeds.c.through <= through))
+                connection.execute(feeds.insert().values(book_version=version, through=through))
+            else:
+                # Most likely another book's file, or ids that lost their zeros. It would lapse those who have paid.
+                report.rejected.append(Rejected(0, "", "no id is known, so the file does not count as evidence"))
+            connection.execute(book_state.update().values(version=version))
+            counts = {"through": through, "advanced": report.advanced, "rejected": len(report.rejected)}
+            audit.record(connection, warrant, "policy payments", path.name, **counts)
+    report.rejected.sort(key=lambda each: each.row)
+    return report
+
+
+def _stage(table: Table, spool: Spool[_Payment]) -> None:
+    table.require(_LAYOUT.columns)
+    for number, cells in table.records():
+        column = "policy_id"
+        try:
+            key, column = policy_id(cells[column]), "paid_to"
+            paid_to = None if cells[column] == "" else table.spelling.day(cells[column])
+            spool.add(f"{key}\x01{number}", number, _Payment(key, paid_to, number))
+        except ValueError as error:
+            table.faults.add(number, str(error), column, cells[column])
+            table.faults.refuse_if_full()
+    table.faults.refuse_if_any()
+
+
+def _latest(spool: Spool[_Payment]) -> Iterator[_Payment]:
+    """A policy that paid twice may be listed twice."""
+    for _, payments in groupby(spool, lambda payment: payment.policy_id):
+        yield max(payments, key=lambda payment: payment.paid_to or date.min)
+
+
+def _apply(
+    connection: Connection, batch: list[_Payment], evidence: PaymentEvidence, version: int, report: FeedReport
+) -> int:
+    """Returns how many of the ids are known."""
+    rows = read_policies(connection, [payment.policy_id for payment in batch])
+    advanced, unvouched = [], []
+    for key, paid_to, number in batch:
+        row = rows.get(key)
+        if row is None:
+            report.rejected.append(Rejected(number, key, "unknown policy"))
+        elif paid_to is None:
+            report.rejected.append(Rejected(number, key, "paid_to is blank, so this feed is no evidence for a lapse"))
+            unvouched.append((key, evidence.through(row), version))
+        elif paid_to < (floor := row.paid_to or row.issue_date):
+            report.rejected.append(Rejected(number, key, f"paid_to would go back from {floor} to {paid_to}"))
+        elif paid_to == row.paid_to:
+            report.unchanged += 1
+        else:
+            advanced.append((key, paid_to))
+    report.advanced += len(advanced)
+    bulk.update(connection, policies, ("policy_id", "paid_to"), advanced)
+    bulk.update(connection, policies, ("policy_id", "paid_known_through", "paid_known_at_version"), unvouched)
+    return len(rows)

@@ -1,0 +1,149 @@
+"""Ending a policy by death or surrender. The claim itself is another system's work."""
+
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from enum import StrEnum
+from pathlib import Path
+
+from sqlalchemy import Connection, func, select
+
+from engine import audit
+from engine.anniversary.book import Book, read_policy, read_state, write_policies
+from engine.anniversary.ledger import postings, reversal
+from engine.anniversary.policies.amendment import drop_unfinished
+from engine.anniversary.policies.columns import policy_id as parse_id
+from engine.anniversary.policies.events import record_event
+from engine.anniversary.policy import PolicyRow, Status
+from engine.anniversary.rules.adoption import use_rules
+from engine.anniversary.steps.work import entry
+from engine.anniversary.tables import State, anniversaries
+from engine.calendars.todays import posting_date
+from engine.errors import Refusal
+from engine.money import currency
+from engine.store.database import now
+from engine.store.failures import RowRefused
+from engine.tabular.options import ReadOptions
+from engine.tabular.table import Layout, Table
+from engine.text import folded
+
+MAX_ROWS = 50_000  # they are ended one by one, in one transaction
+
+_LAYOUT = Layout(("policy_id", "date", "cause"), dates=("date",))
+
+
+class Cause(StrEnum):
+    DEATH = "death"
+    SURRENDER = "surrender"
+
+
+@dataclass(frozen=True, slots=True)
+class Terminated:
+    policy_id: str
+    date: date
+    cause: Cause
+    anniversaries_reversed: int
+    reserve_released: Decimal
+    currency: str
+
+
+def terminate(book: Book, policy_id: str, day: date, cause: Cause, warrant: audit.Warrant) -> Terminated:
+    with book.changing() as connection:
+        use_rules(book, connection, warrant)
+        return _end(book, connection, policy_id, day, cause, warrant)
+
+
+def terminate_file(
+    book: Book, path: Path, warrant: audit.Warrant, options: ReadOptions | None = None
+) -> list[Terminated]:
+    """All of its rows, or none."""
+    table = Table(path, _LAYOUT, options or ReadOptions())
+    requests, ended = _requests(table), []
+    with book.changing() as connection:
+        use_rules(book, connection, warrant)
+        for number, policy_id, day, cause in requests:
+            try:
+                ended.append(_end(book, connection, policy_id, day, cause, warrant))
+            except RowRefused:
+                raise
+            except Refusal as refusal:
+                table.faults.add(number, str(refusal), "policy_id", policy_id)
+                table.faults.refuse_if_full()
+        table.faults.refuse_if_any()
+    return ended
+
+
+def _requests(table: Table) -> list[tuple[int, str, date, Cause]]:
+    table.require(_LAYOUT.columns)
+    requests = []
+    for number, cells in table.records():
+        column = "policy_id"
+        try:
+            policy_id, column = parse_id(cells[column]), "date"
+            day, column = table.spelling.day(cells[column]), "cause"
+            if (cause := folded(str(cells[column]))) not in list(Cause):
+                raise ValueError(f"it must be {' or '.join(Cause)}")
+            requests.append((number, policy_id, day, Cause(cause)))
+        except ValueError as error:
+            table.faults.add(number, str(error), column, cells[column])
+            table.faults.refuse_if_full()
+        if len(requests) > MAX_ROWS:
+            raise Refusal(f"{table.name} has more than the limit of {MAX_ROWS:,} terminations. Split it.")
+    table.faults.refuse_if_any()
+    return requests
+
+
+def _end(
+    book: Book, connection: Connection, policy_id: str, day: date, cause: Cause, warrant: audit.Warrant
+) -> Terminated:
+    row = read_policy(connection, policy_id, lock=True)
+    if day > (today := book.today(now(connection), row.jurisdiction)):
+        raise Refusal(f"{day} is in the future; today is {today}. Terminate the policy once it has ended.")
+    if day < row.issue_date:
+        raise Refusal(f"{day} is before the policy's issue date, {row.issue_date}. Check the date.")
+    if row.status == Status.TERMINATED:
+        raise Refusal(f"{policy_id} is terminated already.")
+    undone = 0
+    if first := _first_done_after(connection, row, day):
+        undo = reversal.plan_undo(book, connection, {policy_id: row}, {policy_id: first}, warrant.reason)
+        reversal.write_undo(connection, undo)
+        row, undone = read_policy(connection, policy_id), len(undo.dates)
+    if row.next_date is None:
+        raise Refusal(f"{policy_id} had {row.status} by {day}, so there is nothing to end. See `vade policy show`.")
+    if row.next_date <= day:
+        raise Refusal(
+            f"{policy_id} is still owed its anniversary of {row.next_date}, from before it ended. Run that first: "
+            f"`vade run --date {row.next_date} --to {day} --policy {policy_id}`."
+        )
+    money, accounts = currency(row.currency), book.config.accounts
+    released = money.from_minor(row.reserve or 0)
+    lines = postings.lines_of(
+        [entry("release", accounts.reserve, accounts.reserve_release, released)] if released else [],
+        postings.Keys(policy_id, day, postings.OUTSIDE_ANNIVERSARY),
+        posting_date(day, read_state(connection).closed_through),
+        money,
+        accounts.reserve,
+    )
+    postings.post(connection, lines)
+    ended = row._replace(
+        status=Status.TERMINATED.value, next_date=None, reserve=0, opening_reserve=row.opening_reserve or 0
+    )
+    write_policies(connection, [ended])
+    drop_unfinished(connection, [policy_id])
+    data = {"cause": cause, "released": released, "currency": row.currency}
+    record_event(
+        connection, policy_id, day, "terminated", data | {"entries": postings.entries_for_message(lines, money)}
+    )
+    audit.record(connection, warrant, "policy terminate", policy_id, date=day, cause=cause, reversed=undone)
+    return Terminated(policy_id, day, cause, undone, released, row.currency)
+
+
+def _first_done_after(connection: Connection, row: PolicyRow, day: date) -> int | None:
+    query = select(func.min(anniversaries.c.number)).where(
+        anniversaries.c.policy_id == row.policy_id,
+        anniversaries.c.contract == row.contract,
+        anniversaries.c.state == State.DONE.value,
+        anniversaries.c.effective_date > day,
+    )
+    number: int | None = connection.scalar(query)
+    return number

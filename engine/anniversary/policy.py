@@ -1,0 +1,160 @@
+"""A policy, as it is stored and as a step sees it."""
+
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from enum import StrEnum
+from types import MappingProxyType
+from typing import NamedTuple
+
+from engine import jsontext
+from engine.calendars.months import whole_months
+from engine.money import currency
+
+
+class Status(StrEnum):
+    IN_FORCE = "in_force"
+    PAID_UP = "paid_up"
+    LAPSED = "lapsed"
+    MATURED = "matured"
+    EXPIRED = "expired"
+    TERMINATED = "terminated"
+
+
+LIVE = frozenset({Status.IN_FORCE, Status.PAID_UP})
+
+_STATUSES = {status.value: status for status in Status}
+_NO_EXTRA: Mapping[str, str] = MappingProxyType({})
+
+
+class Standing(NamedTuple):
+    """What an anniversary changes, in storage's units."""
+
+    status: str
+    next_number: int
+    next_date: date | None
+    bonus: int
+    paid_up_sum: int | None
+    opening_reserve: int | None
+    reserve: int | None
+    cost_basis: int | None
+    tax_band: str | None
+    premium_months: int
+
+
+class PolicyRow(NamedTuple):
+    """A row of `policies`. It ends with the fields of Standing."""
+
+    policy_id: str
+    version: int
+    contract: int
+    product: str
+    jurisdiction: str
+    currency: str
+    issue_date: date
+    day_key: int
+    issue_age: int
+    term_years: int | None
+    sum_assured: int
+    premium: int | None
+    premium_years: int | None
+    holder_name: str | None
+    email: str | None
+    language: str | None
+    extra: str | None
+    endorsed_from: date | None
+    search_name: str
+    paid_to: date | None
+    paid_known_through: date
+    paid_known_at_version: int
+    cut_over: date
+    first_number: int
+    opening_bonus: int
+    given_reserve: int | None
+    given_cost_basis: int | None
+    last_file: date
+    status: str
+    next_number: int
+    next_date: date | None
+    bonus: int
+    paid_up_sum: int | None
+    opening_reserve: int | None
+    reserve: int | None
+    cost_basis: int | None
+    tax_band: str | None
+    premium_months: int
+
+    def with_standing(self, standing: Standing) -> "PolicyRow":
+        return PolicyRow._make(self[: -len(standing)] + standing)
+
+
+class Policy(NamedTuple):
+    """The policy as it stood on the effective date. The file's other columns are attributes too."""
+
+    policy_id: str
+    product: str
+    jurisdiction: str
+    currency: str
+    issue_date: date
+    issue_age: int
+    term_years: int | None
+    sum_assured: Decimal
+    premium: Decimal | None
+    premium_years: int | None
+    holder_name: str | None
+    email: str | None
+    language: str | None
+    extra: Mapping[str, str]
+    paid_to: date | None
+    paid_known_through: date
+    status: Status
+    bonus: Decimal
+    reserve: Decimal | None
+    """What the ledger carries, or a savings plan's balance. None if it could not be worked out at cut-over."""
+    cost_basis: Decimal | None
+    tax_band: str | None
+    premium_months: int
+    """Months of premium already counted into `cost_basis` and a savings plan's balance."""
+
+    def __getattr__(self, column: str) -> str:
+        if column not in self.extra:
+            raise AttributeError(f"the policy has no column {column}")
+        return self.extra[column]
+
+    @property
+    def payable_months(self) -> int | None:
+        """None for premiums payable for life."""
+        years = self.premium_years or self.term_years
+        return years and years * 12
+
+    def months_paid(self, at_most: int) -> int:
+        paid = at_most if self.paid_to is None else whole_months(self.issue_date, self.paid_to)
+        return max(0, min(paid, at_most, self.payable_months or at_most))
+
+
+def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
+    money = currency(row.currency)
+    return Policy(
+        row.policy_id,
+        row.product,
+        row.jurisdiction,
+        row.currency,
+        row.issue_date,
+        row.issue_age,
+        row.term_years,
+        money.from_minor(row.sum_assured if row.paid_up_sum is None else row.paid_up_sum),
+        money.from_minor_or_none(row.premium),
+        row.premium_years,
+        row.holder_name,
+        row.email,
+        row.language,
+        MappingProxyType(jsontext.loads(row.extra)) if row.extra else _NO_EXTRA,
+        row.paid_to,
+        paid_known_through or row.paid_known_through,
+        _STATUSES[row.status],
+        money.from_minor(row.bonus),
+        money.from_minor_or_none(row.reserve),
+        money.from_minor_or_none(row.cost_basis),
+        row.tax_band,
+        row.premium_months,
+    )

@@ -1,0 +1,1 @@
+"""Products, mortality, letters and custom steps, and the audit of their changes."""

@@ -1,0 +1,68 @@
+"""Letter templates, sandboxed, with each language's dates and numbers."""
+
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.config import Config, Language
+from engine.errors import Refusal
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+BUILT_IN = Path(__file__).with_name("templates")
+_LOCALES = {Language.TURKISH: "tr_TR", Language.ENGLISH: "en_GB"}
+
+
+def read_templates(config: Config) -> dict[str, str]:
+    """A language's file in the templates folder takes the place of the built-in one."""
+    folder = config.folder / (config.anniversary.templates or "templates")
+    if config.anniversary.templates and not folder.is_dir():
+        raise Refusal(f"anniversary.templates: there is no folder {folder}")
+    sources = {}
+    for language in Language:
+        own = folder / f"letter.{language}.txt"
+        try:
+            sources[language.value] = (own if own.exists() else BUILT_IN / own.name).read_text("utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise Refusal(f"{own} cannot be read as UTF-8 text: {error}") from None
+    return sources
+
+
+class Letters:
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self._templates = {language: _compile(Language(language), source) for language, source in sources.items()}
+
+    def render(self, language: str, context: Mapping[str, object]) -> str:
+        return self._templates[language].render(context)
+
+
+def _compile(language: Language, source: str) -> "Template":
+    from babel import dates, numbers
+    from jinja2 import StrictUndefined, TemplateSyntaxError
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    locale = _LOCALES[language]
+    marks = str.maketrans({",": numbers.get_group_symbol(locale), ".": numbers.get_decimal_symbol(locale)})
+
+    def money(amount: Decimal) -> str:
+        return f"{amount:,f}".translate(marks)
+
+    @cache
+    def long_date(day: date) -> str:
+        return dates.format_date(day, "long", locale)
+
+    environment = ImmutableSandboxedEnvironment(
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: "" if value is None else value,
+    )
+    environment.filters |= {"money": money, "date": long_date}
+    try:
+        return environment.from_string(source)
+    except TemplateSyntaxError as error:
+        raise Refusal(f"letter.{language}.txt, line {error.lineno}: {error.message}") from None

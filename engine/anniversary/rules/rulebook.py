@@ -1,0 +1,121 @@
+"""Everything that decides an anniversary's date and figures, read once and fingerprinted."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+from engine import jsontext
+from engine.anniversary.policy import PolicyRow
+from engine.anniversary.rules.letters import Letters, read_templates
+from engine.anniversary.rules.mortality import DeathRates, read_mortality
+from engine.anniversary.steps.basis import Basis
+from engine.anniversary.steps.bonus import bonus
+from engine.anniversary.steps.journal import journal
+from engine.anniversary.steps.lapse import lapse
+from engine.anniversary.steps.letter import letter
+from engine.anniversary.steps.regulatory import regulatory
+from engine.anniversary.steps.tax import tax
+from engine.anniversary.steps.valuation import valuation
+from engine.anniversary.steps.work import Terms, Work
+from engine.calendars.anniversaries import AnniversaryCalendar, Schedule
+from engine.config import Config, Language
+from engine.money import currency
+from engine.plugins import Plugin, find_plugin
+
+_BUILT_IN = {step.__name__: step for step in (lapse, valuation, bonus, tax, regulatory, journal, letter)}
+_FINGERPRINTED_YEARS = range(2000, 2076)
+
+
+class Step(NamedTuple):
+    name: str
+    perform: Callable[[Work], object]
+    custom: bool
+
+
+@dataclass(frozen=True)
+class RuleSources:
+    """What was read from disk. Worker processes are given this, so that they all apply the same rules."""
+
+    config: Config
+    mortality: dict[str, DeathRates]
+    templates: dict[str, str]
+    plugins: dict[str, Plugin]
+
+    @classmethod
+    def read(cls, config: Config) -> Self:
+        products = config.products.values()
+        return cls(
+            config,
+            {name: read_mortality(name, config.folder) for name in {each.mortality for each in products} if name},
+            read_templates(config),
+            {step: find_plugin(step, config.folder) for each in products for step in each.steps if ":" in step},
+        )
+
+
+class RuleBook:
+    def __init__(self, sources: RuleSources) -> None:
+        self.sources, self.config = sources, sources.config
+        self.calendar = AnniversaryCalendar(self.config)
+        self._terms: dict[tuple[str, str], Terms] = {}
+
+    def schedule(self, row: PolicyRow) -> Schedule:
+        return self.calendar.schedule(row.product, row.jurisdiction, row.issue_date)
+
+    def terms(self, product_name: str, jurisdiction_name: str) -> Terms:
+        if (product_name, jurisdiction_name) not in self._terms:
+            config = self.config
+            product, place = config.products[product_name], config.jurisdictions[jurisdiction_name]
+            turkish = "TR" in (jurisdiction_name, place.holidays)
+            self._terms[product_name, jurisdiction_name] = Terms(
+                config.business.name,
+                product,
+                place,
+                currency(product.currency),
+                Basis(product.plan, self.sources.mortality.get(product.mortality or "", {}), product.interest),
+                product.cycle.months,
+                config.regulatory,
+                config.accounts,
+                place.language or (Language.TURKISH if turkish else Language.ENGLISH),
+                self._letters.render,
+            )
+        return self._terms[product_name, jurisdiction_name]
+
+    @cached_property
+    def chains(self) -> dict[str, tuple[Step, ...]]:
+        """By product. Asking for them runs the custom steps' modules."""
+        steps = {name: Step(name, perform, custom=False) for name, perform in _BUILT_IN.items()}
+        steps |= {name: Step(plugin.name, plugin.load(), custom=True) for name, plugin in self.sources.plugins.items()}
+        return {name: tuple(steps[step] for step in product.steps) for name, product in self.config.products.items()}
+
+    def check(self) -> None:
+        """Refuses now what would otherwise fail every policy later."""
+        _ = self.chains, self._letters, self.fingerprint
+
+    @cached_property
+    def document(self) -> dict[str, Any]:
+        sections = self.config.model_dump(
+            mode="json", by_alias=True, include={"products", "jurisdictions", "regulatory", "accounts"}
+        )
+        days = self.calendar.business_days
+        return sections | {
+            "holidays": {
+                name: [str(day) for day in each.holidays(_FINGERPRINTED_YEARS)] for name, each in days.items()
+            },
+            "mortality": {name: _checksum(rates) for name, rates in self.sources.mortality.items()},
+            "letters": {language: _checksum(source) for language, source in self.sources.templates.items()},
+            "custom_steps": {name: plugin.checksum for name, plugin in self.sources.plugins.items()},
+        }
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _checksum(self.document)
+
+    @cached_property
+    def _letters(self) -> Letters:
+        return Letters(self.sources.templates)
+
+
+def _checksum(content: object) -> str:
+    return hashlib.sha256(jsontext.canonical(content).encode()).hexdigest()[:16]

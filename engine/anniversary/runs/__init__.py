@@ -1,0 +1,1 @@
+"""Running and previewing effective dates."""

@@ -1,0 +1,136 @@
+"""The unit of work: read some hundreds of policies, run their chains with no transaction open, then commit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from engine.anniversary.book import Book, BookState, read_state
+from engine.anniversary.policy import Standing
+from engine.anniversary.runs.cases import Case, read_cases
+from engine.anniversary.runs.chain import run_chain
+from engine.anniversary.runs.commit import commit
+from engine.anniversary.runs.due import within_term
+from engine.anniversary.runs.outcome import Brief, Outcome
+from engine.anniversary.runs.tally import Tally
+from engine.anniversary.tables import Obstacle, State
+from engine.calendars.months import add_months
+
+CHUNK_POLICIES = 500
+_RESTARTS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Rehearsal:
+    """Makes a task a dry run."""
+
+    first: date
+    last: date
+    todays: Mapping[str, date]
+    keep_outcomes: bool
+    keep_briefs: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    day: date
+    policy_ids: Sequence[str] = ()
+    automatic: bool = False
+    """The engine's own run, which leaves what is failed, held or reversed to an operator."""
+    lapse_holds: Mapping[str, str] | None = None
+    """Why lapses are held, by jurisdiction. None while that is undecided: they are put off."""
+    expected: Mapping[str, int] | None = None
+    """The previewed checksums."""
+    rehearsal: Rehearsal | None = None
+    carried: Mapping[str, Standing] = field(default_factory=dict)
+    give_up: bool = False
+    """Another job has kept these policies locked: note that they are waiting."""
+
+
+@dataclass(slots=True)
+class Report:
+    tally: Tally = field(default_factory=Tally)
+    put_off: list[str] = field(default_factory=list)
+    locked: list[str] = field(default_factory=list)
+    checksums: dict[str, int] = field(default_factory=dict)
+    carried: dict[str, Standing] = field(default_factory=dict)
+    outcomes: list[Outcome] = field(default_factory=list)
+    briefs: list[Brief] = field(default_factory=list)
+
+
+def process(book: Book, task: Task) -> Report:
+    report, ids = Report(), task.policy_ids
+    for _ in range(_RESTARTS):
+        since = min([task.day, *task.rehearsal.todays.values()]) if task.rehearsal else task.day
+        with book.db.reading() as connection:
+            state, cases = read_state(connection), read_cases(connection, ids, since, task.carried)
+        outcomes = [outcome for case in cases if (outcome := _outcome(book, state, case, task, report))]
+        if task.rehearsal:
+            return _rehearsed(task.rehearsal, outcomes, report)
+        committed = commit(book, task.day, state, outcomes, lock=not task.give_up)
+        for outcome in committed.written:
+            report.tally.add(outcome)
+        report.locked += committed.locked
+        if not (ids := committed.changed):
+            break
+    report.locked += ids  # they keep changing under us, which is as good as locked
+    return report
+
+
+def _outcome(book: Book, state: BookState, case: Case, task: Task, report: Report) -> Outcome | None:
+    number = book.rules.schedule(case.row).number_on(task.day)
+    if task.rehearsal and number:
+        case = _projected(book, state, case, number, task.rehearsal)
+    row = case.row
+    if number is None or number < row.next_number or row.next_date is None:
+        return None  # someone else has done it, or ended the policy
+    if number > row.next_number and not within_term(book, row.product, number, case.policy_on(task.day).term_years):
+        return None
+    if task.automatic and case.awaits_operator(number):
+        return None
+    outcome = run_chain(book.rules, state, case, number, task.day)
+    if task.give_up:
+        return outcome.stopped(State.WAITING, "locked by another job", Obstacle.LOCK)
+    if outcome.anniversary.arrears:
+        if task.lapse_holds is None:
+            report.put_off.append(row.policy_id)
+            return None
+        if why := task.lapse_holds.get(row.jurisdiction):
+            return outcome.stopped(State.HELD, why, Obstacle.MASS_LAPSE)
+    if task.expected is not None and outcome.standing and task.expected.get(row.policy_id) != outcome.checksum():
+        return outcome.stopped(State.HELD, "it changed after the preview", Obstacle.CHANGED)
+    return outcome
+
+
+def _projected(book: Book, state: BookState, case: Case, number: int, rehearsal: Rehearsal) -> Case:
+    """A future anniversary finds its premiums paid, and those between today and the range done."""
+    today, schedule = rehearsal.todays[case.row.jurisdiction], book.rules.schedule(case.row)
+
+    def paid_for(case: Case, number: int) -> Case:
+        day, paid_to = schedule.effective_date(number), case.row.paid_to
+        if paid_to is None or day <= today:
+            return case
+        nominal = add_months(schedule.issued, number * schedule.cycle_months)
+        return case._replace(row=case.row._replace(paid_to=max(paid_to, nominal, day)))
+
+    while case.row.next_date and case.row.next_number < number:
+        earlier, day = case.row.next_number, schedule.effective_date(case.row.next_number)
+        if not today < day < rehearsal.first:
+            break
+        if not (standing := run_chain(book.rules, state, paid_for(case, earlier), earlier, day).standing):
+            break
+        case = case._replace(row=case.row.with_standing(standing))
+    return paid_for(case, number)
+
+
+def _rehearsed(rehearsal: Rehearsal, outcomes: list[Outcome], report: Report) -> Report:
+    for outcome in outcomes:
+        policy_id, standing = outcome.anniversary.policy_id, outcome.standing
+        report.tally.add(outcome)
+        report.checksums[policy_id] = outcome.checksum()
+        # Only what a later day of the range could ask about, so that memory follows one day's work.
+        more_days = outcome.anniversary.effective_date < rehearsal.last
+        if standing and more_days and (standing.next_date or rehearsal.last) <= rehearsal.last:
+            report.carried[policy_id] = standing
+    report.outcomes = outcomes if rehearsal.keep_outcomes else []
+    report.briefs = [outcome.brief() for outcome in outcomes] if rehearsal.keep_briefs else []
+    return report

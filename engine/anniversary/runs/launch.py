@@ -1,0 +1,111 @@
+"""An operator's run. A recovery is this same run with a past date."""
+
+import time
+from contextlib import closing
+from dataclasses import replace
+from datetime import date
+
+from engine import audit
+from engine.anniversary.book import Book
+from engine.anniversary.owed import job_name
+from engine.anniversary.rules.adoption import use_rules
+from engine.anniversary.runs.chunk import Task
+from engine.anniversary.runs.day import Runner
+from engine.anniversary.runs.live import Beacon
+from engine.anniversary.runs.preview import Checksums, Supervision, preview
+from engine.anniversary.runs.request import Request, Scope, not_begun_notes, todays_in_scope
+from engine.anniversary.runs.tally import Summary, Tally
+from engine.anniversary.runs.workers import Workers
+from engine.errors import Refusal, VadeError
+from engine.progress import Progress
+from engine.scheduler import brake, occurrences
+from engine.store.database import now
+
+
+def launch(
+    book: Book,
+    request: Request,
+    warrant: audit.Warrant,
+    supervision: Supervision | None = None,
+    *,
+    expect: str | None = None,
+) -> Summary:
+    started, supervision = time.monotonic(), supervision or Supervision()
+    if request.allow_lapses and not warrant.reason:
+        raise Refusal("Letting held lapses through needs a --reason.")
+    with book.db.reading() as connection:
+        todays = todays_in_scope(book, connection, request, now(connection))
+    if request.last > max(todays.values()):
+        where = ", ".join(f"{today} in {name}" for name, today in todays.items())
+        raise Refusal(f"{request.last} is in the future: it is {where}. Add --dry-run to preview it.")
+    book.rules.check()
+    expected = None if expect is None else _previewed(book, request, supervision, expect)
+    with book.changing() as connection:
+        use_rules(book, connection, warrant)
+        subject = " ".join([*dict.fromkeys([str(request.first), str(request.last)]), *request.policy_ids])
+        audit.record(connection, warrant, "run", subject, allow_lapses=request.allow_lapses, expect=expect)
+        paused_before = brake.paused(connection).get(brake.Work.ANNIVERSARY)
+    notes = not_begun_notes(request, todays) + ["The engine's anniversary job is paused."] * bool(paused_before)
+    stopped = None
+
+    def goes_on() -> bool:
+        # Under a pause an operator may still run by hand. It takes a new pause to stop that.
+        nonlocal stopped
+        with book.db.reading() as connection:
+            pause = brake.paused(connection).get(brake.Work.ANNIVERSARY)
+        if pause and pause != paused_before:
+            stopped = f"{pause.actor} paused the job: {pause.reason}"
+        elif not supervision.goes_on():
+            stopped = "It was stopped on request."
+        return stopped is None
+
+    tally, holds = Tally(), dict[str, str]() if request.allow_lapses else None
+    try:
+        with closing(Workers(book, supervision.staffing)) as workers:
+            runner = Runner(book, workers, tally, goes_on, supervision.watcher)
+            for day in request.days():
+                scope = Scope(request.policy_ids, tuple(name for name, today in todays.items() if day <= today))
+                task = Task(day, lapse_holds=holds, expected=None if expected is None else expected.get(day, {}))
+                run_in_sight(runner, task, scope, warrant)
+                if stopped:
+                    break
+                if not request.policy_ids:
+                    _finish_occurrences(book, scope.jurisdictions, day)
+    except VadeError as error:
+        stopped = str(error)
+    return tally.summary(request.first, request.last, notes, time.monotonic() - started, None, stopped)
+
+
+def run_in_sight(runner: Runner, task: Task, scope: Scope, warrant: audit.Warrant) -> None:
+    """Runs one date, with its progress in the database for others to watch."""
+    jurisdiction = scope.jurisdictions[0] if len(scope.jurisdictions) == 1 else None
+    with closing(Beacon(runner.book.db, task.day, jurisdiction, warrant.actor)) as beacon:
+
+        def watcher(progress: Progress) -> None:
+            beacon.show(progress)
+            runner.watcher(progress)
+
+        replace(runner, watcher=watcher).run(task, scope)
+
+
+def _finish_occurrences(book: Book, jurisdictions: tuple[str, ...], day: date) -> None:
+    with book.db.reading() as connection:
+        owed = [each for name in jurisdictions for each in occurrences.owed(connection, job_name(name))]
+    if ids := [each.id for each in owed if each.firing.wall.date() == day]:
+        with book.db.writing() as connection:
+            occurrences.mark_finished(connection, ids)
+
+
+def _previewed(book: Book, request: Request, supervision: Supervision, expect: str) -> Checksums:
+    checksums: Checksums = {}
+    watcher = supervision.watcher
+    checking = replace(supervision, watcher=lambda each: watcher(replace(each, label=f"Checking {each.label}")))
+    found = preview(book, request, checking, checksums=checksums)
+    if found.stopped:
+        raise Refusal("It was stopped while the digest was being checked. Nothing was run.")
+    if found.digest != expect.strip().lower():
+        raise Refusal(
+            f"The outcome is no longer the previewed one: its digest is {found.digest}, not {expect}. "
+            "A policy, a payment, the rules or a period has changed. Nothing was run; preview it again."
+        )
+    return checksums

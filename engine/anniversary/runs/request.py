@@ -1,0 +1,73 @@
+"""What to run."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import Connection
+
+from engine.anniversary.book import Book, read_policies, unknown_policy
+from engine.errors import Refusal
+
+MAX_DAYS = 3660
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Empty means all."""
+
+    policy_ids: tuple[str, ...] = ()
+    jurisdictions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    first: date
+    last: date
+    policy_ids: tuple[str, ...] = ()
+    allow_lapses: bool = False
+
+    def __post_init__(self) -> None:
+        if self.last < self.first:
+            raise Refusal(f"--to {self.last} is before --date {self.first}. Swap them.")
+        if (self.last - self.first).days >= MAX_DAYS:
+            raise Refusal(f"{self.first} to {self.last} is more than the limit of {MAX_DAYS:,} days. Split it.")
+
+    def days(self) -> Iterator[date]:
+        return (self.first + timedelta(days=offset) for offset in range((self.last - self.first).days + 1))
+
+    def command(self, *more: str) -> str:
+        words = [
+            "vade",
+            "run",
+            "--date",
+            str(self.first),
+            *(["--to", str(self.last)] if self.last != self.first else []),
+        ]
+        words += [word for policy_id in self.policy_ids for word in ("--policy", policy_id)]
+        return shlex.join([*words, *(["--allow-lapses"] if self.allow_lapses else []), *more])
+
+
+def todays_in_scope(book: Book, connection: Connection, request: Request, now: datetime) -> dict[str, date]:
+    """The date in each jurisdiction that the request touches."""
+    if not book.config.products:
+        raise Refusal(
+            f"{book.config.path.name} has no products, so there are no anniversaries. Add one under [products]."
+        )
+    rows = read_policies(connection, request.policy_ids)
+    for policy_id in request.policy_ids:
+        if policy_id not in rows:
+            raise unknown_policy(policy_id)
+    names = {row.jurisdiction for row in rows.values()} or book.config.jurisdictions.keys()
+    if not names:
+        raise Refusal(f"{book.config.path.name} has no jurisdictions. Add one under [jurisdictions].")
+    return {name: book.today(now, name) for name in sorted(names)}
+
+
+def not_begun_notes(request: Request, todays: dict[str, date]) -> list[str]:
+    return [
+        f"It is still {today} in {name}, so later dates are left out there."
+        for name, today in todays.items()
+        if today < request.last
+    ]

@@ -1,0 +1,104 @@
+"""Adding up a run."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import date
+
+from engine.anniversary.ledger.postings import AccountTotal, Totals
+from engine.anniversary.runs.outcome import Outcome
+from engine.anniversary.tables import State
+
+CAUSES_SHOWN = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    effective_date: date
+    state: str
+    obstacle: str | None
+    step: str | None
+    error: str
+    policies: int
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    first_date: date
+    last_date: date
+    dry_run: bool
+    due: int
+    done: int
+    already_done: int
+    failed: int
+    waiting: int
+    held: int
+    lapsed: int
+    paid_up: int
+    matured: int
+    expired: int
+    accounts: list[AccountTotal]
+    causes: list[Cause]
+    digest: str | None
+    notes: list[str]
+    stopped: str | None
+    """Why the run ended early."""
+    seconds: float
+    launchable: bool = True
+    """False for a dry run of the future."""
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.failed or self.waiting or self.held or self.stopped)
+
+
+@dataclass(slots=True)
+class Tally:
+    states: Counter[str] = field(default_factory=Counter)
+    endings: Counter[str | None] = field(default_factory=Counter)
+    causes: Counter[tuple[date, str, str | None, str | None, str]] = field(default_factory=Counter)
+    totals: Totals = field(default_factory=Totals)
+    already_done: int = 0
+    not_reached: int = 0
+
+    def add(self, outcome: Outcome) -> None:
+        row = outcome.anniversary
+        self.states[row.state] += 1
+        if row.error is not None:
+            self.causes[row.effective_date, row.state, row.obstacle, row.step, row.error] += 1
+            return
+        self.totals.add(outcome.lines)
+        if row.arrears:
+            self.endings[row.arrears] += 1
+        if row.policy_status in ("matured", "expired"):
+            self.endings[row.policy_status] += 1
+
+    def merge(self, other: "Tally") -> None:
+        self.states.update(other.states)
+        self.endings.update(other.endings)
+        self.causes.update(other.causes)
+        self.totals.merge(other.totals)
+
+    def summary(
+        self, first: date, last: date, notes: list[str], seconds: float, digest: str | None, stopped: str | None = None
+    ) -> Summary:
+        return Summary(
+            first_date=first,
+            last_date=last,
+            dry_run=digest is not None,
+            due=self.states.total() + self.already_done + self.not_reached,
+            done=self.states[State.DONE],
+            already_done=self.already_done,
+            failed=self.states[State.FAILED],
+            waiting=self.states[State.WAITING],
+            held=self.states[State.HELD],
+            lapsed=self.endings["lapsed"],
+            paid_up=self.endings["paid_up"],
+            matured=self.endings["matured"],
+            expired=self.endings["expired"],
+            accounts=self.totals.by_account(),
+            causes=[Cause(*cause, count) for cause, count in self.causes.most_common(CAUSES_SHOWN)],
+            digest=digest,
+            notes=notes,
+            stopped=stopped,
+            seconds=round(seconds, 3),
+        )

@@ -1,0 +1,1 @@
+"""The built-in steps of the chain, as pure functions."""

@@ -1,0 +1,127 @@
+"""What a step is given, and where it leaves its outputs."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, is_dataclass, replace
+from datetime import date
+from decimal import Decimal
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from engine import jsontext
+from engine.anniversary.policy import Policy, Status
+from engine.anniversary.steps.basis import Basis, StepFailure
+from engine.config import Accounts, Jurisdiction, Language, Product, Regulatory
+from engine.money import LARGEST_AMOUNT, Currency
+
+_NAME = re.compile(r"[A-Za-z][\w.-]{0,59}", re.ASCII)
+_OUR_TOPICS = ("anniversary.", "policy.", "invoice.")
+_REVISABLE = {"valuation": {"reserve"}, "bonus": {"amount", "cost"}, "tax": {"withheld", "cost_basis"}}
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """The rules for one product in one jurisdiction."""
+
+    company: str
+    product: Product
+    jurisdiction: Jurisdiction
+    money: Currency
+    basis: Basis
+    cycle_months: int
+    regulatory: Regulatory
+    accounts: Accounts
+    language: Language
+    render_letter: Callable[[str, Mapping[str, object]], str]
+
+
+class Entry(NamedTuple):
+    kind: str
+    debit: str
+    credit: str
+    amount: Decimal
+
+
+def entry(kind: str, debit: str, credit: str, amount: Decimal) -> Entry:
+    """A negative amount goes the other way."""
+    return Entry(kind, debit, credit, amount) if amount > 0 else Entry(kind, credit, debit, -amount)
+
+
+class Emission(NamedTuple):
+    kind: str
+    topic: str
+    data: object
+
+
+class Work:
+    """One anniversary of one policy, on its way through the chain."""
+
+    __slots__ = (
+        "_results", "effective_date", "emissions", "entries", "flags", "months", "number", "policy", "posting_date",
+        "results", "terms",
+    )  # fmt: skip
+
+    def __init__(self, policy: Policy, number: int, effective_date: date, posting_date: date, terms: Terms) -> None:
+        self.policy, self.number, self.terms = policy, number, terms
+        self.effective_date, self.posting_date = effective_date, posting_date
+        self.months = number * terms.cycle_months
+        self._results: dict[str, Any] = {}
+        self.results: Mapping[str, Any] = MappingProxyType(self._results)
+        self.entries: list[Entry] = []
+        self.emissions: list[Emission] = []
+        self.flags: list[str] = []
+
+    @property
+    def status(self) -> Status:
+        """After the steps so far."""
+        result = self.results.get("valuation") or self.results.get("lapse") or self.policy
+        return result.status
+
+    @property
+    def sum_assured(self) -> Decimal:
+        """After the lapse step, which may have reduced it."""
+        return (self.results.get("lapse") or self.policy).sum_assured
+
+    def post(self, debit: str, credit: str, amount: Decimal | int | str) -> None:
+        """Adds a journal entry between two accounts."""
+        for account in (debit, credit):
+            if not isinstance(account, str) or not 0 < len(account) <= 100:
+                raise StepFailure("post() takes the names of two accounts, then an amount")
+            if account == self.terms.accounts.reserve:
+                raise StepFailure(f"only the journal step posts to {account}; use revise() to change the reserve")
+        self.enter("custom", debit, credit, self._money(amount))
+
+    def flag(self, name: str) -> None:
+        if not isinstance(name, str) or not 0 < len(name) <= 100:
+            raise StepFailure("flag() takes a name of up to 100 characters")
+        if name not in self.flags:
+            self.flags.append(name)
+
+    def emit(self, topic: str, data: object = None) -> None:
+        """Adds a message to the outbox."""
+        if not _NAME.fullmatch(topic) or topic.startswith(_OUR_TOPICS):
+            raise StepFailure(f'emit() takes a topic like "house.review", outside {", ".join(_OUR_TOPICS)}')
+        self.emissions.append(Emission("event", topic, jsontext.Verbatim(jsontext.dumps(data))))
+
+    def revise(self, step: str, **figures: Decimal | int | str) -> None:
+        """Replaces figures of a built-in step with your own. The steps that follow use them."""
+        if not figures.keys() <= _REVISABLE.get(step, set()):
+            choices = "; ".join(f"{name}: {', '.join(sorted(fields))}" for name, fields in _REVISABLE.items())
+            raise StepFailure(f"revise() can change {choices}")
+        built_in = [name for name in self.results if name in (*_REVISABLE, "regulatory", "journal")]
+        if built_in[-1:] != [step] or not is_dataclass(self.results[step]):
+            raise StepFailure(f"revise() must come right after a {step} step that has a result")
+        self._results[step] = replace(self.results[step], **{name: self._money(each) for name, each in figures.items()})
+
+    def keep(self, step: str, result: object) -> None:
+        self._results[step] = result
+
+    def enter(self, kind: str, debit: str, credit: str, amount: Decimal) -> None:
+        if amount:
+            self.entries.append(entry(kind, debit, credit, amount))
+
+    def _money(self, amount: Decimal | int | str) -> Decimal:
+        exact = Decimal(str(amount))
+        if not exact.is_finite() or abs(exact) >= LARGEST_AMOUNT:
+            raise StepFailure(f"{amount} is not an amount that the ledger can hold")
+        return self.terms.money.round(exact)

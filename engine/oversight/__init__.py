@@ -1,0 +1,1 @@
+"""Status, verification and export, across all jobs."""

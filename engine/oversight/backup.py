@@ -1,0 +1,99 @@
+"""Backup and restore of a SQLite database. PostgreSQL has its own tools."""
+
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sqlalchemy import URL
+
+from engine import audit
+from engine.config import Config
+from engine.errors import Refusal
+from engine.scheduler import brake
+from engine.store import schema
+from engine.store.database import IN_USE, Database, database_url, sqlite_file
+from engine.store.locks import FileLocks, holding
+
+
+def backup(config: Config, target: Path) -> None:
+    """A consistent copy, even while an engine writes."""
+    file = _file(config)
+    if not file.exists():
+        raise Refusal(f"There is no database at {file} yet, so there is nothing to back up.")
+    if target.exists():
+        raise Refusal(f"{target} exists already. Name a new file.")
+    with _scratch_beside(target) as copy:
+        _copy(file, copy)
+        copy.rename(target)
+
+
+def restore(config: Config, source: Path, warrant: audit.Warrant) -> Path | None:
+    """The database comes back with every job paused. Returns where the one that it replaced was put."""
+    file = _file(config)
+    if not source.is_file():
+        raise Refusal(f"There is no backup {source}.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with holding(FileLocks(file), IN_USE) as alone, _scratch_beside(file) as staged:
+        if not alone:
+            raise Refusal("The database is in use. Stop every `vade serve`, run and console, then restore.")
+        _copy(source, staged)
+        _prepare(staged, source, warrant)
+        kept = None
+        if file.exists():
+            kept = file.with_name(f"{file.name}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}")
+            os.link(file, kept)
+        for suffix in ("-wal", "-shm"):
+            if (companion := Path(f"{file}{suffix}")).exists():
+                companion.rename(f"{kept}{suffix}") if kept else companion.unlink()
+        staged.replace(file)
+    return kept
+
+
+def _file(config: Config) -> Path:
+    if file := sqlite_file(database_url(config)):
+        return file
+    raise Refusal(
+        "This is for SQLite. On PostgreSQL use pg_dump and pg_restore, then start with `vade serve --paused`."
+    )
+
+
+@contextmanager
+def _scratch_beside(path: Path) -> Iterator[Path]:
+    """On the same file system, so that the finished file takes its name in one step."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".vade-", dir=path.parent) as folder:
+            scratch = Path(folder, "copy.db")
+            scratch.touch(0o600)
+            yield scratch
+    except OSError as error:
+        raise Refusal(f"{path} cannot be written: {error.strerror}") from None
+
+
+def _copy(source: Path, target: Path) -> None:
+    try:
+        with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
+            reader.backup(writer)
+            writer.execute("PRAGMA journal_mode = DELETE")  # one self-contained file
+            (verdict,) = writer.execute("PRAGMA integrity_check(1)").fetchone()
+    except sqlite3.Error as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise Refusal(f"{source} could not be copied as a sound database: {verdict}")
+
+
+def _prepare(staged: Path, source: Path, warrant: audit.Warrant) -> None:
+    with closing(Database(URL.create("sqlite", database=str(staged)))) as db:
+        with db.reading() as connection:
+            found = schema.revision(connection)
+        if found is None:
+            raise Refusal(f"{source} is not a Vade database.")
+        schema.refuse_unknown(found, str(source))
+        schema.upgrade(db)
+        # Whatever happened after the backup is unknown to it, so nothing may run until someone has looked.
+        brake.pause(db, list(brake.Work), warrant)
+        with db.writing() as connection:
+            audit.record(connection, warrant, "restore", str(source))

@@ -1,0 +1,53 @@
+"""The one wiring point: opens an installation, and hands each job to the engine."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL
+
+from engine.anniversary.job import AnniversaryJob
+from engine.anniversary.runs.workers import Staffing
+from engine.config import Config
+from engine.oversight.office import Office
+from engine.scheduler.alarm import Engine, Job
+from engine.store import schema
+from engine.store.database import Database, database_url, sqlite_file
+
+
+@contextmanager
+def open_for_writing(config: Config) -> Iterator[Office]:
+    with closing(Database(database_url(config))) as db:
+        schema.create_if_empty(db)
+        yield Office(config, db)
+
+
+@contextmanager
+def open_for_reading(config: Config) -> Iterator[Office]:
+    """The connection itself refuses writes. Where nothing has been written yet, it reads as an empty book."""
+    url = database_url(config)
+    file = sqlite_file(url)
+    with ExitStack() as stack:
+        if file is None or file.exists():
+            db = stack.enter_context(closing(Database(url, read_only=True)))
+            if schema.exists(db):
+                yield Office(config, db)
+                return
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vade-"))
+        url = URL.create("sqlite", database=str(Path(folder, "blank.db")))
+        with closing(Database(url)) as blank:
+            schema.create_if_empty(blank)
+        yield Office(config, stack.enter_context(closing(Database(url, read_only=True))), is_blank=True)
+
+
+def build_engine(office: Office, staffing: Staffing | None = None) -> Engine:
+    config, jobs = office.config, list[Job]()
+    if config.products:
+        office.book.rules.check()
+        jobs += [AnniversaryJob(office.book, place, staffing or Staffing()) for place in config.jurisdictions]
+    if config.broker:
+        from engine.messaging.relay import OutboxJob
+
+        jobs.append(OutboxJob(office.db, config.broker))
+    return Engine(office.db, jobs)
