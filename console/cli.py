@@ -48,7 +48,7 @@ def vade(
     """
     context.obj = invocation = Invocation(config, read_only)
     if context.invoked_subcommand is None:
-        from console.app import open_console
+        from console.terminal import open_console
 
         open_console(invocation.config(), engine=not (no_engine or read_only), read_only=read_only)
 

@@ -7,7 +7,7 @@ from console.output import facts, say, table
 from engine.anniversary.attention import remedy
 from engine.anniversary.ledger.postings import AccountTotal
 from engine.anniversary.policies.importing import ImportReport
-from engine.anniversary.policies.lookup import Story
+from engine.anniversary.policies.lookup import Story, in_words
 from engine.anniversary.runs.compare import FIGURES, Comparison
 from engine.anniversary.runs.request import Request
 from engine.anniversary.runs.tally import Summary
@@ -109,29 +109,15 @@ def describe_story(story: Story) -> None:
     del policy["premium_months"]
     extra = policy.pop("extra")
     facts([*policy.items(), *extra.items(), ("cut_over", story.cut_over)])
-    timeline = [(event.effective_date, [f"{event.kind}: {_figures(event.detail)}"]) for event in story.events]
+    timeline = [(event.effective_date, [f"{event.kind}: {in_words(event.detail)}"]) for event in story.events]
     for each in story.anniversaries:
         lines = [f"anniversary {each.number}, revision {each.revision}: {each.state} {each.note}".rstrip()]
-        lines += [f"  {step.name:<11} {step.mark:<13} {_figures(step.result)}".rstrip() for step in each.steps]
+        lines += [f"  {step.name:<11} {step.mark:<13} {step.figures}".rstrip() for step in each.steps]
         timeline.append((each.effective_date, lines))
     for day, (first, *rest) in sorted(timeline, key=lambda item: item[0]):
         say("", f"{day}  {first}", *rest)
     if following:
         say("", f"Next: anniversary {following.number} on {following.effective_date}, by {following.rule}.")
-
-
-def _figures(result: object) -> str:
-    if not isinstance(result, dict):
-        return "" if result is None else str(result)
-    shown = {name: value for name, value in result.items() if value not in (None, []) and name != "entries"}
-    return ", ".join(f"{name} {_short(value)}" for name, value in shown.items())
-
-
-def _short(value: object) -> str:
-    if isinstance(value, list):
-        return " ".join(map(str, value))
-    whole, point, fraction = str(value).partition(".")
-    return f"{whole}.{fraction[:6]}" if point and fraction.isdigit() else str(value)
 
 
 def describe_status(status: Status, past_grace: int) -> None:

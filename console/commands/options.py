@@ -30,12 +30,12 @@ def group(description: str) -> typer.Typer:
 
 
 def _parse_date(text: str) -> date:
+    from engine.clock.walltime import parse_date
+
     try:
-        if len(text) == 10 and 1900 <= (day := date.fromisoformat(text)).year < 2200:
-            return day
-    except ValueError:
-        pass
-    raise typer.BadParameter(f"{quoted(text)} is not a date. Write it like 2027-01-04.")
+        return parse_date(text)
+    except Refusal as refusal:
+        raise typer.BadParameter(str(refusal)) from None
 
 
 def date_option(name: str, description: str) -> Any:

@@ -79,6 +79,11 @@ class Schedule:
         return number if self.effective_date(number) == day else None
 
     def explain(self, number: int) -> str:
+        rule = self.convention.rule
+        name = f"calendar rule {self.convention.position} (missing_day = {rule.missing_day}, roll = {rule.roll})"
+        return f"{name}: {self.moves(number) or 'it falls on the day of issue, unmoved'}"
+
+    def moves(self, number: int) -> str:
         convention, rule = self.convention, self.convention.rule
         year, month = month_after(self.issued, number * self.cycle_months)
         existing, effective = convention.existing(year, month, self.issued.day), self.effective_date(number)
@@ -87,8 +92,7 @@ class Schedule:
             reasons.append(f"{year}-{month:02} has no day {self.issued.day}, so {rule.missing_day} gives {existing}")
         if effective != existing:
             reasons.append(f"{existing} is {convention.days.why_closed(existing)}, so {rule.roll} gives {effective}")
-        rule_text = f"calendar rule {convention.position} (missing_day = {rule.missing_day}, roll = {rule.roll})"
-        return f"{rule_text}: {'; '.join(reasons) or 'it falls on the day of issue, unmoved'}"
+        return "; ".join(reasons)
 
 
 class AnniversaryCalendar:

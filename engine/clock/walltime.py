@@ -98,3 +98,12 @@ def _parse(text: str, example: str) -> datetime:
 
 def utc_text(instant: datetime) -> str:
     return f"{instant.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def parse_date(text: str) -> date:
+    try:
+        if len(text) == 10 and (day := date.fromisoformat(text)).year in YEARS:
+            return day
+    except ValueError:
+        pass
+    raise Refusal(f"{quoted(text)} is not a date. Write it like 2027-01-04.")

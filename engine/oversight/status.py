@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-
-from sqlalchemy import Connection
+from datetime import date, datetime, timedelta
 
 from engine.anniversary import attention as anniversary
 from engine.anniversary.book import read_state
@@ -28,6 +26,7 @@ class Status:
     business: str
     now: datetime
     todays: Todays
+    closed_through: date | None
     attention: list[Attention]
     jobs: list[JobStatus]
     engines: list[LiveEngine]
@@ -51,20 +50,19 @@ def status(office: Office) -> Status:
         if office.config.broker:
             waiting = f"{counted(backlog.count, 'message')} to publish" if backlog.count else "all published"
             jobs.append(JobStatus("outbox", None, None, None, None, Work.OUTBOX in paused, waiting))
-        todays = _todays(office, connection, instant)
+        closed_through = read_state(connection).closed_through
+    todays = Todays.at(instant, office.config.business.zone, closed_through)
     attention.sort(key=lambda item: (item.severity, item.effective_date or todays.calendar, item.id))
     name = office.config.business.name
-    return Status(name, instant, todays, attention, jobs, engines, running, list(paused.values()), backlog)
+    return Status(
+        name, instant, todays, closed_through, attention, jobs, engines, running, list(paused.values()), backlog
+    )
 
 
 def past_grace(office: Office) -> int:
     """Apart from `status`, since it reads the whole book."""
     with office.db.reading() as connection:
         return anniversary.count_past_grace(office.book, connection, now(connection))
-
-
-def _todays(office: Office, connection: Connection, instant: datetime) -> Todays:
-    return Todays.at(instant, office.config.business.zone, read_state(connection).closed_through)
 
 
 def _engines(engines: list[LiveEngine], instant: datetime) -> Iterator[Attention]:

@@ -95,6 +95,8 @@ class Engine:
         """Returns when what is in flight has committed."""
         with self._one_sweep, self._state:
             self._stopping.set()
+        if not self._alarm.running:
+            return
         self._alarm.pause()
         self._threads.shutdown()
         self._alarm.shutdown()

@@ -1,11 +1,15 @@
 """Paging by key, so that a page costs the same wherever it is and however long the list."""
 
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Row, Tuple
 
 from engine.store.bulk import Query
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,3 +42,9 @@ def page(
 def starts_with(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:
     """As a range, which an index on an Identifier serves on both databases."""
     return column.between(prefix, prefix + "\U0010ffff")
+
+
+def page_of(rows: Sequence[T], key: Callable[[T], Any], seek: Seek) -> list[T]:
+    """The same for a sorted list in memory."""
+    at = (len(rows) if seek.backwards else 0) if seek.start is None else bisect_left(rows, seek.start, key=key)
+    return list(rows[max(at - seek.limit, 0) : at] if seek.backwards else rows[at : at + seek.limit])

@@ -29,12 +29,12 @@ class Known:
     row: PolicyRow
     history: list[Endorsement]
     last_done: date | None
-    has_events: bool
+    last_event: date | None
 
     @property
     def untouched(self) -> bool:
         """Nothing that Vade did rests on how it was taken over, so that can still be corrected."""
-        return self.last_done is None and not self.has_events
+        return self.last_done is None and self.last_event is None
 
 
 class Amendment(NamedTuple):
@@ -53,9 +53,10 @@ def read_known(connection: Connection, ids: Collection[str], *, lock: bool = Fal
     done = bulk.among(connection, anniversaries.c.policy_id, rows), anniversaries.c.state == State.DONE.value
     latest = select(anniversaries.c.policy_id, func.max(anniversaries.c.effective_date)).where(*done)
     last_done = {policy_id: day for policy_id, day in connection.execute(latest.group_by(anniversaries.c.policy_id))}
-    events = select(policy_events.c.policy_id).where(bulk.among(connection, policy_events.c.policy_id, rows))
-    eventful = set(connection.scalars(events))
-    return {key: Known(row, history[key], last_done.get(key), key in eventful) for key, row in rows.items()}
+    events = select(policy_events.c.policy_id, func.max(policy_events.c.effective_date))
+    events = events.where(bulk.among(connection, policy_events.c.policy_id, rows)).group_by(policy_events.c.policy_id)
+    last_event = {policy_id: day for policy_id, day in connection.execute(events)}
+    return {key: Known(row, history[key], last_done.get(key), last_event.get(key)) for key, row in rows.items()}
 
 
 def opening_value(row: PolicyRow, column: str) -> Any:
@@ -70,7 +71,7 @@ def amend(rules: RuleBook, known: Known, changes: dict[str, Any], effective: dat
     row, history, endorsement = known.row, known.history, None
     corrections = {column: value for column, value in changes.items() if column in (*CONTRACT, *OPENING)}
     if corrections and not known.untouched:
-        way_out = "terminate it and import a new one" if known.has_events else "reverse its anniversaries first"
+        way_out = "terminate it and import a new one" if known.last_event else "reverse its anniversaries first"
         raise BadValue(next(iter(corrections)), f"Vade has already worked from the present value; {way_out}")
     if dated := {column: value for column, value in changes.items() if column not in corrections}:
         before = terms.terms_of(terms.true_on(row, history, true_from))

@@ -1,5 +1,6 @@
 """One policy's whole story, and who is due on a date."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -15,7 +16,7 @@ from engine.anniversary.policies.terms import Endorsement, read_endorsements, tr
 from engine.anniversary.policy import Policy, PolicyRow, policy_of
 from engine.anniversary.rules.adoption import check_fit
 from engine.anniversary.runs.due import due_policies
-from engine.anniversary.runs.grid import grid_row
+from engine.anniversary.runs.grid import Mark, grid_row
 from engine.anniversary.runs.outcome import AnniversaryRow, Outcome
 from engine.anniversary.runs.request import Scope
 from engine.anniversary.steps import letter
@@ -29,8 +30,12 @@ from engine.store.database import now
 @dataclass(frozen=True, slots=True)
 class StepView:
     name: str
-    mark: str
+    mark: Mark
     result: object
+
+    @property
+    def figures(self) -> str:
+        return in_words(self.result)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +55,8 @@ class AnniversaryView:
     effective_date: date
     state: str
     note: str
+    why: str
+    """What moved its date off the day of issue, if anything did."""
     policy_status: str | None
     rules: str
     inputs: dict[str, Any]
@@ -131,6 +138,20 @@ def due_on(book: Book, day: date) -> list[DuePolicy]:
     return [found[policy_id] for policy_id in sorted(found)]
 
 
+def in_words(result: object) -> str:
+    if not isinstance(result, dict):
+        return "" if result is None else str(result)
+    shown = {name: value for name, value in result.items() if value not in (None, []) and name != "entries"}
+    return ", ".join(f"{name.replace('_', ' ')} {_short(value)}" for name, value in shown.items())
+
+
+def _short(value: object) -> str:
+    if isinstance(value, list):
+        return " ".join(map(str, value))
+    whole, point, fraction = str(value).partition(".")
+    return f"{whole}.{fraction[:6]}" if point and fraction.isdigit() else str(value)
+
+
 def _next(book: Book, row: PolicyRow) -> NextAnniversary | None:
     if row.next_date is None:
         return None
@@ -167,6 +188,14 @@ def _anniversaries(book: Book, connection: Connection, policy_id: str) -> list[A
 
 def _view(book: Book, row: AnniversaryRow, lines: list[JournalLine], payload: str | None) -> AnniversaryView:
     shown, results, money = grid_row(book, row), jsontext.loads(row.results), currency(row.currency)
+    inputs, why = jsontext.loads(row.inputs), ""
+    with suppress(Refusal):  # its product may have left the config
+        schedule = book.rules.calendar.schedule(row.product, row.jurisdiction, date.fromisoformat(inputs["issue_date"]))
+        why = (
+            schedule.moves(row.number)
+            if schedule.effective_date(row.number) == row.effective_date
+            else "by earlier rules"
+        )
     return AnniversaryView(
         row.contract,
         row.number,
@@ -174,9 +203,10 @@ def _view(book: Book, row: AnniversaryRow, lines: list[JournalLine], payload: st
         row.effective_date,
         row.state,
         shown.note,
+        why,
         row.policy_status,
         row.rules,
-        jsontext.loads(row.inputs),
+        inputs,
         [StepView(name, mark, results.get(name)) for name, mark in shown.marks.items()],
         [
             Posting(

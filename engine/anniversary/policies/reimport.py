@@ -46,7 +46,8 @@ def reimport(rules: RuleBook, known: Known, values: Values, as_of: date) -> Reim
             paid_to=max(paid_to, row.paid_to or paid_to), paid_known_through=max(row.paid_known_through, as_of)
         )
         takeover.check_terms(new, product)
-    conflict = _conflict(row, {column: differing[column] for column in kept if column in differing}, as_of)
+    superseded = known.last_event is not None and as_of <= known.last_event
+    conflict = None if superseded else _conflict(row, {column: differing[column] for column in kept if column in differing}, as_of)
     return Reimport(amendment._replace(row=new), bool(changes) or new.paid_to != row.paid_to, kept, conflict)
 
 

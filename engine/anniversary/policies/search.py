@@ -107,5 +107,5 @@ def _by_name(connection: Connection, query: Query, prefix: str, seek: Seek) -> l
 
 def _listed(name: str, row: Row[*tuple[Any, ...]]) -> Listed:
     amount = currency(row.currency).from_minor
-    values = (name, row.policy_id), *row[:8], amount(row[8]), amount(row.bonus)
+    values: tuple[Any, ...] = (name, row.policy_id), *row[:8], amount(row[8]), amount(row.bonus)
     return Listed(*values)

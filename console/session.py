@@ -1,0 +1,68 @@
+"""What the console keeps open: the installation, the embedded engine, and the actions in progress."""
+
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from engine.anniversary.runs.workers import Staffing
+from engine.config import Config, load_config
+from engine.errors import Refusal
+from engine.oversight.office import Office
+from engine.progress import Progress
+from engine.scheduler.alarm import Engine
+from engine.service import build_engine, open_for_reading, open_for_writing
+
+STAFFING = Staffing(beside_console=True)
+
+
+@dataclass(eq=False)
+class Task:
+    label: str
+    stop: threading.Event = field(default_factory=threading.Event)
+    thread: threading.Thread | None = None
+    progress: Progress | None = None
+
+
+class Session(ExitStack):
+    def __init__(self, config: Config, *, engine: bool, read_only: bool, sealed: bool = False) -> None:
+        """A `sealed` config takes nothing from the environment."""
+        super().__init__()
+        self.read_only, self._sealed = read_only, sealed
+        self.tasks: list[Task] = []
+        self.office = self.enter_context((open_for_reading if read_only else open_for_writing)(config))
+        self.engine: Engine | None = None
+        try:
+            if self.office.is_blank:
+                raise Refusal("Nothing has been written to this database yet, so there is nothing to watch.")
+            _ = self.office.book
+            self.engine = build_engine(self.office, STAFFING) if engine else None
+        except BaseException:
+            self.close()
+            raise
+        self.callback(self._finish)
+
+    def start(self) -> None:
+        if self.engine:
+            self.engine.start()
+
+    def reload_config(self) -> None:
+        """A config that cannot be used leaves everything as it was."""
+        config = load_config(self.office.config.path, use_environment=not self._sealed)
+        if config.database != self.office.config.database:
+            raise Refusal("The config now names another database. Quit, and start again.")
+        office = Office(config, self.office.db)
+        office.book.rules.check()
+        successor = build_engine(office, STAFFING) if self.engine else None
+        if self.engine:
+            self.engine.stop()
+        self.office, self.engine = office, successor
+        self.start()
+
+    def _finish(self) -> None:
+        for task in list(self.tasks):
+            task.stop.set()
+        if self.engine:
+            self.engine.stop()
+        for task in list(self.tasks):
+            if task.thread:
+                task.thread.join()

@@ -1,0 +1,43 @@
+"""Handing the terminal to the console, and taking it back."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from multiprocessing import resource_tracker
+
+import typer
+
+from console.app import Console
+from console.output import remark
+from console.session import Session
+from engine.config import Config
+from engine.errors import Refusal
+from screens.widgets.view import View
+
+
+def require_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Refusal("The console needs a terminal. For a script, try `vade status`, `vade serve` or `vade --help`.")
+
+
+def open_console(
+    config: Config, *, engine: bool, read_only: bool = False, tour: Callable[[], View] | None = None
+) -> None:
+    """A `tour` makes it the demo."""
+    require_terminal()
+    # The engine's troubles are on the Overview; a log line would tear the screen.
+    logging.basicConfig(handlers=[logging.NullHandler()], force=True)
+    # It inherits stderr, which has no file behind it once Textual has the terminal.
+    resource_tracker.ensure_running()
+    with Session(config, engine=engine, read_only=read_only, sealed=tour is not None) as session:
+        app = Console(session, badge="DEMO" if tour else "", tour=tour)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: app.exit())
+        session.start()
+        app.run()
+        if session.tasks:
+            remark("Finishing the work in hand…")
+    if engine and not tour:
+        remark("The embedded engine has stopped. Without `vade serve`, what falls due waits for the next start.")
+    raise typer.Exit(app.return_code or 0)

@@ -1,0 +1,112 @@
+"""What a key does, and what it asks first. One list of actions feeds the keys, the footer, the help and the palette."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial
+from typing import TypeVar
+
+from engine.anniversary.runs.preview import Supervision
+from engine.audit import Warrant
+from engine.clock.walltime import parse_date
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    key: str
+    label: str
+    description: str
+    run: Callable[[], object]
+    why_not: str | None = None
+    writes: bool = False
+    in_footer: bool = True
+
+    def unless(self, condition: object, why_not: str) -> "Action":
+        return replace(self, why_not=self.why_not or why_not) if condition else self
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    label: str
+    value: str = ""
+    placeholder: str = ""
+    required: bool = True
+
+
+class Answers:
+    """What is typed into a form so far."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._texts = texts
+
+    def __getitem__(self, name: str) -> str:
+        return self._texts.get(name, "").strip()
+
+    def day(self, name: str) -> date:
+        return parse_date(self[name])
+
+    def day_or_none(self, name: str) -> date | None:
+        return self.day(name) if self[name] else None
+
+    def option(self, name: str) -> list[str]:
+        """As on the command line."""
+        return [f"--{name.replace('_', '-')}", self[name]] if self[name] else []
+
+    @property
+    def warrant(self) -> Warrant:
+        return Warrant(self["reason"])
+
+
+def say_nothing(answers: Answers) -> Sequence[object]:
+    return ()
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """`explain` and `perform` are called off the UI thread, and may raise a Refusal."""
+
+    title: str
+    verb: str
+    command: Callable[[Answers], Sequence[str]] | None
+    """The same on the command line, after `vade`."""
+    perform: Callable[[Answers, Supervision], str]
+    explain: Callable[[Answers], Sequence[object]] = say_nothing
+    fields: Sequence[Field] = ()
+    writes: bool = True
+    launches: Callable[[Answers], str] | None = None
+    """What must be typed to confirm, in production."""
+    then: Callable[[Answers], object] | None = None
+    """On the UI thread, once it is under way."""
+
+    def command_line(self, answers: Answers) -> str:
+        if self.command is None:
+            return ""
+        reason = ["--reason", answers["reason"] or "R"] if self.writes else []
+        words = ["vade", *self.command(answers), *reason]
+        return " ".join(word if word in (">", "…") else shlex.quote(word) for word in words)
+
+
+def repeated(option: str, values: Sequence[str]) -> list[str]:
+    """A long list is cut short, since this is for reading."""
+    words = [word for value in values[:3] for word in ([option, value] if option else [value])]
+    return [*words, "…"] if values[3:] else words
+
+
+def about(
+    subject: T | None,
+    key: str,
+    label: str,
+    description: str,
+    run: Callable[[T], object],
+    why_not: str,
+    *,
+    writes: bool = False,
+) -> Action:
+    """An action on the row under the cursor, or on anything else that may not be there."""
+    if subject is None:
+        return Action(key, label, description, str, why_not, writes)
+    return Action(key, label, description, partial(run, subject), None, writes)

@@ -1,0 +1,72 @@
+"""Policies: the book, searchable by id or holder."""
+
+from functools import partial
+
+from textual.app import ComposeResult
+
+from engine.anniversary.policies.search import Listed, search
+from screens.actions import Action, about
+from screens.anniversary import forms
+from screens.anniversary.policy import PolicyView
+from screens.forms import export_action
+from screens.literal import state
+from screens.widgets.rows import Column, Rows
+from screens.widgets.view import Filter, Panel, View
+
+
+class PoliciesView(View):
+    def __init__(self) -> None:
+        super().__init__()
+        self._filter = Filter("the start of an id, or of any word of a name", self._narrow)
+        self._rows = Rows[Listed](
+            [
+                Column("policy", lambda row: row.policy_id, 20),
+                Column("holder", lambda row: row.holder_name, stretch=True),
+                Column("product", lambda row: row.product, 12),
+                Column("status", lambda row: state(row.status)),
+                Column("issued", lambda row: row.issue_date, from_width=100),
+                Column("paid to", lambda row: row.paid_to, from_width=110),
+                Column("next", lambda row: row.next_date),
+                Column("sum assured", lambda row: row.sum_assured, right=True, from_width=100),
+                Column("bonus", lambda row: row.bonus, right=True, from_width=130),
+                Column("", lambda row: row.currency, from_width=100),
+            ],
+            lambda row: row.position,
+            "",
+        )
+
+    def compose(self) -> ComposeResult:
+        yield Panel("Policies", self._filter, self._rows)
+
+    def on_mount(self) -> None:
+        self._narrow("")
+
+    def reload(self, *, routine: bool = False) -> None:
+        self._rows.reload(routine=routine)
+
+    def leave(self) -> bool:
+        return not self._filter.cancel()
+
+    def actions(self) -> list[Action]:
+        host, row = self.host, self._rows.current
+        return [
+            about(
+                row,
+                "enter",
+                "open",
+                "Open the policy",
+                lambda row: host.open(PolicyView(row.policy_id)),
+                "there is none",
+            ),
+            self._filter.action(),
+            Action("F", "feed", "Load the premium feed", lambda: host.ask(forms.payments_form(host)), writes=True),
+            export_action(host, "policies"),
+        ]
+
+    def _narrow(self, text: str) -> None:
+        self._rows.empty = (
+            "Nothing matches. Esc clears the filter."
+            if text
+            else "The book is empty. Load one: vade policy import FILE --as-of DATE"
+        )
+        self._rows.restart(partial(search, self.host.office.book, text))

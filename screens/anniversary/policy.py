@@ -1,0 +1,168 @@
+"""Policies: one policy, its timeline, and why its date is what it is."""
+
+from collections.abc import Hashable
+from datetime import date
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.content import Content
+
+from engine.anniversary.policies.lookup import AnniversaryView, EventView, Story, in_words, story
+from engine.anniversary.policy import Status
+from engine.anniversary.tables import State
+from screens.actions import Action, about
+from screens.anniversary import details, forms
+from screens.literal import MUTED, joined, labelled, lines, plain, state
+from screens.widgets.rows import Column, Rows
+from screens.widgets.view import Page, Panel, Scroller, Text, View
+
+Moment = AnniversaryView | EventView
+
+
+def facts(found: Story) -> Content:
+    policy, following = found.policy, found.next_anniversary
+    term = policy.term_years and f"{policy.term_years} years"
+    rows = [
+        (
+            plain(policy.holder_name, "bold"),
+            state(policy.status),
+            f"{policy.product} in {policy.jurisdiction}",
+            plain(policy.email, MUTED),
+        ),
+        (
+            labelled("issued", policy.issue_date),
+            labelled("at age", policy.issue_age),
+            labelled("term", term),
+            labelled("paid to", policy.paid_to),
+        ),
+        (
+            labelled("sum", policy.sum_assured),
+            labelled("bonus", policy.bonus),
+            labelled("reserve", policy.reserve),
+            plain(policy.currency, MUTED),
+        ),
+        [labelled(name, value) for name, value in policy.extra.items()],
+    ]
+    text = [line for row in rows if (line := joined(*row, between="  ")).plain]
+    if following:
+        text.append(
+            labelled(
+                "next",
+                joined(plain(following.effective_date, "bold"), f", number {following.number}, by {following.rule}"),
+            )
+        )
+    return lines(text)
+
+
+def _key(moment: Moment) -> Hashable:
+    if isinstance(moment, AnniversaryView):
+        return moment.contract, moment.number, moment.revision
+    return moment.effective_date, moment.kind, str(moment.detail)
+
+
+def _what(moment: Moment) -> str:
+    if isinstance(moment, EventView):
+        return moment.kind
+    return f"anniversary {moment.number}" + (f" r{moment.revision}" if moment.revision > 1 else "")
+
+
+def _how(moment: Moment) -> Content:
+    if isinstance(moment, EventView):
+        return plain(in_words(moment.detail))
+    return joined(state(moment.state), moment.note, plain(moment.why, MUTED), between="  ")
+
+
+def _in_full(moment: Moment) -> Content:
+    return (
+        details.anniversary(moment)
+        if isinstance(moment, AnniversaryView)
+        else joined(_what(moment), _how(moment), between=": ")
+    )
+
+
+class PolicyView(View):
+    def __init__(self, policy_id: str, day: date | None = None) -> None:
+        super().__init__()
+        self._policy_id, self._start_at = policy_id, day
+        self._story: Story | None = None
+        self._facts, self._detail = Text(), Text()
+        self._timeline = Rows[Moment](
+            [
+                Column("date", lambda moment: moment.effective_date),
+                Column("what", _what),
+                Column("", _how, stretch=True),
+            ],
+            _key,
+            "Nothing has happened to it since it was taken over.",
+        )
+        self._side = Panel("Steps, journal and letter", Scroller(self._detail, can_focus=False), classes="side")
+
+    def compose(self) -> ComposeResult:
+        with Horizontal():
+            with Panel("", classes="plain"):
+                yield Panel(f"Policies › {self._policy_id}", self._facts, classes="fitted")
+                yield Panel("Timeline", self._timeline)
+            yield self._side
+
+    def reload(self, *, routine: bool = False) -> None:
+        (self.fetcher.poll if routine else self.fetcher.fetch)(
+            partial(story, self.host.office.book, self._policy_id), self._arrived
+        )
+
+    def on_rows_moved(self) -> None:
+        moment = self._timeline.current
+        self.effective_date = moment.effective_date if isinstance(moment, AnniversaryView) else None
+        self._detail.show(_in_full(moment) if moment else Content())
+
+    def actions(self) -> list[Action]:
+        host, found, moment, ids = self.host, self._story, self._timeline.current, [self._policy_id]
+        if found is None or host.status is None:
+            return []
+        following, status = found.next_anniversary, found.policy.status
+        owed = (
+            following.effective_date if following and following.effective_date <= host.status.todays.calendar else None
+        )
+        done = moment if isinstance(moment, AnniversaryView) and moment.state == State.DONE else None
+
+        def read(moment: Moment) -> None:
+            host.open(Page(f"Policies › {self._policy_id} › {_what(moment)}", partial(_in_full, moment)))
+
+        def run(day: date) -> None:
+            host.ask(forms.run_form(host, day, ids))
+
+        def reverse(done: AnniversaryView) -> None:
+            host.ask(forms.reverse_form(host, done.effective_date, ids))
+
+        return [
+            about(moment, "enter", "open", "Its steps, journal and letter", read, "the timeline is empty"),
+            about(owed, "r", "run", "Run the anniversary that it is owed", run, "none is owed", writes=True),
+            about(
+                done, "u", "reverse", "Reverse this anniversary and any later", reverse, "it is not done", writes=True
+            ),
+            Action("n", "endorse", "Endorse it", lambda: host.ask(forms.endorse_form(host, ids, owed)), writes=True),
+            Action(
+                "i",
+                "reinstate",
+                "Undo its lapse",
+                lambda: host.ask(forms.reinstate_form(host, self._policy_id)),
+                writes=True,
+            ).unless(status not in (Status.LAPSED, Status.PAID_UP), "it has not lapsed"),
+            Action(
+                "T",
+                "terminate",
+                "End it, by death or surrender",
+                lambda: host.ask(forms.terminate_form(host, self._policy_id)),
+                writes=True,
+            ).unless(status is Status.TERMINATED, "it is terminated already"),
+        ]
+
+    def _arrived(self, found: Story) -> None:
+        moments: list[Moment] = [*found.events, *found.anniversaries]
+        moments = sorted(moments, key=lambda moment: moment.effective_date)[::-1]
+        if wanted := next((each for each in moments if each.effective_date == self._start_at), None):
+            self._timeline.go_to(_key(wanted))
+        self._story, self._start_at = found, None
+        self._facts.show(facts(found))
+        self._timeline.show(moments)
+        self.host.redraw_frame()

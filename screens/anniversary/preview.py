@@ -1,0 +1,210 @@
+"""Preview: a dry run, and the launch of exactly that."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from decimal import Decimal
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.content import Content
+
+from engine.anniversary.book import Book
+from engine.anniversary.policies.lookup import view_of
+from engine.anniversary.runs.outcome import Brief, Outcome
+from engine.anniversary.runs.preview import Supervision, preview
+from engine.anniversary.runs.request import Request
+from engine.anniversary.runs.tally import Summary
+from engine.errors import VadeError
+from engine.oversight.export import PreviewFiles
+from engine.progress import Progress
+from engine.store.paging import Seek, page_of
+from engine.text import folded
+from screens.actions import Action, Answers, Field, Form, about
+from screens.anniversary import details, forms
+from screens.forms import new_path
+from screens.literal import BAD, MUTED, WARN, bar, joined, labelled, lines, plain, state
+from screens.widgets.fetcher import Fetcher
+from screens.widgets.rows import Column, Rows
+from screens.widgets.view import Filter, Page, Panel, Scroller, Text, View
+
+
+def _amount(text: str | None) -> Decimal | None:
+    return None if text is None else Decimal(text)
+
+
+def _outcome(brief: Brief) -> Content:
+    if brief.status_after is None:
+        return joined(state(brief.state), brief.error, between=" ")
+    return (
+        state(brief.status_after)
+        if brief.status_after == brief.status_before
+        else joined("→ ", state(brief.status_after))
+    )
+
+
+def _is_notable(brief: Brief) -> bool:
+    return brief.status_after != brief.status_before
+
+
+class PreviewView(View):
+    def __init__(self, day: date, ids: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.effective_date = day
+        self._request = Request(day, day, tuple(ids))
+        self._result: Summary | None = None
+        self._briefs: list[Brief] = []
+        self._notable_only = False
+        self._stop: Callable[[], None] | None = None
+        self._summary, self._money, self._detail = Text(classes="summary"), Text(), Text()
+        self._filter = Filter("id or holder", lambda _: self._narrow())
+        self._rows = Rows[Brief](
+            [
+                Column("policy", lambda brief: brief.policy_id, 20),
+                Column("holder", lambda brief: brief.holder_name, 16),
+                Column("reserve", lambda brief: _amount(brief.reserve_before), right=True),
+                Column("after", lambda brief: _amount(brief.reserve_after), right=True),
+                Column("bonus", lambda brief: _amount(brief.bonus_added) or None, right=True),
+                Column("outcome", _outcome, stretch=True),
+            ],
+            lambda brief: brief.policy_id,
+            "No policy would be run.",
+        )
+        self._panel = Panel(f"Preview › {day}", self._filter, self._rows)
+        self._side = Panel("Letter, journal and steps", Scroller(self._detail, can_focus=False), classes="side")
+        self._details = Fetcher(self)
+
+    def compose(self) -> ComposeResult:
+        yield self._summary
+        with Horizontal():
+            with Panel("", classes="plain"):
+                yield Panel("Money", Scroller(self._money), id="money")
+                yield self._panel
+            yield self._side
+
+    def on_mount(self) -> None:
+        book, briefs, results = self.host.office.book, list[Brief](), list[Summary]()
+
+        def work(how: Supervision) -> None:
+            results.append(preview(book, self._request, how, briefs=briefs))
+            briefs.sort(key=lambda brief: brief.policy_id)
+
+        def ended(error: VadeError | None) -> None:
+            self._stop = None
+            if self.is_attached:
+                self._summary.show(plain(error, BAD)) if error else self._arrived(results[0], briefs)
+
+        self.last_focused = self._rows
+        self._summary.show(plain("Working it out. Nothing is written.", MUTED))
+        self._stop = self.host.start(f"Preview of {self._request.first}", work, self._progressed, ended)
+
+    def on_unmount(self) -> None:
+        if self._stop:
+            self._stop()
+
+    def leave(self) -> bool:
+        return not self._filter.cancel()
+
+    def on_rows_moved(self) -> None:
+        if self._side.display and (brief := self._rows.current):
+            self._details.fetch(
+                partial(_in_full, self.host.office.book, self._request, brief.policy_id), self._detail.show
+            )
+
+    def actions(self) -> list[Action]:
+        host, result, brief, request = self.host, self._result, self._rows.current, self._request
+
+        def launch(result: Summary) -> None:
+            host.ask(forms.launch_form(host, request, result, lambda _: host.back()))
+
+        def read(brief: Brief) -> None:
+            load = partial(_in_full, host.office.book, request, brief.policy_id)
+            host.open(Page(f"Preview › {request.first} › {brief.policy_id}", load))
+
+        return [
+            about(result, "l", "launch", "Launch exactly this", launch, "the preview is not complete", writes=True)
+            .unless(result and not result.launchable, "the date is in the future")
+            .unless(result and not result.done, "nothing would be done"),
+            about(brief, "enter", "letter", "Read the policy's letter, journal and steps", read, "there is no policy"),
+            self._filter.action(),
+            Action(
+                "f",
+                "all" if self._notable_only else "notable",
+                "Show all, or only lapses, maturities and failures",
+                self._toggle,
+            ),
+            Action("e", "export", "Write the dry run's rows to a folder", lambda: host.ask(self._export_form())),
+        ]
+
+    def _progressed(self, progress: Progress) -> None:
+        if self.is_attached:
+            self._summary.show(
+                joined(bar(progress.done / progress.total, 20), f"{progress.done:,} of {progress.total:,}", between=" ")
+            )
+
+    def _arrived(self, result: Summary, briefs: list[Brief]) -> None:
+        self._result, self._briefs = result, briefs
+        names = "failed", "held", "waiting", "lapsed", "paid_up", "matured", "expired"
+        counts = [
+            state(name, f"{count:,} {name.replace('_', '-')}") for name in names if (count := getattr(result, name))
+        ]
+        already = f"{result.already_done:,} already done" * bool(result.already_done)
+        first = joined(
+            plain("Dry run", "bold"),
+            f"{result.due:,} due",
+            already,
+            state("done", f"{result.done:,} to commit"),
+            *counts,
+            between="  ",
+        )
+        self._summary.show(lines([first, *(plain(note, WARN) for note in result.notes)]))
+        self._money.show(lines(details.accounts(result.accounts) or [plain("Nothing would be posted.", MUTED)]))
+        self._panel.retitle(f"Preview › {self._request.first}", labelled("digest", result.digest))
+        self._narrow()
+
+    def _toggle(self) -> None:
+        self._notable_only = not self._notable_only
+        self._narrow()
+
+    def _narrow(self) -> None:
+        briefs, notable_only, words = self._briefs, self._notable_only, folded(self._filter.value).split()
+        kept: list[list[Brief]] = []
+
+        def source(seek: Seek) -> list[Brief]:
+            if not kept:
+                matching = (
+                    each
+                    for each in briefs
+                    if all(word in folded(f"{each.policy_id} {each.holder_name}") for word in words)
+                )
+                kept.append([each for each in matching if not notable_only or _is_notable(each)])
+            return page_of(kept[0], lambda brief: brief.policy_id, seek)
+
+        self._rows.restart(source)
+
+    def _export_form(self) -> Form:
+        def perform(answers: Answers, how: Supervision) -> str:
+            with PreviewFiles(folder := new_path(answers["out"])) as files:
+                preview(self.host.office.book, self._request, how, readers=[files])
+            return f"Wrote {folder}."
+
+        day = str(self._request.first)
+        folder = Field("out", "folder", f"preview-{day}")
+        return Form(
+            "Export the preview",
+            "Export",
+            lambda answers: ["run", "--date", day, "--dry-run", *answers.option("out")],
+            perform,
+            fields=[folder],
+            writes=False,
+        )
+
+
+def _in_full(book: Book, request: Request, policy_id: str) -> Content:
+    outcomes: list[Outcome] = []
+    preview(book, Request(request.first, request.last, (policy_id,)), readers=[outcomes.extend])
+    return (
+        details.anniversary(view_of(book, outcomes[0]), letter_first=True)
+        if outcomes
+        else plain("It is no longer due.", MUTED)
+    )

@@ -1,0 +1,72 @@
+"""Audit: who did what, when and why."""
+
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.content import Content
+
+from engine import jsontext
+from engine.audit import AuditEntry, entries
+from engine.clock.walltime import utc_text
+from screens.actions import Action, about
+from screens.forms import export_action
+from screens.literal import labelled, lines
+from screens.widgets.rows import Column, Rows
+from screens.widgets.view import Filter, Page, Panel, View
+
+
+class AuditView(View):
+    def __init__(self) -> None:
+        super().__init__()
+        self._filter = Filter("who, action, subject or reason", self._narrow)
+        self._rows = Rows[AuditEntry](
+            [
+                Column("UTC", lambda entry: f"{entry.at:%Y-%m-%d %H:%M}"),
+                Column("who", lambda entry: entry.actor.partition("@")[0], 8),
+                Column("on", lambda entry: entry.actor.partition("@")[2].rstrip(")"), 24, from_width=120),
+                Column("action", lambda entry: entry.action, 17),
+                Column("subject", lambda entry: entry.subject, 18),
+                Column("why", lambda entry: entry.reason, stretch=True),
+            ],
+            lambda entry: entry.id,
+            "Nothing is recorded here. Every change by an operator will be.",
+        )
+
+    def compose(self) -> ComposeResult:
+        yield Panel("Audit", self._filter, self._rows)
+
+    def on_mount(self) -> None:
+        self._narrow("")
+
+    def reload(self, *, routine: bool = False) -> None:
+        self._rows.reload(routine=routine)
+
+    def leave(self) -> bool:
+        return not self._filter.cancel()
+
+    def actions(self) -> list[Action]:
+        host, entry = self.host, self._rows.current
+
+        def read(entry: AuditEntry) -> None:
+            host.open(Page(f"Audit › {entry.action}", partial(_in_full, entry)))
+
+        return [
+            about(entry, "enter", "open", "Read the entry in full", read, "there is no entry"),
+            self._filter.action(),
+            export_action(host, "audit"),
+        ]
+
+    def _narrow(self, text: str) -> None:
+        self._rows.restart(partial(entries, self.host.office.db, text))
+
+
+def _in_full(entry: AuditEntry) -> Content:
+    facts = {
+        "when": utc_text(entry.at),
+        "who": entry.actor,
+        "action": entry.action,
+        "subject": entry.subject,
+        "why": entry.reason,
+    }
+    detail = jsontext.indented(jsontext.loads(entry.detail)).split("\n") if entry.detail != "{}" else []
+    return lines([*(labelled(f"{name:<8}", value or "–") for name, value in facts.items()), "", *detail])

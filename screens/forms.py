@@ -1,0 +1,60 @@
+"""Forms that several screens share."""
+
+from pathlib import Path
+
+from engine.anniversary.runs.preview import Supervision
+from engine.errors import Refusal
+from engine.exports import Selection, create_private
+from engine.oversight.export import export
+from engine.scheduler import brake
+from engine.scheduler.brake import Work
+from screens.actions import Action, Answers, Field, Form
+from screens.host import Host
+
+
+def brake_action(host: Host, job: Work, key: str = "P") -> Action:
+    is_paused = bool(host.status and any(pause.job is job for pause in host.status.paused))
+    verb = "resume" if is_paused else "pause"
+
+    def perform(answers: Answers, _: Supervision) -> str:
+        (brake.resume if is_paused else brake.pause)(host.office.db, [job], answers.warrant)
+        return f"{job.capitalize()} is {verb}d."
+
+    effect = (
+        "Every engine takes it up again." if is_paused else "Every engine stops it, once what is in flight is done."
+    )
+    form = Form(f"{verb.capitalize()} {job}", verb.capitalize(), lambda _: [verb, job], perform, lambda _: [effect])
+    return Action(key, verb, f"{verb.capitalize()} the {job} job", lambda: host.ask(form), writes=True)
+
+
+def export_action(host: Host, what: str, selection: Selection | None = None) -> Action:
+    chosen = selection or Selection()
+    options = {"--from": chosen.first, "--to": chosen.last, "--policy": chosen.policy_id}
+    words = [str(word) for option, value in options.items() if value for word in (option, value)]
+
+    def perform(answers: Answers, _: Supervision) -> str:
+        path = new_path(answers["file"])
+        with create_private(path) as file:
+            export(host.office, what, chosen, file)
+        return f"Wrote {path}."
+
+    name = Field("file", "file", "-".join([what, *([str(chosen.first)] if chosen.first else [])]) + ".csv")
+    form = Form(
+        f"Export {what}",
+        "Export",
+        lambda answers: ["export", what, *words, ">", answers["file"]],
+        perform,
+        fields=[name],
+        writes=False,
+    )
+    return Action("e", "export", f"Export {what} as CSV", lambda: host.ask(form))
+
+
+def new_path(text: str) -> Path:
+    if (path := typed_path(text)).exists():
+        raise Refusal(f"{path} exists already. Give a new name.")
+    return path
+
+
+def typed_path(text: str) -> Path:
+    return Path.home() / text[2:] if text.startswith("~/") else Path(text).absolute()

@@ -1,0 +1,48 @@
+"""What a screen may ask of the app around it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol, cast
+
+from textual.dom import DOMNode
+
+from engine.anniversary.runs.preview import Supervision
+from engine.errors import VadeError
+from engine.oversight.office import Office
+from engine.oversight.status import Status
+from engine.progress import Progress
+from screens.actions import Form
+
+if TYPE_CHECKING:
+    from screens.widgets.view import View
+
+
+class Host(Protocol):
+    @property
+    def office(self) -> Office: ...
+
+    @property
+    def status(self) -> Status | None:
+        """The latest, refreshed every second."""
+
+    def open(self, view: "View") -> None:
+        """Goes in. Escape comes back."""
+
+    def back(self) -> None: ...
+
+    def ask(self, form: Form) -> None: ...
+
+    def start(
+        self,
+        label: str,
+        work: Callable[[Supervision], str | None],
+        on_progress: Callable[[Progress], object],
+        on_end: Callable[[VadeError | None], object],
+    ) -> Callable[[], None]:
+        """Does `work` in a thread and announces what it returns. Returns the way to stop it."""
+
+    def redraw_frame(self) -> None:
+        """The header or the footer may be out of date."""
+
+
+def host_of(node: DOMNode) -> Host:
+    return cast(Host, node.app)

@@ -1,0 +1,91 @@
+"""All data reaches the screen through here. A plain str would be read as markup, and escape codes would be obeyed."""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+from textual.content import Content
+
+from engine.text import printable
+
+BAD, WARN, GOOD, BUSY, MUTED, KEY = (
+    "$text-error",
+    "$text-warning",
+    "$text-success",
+    "$text-primary",
+    "$foreground 65%",
+    "bold $text-accent",
+)
+
+# A state is a glyph as well as a colour.
+_LOOKS = {
+    ("✓", GOOD): "done in_force accepted delivered finished whole ok",
+    ("✗", BAD): "failed rejected conflict bounced stopped",
+    ("!", WARN): "held unknown lapsed",
+    ("◷", WARN): "waiting reserved",
+    ("↩", WARN): "reversed",
+    ("▸", BUSY): "running sending",
+    ("‖", WARN): "paused",
+    ("◐", WARN): "paid_up",
+    ("·", MUTED): "pending queued scheduled",
+    ("–", MUTED): "matured expired terminated cancelled void suppressed",
+}
+_STATES = {state: look for look, states in _LOOKS.items() for state in states.split()}
+
+
+def plain(value: object, style: str = "") -> Content:
+    if isinstance(value, Content):
+        return value
+    if value is None:
+        return Content()
+    is_number = isinstance(value, int | Decimal) and not isinstance(value, bool)
+    text = printable(f"{value:,}" if is_number else str(value))
+    return Content.styled(text, style) if style else Content(text)
+
+
+def joined(*parts: object, between: str = "") -> Content:
+    return Content(between).join(content for part in parts if (content := plain(part)).plain)
+
+
+def lines(parts: Iterable[object]) -> Content:
+    return Content("\n").join(plain(part) for part in parts)
+
+
+def state(name: str, label: str | None = None) -> Content:
+    glyph, style = _STATES.get(name, ("·", ""))
+    return plain(f"{glyph} {name.replace('_', ' ') if label is None else label}".rstrip(), style)
+
+
+def heading(text: str) -> Content:
+    return plain(text, "bold $text-primary")
+
+
+def labelled(label: str, value: object) -> Content:
+    return Content() if value in (None, "") else joined(plain(f"{label} ", MUTED), value)
+
+
+def fitted(content: Content, width: int, *, right: bool = False) -> Content:
+    """Exactly `width` cells."""
+    if content.cell_length > width:
+        content = content.truncate(width, ellipsis=True)
+    gap = Content(" " * (width - content.cell_length))
+    return gap + content if right else content + gap
+
+
+def columns(rows: Sequence[Sequence[object]], headings: Sequence[str] = ()) -> list[Content]:
+    """A small table. Numbers go to the right."""
+    if not rows:
+        return []
+    right = [any(isinstance(row[place], int | Decimal) for row in rows) for place in range(len(rows[0]))]
+    cells = [[plain(name, MUTED) for name in headings]] * bool(headings) + [
+        [plain(cell) for cell in row] for row in rows
+    ]
+    widths = [max(row[place].cell_length for row in cells) for place in range(len(right))]
+    return [
+        Content("  ").join(fitted(cell, widths[place], right=right[place]) for place, cell in enumerate(row)).rstrip()
+        for row in cells
+    ]
+
+
+def bar(fraction: float, width: int) -> Content:
+    filled = round(max(0.0, min(fraction, 1.0)) * width)
+    return joined(plain("█" * filled, BUSY), plain("░" * (width - filled), MUTED))

@@ -1,0 +1,123 @@
+"""Overview: is anything wrong, what, and which key mends it."""
+
+from textual.app import ComposeResult
+from textual.content import Content
+
+from engine.oversight.status import Status, past_grace
+from engine.scheduler.attention import Attention, JobStatus, Severity
+from engine.scheduler.presence import LiveEngine
+from engine.text import counted, duration
+from screens.actions import Action, about
+from screens.literal import BAD, GOOD, KEY, MUTED, WARN, bar, joined, labelled, lines, plain
+from screens.remedies import cause_of, fix_for
+from screens.widgets.rows import Column, Rows
+from screens.widgets.view import Panel, Text, View
+
+_GLYPHS = {
+    Severity.FAILED: plain("✗", f"bold {BAD}"),
+    Severity.HELD: plain("!", f"bold {WARN}"),
+    Severity.LATE: plain("◷", WARN),
+    Severity.NOTICE: plain("‖", MUTED),
+}
+
+
+def _last(job: JobStatus) -> Content:
+    return (
+        plain(job.last)
+        if job.progress is None
+        else joined(bar(job.progress, 6), f"{job.progress:.0%}", job.last, between=" ")
+    )
+
+
+class OverviewView(View):
+    def __init__(self) -> None:
+        super().__init__()
+        self._attention = Rows[Attention](
+            [
+                Column("", lambda item: _GLYPHS[item.severity]),
+                Column("", lambda item: item.summary, stretch=True),
+                Column("", self._fix_hint, right=True),
+            ],
+            lambda item: item.id,
+            "✓ Nothing needs attention.",
+        )
+        self._jobs = Rows[JobStatus](
+            [
+                Column("job", lambda job: job.job, 18),
+                Column("local", lambda job: job.next_local and f"{job.next_local:%m-%d %H:%M}"),
+                Column("", lambda job: plain(self._place(job), MUTED), 30),
+                Column("UTC", lambda job: job.next_utc and f"{job.next_utc:%m-%d %H:%M}"),
+                Column(
+                    "due",
+                    lambda job: plain(job.due_text, WARN if job.paused or (job.seconds_until_due or 0) < 0 else ""),
+                ),
+                Column("last", _last, stretch=True),
+            ],
+            lambda job: job.job,
+            "No job is set up. Add a product to the config.",
+        )
+        self._detail, self._engines = Text(id="detail"), Text(classes="summary")
+        self._attention_panel = Panel("Needs attention", self._attention, self._detail)
+        self._jobs_panel = Panel("Jobs", self._jobs)
+        self._past_grace = 0
+
+    def compose(self) -> ComposeResult:
+        yield self._attention_panel
+        yield self._jobs_panel
+        yield self._engines
+
+    def reload(self, *, routine: bool = False) -> None:
+        if not (status := self.host.status):
+            return
+        self._attention.show(status.attention)
+        self._jobs.show(status.jobs)
+        self._attention_panel.retitle(
+            f"Needs attention ({len(status.attention)})" if status.attention else "All is well"
+        )
+        self._attention_panel.set_class(bool(status.attention), "alarmed")
+        self._jobs_panel.styles.height = 3 + min(max(len(status.jobs), 1), max(self.app.size.height // 4 - 1, 2))
+        self._show_engines(status)
+        if not routine or status.now.second == 0:
+            office = self.host.office
+            self.fetcher.poll(lambda: past_grace(office), self._counted)
+
+    def on_rows_moved(self) -> None:
+        item = self._attention.current
+        self._detail.display = item is not None
+        self._detail.show(lines([item.summary, plain(f"→ {item.remedy}", MUTED)]) if item else Content())
+
+    def actions(self) -> list[Action]:
+        host, item = self.host, self._attention.current
+        if item is None or not self._attention.has_focus:
+            return []
+        cause, fix = cause_of(item), fix_for(host, item)
+        go = about(
+            cause, "enter", "go to the cause", "Go to the cause", lambda view: host.open(view()), "it has no screen"
+        )
+        return [go, fix] if fix else [go]
+
+    def _fix_hint(self, item: Attention) -> Content:
+        fix = fix_for(self.host, item)
+        return joined(plain(fix.key, KEY), fix.label, between=" ") if fix else Content()
+
+    def _place(self, job: JobStatus) -> str:
+        return (job.zone or "") if self.app.size.width >= 100 else (job.zone or "").rpartition("/")[2][:9]
+
+    def _counted(self, count: int) -> None:
+        self._past_grace = count
+        if self.host.status:
+            self._show_engines(self.host.status)
+
+    def _show_engines(self, status: Status) -> None:
+        def heartbeat(engine: LiveEngine) -> Content:
+            age = duration(max((status.now - engine.heartbeat_at).total_seconds(), 0))
+            return joined(
+                plain("✗", BAD) if engine.silent else plain("●", GOOD),
+                f"{engine.host[:16]}:{engine.pid}",
+                plain(f"beat {age} ago", MUTED),
+                between=" ",
+            )
+
+        engines = joined(*map(heartbeat, status.engines), between="  ") or plain("○ none is running", WARN)
+        late = plain(f"{counted(self._past_grace, 'policy')} past grace" * bool(self._past_grace), MUTED)
+        self._engines.show(joined(labelled("engines", engines), late, between="   "))

@@ -1,0 +1,103 @@
+import os
+import shutil
+import uuid
+from contextlib import closing, contextmanager
+
+import pytest
+from hypothesis import HealthCheck, settings
+from sqlalchemy import URL, make_url
+
+pytest.register_assert_rewrite("tests.support")
+
+from engine.store import schema  # noqa: E402
+from engine.store.database import Database  # noqa: E402
+from tests.support import clock, servers  # noqa: E402
+from tests.support.company import ROOT, Company  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@contextmanager
+def started(server, *arguments):
+    try:
+        running = server(*arguments)
+    except servers.NotInstalled as missing:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(missing))
+    with closing(running):
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch):
+    """None of the developer's settings, and a client library that asks for the wrong zone."""
+    for name in [name for name in os.environ if name.startswith("VADE_") or name == "NO_COLOR"]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PGTZ", "America/Lima")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with started(servers.PostgreSQL, "fsync=off") as server:
+        server.execute("CREATE DATABASE migrated")
+        server.execute(clock.POSTGRESQL_CLOCK, "migrated")
+        with closing(Database(make_url(server.url("migrated")).set(drivername="postgresql+psycopg"))) as db:
+            schema.create_if_empty(db)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def rabbitmq():
+    with started(servers.RabbitMQ) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    file = tmp_path_factory.mktemp("migrated") / "vade.db"
+    with closing(Database(URL.create("sqlite", database=str(file)))) as db:
+        schema.create_if_empty(db)
+    return file
+
+
+@pytest.fixture
+def new_company(request, tmp_path_factory, migrated_sqlite):
+    """Opens a company on "sqlite" or "postgresql"."""
+
+    @contextmanager
+    def open_company(database):
+        folder = tmp_path_factory.mktemp("company")
+        if database == "sqlite":
+            (folder / "data").mkdir()
+            shutil.copy(migrated_sqlite, folder / "data")
+            with closing(Company(folder)) as company:
+                yield company
+            return
+        server, name = request.getfixturevalue("postgresql"), f"test_{uuid.uuid4().hex}"
+        server.execute(f"CREATE DATABASE {name} TEMPLATE migrated")
+        with closing(Company(folder, server.url(name))) as company:
+            yield company
+        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    return open_company
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def co(request, new_company):
+    with new_company(request.param) as company:
+        yield company
+
+
+@pytest.fixture
+def lite(new_company):
+    with new_company("sqlite") as company:
+        yield company
+
+
+@pytest.fixture
+def pg(new_company):
+    with new_company("postgresql") as company:
+        yield company

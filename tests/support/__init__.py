@@ -1,0 +1,1 @@
+"""Servers, clocks and a company for the tests to work with."""

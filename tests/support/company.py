@@ -1,0 +1,216 @@
+"""An installation to test with, driven through the command line."""
+
+import csv
+import io
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from collections import defaultdict
+from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+
+import psycopg
+
+from console.cli import main
+from engine.config import BUILT_IN_STEPS, load_config
+from engine.service import build_engine, open_for_writing
+from tests.support import clock
+
+ROOT = Path(__file__).parents[2]
+NOW = "2025-03-20T10:00:00Z"
+DAY = "2025-03-12"
+CUT_OVER = "2025-03-11"
+BECAUSE = "--reason", "a test"
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return (
+            "{"
+            + ", ".join(f"{json.dumps(key)} = {toml(each)}" for key, each in value.items() if each is not None)
+            + "}"
+        )
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return str(value) if isinstance(value, date) else json.dumps(value, ensure_ascii=False)
+
+
+def product(plan="endowment", **settings):
+    basis = {"currency": "TRY", "mortality": "sult", "interest": 0.05, "bonus_rate": 0.03, "on_arrears": "lapse"}
+    return {"plan": plan, "calendar": [{}]} | basis | settings
+
+
+def policy(policy_id, **columns):
+    """A twenty-year endowment with its tenth anniversary on DAY."""
+    contract = {"product": "plan", "jurisdiction": "TR", "issue_date": "2015-03-12", "issue_age": 40, "term_years": 20}
+    rest = {"sum_assured": 100_000, "premium": 3500, "paid_to": "2026-03-12", "holder_name": "Gül Işık"}
+    return {"policy_id": policy_id} | contract | rest | columns
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+class Company:
+    def __init__(self, folder, postgresql_url=None):
+        self.folder, self.postgresql_url, self._processes = folder, postgresql_url, []
+        self.travel(NOW)
+        self.configure()
+
+    def travel(self, instant, frozen=False):
+        speed, shift = clock.setting(instant, frozen)
+        if self.postgresql_url:
+            self.sql(f"UPDATE test.clock SET speed = {speed}, shift = {shift}")
+        else:
+            self.write("clock.new", f"{speed} {shift}").replace(self.folder / "clock")
+
+    def configure(self, plan=None, file="config.toml", **sections):
+        document = {
+            "business": {"name": "Deneme Hayat", "zone": "Europe/Istanbul"},
+            "database": {"url": self.postgresql_url or "sqlite:///data/vade.db"},
+            "jurisdictions": {"TR": {"zone": "Europe/Istanbul", "holidays": "TR"}},
+            "products": {"plan": plan or product()},
+        } | sections
+        self.write(file, "".join(f"{name} = {toml(section)}\n" for name, section in document.items()))
+
+    def add_step(self, body, after="valuation", **settings):
+        """`body` is that of `def extra(work)`, with os, subprocess and time at hand."""
+        lines = "".join(f"    {line}\n" for line in body.strip("\n").split("\n"))
+        self.write("ours.py", f"import os, subprocess, time\ndef extra(work):\n{lines}")
+        steps = list(BUILT_IN_STEPS)
+        steps.insert(steps.index(after) + 1, "ours:extra")
+        self.configure(product(steps=steps, **settings))
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def write_rows(self, name, rows):
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list({column: None for row in rows for column in row}))
+        writer.writeheader()
+        writer.writerows(rows)
+        return self.write(name, text.getvalue())
+
+    def vade(self, *arguments, status=0):
+        out, err, code = io.StringIO(), io.StringIO(), 0
+        with chdir(self.folder), redirect_stdout(out), redirect_stderr(err):
+            try:
+                main([str(argument) for argument in arguments])
+            except SystemExit as stop:
+                code = stop.code
+        assert status is None or code == status, f"{arguments} exited {code}\n{out.getvalue()}\n{err.getvalue()}"
+        return Result(code, out.getvalue(), err.getvalue())
+
+    def json(self, *arguments, status=0):
+        return json.loads(self.vade(*arguments, "--json", status=status).out)
+
+    def refusal(self, *arguments):
+        """Also checks that nothing changed."""
+        before = self.snapshot()
+        message = self.vade(*arguments, status=2).err
+        assert self.snapshot() == before
+        return message
+
+    def snapshot(self):
+        return {what: self.export(what) for what in ("policies", "anniversaries", "journal", "outbox", "audit")}
+
+    def export(self, what, *options):
+        return [
+            json.loads(line) for line in self.vade("export", what, "--format", "jsonl", *options).out.split("\n")[:-1]
+        ]
+
+    def load(self, *policies, as_of=CUT_OVER, status=0):
+        return self.json("policy", "import", self.write_rows("book.csv", policies), "--as-of", as_of, status=status)
+
+    def pay(self, through, status=0, **paid_to):
+        feed = "policy_id,paid_to\n" + "".join(f"{policy_id},{day}\n" for policy_id, day in paid_to.items())
+        return self.json("policy", "payments", self.write("feed.csv", feed), "--through", through, status=status)
+
+    def run(self, *options, day=DAY, status=0):
+        return self.json("run", "--date", day, *options, status=status)
+
+    def policies(self):
+        return {row["policy_id"]: row for row in self.export("policies")}
+
+    def anniversaries(self):
+        """Each policy's latest."""
+        return {row["policy_id"]: row for row in self.export("anniversaries")}
+
+    def balances(self, *options):
+        sums = defaultdict(Decimal)
+        for line in self.export("journal", *options):
+            sums[line["account"]] += Decimal(line["debit"]) - Decimal(line["credit"])
+        return {account: str(total) for account, total in sums.items() if total}
+
+    def messages(self, topic):
+        return [row["payload"] for row in self.export("outbox") if row["topic"] == topic]
+
+    def attention(self):
+        return self.json("status", status=None)["attention"]
+
+    def connect(self):
+        if self.postgresql_url:
+            return closing(psycopg.connect(self.postgresql_url))
+        return closing(sqlite3.connect(self.folder / "data/vade.db", timeout=30))
+
+    def sql(self, *statements):
+        with self.connect() as connection:
+            for statement in statements:
+                cursor = connection.execute(statement)
+            rows = cursor.fetchall() if cursor.description is not None else None
+            connection.commit()
+        return rows
+
+    def office(self):
+        return open_for_writing(load_config(self.folder / "config.toml"))
+
+    @contextmanager
+    def engine(self):
+        """In this process."""
+        with self.office() as office:
+            engine = build_engine(office)
+            engine.start()
+            try:
+                yield engine
+            finally:
+                engine.stop()
+
+    def command(self, *arguments):
+        """For a process of its own."""
+        return [
+            sys.executable,
+            "-m",
+            "tests.support.clock",
+            "--config",
+            str(self.folder / "config.toml"),
+            *map(str, arguments),
+        ]
+
+    def start(self, *arguments):
+        with (self.folder / "log").open("a") as log:
+            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "start_new_session": True}
+            self._processes.append(subprocess.Popen(self.command(*arguments), cwd=self.folder, **options))
+        return self._processes[-1]
+
+    def kill(self, process):
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    def close(self):
+        for process in self._processes:
+            self.kill(process)
+        if self._processes:
+            print((self.folder / "log").read_text())
