@@ -8,18 +8,20 @@ from typing import Annotated
 
 import typer
 
-from console.commands import calendar, clock, operate, period, policy, run, start
+from console.commands import calendar, campaign, clock, invoice, operate, period, policy, run, start
 from console.commands.options import SETTINGS, Invocation
 from engine.errors import VadeError
 from engine.text import printable_lines
 
 app = typer.Typer(**SETTINGS)
-for commands in (start.app, run.app, operate.app):
+for commands in (start.app, run.app, operate.app, clock.doctor_app):
     app.add_typer(commands)
 app.add_typer(policy.app, name="policy")
 app.add_typer(calendar.app, name="calendar")
 app.add_typer(period.app, name="period")
 app.add_typer(run.rules, name="rules")
+app.add_typer(invoice.app, name="invoice")
+app.add_typer(campaign.app, name="campaign")
 app.add_typer(clock.app, name="clock")
 app.add_typer(operate.db, name="db")
 

@@ -126,7 +126,8 @@ def describe_status(status: Status, past_grace: int) -> None:
     say(f"{status.business}: {status.now:%Y-%m-%d %H:%M:%S} UTC, {dates}", "")
     say(f"Needs attention ({len(status.attention)}):" if status.attention else "Nothing needs attention.")
     for item in status.attention:
-        say(f"  {item.summary}", f"    -> {item.remedy}")
+        say(f"  {item.summary}", f"    -> {item.remedy}", f"    id {item.id}")
+    say(*(f"  Acknowledged: {item.summary}" for item in status.acknowledged))
     say("")
     rows = (
         (

@@ -55,6 +55,7 @@ class Session(ExitStack):
         successor = build_engine(office, STAFFING) if self.engine else None
         if self.engine:
             self.engine.stop()
+        self.office.close()
         self.office, self.engine = office, successor
         self.start()
 
@@ -66,3 +67,4 @@ class Session(ExitStack):
         for task in list(self.tasks):
             if task.thread:
                 task.thread.join()
+        self.office.close()

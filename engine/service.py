@@ -20,7 +20,8 @@ from engine.store.database import Database, database_url, sqlite_file
 def open_for_writing(config: Config) -> Iterator[Office]:
     with closing(Database(database_url(config))) as db:
         schema.create_if_empty(db)
-        yield Office(config, db)
+        with closing(Office(config, db)) as office:
+            yield office
 
 
 @contextmanager
@@ -46,8 +47,24 @@ def build_engine(office: Office, staffing: Staffing | None = None) -> Engine:
     if config.products:
         office.book.rules.check()
         jobs += [AnniversaryJob(office.book, place, staffing or Staffing()) for place in config.jurisdictions]
+    if config.invoicing:
+        from engine.invoicing.jobs import invoicing_jobs
+
+        jobs += invoicing_jobs(office.desk)
+    if config.mail:
+        from engine.campaigns.jobs import campaign_jobs
+
+        jobs += campaign_jobs(office.post)
     if config.broker:
         from engine.messaging.relay import OutboxJob
 
         jobs.append(OutboxJob(office.db, config.broker))
+    if config.alerts and config.alerts.notify:
+        from engine.oversight.alerts import AlertJob
+
+        jobs.append(AlertJob(office))
+    if config.http:
+        from engine.oversight.listener import ListenerJob
+
+        jobs.append(ListenerJob(office))
     return Engine(office.db, jobs)

@@ -45,6 +45,20 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def ack(
+    context: typer.Context,
+    item_id: Annotated[str, typer.Argument(metavar="ID", help="As `vade status` shows it.")],
+    until: Annotated[date, date_option("--until", "The last day on which it stays quiet.")],
+    reason: Reason,
+) -> None:
+    """Quiet a known item of `vade status`. It comes back if it grows."""
+    from engine.oversight.status import acknowledge
+
+    with writing(context) as office:
+        say(f"Quiet through {until}: {acknowledge(office, item_id, until, warrant(reason)).summary}")
+
+
+@app.command()
 def pause(context: typer.Context, job: Job, reason: Reason) -> None:
     """Stop a job on every engine, until it is resumed."""
     from engine.scheduler import brake
@@ -86,7 +100,9 @@ def verify(context: typer.Context, as_json: AsJson = False) -> None:
 @app.command()
 def export(
     context: typer.Context,
-    what: Annotated[str, typer.Argument(help="policies, anniversaries, flags, journal, outbox or audit.")],
+    what: Annotated[
+        str, typer.Argument(help="policies, anniversaries, flags, journal, outbox, audit, invoices or deliveries.")
+    ],
     form: Annotated[Literal["csv", "jsonl"], typer.Option("--format")] = "csv",
     first: Annotated[date | None, date_option("--from", "From this date.")] = None,
     last: Annotated[date | None, date_option("--to", "Up to and on this date.")] = None,

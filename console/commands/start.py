@@ -1,12 +1,13 @@
-"""Getting going: init, demo and serve."""
+"""Getting going: init, demo, sandbox and serve."""
 
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from console.commands.options import SETTINGS, warrant, writing
+from console.commands.options import SETTINGS, pairs, warrant, writing
 from console.output import say
 from engine.errors import Refusal
 
@@ -46,6 +47,36 @@ def demo(
     from console.demo.launch import run_demo
 
     run_demo(folder)
+
+
+@app.command()
+def sandbox(
+    integrator_port: Annotated[int, typer.Option(min=0, max=65535)] = 8025,
+    mail_port: Annotated[int, typer.Option(min=0, max=65535)] = 1025,
+    folder: Annotated[
+        Path, typer.Option(metavar="DIR", help="Mail goes to DIR/mail, and its reports to DIR/reports.")
+    ] = Path("sandbox"),
+    latency_ms: Annotated[float, typer.Option(min=0, help="Before each answer.")] = 0,
+    faults: Annotated[
+        list[str] | None,
+        typer.Option("--fault", metavar="NAME=VALUE", help="Such as lost_reply=0.1 or account=credits."),
+    ] = None,
+) -> None:
+    """Serve a local integrator and a mail sink to try things on, until SIGTERM. Needs no config."""
+    from console.sandbox.integrator import SandboxIntegrator, parse_faults
+    from console.sandbox.mail import MailSink
+    from console.signals import stop_requested
+
+    switched = parse_faults({"latency_ms": str(latency_ms), **pairs("--fault", faults)})
+    with (
+        stop_requested() as stop,
+        closing(SandboxIntegrator(integrator_port, switched)) as integrator,
+        closing(MailSink(folder / "mail", mail_port, latency_ms=latency_ms, reports=folder / "reports")) as sink,
+    ):
+        say(f"Integrator at {integrator.url}, with any key. POST JSON to {integrator.url}/sandbox to switch faults.")
+        say(f'Mail sink at 127.0.0.1:{sink.port}, with tls = "none". It writes to {folder / "mail"}.')
+        sys.stdout.flush()
+        stop.wait()
 
 
 @app.command()

@@ -19,7 +19,7 @@ from engine.anniversary.runs.tally import Tally
 from engine.anniversary.runs.workers import Staffing, Workers
 from engine.progress import unwatched
 from engine.scheduler import occurrences
-from engine.scheduler.alarm import Shift
+from engine.scheduler.alarm import Job, Shift
 from engine.scheduler.brake import Work
 from engine.store.database import now
 from engine.store.locks import holding
@@ -29,8 +29,8 @@ _LOCK_RETRY_SECONDS = 10
 log = logging.getLogger("vade.anniversary")
 
 
-class AnniversaryJob:
-    work: Work | None = Work.ANNIVERSARY
+class AnniversaryJob(Job):
+    work = Work.ANNIVERSARY
 
     def __init__(self, book: Book, jurisdiction: str, staffing: Staffing) -> None:
         self.name = owed.job_name(jurisdiction)
@@ -58,9 +58,6 @@ class AnniversaryJob:
             if shift.goes_on():
                 with self._book.db.writing() as connection:
                     occurrences.mark_finished(connection, due)
-
-    def close(self) -> None:
-        """Nothing outlives a run."""
 
     def _plan(self) -> tuple[dict[date, Scope], list[int]]:
         """What to run on each date, and the occurrences that this settles."""

@@ -59,3 +59,13 @@ def worth_retrying(connection: Connection, jurisdiction: str, last: date, *, loc
     for day, policy_id in connection.execute(query):
         found.setdefault(day, []).append(policy_id)
     return found
+
+
+def in_all(book: Book, connection: Connection, jurisdiction: str, now: datetime) -> tuple[int, int]:
+    """How many policies are owed an anniversary, and how many days old the oldest is."""
+    today = book.today(now, jurisdiction)
+    query = select(func.count(), func.min(policies.c.next_date))
+    count, oldest = connection.execute(
+        query.where(policies.c.next_date <= today, policies.c.jurisdiction == jurisdiction)
+    ).one()
+    return count, (today - (oldest or today)).days

@@ -2,9 +2,9 @@
 
 from enum import StrEnum
 
-from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, Date, Index, Integer, Table, Text, text
+from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, Date, Index, Integer, Table, Text
 
-from engine.store.columns import Identifier, Instant, MinorUnits, Serial, metadata
+from engine.store.columns import Identifier, Instant, MinorUnits, Serial, metadata, partial_index
 
 
 class State(StrEnum):
@@ -26,11 +26,6 @@ class Obstacle(StrEnum):
     CHANGED = "changed"
 
 
-def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where))
-
-
-# A query must spell these out, not bind them, for the planner to see that the partial indexes apply.
 NOT_DONE = "state <> 'done'"
 OUTSTANDING = "outstanding"
 
@@ -176,10 +171,10 @@ anniversaries = Table(
     Column("results", Text, nullable=False),
     Column("seen", BigInteger, nullable=False),
     Column("recorded_at", Instant, nullable=False),
-    _partial("anniversaries_once", "policy_id", "contract", "number", where="state <> 'reversed'", unique=True),
+    partial_index("anniversaries_once", "policy_id", "contract", "number", where="state <> 'reversed'", unique=True),
     Index("anniversaries_by_date", "effective_date", "policy_id"),
-    _partial("anniversaries_not_done", "policy_id", where=NOT_DONE),
-    _partial("anniversaries_outstanding", "effective_date", "policy_id", where=OUTSTANDING),
+    partial_index("anniversaries_not_done", "policy_id", where=NOT_DONE),
+    partial_index("anniversaries_outstanding", "effective_date", "policy_id", where=OUTSTANDING),
 )
 
 flags = Table(

@@ -5,7 +5,8 @@ from datetime import date
 
 from engine.calendars.business_days import DAY, BusinessDays
 from engine.calendars.months import last_day, month_after, whole_months
-from engine.config import CalendarRule, Config, Cycle, MissingDay, Roll
+from engine.config import Config
+from engine.config.anniversary import CalendarRule, Cycle, MissingDay, Roll
 from engine.errors import Refusal
 from engine.text import quoted
 

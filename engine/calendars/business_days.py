@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from engine.config import Jurisdiction
+from engine.config.anniversary import Jurisdiction
 from engine.errors import Refusal
 from engine.text import quoted
 

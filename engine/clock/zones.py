@@ -12,7 +12,7 @@ import tzdata
 from engine.errors import Refusal
 from engine.text import quoted
 
-RULES_VERSION: str = tzdata.IANA_VERSION
+RULES_VERSION = f"{tzdata.__version__} ({tzdata.IANA_VERSION})"
 
 _SUGGESTIONS = (
     "Europe/Istanbul", "Europe/London", "Europe/Berlin", "Europe/Athens", "America/New_York", "America/Chicago",
@@ -47,3 +47,8 @@ def _suggestion(name: str) -> str:
         matches += sorted(place for place in _names() if place.lower().endswith("/" + name.lower()))
         matches += difflib.get_close_matches(name.title(), sorted(_names()), n=1, cutoff=0.8)
     return matches[0] if matches else _SUGGESTIONS[0]
+
+
+def release(version: str) -> tuple[int, ...]:
+    """For telling which of two versions of the rules is the newer."""
+    return tuple(int(number) for number in re.findall(r"\d+", version.partition(" ")[0]))

@@ -2,8 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import pika
@@ -114,3 +115,39 @@ class Publisher(Queue):
             self._refused |= not isinstance(frame.method, pika.spec.Basic.Ack)
             self._unconfirmed -= {tag for tag in self._unconfirmed if tag <= last} if frame.method.multiple else {last}
             self._changed.notify_all()
+
+
+class Consumer(Queue):
+    def __init__(self, broker: Broker, name: str, prefetch: int) -> None:
+        super().__init__(broker, name)
+        self._arrived: SimpleQueue[tuple[int, bytes]] = SimpleQueue()
+        self._cancelled = False
+        with self._talking():
+            self._channel.add_on_cancel_callback(self._queue_deleted)
+            self._channel.basic_qos(prefetch_count=prefetch)
+            self._channel.basic_consume(
+                name, lambda _, method, __, body: self._arrived.put((method.delivery_tag, body))
+            )
+
+    @property
+    def is_open(self) -> bool:
+        return super().is_open and not self._cancelled
+
+    def consume(self, store: Callable[[list[bytes]], object], wait_seconds: float) -> None:
+        """Hands what has arrived to `store`, and acknowledges it only once that has returned."""
+        try:
+            batch = [self._arrived.get(timeout=wait_seconds)]
+        except Empty:
+            return
+        while not self._arrived.empty():
+            batch.append(self._arrived.get())
+        try:
+            store([body for _, body in batch])
+        except BaseException:
+            self.close()  # which gives them back to the broker
+            raise
+        with self._talking():
+            self._channel.basic_ack(batch[-1][0], multiple=True)
+
+    def _queue_deleted(self, *_: object) -> None:
+        self._cancelled = True

@@ -3,15 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from enum import StrEnum
 from typing import NamedTuple
 
-from sqlalchemy import Column, Connection, Date, Index, Table, Text, func, select, text
+from sqlalchemy import Column, Connection, Date, Index, Table, Text, func, select
 
 from engine import jsontext
 from engine.store import bulk
-from engine.store.columns import Identifier, Instant, Serial, metadata
+from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 
 PAYLOAD_VERSION = 1
+
+
+class Mailing(StrEnum):
+    """Where a letter that also goes by e-mail has got to."""
+
+    WANTED = "wanted"
+    TAKEN = "taken"
+    WITHDRAWN = "withdrawn"
+
+
+TO_MAIL = "mail = 'wanted'"
 
 outbox = Table(
     "outbox",
@@ -24,14 +36,11 @@ outbox = Table(
     Column("payload", Text, nullable=False),
     Column("created_at", Instant, nullable=False),
     Column("published_at", Instant),
+    Column("mail", Identifier),
     Index("outbox_once", "key", unique=True),
     Index("outbox_by_policy", "policy_id"),
-    Index(
-        "outbox_unpublished",
-        "id",
-        postgresql_where=text("published_at IS NULL"),
-        sqlite_where=text("published_at IS NULL"),
-    ),
+    partial_index("outbox_unpublished", "id", where="published_at IS NULL"),
+    partial_index("outbox_to_mail", "id", where=TO_MAIL),
 )
 
 
@@ -41,6 +50,7 @@ class Message(NamedTuple):
     policy_id: str | None
     effective_date: date
     payload: str
+    mail: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +59,9 @@ class Backlog:
     oldest: datetime | None
 
 
-def message(key: str, topic: str, policy_id: str | None, effective: date, data: object) -> Message:
+def message(
+    key: str, topic: str, policy_id: str | None, effective: date, data: object, *, by_mail: bool = False
+) -> Message:
     envelope = {
         "version": PAYLOAD_VERSION,
         "key": key,
@@ -58,11 +70,20 @@ def message(key: str, topic: str, policy_id: str | None, effective: date, data: 
         "effective_date": effective,
         "data": data,
     }
-    return Message(key, topic, policy_id, effective, jsontext.dumps(envelope))
+    return Message(
+        key, topic, policy_id, effective, jsontext.dumps(envelope), Mailing.WANTED.value if by_mail else None
+    )
 
 
 def add(connection: Connection, messages: Sequence[Message], instant: datetime) -> None:
     bulk.insert(connection, outbox, (*Message._fields, "created_at"), [(*each, instant) for each in messages])
+
+
+def withdraw_mail(connection: Connection, keys: Sequence[str]) -> None:
+    """Those that have not gone by e-mail yet never will."""
+    for batch in bulk.batches(keys):
+        theirs = bulk.among(connection, outbox.c.key, batch), outbox.c.mail.is_not(None)
+        connection.execute(outbox.update().where(*theirs).values(mail=Mailing.WITHDRAWN.value))
 
 
 def backlog(connection: Connection) -> Backlog:

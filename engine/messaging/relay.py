@@ -1,13 +1,11 @@
 """The job that carries the outbox to RabbitMQ, at least once."""
 
-from datetime import datetime
-
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from engine.config import Broker
 from engine.messaging.broker import Publisher, parameters
 from engine.messaging.outbox import outbox
-from engine.scheduler.alarm import Shift
+from engine.scheduler.alarm import Job, Shift
 from engine.scheduler.brake import Work
 from engine.store.database import Database, now
 from engine.store.locks import holding
@@ -15,17 +13,14 @@ from engine.store.locks import holding
 _BATCH_MESSAGES = 500
 
 
-class OutboxJob:
+class OutboxJob(Job):
     name = "outbox"
-    work: Work | None = Work.OUTBOX
+    work = Work.OUTBOX
 
     def __init__(self, db: Database, broker: Broker) -> None:
         parameters(broker)
         self._db, self._broker = db, broker
         self._publisher: Publisher | None = None
-
-    def timetables(self, connection: Connection, now: datetime) -> tuple[()]:
-        return ()
 
     def perform(self, shift: Shift) -> None:
         if not (self._publisher and self._publisher.is_open):

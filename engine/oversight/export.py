@@ -13,8 +13,10 @@ from engine.anniversary import exports as anniversary
 from engine.anniversary.runs.compare import Difference
 from engine.anniversary.runs.outcome import Outcome
 from engine.audit import audit
+from engine.campaigns import lookup as campaigns
 from engine.errors import Refusal
 from engine.exports import Export, Format, Json, Selection, Writer, create_private
+from engine.invoicing import lookup as invoicing
 from engine.messaging.outbox import Message, outbox
 from engine.oversight.office import Office
 from engine.store.selecting import selected
@@ -26,6 +28,8 @@ _AUDIT_COLUMNS = ("at", "actor", "action", "subject", "reason", "detail")
 
 def export(office: Office, what: str, selection: Selection, file: TextIO, form: Format = Format.CSV) -> None:
     tables = anniversary.exports(office.book) | {
+        "invoices": invoicing.EXPORT,
+        "deliveries": campaigns.EXPORT,
         "outbox": Export(_OUTBOX_COLUMNS, _outbox_rows),
         "audit": Export(_AUDIT_COLUMNS, _audit_rows),
     }

@@ -4,7 +4,9 @@ from functools import cached_property
 
 from engine.anniversary.book import Book
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
+from engine.campaigns.post import Post
 from engine.config import Config
+from engine.invoicing.desk import Desk
 from engine.store.database import Database
 
 
@@ -17,3 +19,15 @@ class Office:
     @cached_property
     def book(self) -> Book:
         return Book(self.db, RuleBook(RuleSources.read(self.config)))
+
+    @cached_property
+    def desk(self) -> Desk:
+        return Desk(self.db, self.config)
+
+    @cached_property
+    def post(self) -> Post:
+        return Post(self.db, self.config)
+
+    def close(self) -> None:
+        if "desk" in vars(self):
+            self.desk.close()

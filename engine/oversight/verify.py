@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from engine.anniversary import checks as anniversary
+from engine.campaigns import attention as campaigns
+from engine.invoicing import series_audit as invoicing
 from engine.oversight.office import Office
 from engine.scheduler.attention import Finding
 from engine.store import schema
@@ -31,6 +33,7 @@ def verify(office: Office) -> Verdict:
     findings, count = [], 0
     with office.db.reading() as connection:
         checks = {check.__name__: check(office.book, connection) for check in anniversary.CHECKS}
+        checks |= {check.__name__: check(office.db, connection) for check in (*invoicing.CHECKS, *campaigns.CHECKS)}
         checks["guards_in_place"] = _guards_in_place(connection)
         for found in checks.values():
             for place, finding in enumerate(found):

@@ -3,11 +3,11 @@
 import logging
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Protocol
 
 from sqlalchemy import Connection
 
@@ -26,30 +26,45 @@ log = logging.getLogger("vade.engine")
 class Shift:
     """What a job needs to know of the engine that it works for."""
 
-    engine_id: str
+    presence: Presence
     stopping: threading.Event
     db: Database
     work: brake.Work | None
 
     def goes_on(self) -> bool:
         """False once the engine is stopping or the job is paused. Ask between units of work."""
-        if self.stopping.is_set():
-            return False
+        if self.stopping.is_set() or self.work is None:
+            return not self.stopping.is_set()
         with self.db.reading() as connection:
             return self.work not in brake.paused(connection)
 
 
-class Job(Protocol):
+def fault_of(job: str, error: Exception) -> str:
+    if isinstance(error, VadeError):
+        return str(error)
+    log.error("%s met a fault in Vade", job, exc_info=error)
+    return f"a fault in Vade ({type(error).__name__}); the engine's log has the details"
+
+
+class Job(ABC):
     name: str
-    work: brake.Work | None
+    work: brake.Work | None = None
     """The brake that stops it."""
+    every_seconds: float = 0
+    """It is not performed more often than this."""
 
-    def timetables(self, connection: Connection, now: datetime) -> Sequence[occurrences.Timetable]: ...
+    def without_database(self, trouble: str) -> None:  # noqa: B027 (most jobs can only wait)
+        """The sweep has failed. It is called in place of `perform`."""
 
+    def timetables(self, connection: Connection, now: datetime) -> Sequence[occurrences.Timetable]:
+        return ()
+
+    @abstractmethod
     def perform(self, shift: Shift) -> None:
         """Does what is owed, if anything, and returns. Other engines may be doing the same."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027 (most jobs keep nothing open)
+        """The engine is stopping."""
 
 
 @dataclass(slots=True)
@@ -57,6 +72,7 @@ class _Slot:
     job: Job
     busy: bool = False
     again: bool = False
+    rested_at: float = 0
     backoff: Backoff = field(default_factory=Backoff)
 
 
@@ -71,24 +87,22 @@ class Engine:
         self._state = threading.Lock()
         self._one_sweep = threading.Lock()
         self._troubles: dict[str, str] = {}
+        self._paused: set[brake.Work] = set()
         self._swept_at = time.monotonic()
-        self._threads = ThreadPoolExecutor(len(jobs) + 1, "vade-job")
+        self._threads = ThreadPoolExecutor(len(jobs) + 2, "vade-job")
         # The defaults would drop a wake-up that is a second late.
         self._alarm = BackgroundScheduler(
             timezone=UTC,
             job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},
         )
 
-    @property
-    def busy_with(self) -> list[str]:
-        return [slot.job.name for slot in self._slots if slot.busy]
-
     def start(self) -> None:
         # An overlapping wake-up is routine here, and APScheduler warns of each.
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self._alarm.start()
         self._wind()
-        threading.Thread(target=self._watch_host_clock, name="vade-watch", daemon=True).start()
+        self._threads.submit(self._watch_host_clock)
+        self._threads.submit(self._db.bell.listen, self._sweep, self._stopping)
         log.info("started")
 
     def stop(self) -> None:
@@ -130,8 +144,13 @@ class Engine:
             try:
                 self._record_and_dispatch()
                 self._note("database", None)
+                self._note("sweep", None)
             except VadeError as error:
                 self._note("database", str(error))
+                for slot in self._slots:
+                    self._dispatch(slot, str(error))
+            except Exception as error:  # noqa: BLE001 (the next sweep must still come)
+                self._note("sweep", fault_of("the sweep", error))
 
     def _record_and_dispatch(self) -> None:
         with self._state:
@@ -139,6 +158,7 @@ class Engine:
         now = self._presence.keep_up(troubles)
         host_now = datetime.now(UTC)
         with self._db.reading() as connection:
+            self._paused = set(brake.paused(connection))
             upcoming = [
                 (timetable, firing.instant)
                 for slot in self._slots
@@ -156,25 +176,27 @@ class Engine:
             # The wait is the database's; the host's clock only counts it down.
             self._alarm.add_job(self._sweep, "date", run_date=host_now + soonest + timedelta(milliseconds=2))
 
-    def _dispatch(self, slot: _Slot) -> None:
+    def _dispatch(self, slot: _Slot, outage: str | None = None) -> None:
         with self._state:
+            if slot.job.work in self._paused:
+                return
             if slot.busy:
-                slot.again = True
-            elif slot.backoff.ready and not self._stopping.is_set():
-                slot.busy = True
-                self._threads.submit(self._perform, slot)
+                slot.again = outage is None
+            elif slot.backoff.ready and time.monotonic() >= slot.rested_at and not self._stopping.is_set():
+                slot.busy, slot.rested_at = True, time.monotonic() + slot.job.every_seconds
+                self._threads.submit(self._perform, slot, outage)
 
-    def _perform(self, slot: _Slot) -> None:
-        trouble, shift = None, Shift(self._presence.id, self._stopping, self._db, slot.job.work)
+    def _perform(self, slot: _Slot, outage: str | None) -> None:
+        trouble = None
         try:
-            if shift.goes_on():
-                slot.job.perform(shift)
-        except VadeError as error:
-            trouble = str(error)
-        except Exception as error:
-            log.exception("%s met a fault in Vade", slot.job.name)
-            trouble = f"a fault in Vade ({type(error).__name__}); the engine's log has the details"
-        self._note(slot.job.name, trouble)
+            if outage:
+                slot.job.without_database(outage)
+            else:
+                slot.job.perform(Shift(self._presence, self._stopping, self._db, slot.job.work))
+        except Exception as error:  # noqa: BLE001 (one job's fault must not stop the others)
+            trouble = fault_of(slot.job.name, error)
+        if not outage:
+            self._note(slot.job.name, trouble)
         with self._state:
             slot.backoff.failed() if trouble else slot.backoff.succeeded()
             again, slot.again, slot.busy = slot.again, False, False

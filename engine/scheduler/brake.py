@@ -57,7 +57,7 @@ def pause(db: Database, jobs: list[Work], warrant: audit.Warrant) -> None:
 
 def resume(db: Database, jobs: list[Work], warrant: audit.Warrant) -> list[Work]:
     """Returns those that had been paused."""
-    with db.writing() as connection:
+    with db.writing(wake=True) as connection:
         released = sorted(connection.scalars(brakes.delete().where(brakes.c.job.in_(jobs)).returning(brakes.c.job)))
         if released:
             audit.record(connection, warrant, "resume", ", ".join(released))

@@ -6,11 +6,11 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Protocol
 
-from sqlalchemy import Column, Connection, Index, Integer, Table, UniqueConstraint, func, select, text
+from sqlalchemy import Column, Connection, Index, Integer, Table, UniqueConstraint, func, select
 
 from engine.clock.walltime import Firing
 from engine.store import bulk
-from engine.store.columns import Identifier, Instant, Serial, metadata
+from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 from engine.store.database import now
 
 occurrences = Table(
@@ -27,12 +27,7 @@ occurrences = Table(
     # Not on due_at: a change in the zone's law moves the instant, and must not make a second occurrence.
     UniqueConstraint("job", "zone", "wall", "fold", name="occurrences_once"),
     Index("occurrences_latest", "job", "zone", "due_at"),
-    Index(
-        "occurrences_owed",
-        "job",
-        postgresql_where=text("finished_at IS NULL"),
-        sqlite_where=text("finished_at IS NULL"),
-    ),
+    partial_index("occurrences_owed", "job", where="finished_at IS NULL"),
 )
 
 
@@ -73,8 +68,9 @@ def create_due(connection: Connection, timetable: Timetable, instant: datetime) 
         bulk.insert_if_new(connection, occurrences, **identity, due_at=firing.instant)
 
 
-def owed(connection: Connection, job: str) -> list[Occurrence]:
+def owed(connection: Connection, job: str, *, unstarted_only: bool = False) -> list[Occurrence]:
     query = select(occurrences).where(occurrences.c.job == job, occurrences.c.finished_at.is_(None))
+    query = query.where(occurrences.c.started_at.is_(None)) if unstarted_only else query
     found = [
         Occurrence(
             row.id, job, Firing(datetime.fromisoformat(row.wall), row.zone, row.fold, row.due_at), row.started_at

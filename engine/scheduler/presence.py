@@ -8,11 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import Column, Connection, Integer, Table, Text, select
+from sqlalchemy import Column, Connection, Integer, Select, Table, Text, select
 
 from engine import jsontext
 from engine.clock.zones import RULES_VERSION
 from engine.errors import Unavailable
+from engine.scheduler.zone_rules import note_ours
 from engine.store.columns import Identifier, Instant, metadata
 from engine.store.database import Database, now
 from engine.store.locks import Lock
@@ -99,8 +100,9 @@ class Presence:
                 self._locks.append(lock)
             exists(self._db)  # it may have been upgraded while we were cut off
             with self._db.writing() as connection:
-                dead = [other for other in connection.scalars(select(engines.c.id)) if not is_alive(self._db, other)]
+                dead = dead_among(self._db, connection, select(engines.c.id))
                 connection.execute(engines.delete().where(engines.c.id.in_(dead)))
+                note_ours(connection)
                 instant = now(connection)
                 row = engine_id, socket.gethostname(), os.getpid(), RULES_VERSION, instant, instant, "{}"
                 connection.execute(engines.insert().values(row))
@@ -112,3 +114,8 @@ class Presence:
     def _release(self) -> None:
         while self._locks:
             self._locks.pop().release()
+
+
+def dead_among(db: Database, connection: Connection, claimants: Select[str]) -> list[str]:
+    """Of the engines that a query names, those whose claims are void."""
+    return [each for each in connection.scalars(claimants.distinct()).all() if each and not is_alive(db, each)]

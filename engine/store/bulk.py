@@ -82,9 +82,10 @@ def update(connection: Connection, table: Table, columns: Sequence[str], rows: S
     )
 
 
-def insert_if_new(connection: Connection, table: Table, **values: object) -> None:
+def insert_if_new(connection: Connection, table: Table, **values: object) -> Any:
+    """Returns the first column of the new row, or None if a unique key had it already."""
     dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-    connection.execute(dialect.insert(table).values(values).on_conflict_do_nothing())
+    return connection.scalar(dialect.insert(table).values(values).on_conflict_do_nothing().returning(table.c[0]))
 
 
 def refresh_statistics(connection: Connection, table: Table) -> None:

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from sqlalchemy import BigInteger, DateTime, Dialect, Integer, MetaData, Text, TypeDecorator
+from sqlalchemy import BigInteger, DateTime, Dialect, Index, Integer, MetaData, Text, TypeDecorator, text
 
 metadata = MetaData(naming_convention={"pk": "%(table_name)s_pkey"})
 
@@ -30,3 +30,8 @@ class Instant(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    """A query must spell `where` out, not bind it, for the planner to see that the index applies."""
+    return Index(name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where))

@@ -5,17 +5,21 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, make_url, select
 from sqlalchemy.exc import ArgumentError
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
 
 from engine.config import Config
 from engine.errors import Refusal, Unavailable
+from engine.store.bell import Bell, FileBell, NotifyBell
+from engine.store.columns import Instant
 from engine.store.failures import translated
-from engine.store.locks import AdvisoryLocks, FileLocks, Locks
+from engine.store.locks import AdvisoryLocks, FileLocks, Locks, lock_folder
 
 _SQLITE_PATIENCE_SECONDS = 120
 
@@ -46,10 +50,11 @@ class Database:
         self.file = sqlite_file(url)
         self.name = str(self.file or url.set(drivername="postgresql", query={}).render_as_string(hide_password=True))
         self.locks: Locks
+        self.bell: Bell
         self._one_writer: AbstractContextManager[object]
         if self.file:
             self._engine = _sqlite_engine(url, self.file, read_only)
-            self.locks = FileLocks(self.file)
+            self.locks, self.bell = FileLocks(self.file), FileBell(lock_folder(self.file))
             self._in_use = self.locks.acquire(IN_USE, shared=True)
             if self._in_use is None:
                 raise Unavailable(f"The database {self.name} is being restored. Try again in a moment.")
@@ -57,7 +62,7 @@ class Database:
             self._one_writer = threading.Lock()
         else:
             self._engine = _postgresql_engine(url, read_only)
-            self.locks = AdvisoryLocks(self._engine, self.name)
+            self.locks, self.bell = AdvisoryLocks(self._engine, self.name), NotifyBell(self._engine, self.name)
             self._in_use, self._one_writer = None, nullcontext()
 
     @contextmanager
@@ -70,14 +75,16 @@ class Database:
                 yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """One transaction: it commits when the block ends, or not at all."""
+    def writing(self, *, wake: bool = False) -> Iterator[Connection]:
+        """One transaction: it commits when the block ends, or not at all. `wake` then tells the engines of new work."""
         if self.read_only:
             raise Refusal("This console is read-only.")
         with self._one_writer, translated(self.name), self._engine.connect() as connection:
             connection.execution_options(writer=True)
             with connection.begin():
                 yield connection
+        if wake:
+            self.bell.ring()
 
     def now(self) -> datetime:
         with self.reading() as connection:
@@ -89,22 +96,47 @@ class Database:
             self._in_use.release()
 
 
+class _Clock(FunctionElement[datetime]):
+    type = Instant()
+    inherit_cache = True
+
+
+@compiles(_Clock, "sqlite")
+def _sqlite_clock(*_: object, **__: object) -> str:
+    return "strftime('%Y-%m-%d %H:%M:%f000', 'now')"
+
+
+@compiles(_Clock, "postgresql")
+def _postgresql_clock(*_: object, **__: object) -> str:
+    return "clock_timestamp()"
+
+
+NOW = _Clock()
+"""The one clock, for use inside a statement. It is read afresh, not as of the transaction's start."""
+
+_READ_CLOCK = select(NOW)
+
+
 def now(connection: Connection) -> datetime:
-    """The one clock. It is read afresh, not as of the transaction's start."""
-    if connection.dialect.name == "sqlite":
-        text = connection.exec_driver_sql("SELECT strftime('%Y-%m-%dT%H:%M:%fZ', 'now')").scalar_one()
-        return datetime.fromisoformat(text)
-    instant: datetime = connection.exec_driver_sql("SELECT clock_timestamp()").scalar_one()
-    return instant.astimezone(UTC)
+    return connection.execute(_READ_CLOCK).scalar_one()
 
 
-def zones(connection: Connection) -> tuple[str, str]:
-    """This session's zone, and the one that it would have had without our pinning."""
-    if connection.dialect.name == "sqlite":
-        return "UTC", "UTC"
-    query = "SELECT setting, reset_val FROM pg_settings WHERE name = 'TimeZone'"
-    session, server = connection.exec_driver_sql(query).one()
-    return session, server
+def session_zone(connection: Connection) -> str:
+    return "UTC" if connection.dialect.name == "sqlite" else str(connection.exec_driver_sql("SHOW TimeZone").scalar())
+
+
+def server_zone(url: URL) -> str:
+    """What a session gets if it asks for nothing: the server's, the database's or the role's setting."""
+    if url.get_backend_name() == "sqlite":
+        return "UTC"
+    asked = os.environ.pop("PGTZ", None)  # libpq has no parameter that would outrank it
+    try:
+        engine = create_engine(url, poolclass=NullPool, connect_args={"connect_timeout": 5})
+        with translated(str(url.database)), engine.connect() as connection:
+            return session_zone(connection)
+    finally:
+        if asked is not None:
+            os.environ["PGTZ"] = asked
 
 
 def _sqlite_engine(url: URL, file: Path, read_only: bool) -> Engine:
@@ -115,7 +147,12 @@ def _sqlite_engine(url: URL, file: Path, read_only: bool) -> Engine:
     except OSError as error:
         raise Unavailable(f"The database {file} cannot be created: {error.strerror}") from None
     engine = create_engine(
-        url, hide_parameters=True, max_overflow=-1, connect_args={"timeout": _SQLITE_PATIENCE_SECONDS}
+        url,
+        hide_parameters=True,
+        pool_size=16,
+        pool_use_lifo=True,
+        max_overflow=-1,
+        connect_args={"timeout": _SQLITE_PATIENCE_SECONDS},
     )
 
     @event.listens_for(engine, "connect")
@@ -146,6 +183,8 @@ def _postgresql_engine(url: URL, read_only: bool) -> Engine:
         url,
         hide_parameters=True,
         max_overflow=-1,
+        pool_size=16,
+        pool_use_lifo=True,
         pool_pre_ping=True,
         isolation_level="READ COMMITTED",
         connect_args={key: value for key, value in defaults.items() if key not in url.query},

@@ -47,8 +47,17 @@ def enter_gate(connection: Connection, name: str, *, alone: bool) -> None:
         return
     lock = func.pg_advisory_xact_lock if alone else func.pg_advisory_xact_lock_shared
     connection.execute(select(lock(literal(_number(name), BigInteger))))
-    # Others queue behind us now, so neither a foreign row lock nor a frozen process may keep us here for long.
-    connection.exec_driver_sql("SET LOCAL lock_timeout = '5s'; SET LOCAL idle_in_transaction_session_timeout = '60s'")
+    limit_idling(connection)
+
+
+def limit_idling(connection: Connection) -> None:
+    """Others will queue behind this transaction, so neither a foreign row lock nor a frozen process may stall
+    it for long.
+    """
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(
+            "SET LOCAL lock_timeout = '5s'; SET LOCAL idle_in_transaction_session_timeout = '60s'"
+        )
 
 
 def _number(name: str) -> int:
@@ -116,9 +125,13 @@ class _FileLock:
             self._descriptor = None
 
 
+def lock_folder(database: Path) -> Path:
+    return database.with_name(database.name + "-locks")
+
+
 class FileLocks:
     def __init__(self, database: Path) -> None:
-        self._folder = database.with_name(database.name + "-locks")
+        self._folder = lock_folder(database)
 
     def acquire(self, name: str, *, shared: bool = False) -> Lock | None:
         path = self._folder / quote(name, safe="")

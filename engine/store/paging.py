@@ -41,7 +41,7 @@ def page(
 
 def starts_with(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:
     """As a range, which an index on an Identifier serves on both databases."""
-    return column.between(prefix, prefix + "\U0010ffff")
+    return (column >= prefix) & (column <= prefix + "\U0010ffff")
 
 
 def page_of(rows: Sequence[T], key: Callable[[T], Any], seek: Seek) -> list[T]:

@@ -7,12 +7,12 @@ FAULTS_SHOWN = 20
 
 
 class Faults:
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, source: str, unit: str = "row") -> None:
+        self._source, self._unit = source, unit
         self._found: list[tuple[int, str]] = []
 
     def add(self, row: int, cause: str, column: str | None = None, value: object = None) -> None:
-        where = f"row {row}" if column is None else f"row {row}, column {column}, value {quoted(value)}"
+        where = f"{self._unit} {row}" + ("" if column is None else f", column {column}, value {quoted(value)}")
         self._found.append((row, f"{where}: {cause}"))
 
     def refuse_if_full(self) -> None:

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from engine.calendars.anniversaries import AnniversaryCalendar, day_key
 from engine.calendars.todays import Todays
-from engine.config import Config, Cycle, MissingDay, Roll
+from engine.config import Config
+from engine.config.anniversary import Cycle, MissingDay, Roll
 from engine.errors import Refusal
 from tests.support.company import policy, product
 

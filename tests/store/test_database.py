@@ -16,7 +16,7 @@ from engine.errors import Unavailable
 from engine.service import open_for_reading
 from engine.store import schema
 from engine.store.columns import metadata
-from engine.store.database import zones
+from engine.store.database import session_zone
 from tests.support.company import BECAUSE, Company, policy
 
 
@@ -33,7 +33,7 @@ def test_every_session_is_utc_whatever_the_server_the_role_and_the_client_say(pg
         with pytest.raises(ZeroDivisionError), office.db.writing():
             _ = 1 / 0  # a rollback must not undo the pinning
         with office.db.reading() as one, office.db.reading() as other:
-            assert (zones(one)[0], zones(other)[0]) == ("UTC", "UTC")
+            assert (session_zone(one), session_zone(other)) == ("UTC", "UTC")
 
 
 def test_an_instant_column_refuses_a_naive_datetime(co):

@@ -36,7 +36,7 @@ def _use_clock_file(driver, _):
 
     def strftime(_format, _now):
         speed, shift = map(float, file.read_text().split())
-        return datetime.fromtimestamp(time.time() * speed + shift, UTC).isoformat()
+        return datetime.fromtimestamp(time.time() * speed + shift, UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
 
     if file:
         driver.create_function("strftime", 2, strftime)

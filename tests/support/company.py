@@ -18,7 +18,8 @@ from pathlib import Path
 import psycopg
 
 from console.cli import main
-from engine.config import BUILT_IN_STEPS, load_config
+from engine.config import load_config
+from engine.config.anniversary import BUILT_IN_STEPS
 from engine.service import build_engine, open_for_writing
 from tests.support import clock
 

@@ -35,6 +35,7 @@ class Undo:
     standings: list[tuple[str, int, Standing]] = field(default_factory=list)
     lines: list[JournalLine] = field(default_factory=list)
     messages: list[outbox.Message] = field(default_factory=list)
+    cancelled_messages: list[str] = field(default_factory=list)
     contracts: dict[str, int] = field(default_factory=dict)
 
 
@@ -141,6 +142,7 @@ def plan_undo(
         key = Keys(each.policy_id, each.effective_date, each.revision).next("reversal")
         undo.messages.append(outbox.message(key, TOPIC, each.policy_id, each.effective_date, data))
         undo.lines += compensating
+        undo.cancelled_messages += message_keys[prefix]
         undo.dates.append(each.effective_date)
         if each.number == first_numbers[each.policy_id]:
             undo.standings.append((row.policy_id, row.version, _before(book, row, each.number, each.inputs)))
@@ -160,6 +162,7 @@ def write_undo(connection: Connection, undo: Undo) -> None:
         )
     postings.post(connection, undo.lines)
     outbox.add(connection, undo.messages, now(connection))
+    outbox.withdraw_mail(connection, undo.cancelled_messages)
     write_standings(connection, undo.standings)
 
 

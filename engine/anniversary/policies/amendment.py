@@ -17,7 +17,7 @@ from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.tables import NOT_DONE, State, anniversaries, policy_events
 from engine.calendars.anniversaries import day_key
 from engine.calendars.business_days import DAY
-from engine.config import Plan
+from engine.config.anniversary import Plan
 from engine.money import currency
 from engine.store import bulk
 

@@ -6,7 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from engine.anniversary.policy import Status
-from engine.config import Config, Language
+from engine.config import Config
+from engine.config.anniversary import Language
 from engine.money import LARGEST_AMOUNT
 from engine.tabular.grids import Cell
 from engine.tabular.spelling import Spelling

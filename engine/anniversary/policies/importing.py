@@ -19,7 +19,7 @@ from engine.anniversary.policies.search import index_names
 from engine.anniversary.policy import LIVE, PolicyRow
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import holder_names, policies
-from engine.config import Plan
+from engine.config.anniversary import Plan
 from engine.errors import Refusal
 from engine.money import currency
 from engine.progress import Progress, Watcher, unwatched

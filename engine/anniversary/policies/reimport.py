@@ -47,7 +47,11 @@ def reimport(rules: RuleBook, known: Known, values: Values, as_of: date) -> Reim
         )
         takeover.check_terms(new, product)
     superseded = known.last_event is not None and as_of <= known.last_event
-    conflict = None if superseded else _conflict(row, {column: differing[column] for column in kept if column in differing}, as_of)
+    conflict = (
+        None
+        if superseded
+        else _conflict(row, {column: differing[column] for column in kept if column in differing}, as_of)
+    )
     return Reimport(amendment._replace(row=new), bool(changes) or new.paid_to != row.paid_to, kept, conflict)
 
 

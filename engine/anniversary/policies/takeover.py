@@ -12,7 +12,7 @@ from engine.anniversary.steps.basis import StepFailure
 from engine.anniversary.steps.tax import premiums_between
 from engine.anniversary.steps.valuation import opening_reserve
 from engine.calendars.anniversaries import day_key
-from engine.config import Plan, Product
+from engine.config.anniversary import Plan, Product
 from engine.errors import Refusal
 from engine.money import currency
 from engine.text import folded

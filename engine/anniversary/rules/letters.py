@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.config import Config, Language
+from engine.config import Config
+from engine.config.anniversary import Language
 from engine.errors import Refusal
 
 if TYPE_CHECKING:
@@ -34,16 +35,19 @@ def read_templates(config: Config) -> dict[str, str]:
 
 class Letters:
     def __init__(self, sources: Mapping[str, str]) -> None:
+        from engine.templates import render
+
+        self._render = render
         self._templates = {language: _compile(Language(language), source) for language, source in sources.items()}
 
     def render(self, language: str, context: Mapping[str, object]) -> str:
-        return self._templates[language].render(context)
+        return self._render(self._templates[language], context)
 
 
 def _compile(language: Language, source: str) -> "Template":
     from babel import dates, numbers
-    from jinja2 import StrictUndefined, TemplateSyntaxError
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    from engine.templates import compile_template
 
     locale = _LOCALES[language]
     marks = str.maketrans({",": numbers.get_group_symbol(locale), ".": numbers.get_decimal_symbol(locale)})
@@ -55,14 +59,4 @@ def _compile(language: Language, source: str) -> "Template":
     def long_date(day: date) -> str:
         return dates.format_date(day, "long", locale)
 
-    environment = ImmutableSandboxedEnvironment(
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: "" if value is None else value,
-    )
-    environment.filters |= {"money": money, "date": long_date}
-    try:
-        return environment.from_string(source)
-    except TemplateSyntaxError as error:
-        raise Refusal(f"letter.{language}.txt, line {error.lineno}: {error.message}") from None
+    return compile_template(source, f"letter.{language}.txt", filters={"money": money, "date": long_date})

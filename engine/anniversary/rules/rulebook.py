@@ -20,7 +20,8 @@ from engine.anniversary.steps.tax import tax
 from engine.anniversary.steps.valuation import valuation
 from engine.anniversary.steps.work import Terms, Work
 from engine.calendars.anniversaries import AnniversaryCalendar, Schedule
-from engine.config import Config, Language
+from engine.config import Config
+from engine.config.anniversary import Language
 from engine.money import currency
 from engine.plugins import Plugin, find_plugin
 

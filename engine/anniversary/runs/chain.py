@@ -97,7 +97,11 @@ def _done(rules: RuleBook, state: BookState, case: Case, work: Work) -> Outcome:
         "entries": postings.entries_for_message(lines, money),
     }
     messages = [outbox.message(keys.next("completed"), TOPIC, policy_id, day, data)]
-    messages += [outbox.message(keys.next(kind), topic, policy_id, day, data) for kind, topic, data in work.emissions]
+    by_mail = bool(work.policy.email and rules.config.mail and rules.config.mail.send_letters)
+    for kind, topic, content in work.emissions:
+        messages.append(
+            outbox.message(keys.next(kind), topic, policy_id, day, content, by_mail=by_mail and kind == "letter")
+        )
     flags = [FlagRow(policy_id, day, row.revision, flag) for flag in work.flags]
     return Outcome(row, case.row.version, _standing(rules, case, work, row), lines, messages, flags)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from engine.config import Plan
+from engine.config.anniversary import Plan
 
 ZERO, ONE = Decimal(0), Decimal(1)
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from engine.anniversary.policy import Status
 from engine.anniversary.steps.basis import ZERO, StepFailure
 from engine.anniversary.steps.work import Work
-from engine.config import Plan, Product
+from engine.config.anniversary import Plan, Product
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from engine.anniversary.steps import reserves
 from engine.anniversary.steps.basis import ZERO
 from engine.anniversary.steps.work import Work
 from engine.calendars.months import add_months
-from engine.config import OnArrears, Plan, Product
+from engine.config.anniversary import OnArrears, Plan, Product
 
 
 class AwaitingPayments(Exception):

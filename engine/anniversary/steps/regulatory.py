@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from engine.anniversary.policy import Status
 from engine.anniversary.steps.bonus import payout
 from engine.anniversary.steps.work import Work
-from engine.config import Event
+from engine.config.anniversary import Event
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from engine.anniversary.steps import reserves
 from engine.anniversary.steps.basis import ZERO
 from engine.anniversary.steps.bonus import payout
 from engine.anniversary.steps.work import Terms, Work
-from engine.config import Plan
+from engine.config.anniversary import Plan
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from engine import jsontext
 from engine.anniversary.policy import Policy, Status
 from engine.anniversary.steps.basis import Basis, StepFailure
-from engine.config import Accounts, Jurisdiction, Language, Product, Regulatory
+from engine.config.anniversary import Accounts, Jurisdiction, Language, Product, Regulatory
 from engine.money import LARGEST_AMOUNT, Currency
 
 _NAME = re.compile(r"[A-Za-z][\w.-]{0,59}", re.ASCII)

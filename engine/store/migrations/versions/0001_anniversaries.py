@@ -68,10 +68,16 @@ def _shared_tables() -> None:
         sa.Column("payload", sa.Text, nullable=False),
         sa.Column("created_at", INSTANT, nullable=False),
         sa.Column("published_at", INSTANT),
+        sa.Column("mail", IDENTIFIER),
     )
     index("outbox_by_policy", "outbox", "policy_id")
     index("outbox_once", "outbox", "key", unique=True)
+    index("outbox_to_mail", "outbox", "id", where="mail = 'wanted'")
     index("outbox_unpublished", "outbox", "id", where="published_at IS NULL")
+    op.create_table(
+        "zone_rules",
+        sa.Column("version", IDENTIFIER, primary_key=True),
+    )
 
 
 def _anniversary_tables() -> None:

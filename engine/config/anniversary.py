@@ -1,31 +1,20 @@
-"""config.toml, checked completely as it is read."""
+"""Products, jurisdictions and accounts."""
 
-import difflib
-import os
 import re
-import tomllib
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    SecretStr,
-    ValidationError,
     model_validator,
 )
-from pydantic_core import ErrorDetails
 
-from engine.clock.recurrence import check_cron
-from engine.clock.zones import zone
-from engine.errors import Refusal
-from engine.money import currency
+from engine.config.section import Count, Cron, CurrencyCode, Name, Section, Zone
 from engine.text import quoted
 
 BUILT_IN_STEPS = ("lapse", "valuation", "bonus", "tax", "regulatory", "journal", "letter")
@@ -76,17 +65,6 @@ class Event(StrEnum):
     PRIOR_PERIOD = "prior_period"
 
 
-def _checked_by(check: Any) -> AfterValidator:
-    def validate(value: str) -> str:
-        try:
-            check(value)
-        except Refusal as refusal:
-            raise ValueError(refusal) from None
-        return value
-
-    return AfterValidator(validate)
-
-
 def _fraction(rate: Decimal) -> Decimal:
     if not 0 <= rate < 1:
         raise ValueError(f"a rate is a fraction from 0 up to 1, so 5% is 0.05; this is {rate}")
@@ -108,32 +86,7 @@ def _steps(steps: tuple[str, ...]) -> tuple[str, ...]:
     return steps
 
 
-Zone = Annotated[str, _checked_by(zone)]
-Cron = Annotated[str, _checked_by(check_cron)]
-CurrencyCode = Annotated[str, _checked_by(currency)]
 Rate = Annotated[Decimal, AfterValidator(_fraction)]
-Count = Annotated[int, Field(strict=True, ge=0)]
-Name = Annotated[str, Field(min_length=1, max_length=100)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-class Business(Section):
-    name: Name
-    zone: Zone
-    production: bool = False
-
-
-class DatabaseSettings(Section):
-    url: SecretStr = SecretStr("sqlite:///data/vade.db")
-
-
-class Broker(Section):
-    url: SecretStr
-    invoice_queue: Name = "vade.invoices"
-    events_queue: Name = "vade.events"
 
 
 class AnniversarySettings(Section):
@@ -232,57 +185,3 @@ class Accounts(Section):
         if list(self.model_dump().values()).count(self.reserve) > 1:
             raise ValueError("the reserve needs an account of its own, or it cannot be tied to the policies")
         return self
-
-
-class Config(Section):
-    path: Path
-    business: Business
-    database: DatabaseSettings = Field(default_factory=DatabaseSettings)
-    broker: Broker | None = None
-    anniversary: AnniversarySettings = Field(default_factory=AnniversarySettings)
-    jurisdictions: dict[Name, Jurisdiction] = {}
-    products: dict[Name, Product] = {}
-    regulatory: Regulatory = Field(default_factory=Regulatory)
-    accounts: Accounts = Field(default_factory=Accounts)
-
-    @property
-    def folder(self) -> Path:
-        return self.path.parent
-
-    @model_validator(mode="after")
-    def _rules_name_known_jurisdictions(self) -> Self:
-        for name, product in self.products.items():
-            for rule in product.calendar:
-                if rule.jurisdiction is not None and rule.jurisdiction not in self.jurisdictions:
-                    raise ValueError(f"products.{name}.calendar: there is no [jurisdictions.{rule.jurisdiction}]")
-        return self
-
-
-def load_config(path: Path, *, use_environment: bool = True) -> Config:
-    try:
-        document = tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
-    except FileNotFoundError:
-        raise Refusal(f"There is no {path}. Write one with `vade init`, or name one with --config.") from None
-    except UnicodeDecodeError:
-        raise Refusal(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
-        raise Refusal(f"{path} cannot be read: {error}") from None
-    if "path" in document:
-        raise Refusal(f"{path}: path: unknown key")
-    for section, variable in (("database", "VADE_DATABASE_URL"), ("broker", "VADE_BROKER_URL")):
-        if use_environment and (url := os.environ.get(variable)) and isinstance(document.get(section, {}), dict):
-            document.setdefault(section, {})["url"] = url
-    try:
-        return Config.model_validate(document | {"path": path.absolute()})
-    except ValidationError as error:
-        raise Refusal("\n".join(f"{path}: {_fault(detail)}" for detail in error.errors())) from None
-
-
-def _fault(detail: ErrorDetails) -> str:
-    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in detail["loc"]).lstrip(".")
-    if detail["type"] == "extra_forbidden":
-        known = {name for section in Section.__subclasses__() for name in section.model_fields} - {detail["loc"][-1]}
-        similar = difflib.get_close_matches(str(detail["loc"][-1]), sorted(known), n=1, cutoff=0.75)
-        return f"{key}: unknown key" + (f"; did you mean {similar[0]}?" if similar else "")
-    cause = "missing" if detail["type"] == "missing" else detail["msg"].removeprefix("Value error, ")
-    return f"{key}: {cause}" if key else cause

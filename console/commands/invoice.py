@@ -1,0 +1,234 @@
+"""e-Invoices."""
+
+import sys
+from dataclasses import astuple
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from console.commands.options import AsJson, DryRun, OptionalReason, Reason, group, reading, warrant, writing
+from console.output import facts, fields_of, finish, remark, say, table
+from engine.errors import Refusal
+from engine.text import counted, printable_lines
+
+app = group("Queue e-invoices, follow them, and keep each series whole.")
+
+InvoiceId = Annotated[str, typer.Argument(metavar="ID", help="Its request_id, or its number.")]
+
+_PARKED_SHOWN = 1000
+
+
+@app.command()
+def submit(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines.")],
+    dry_run: DryRun = False,
+    reason: OptionalReason = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue requests: all of them, or none. The engine sends them."""
+    from engine.invoicing.intake import submit_file
+
+    with writing(context, unless=dry_run) as office:
+        result = submit_file(office.desk, file, warrant(reason), dry_run=dry_run)
+    payable = "".join(f", {amount} {code}" for code, amount in result.payable.items())
+    known = f"; {result.already_known:,} already known" * bool(result.already_known)
+    finish(
+        result,
+        as_json,
+        lambda _: say(f"{'Would queue' if dry_run else 'Queued'} {counted(result.queued, 'invoice')}{payable}{known}."),
+    )
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    name: InvoiceId,
+    xml: Annotated[bool, typer.Option("--xml", help="The document, valid against the official schema.")] = False,
+    as_sent: Annotated[bool, typer.Option("--as-sent", help="The document, byte for byte as it was sent.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """An invoice's state, attempts and document."""
+    from engine.invoicing import lookup
+
+    with reading(context) as office:
+        found = lookup.in_full(office.desk, name)
+        if xml or as_sent:
+            if not found.invoice.number:
+                remark("This is a draft: it has no number or date yet.")
+            document = lookup.document(office.desk, name, as_sent=as_sent).decode()
+            sys.stdout.write(printable_lines(document) if sys.stdout.isatty() else document)
+            return
+    shown = fields_of(found.invoice) | {"lock_wait_ms": found.lock_wait_ms, "lock_hold_ms": found.lock_hold_ms}
+    del shown["id"]
+
+    def describe(_: object) -> None:
+        facts(shown.items())
+        say("")
+        table(("at", "outcome", "detail"), map(astuple, found.attempts))
+
+    finish(shown | {"attempts": found.attempts, "request": found.request}, as_json, describe)
+
+
+@app.command()
+def cancel(context: typer.Context, name: InvoiceId, reason: Reason) -> None:
+    """Withdraw an invoice that has no number yet."""
+    from engine.invoicing import recovery
+
+    with writing(context) as office:
+        recovery.cancel(office.desk, name, warrant(reason))
+    say(f"Cancelled {name}. It took no number.")
+
+
+@app.command()
+def check(context: typer.Context, name: InvoiceId, as_json: AsJson = False) -> None:
+    """Ask the integrator about an invoice now."""
+    from engine.invoicing import lookup, recovery
+
+    with writing(context) as office:
+        answer = recovery.check(office.desk, name, warrant(None))
+        invoice = lookup.in_full(office.desk, name).invoice
+    result = fields_of(invoice) | {"answer": answer}
+    finish(
+        result,
+        as_json,
+        lambda _: say(answer, f"{invoice.number} is {invoice.state}."),
+        attention=invoice.state not in ("accepted", "void"),
+    )
+
+
+@app.command()
+def resend(
+    context: typer.Context,
+    reason: Reason,
+    name: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    corrected: Annotated[Path | None, typer.Option(metavar="FILE", help="The request as it should have been.")] = None,
+    everyone: Annotated[bool, typer.Option("--all", help="Every rejected invoice, as it is.")] = False,
+) -> None:
+    """Send a rejected invoice again, under its number and date."""
+    from engine.invoicing import intake, recovery
+
+    if everyone == bool(name) or (everyone and corrected):
+        raise Refusal("Give either ID, with or without --corrected, or --all.")
+    with writing(context) as office:
+        names = [name] if name else recovery.rejected(office.desk)
+        recovery.resend(office.desk, names, warrant(reason), intake.read_one(corrected) if corrected else None)
+    say(f"{counted(len(names), 'invoice')} will be sent again by the engine.")
+
+
+@app.command()
+def void(
+    context: typer.Context,
+    name: InvoiceId,
+    reason: Reason,
+    reissue: Annotated[bool, typer.Option("--reissue", help="Queue the sale again, for a new number.")] = False,
+) -> None:
+    """Account for a number that will never be issued."""
+    from engine.invoicing import recovery
+
+    with writing(context) as office:
+        again = recovery.void(office.desk, name, warrant(reason), reissue=reissue)
+    say(
+        f"{name} is void, and the series' audit will always say why."
+        + (f" The sale is queued as {again}." if again else "")
+    )
+
+
+@app.command()
+def resume(
+    context: typer.Context,
+    series: Annotated[str, typer.Argument(metavar="SERIES")],
+    reason: Reason,
+    continue_after: Annotated[
+        str | None, typer.Option(metavar="NUMBER", help="The other system's last number.")
+    ] = None,
+) -> None:
+    """Restart a stopped series."""
+    from engine.invoicing import recovery
+
+    with writing(context) as office:
+        recovery.resume_series(office.desk, series, warrant(reason), continue_after)
+    say(f"{series} is running.")
+
+
+@app.command()
+def parked(
+    context: typer.Context,
+    replay: Annotated[
+        list[int] | None, typer.Option(metavar="N", min=1, max=2**62, help="Queue this one after all.")
+    ] = None,
+    discard: Annotated[
+        list[int] | None, typer.Option(metavar="N", min=1, max=2**62, help="Take it off the list.")
+    ] = None,
+    reason: OptionalReason = None,
+    as_json: AsJson = False,
+) -> None:
+    """Messages that could not be queued, and why."""
+    from engine.invoicing import parked as messages
+    from engine.store.paging import Seek
+
+    if (replay and discard) or (discard and reason is None):
+        raise Refusal("Give either --replay, or --discard with a --reason.")
+    with writing(context, unless=not (replay or discard)) as office:
+        if ids := replay or discard:
+            (messages.replay if replay else messages.discard)(office.desk, ids, warrant(reason))
+        found = messages.parked(office.desk, Seek(limit=_PARKED_SHOWN))
+
+    def describe(_: object) -> None:
+        table(("n", "received", "request_id", "reason"), (astuple(each)[:4] for each in found))
+        say(f"{counted(len(found), 'message')} parked.")
+
+    finish(found, as_json, describe, attention=bool(found and not ids))
+
+
+@app.command()
+def audit(context: typer.Context, as_json: AsJson = False) -> None:
+    """Each series and year: first, last, gaps, duplicates, date order and what is unanswered."""
+    from engine.invoicing import lookup
+    from engine.invoicing.series_audit import audit_series
+
+    with reading(context) as office:
+        audits, series = audit_series(office.desk), lookup.status(office.desk).series
+
+    def describe(_: object) -> None:
+        rows = (
+            (
+                each.series,
+                str(each.year),
+                each.first,
+                each.last,
+                each.count,
+                each.accepted,
+                "whole" if each.is_whole else "see below",
+            )
+            for each in audits
+        )
+        table(("series", "year", "first", "last", "numbers", "accepted", ""), rows)
+        for each in audits:
+            say(
+                *(
+                    f"{name}: {', '.join(numbers)}"
+                    for name, numbers in (each.faults() | each.open_items()).items()
+                    if numbers
+                )
+            )
+            say(*(f"void: {item['number']}, {item['reason']}" for item in each.void))
+            say(*(f"another system's: {item['numbers']}, {item['reason']}" for item in each.other_system))
+        for one in (one for one in series if one.lock_hold_p99_ms is not None):
+            say(
+                f"{one.series} lock, 99th percentile: waited {one.lock_wait_p99_ms:.1f} ms, held "
+                f"{one.lock_hold_p99_ms:.1f} ms"
+            )
+        say(*["No number has been taken yet."] * (not audits))
+
+    whole = all(each.is_whole for each in audits)
+    finish({"ok": whole, "series": audits, "locks": series}, as_json, describe, attention=not whole)
+
+
+@app.command()
+def schema() -> None:
+    """The JSON Schema of a request, for producers."""
+    from engine.invoicing.request import json_schema
+
+    finish(json_schema(), True, print)

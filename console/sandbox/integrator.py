@@ -1,0 +1,237 @@
+"""A local integrator that speaks Nilvera's API, with faults that can be switched on while it runs."""
+
+import email
+import json
+import random
+import re
+import threading
+import time
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+from lxml import etree
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from engine.config import describe_fault
+from engine.errors import Refusal
+
+REJECT_WORD, FAIL_LATE_WORD = b"SANDBOX-REJECT", b"SANDBOX-FAIL-LATE"
+
+_MAX_BODY_BYTES = 5 * 2**20
+_ACCOUNT_FAULTS = {"key": (401, 401), "credits": (422, 2000), "series": (404, 3009), "throttle": (429, 429)}
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Faults(BaseModel):
+    """A share is of the calls to send."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    latency_ms: Annotated[float, Field(ge=0, le=600_000)] = 0
+    down: Share = 0
+    """A 503, with nothing stored."""
+    lost_reply: Share = 0
+    """Stored, and the line is dropped."""
+    error_after_storing: Share = 0
+    reject: Share = 0
+    fail_late: Share = 0
+    account: Annotated[str, Field(pattern="^(key|credits|series|throttle|)$")] = ""
+    visible_after_seconds: float = 0
+    strict_order: bool = False
+    duplicate_code: int = 1004
+    taken: list[str] = []
+    """Numbers that another system holds."""
+    gone_buyers: list[str] = []
+    """Tax ids whose invoices are refused, their alias being no longer in use."""
+
+
+def parse_faults(settings: dict[str, str]) -> Faults:
+    lists = {name: settings[name].split(",") for name in ("taken", "gone_buyers") if name in settings}
+    try:
+        return Faults.model_validate(settings | lists)
+    except ValidationError as error:
+        raise Refusal(
+            f"--fault {describe_fault(error.errors()[0])}. The faults are {', '.join(Faults.model_fields)}."
+        ) from None
+
+
+class Stored(NamedTuple):
+    number: str
+    xml: bytes
+    at: float
+    failed: bool
+
+
+class _Refuse(Exception):
+    def __init__(self, status: int, code: int, text: str) -> None:
+        super().__init__(text)
+        self.status, self.body = (
+            status,
+            {"Message": "sandbox", "Errors": [{"Code": code, "Description": text, "Detail": ""}]},
+        )
+
+
+class SandboxIntegrator:
+    """Companies are e-Fatura users and people are not. Any key is good. It keeps what it is sent in memory."""
+
+    def __init__(self, port: int = 0, faults: Faults | None = None, seed: int = 0) -> None:
+        self.faults = faults or Faults()
+        self.stored: dict[str, Stored] = {}
+        self.offered: list[tuple[str, bytes]] = []
+        self._holders: dict[str, str] = {}
+        self._chance, self._lock = random.Random(seed), threading.Lock()
+        try:
+            self._server = _Server(("127.0.0.1", port), _Handler)
+        except OSError as error:
+            raise Refusal(f"The sandbox integrator cannot listen on port {port}: {error.strerror}") from None
+        self._server.sandbox = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def switch(self, **faults: object) -> None:
+        self.faults = Faults.model_validate(self.faults.model_dump() | faults)
+
+    def issued(self) -> dict[str, str]:
+        """Each number that stands, and its UUID."""
+        with self._lock:
+            return {number: uuid for number, uuid in self._holders.items() if not self.stored[uuid].failed}
+
+    def send(self, service: str, alias: str | None, xml: bytes) -> object | None:
+        """None drops the line."""
+        faults, number, uuid, profile, buyer = self.faults, *_identity(xml)
+        with self._lock:
+            self.offered.append((number, xml))
+            if self._happens(faults.down):
+                raise _Refuse(503, 503, "switched off")
+            if (profile == "EARSIVFATURA") != (service == "earchive") or (len(buyer) == 10) != (service == "einvoice"):
+                raise _Refuse(422, 2024, "wrong profile for this endpoint or buyer")
+            if service == "einvoice" and (not alias or buyer in faults.gone_buyers):
+                raise _Refuse(422, 2052, "buyer alias no longer in use")
+            if uuid in self.stored:
+                raise _Refuse(409, 1001, "UUID already registered")
+            if number in faults.taken or (number in self._holders and not self.stored[self._holders[number]].failed):
+                raise _Refuse(409, faults.duplicate_code, "number already used")
+            out_of_order = faults.strict_order and any(
+                other[:7] == number[:7] and other > number for other in self._holders
+            )
+            if REJECT_WORD in xml or out_of_order or self._happens(faults.reject):
+                raise _Refuse(422, 2015, "number out of order" if out_of_order else "the document fails a rule")
+            self.stored[uuid] = Stored(
+                number, xml, time.monotonic(), FAIL_LATE_WORD in xml or self._happens(faults.fail_late)
+            )
+            self._holders[number] = uuid
+            if self._happens(faults.error_after_storing):
+                raise _Refuse(500, 500, "failed after storing")
+            return None if self._happens(faults.lost_reply) else {"UUID": uuid, "InvoiceNumber": number}
+
+    def about(self, service: str, uuid: str, what: str) -> object:
+        found = self.stored.get(uuid.lower())
+        if found is None or time.monotonic() - found.at < self.faults.visible_after_seconds:
+            raise _Refuse(404, 3003, "document not found")
+        state = "error" if found.failed else "succeed"
+        if what != "Status":
+            return {"UUID": uuid, "InvoiceNumber": found.number} if what == "Details" else found.xml.decode()
+        if service == "earchive":
+            return {
+                "StatusCode": state,
+                "ReportStatus": "NotReported" if found.failed else "Reported",
+                "CancelStatus": False,
+            }
+        return {"InvoiceStatus": {"Code": state}, "EnvelopeInfo": {"GIBCode": 1215 if found.failed else 1300}}
+
+    def _happens(self, share: float) -> bool:
+        return share > 0 and self._chance.random() < share
+
+
+def _identity(xml: bytes) -> tuple[str, str, str, str]:
+    try:
+        invoice = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
+    except etree.XMLSyntaxError:
+        raise _Refuse(400, 400, "not XML") from None
+    paths = "{*}ID", "{*}UUID", "{*}ProfileID", "{*}AccountingCustomerParty//{*}ID"
+    number, uuid, profile, buyer = (invoice.findtext(path) or "" for path in paths)
+    return number, uuid.lower(), profile, buyer
+
+
+class _Server(ThreadingHTTPServer):
+    daemon_threads, block_on_close, request_queue_size = True, False, 128
+    sandbox: SandboxIntegrator
+
+    def handle_error(self, *_: Any) -> None:
+        """A client that hangs up is part of the trial."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version, disable_nagle_algorithm, wbufsize = "HTTP/1.1", True, -1
+
+    def log_message(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def do_GET(self) -> None:
+        self._answer(self._get)
+
+    def do_POST(self) -> None:
+        self._answer(self._post)
+
+    def _get(self, path: str, body: bytes) -> object:
+        if path == "/sandbox":
+            return {"faults": self.server.sandbox.faults.model_dump(), "issued": self.server.sandbox.issued()}
+        if found := re.fullmatch(r"/general/GlobalCompany/Check/TaxNumber/(\d+)", path):
+            return [{"TaxNumber": found[1], "Name": "urn:mail:pk@example.com", "Type": "PK"}] * (len(found[1]) == 10)
+        if found := re.fullmatch(r"/(einvoice(?=/Sale)|earchive(?=/Invoices))/\w+/([\w-]+)/(Details|Status|xml)", path):
+            return self.server.sandbox.about(found[1], found[2], found[3])
+        raise _Refuse(404, 404, "no such call")
+
+    def _post(self, path: str, body: bytes) -> object | None:
+        if path == "/sandbox":
+            try:
+                self.server.sandbox.switch(**json.loads(body))
+            except (ValidationError, ValueError, TypeError) as error:
+                raise _Refuse(400, 400, str(error)) from None
+            return self.server.sandbox.faults.model_dump()
+        if not (found := re.fullmatch("/(einvoice|earchive)/Send/Xml", path)):
+            raise _Refuse(404, 404, "no such call")
+        form = email.message_from_bytes(f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode() + body)
+        files = [
+            part.get_payload(decode=True)
+            for part in form.walk()
+            if part.get_param("name", header="content-disposition") == "file"
+        ]
+        if not files or not isinstance(files[0], bytes):
+            raise _Refuse(400, 400, "no part named file")
+        return self.server.sandbox.send(
+            found[1], next(iter(parse_qs(urlsplit(self.path).query).get("Alias", [])), None), files[0]
+        )
+
+    def _answer(self, serve: Callable[[str, bytes], object | None]) -> None:
+        faults, path, status = self.server.sandbox.faults, urlsplit(self.path).path, 200
+        try:
+            if (length := int(self.headers["Content-Length"] or 0)) > _MAX_BODY_BYTES:
+                self.close_connection = True
+                raise _Refuse(413, 413, "too large")
+            body, account = self.rfile.read(length), faults.account
+            if not self.headers.get("Authorization", "").startswith("Bearer "):
+                account = "key"
+            if path != "/sandbox" and account and (self.command == "POST" or account in ("key", "throttle")):
+                raise _Refuse(*_ACCOUNT_FAULTS[account], f"account fault: {account}")
+            answer = serve(path, body)
+        except _Refuse as refusal:
+            status, answer = refusal.status, refusal.body
+        time.sleep(0 if path == "/sandbox" else faults.latency_ms / 1000)
+        if answer is None:
+            self.close_connection = True
+            return
+        data = json.dumps(answer).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)

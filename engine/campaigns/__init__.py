@@ -1,0 +1,1 @@
+"""E-mail campaigns, on time and once."""

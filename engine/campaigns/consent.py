@@ -1,0 +1,79 @@
+"""Addresses that get no more mail. It is checked as each message goes, so no list can undo it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import Connection, select
+
+from engine import audit
+from engine.campaigns import addresses
+from engine.campaigns.lists import LAYOUT
+from engine.campaigns.post import Post
+from engine.campaigns.tables import Bar, suppressions
+from engine.campaigns.tokens import Purpose, Tokens
+from engine.errors import Refusal
+from engine.store import bulk
+from engine.store.database import NOW, now
+from engine.store.locks import enter_gate
+from engine.tabular.options import ReadOptions
+from engine.tabular.spool import Spool
+from engine.tabular.table import Table
+from engine.text import quoted
+
+
+def bar_address(connection: Connection, address: str, bar: Bar, detail: str | None) -> None:
+    bulk.insert_if_new(connection, suppressions, address=address, bar=bar.value, since=NOW, detail=detail)
+
+
+def suppress(
+    post: Post, emails: Sequence[str], file: Path | None, warrant: audit.Warrant, options: ReadOptions | None = None
+) -> int:
+    """As if they had unsubscribed. Returns how many had not already."""
+    with closing(Spool[str]()) as spool:
+        for email in emails:
+            try:
+                spool.add(address := addresses.checked(email).lower(), 1, address)
+            except ValueError as error:
+                raise Refusal(f"{quoted(email)} is not an e-mail address: {error}") from None
+        for number, address in _listed(file, options or ReadOptions()) if file else ():
+            spool.add(address, number, address)
+        with post.db.writing() as connection:
+            enter_gate(connection, "suppress", alone=True)
+            instant, count = now(connection), 0
+            for batch in bulk.batches(spool):
+                same = (
+                    bulk.among(connection, suppressions.c.address, batch),
+                    suppressions.c.bar == Bar.UNSUBSCRIBED.value,
+                )
+                new = sorted(set(batch) - set(connection.scalars(select(suppressions.c.address).where(*same))))
+                rows = [(address, Bar.UNSUBSCRIBED.value, instant, warrant.reason) for address in new]
+                bulk.insert(connection, suppressions, ("address", "bar", "since", "detail"), rows)
+                count += len(new)
+            audit.record(
+                connection, warrant, "campaign suppress", " ".join([*emails, *([file.name] if file else [])]), new=count
+            )
+    return count
+
+
+def is_ours(post: Post, token: str) -> bool:
+    with post.db.reading() as connection:
+        return Tokens(connection).delivery(connection, Purpose.UNSUBSCRIBE, token) is not None
+
+
+def unsubscribe(connection: Connection, text: str, how: str) -> bool:
+    """Returns whether `text` held a token of ours."""
+    if delivery := Tokens(connection).delivery(connection, Purpose.UNSUBSCRIBE, text):
+        bar_address(connection, delivery.address, Bar.UNSUBSCRIBED, how)
+    return delivery is not None
+
+
+def _listed(path: Path, options: ReadOptions) -> Iterator[tuple[int, str]]:
+    table = Table(path, LAYOUT, options)
+    for number, cells in table.records():
+        try:
+            yield number, addresses.checked(str(cells["email"])).lower()
+        except ValueError as error:
+            table.faults.add(number, str(error), "email", cells["email"])
+            table.faults.refuse_if_full()
+    table.faults.refuse_if_any()

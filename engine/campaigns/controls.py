@@ -1,0 +1,158 @@
+"""Pausing, cancelling, releasing and retrying a campaign."""
+
+from sqlalchemy import Connection, select, text
+
+from engine import audit
+from engine.campaigns import timetable
+from engine.campaigns.lookup import stage_of
+from engine.campaigns.mailings import Mailing, set_stage
+from engine.campaigns.post import Campaign, Post, read_campaign
+from engine.campaigns.tables import (
+    LETTERS,
+    OPEN,
+    TROUBLED,
+    Bar,
+    Stage,
+    State,
+    campaign_zones,
+    campaigns,
+    deliveries,
+    mailings,
+    suppressions,
+)
+from engine.errors import Refusal
+from engine.scheduler import occurrences
+from engine.store.database import NOW
+
+
+def pause(post: Post, name: str, warrant: audit.Warrant) -> None:
+    with post.changing(name) as connection:
+        campaign = _in_stage(connection, name, "paused", Stage.SCHEDULED, Stage.HELD, Stage.SENDING)
+        connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(paused=True))
+        audit.record(connection, warrant, "campaign pause", name)
+
+
+def resume(post: Post, name: str, warrant: audit.Warrant) -> None:
+    """What was being sent goes on. What fell due meanwhile is held if it is now too late."""
+    with post.changing(name) as connection:
+        campaign = _in_stage(connection, name, "resumed", Stage.PAUSED)
+        connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(paused=False))
+        sending = mailings.c.campaign_id == campaign.id, mailings.c.stage == Stage.SENDING.value
+        connection.execute(mailings.update().where(*sending).values(active_at=NOW))
+        audit.record(connection, warrant, "campaign resume", name)
+
+
+def cancel(post: Post, name: str, warrant: audit.Warrant, *, held_only: bool = False, zone: str | None = None) -> None:
+    with post.changing(name) as connection:
+        campaign = _in_stage(connection, name, "cancelled", Stage.SCHEDULED, Stage.HELD, Stage.SENDING, Stage.PAUSED)
+        if name == LETTERS:
+            raise Refusal("Letters are owed to their holders. Pause them, or turn mail.send_letters off.")
+        if held_only:
+            dropped = _held(connection, campaign, zone, None)
+        else:
+            dropped = list(
+                connection.execute(select(mailings).where(mailings.c.campaign_id == campaign.id, text(OPEN)))
+            )
+            connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(cancelled=True))
+            connection.execute(
+                campaign_zones.update()
+                .where(campaign_zones.c.campaign_id == campaign.id)
+                .values(timetable.next_columns(None))
+            )
+            occurrences.mark_finished(
+                connection, [each.id for each in occurrences.owed(connection, timetable.job_name(campaign.id))]
+            )
+        for mailing in dropped:
+            set_stage(connection, mailing, Stage.CANCELLED)
+        audit.record(connection, warrant, "campaign cancel", name, held_only=held_only, occurrences=_named(dropped))
+
+
+def release(
+    post: Post,
+    name: str,
+    warrant: audit.Warrant,
+    *,
+    zone: str | None = None,
+    occurrence: str | None = None,
+    everything: bool = False,
+) -> tuple[int, int]:
+    """By default each zone's latest, so that nobody gets a week of digests at once.
+
+    Returns how many go and how many stay.
+    """
+    with post.changing(name) as connection:
+        held = _held(connection, read_campaign(connection, name), zone, occurrence)
+        going = held if everything else list({mailing.zone: mailing for mailing in held}.values())
+        for mailing in going:
+            set_stage(connection, mailing, Stage.SENDING, active_at=NOW)
+        audit.record(connection, warrant, "campaign release", name, occurrences=_named(going))
+    return len(going), len(held) - len(going)
+
+
+def retry(post: Post, name: str, warrant: audit.Warrant, *, unknown_too: bool = False) -> int:
+    """Of a recurring campaign, each zone's latest occurrence only. Returns how many will be sent again."""
+    states = [State.FAILED.value, *[State.UNKNOWN.value] * unknown_too]
+    with post.changing(name) as connection:
+        campaign = read_campaign(connection, name)
+        if campaign.cancelled:
+            raise Refusal(f"{name} is cancelled, so nothing more is sent. Create a new campaign.")
+        begun = select(mailings).where(
+            mailings.c.campaign_id == campaign.id, mailings.c.listed_through.is_distinct_from("")
+        )
+        found = list(connection.execute(begun.order_by(mailings.c.due_at)))
+        count = 0
+        for mailing in {each.zone: each for each in found}.values() if campaign.cron else found:
+            theirs = deliveries.c.mailing_id == mailing.id, text(TROUBLED), deliveries.c.state.in_(states)
+            # The operator overrules the relay's refusal. A bounce or an unsubscribe still stands.
+            refused = (
+                suppressions.c.bar == Bar.REFUSED.value,
+                suppressions.c.address.in_(select(deliveries.c.address).where(*theirs)),
+            )
+            connection.execute(suppressions.delete().where(*refused))
+            again = (
+                deliveries.update()
+                .where(*theirs)
+                .values(state=State.PENDING.value, due_at=NOW, attempt=deliveries.c.attempt + 1)
+            )
+            if mailing.stage != Stage.CANCELLED and (retried := connection.execute(again).rowcount):
+                count += retried
+                if mailing.stage != Stage.HELD:
+                    set_stage(connection, mailing, Stage.SENDING, active_at=NOW)
+        if not count:
+            raise Refusal(
+                f"Nobody in {name} has failed"
+                + (" or is unknown." if unknown_too else ". Add --unknown for those whose fate is.")
+            )
+        audit.record(connection, warrant, "campaign retry", name, recipients=count, unknown_too=unknown_too)
+    return count
+
+
+def _in_stage(connection: Connection, name: str, verb: str, *allowed: Stage) -> Campaign:
+    campaign = read_campaign(connection, name)
+    if (stage := stage_of(connection, campaign)) not in allowed:
+        raise Refusal(
+            f"{name} is {stage}, so it cannot be {verb}." + " Use `vade campaign release`." * (stage is Stage.HELD)
+        )
+    return campaign
+
+
+def _held(connection: Connection, campaign: Campaign, zone: str | None, occurrence: str | None) -> list[Mailing]:
+    """Oldest first."""
+    query = select(mailings).where(
+        mailings.c.campaign_id == campaign.id, text(OPEN), mailings.c.stage == Stage.HELD.value
+    )
+    held = [
+        mailing
+        for mailing in connection.execute(query.order_by(mailings.c.due_at))
+        if zone in (None, mailing.zone) and mailing.wall.startswith((occurrence or "").replace("T", " "))
+    ]
+    if not held:
+        raise Refusal(
+            f"{campaign.name} has no such occurrence on hold. A running engine holds one that is "
+            "late; see `vade campaign show`."
+        )
+    return held
+
+
+def _named(found: list[Mailing]) -> list[str]:
+    return [f"{mailing.wall} {mailing.zone}" for mailing in found[:100]]

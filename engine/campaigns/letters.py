@@ -1,0 +1,108 @@
+"""Anniversary letters that also go by e-mail. They come from the outbox, and leave through the campaigns' sender."""
+
+from datetime import date
+
+from sqlalchemy import Connection, select, text
+
+from engine import jsontext
+from engine.campaigns import addresses
+from engine.campaigns.post import Post
+from engine.campaigns.tables import LETTERS, Stage, State, campaigns, deliveries, mailings
+from engine.clock.walltime import Fold, Gap
+from engine.messaging.outbox import TO_MAIL, Mailing, outbox
+from engine.store import bulk
+from engine.store.database import now
+
+_WANTED = select(*outbox.c["id", "key", "effective_date", "payload"]).where(text(TO_MAIL)).order_by(outbox.c.id)
+_COLUMNS = (
+    "mailing_id",
+    "campaign_id",
+    "item",
+    "address",
+    "email",
+    "fields",
+    "state",
+    "started",
+    "attempt",
+    "due_at",
+    "changed_at",
+    "reply",
+)
+
+
+def take_some(post: Post) -> bool:
+    """Returns whether there were any."""
+    with post.db.reading() as connection:
+        if connection.execute(_WANTED.limit(1)).first() is None:
+            return False
+    with post.changing(LETTERS, wake=False) as connection:
+        batch = connection.execute(_WANTED.limit(bulk.BATCH_ROWS).with_for_update(skip_locked=True)).all()
+        campaign_id, instant = _campaign(post, connection), now(connection)
+        for day in {letter.effective_date for letter in batch}:
+            theirs = [letter for letter in batch if letter.effective_date == day]
+            mailing_id = _mailing(post, connection, campaign_id, day, len(theirs))
+            addressed = (
+                (letter.key, *_addressed(jsontext.loads(letter.payload)["data"]["email"])) for letter in theirs
+            )
+            rows = [
+                (
+                    mailing_id,
+                    campaign_id,
+                    key,
+                    email.lower(),
+                    email,
+                    "{}",
+                    state.value,
+                    False,
+                    0,
+                    instant,
+                    instant,
+                    fault,
+                )
+                for key, email, state, fault in addressed
+            ]
+            bulk.insert(connection, deliveries, _COLUMNS, rows)
+        taken = outbox.c.id.in_([letter.id for letter in batch])
+        connection.execute(outbox.update().where(taken).values(mail=Mailing.TAKEN.value))
+    return bool(batch)
+
+
+def _addressed(email: str) -> tuple[str, State, str | None]:
+    try:
+        return addresses.checked(email), State.PENDING, None
+    except ValueError as error:
+        return email[:254], State.FAILED, f"not an e-mail address: {error}"
+
+
+def _campaign(post: Post, connection: Connection) -> int:
+    settings = {
+        "version": 1,
+        "subject": "Anniversary letters",
+        "zone": post.config.business.zone,
+        "gap": Gap.NEXT_VALID,
+        "fold": Fold.FIRST,
+    }
+    known = connection.scalar(select(campaigns.c.id).where(campaigns.c.name == LETTERS))
+    return int(
+        known
+        or bulk.insert_if_new(
+            connection, campaigns, name=LETTERS, recipient_local=False, paused=False, cancelled=False, **settings
+        )
+    )
+
+
+def _mailing(post: Post, connection: Connection, campaign_id: int, day: date, more: int) -> int:
+    """One for each effective date. More letters open it again."""
+    same = mailings.c.campaign_id == campaign_id, mailings.c.wall == str(day)
+    reopened = mailings.update().where(*same).values(stage=Stage.SENDING.value, total=mailings.c.total + more)
+    if known := connection.scalar(reopened.returning(mailings.c.id)):
+        return int(known)
+    instant = now(connection)
+    row = {
+        "campaign_id": campaign_id,
+        "zone": post.config.business.zone,
+        "wall": str(day),
+        "due_at": instant,
+        "active_at": instant,
+    }
+    return int(bulk.insert_if_new(connection, mailings, **row, stage=Stage.SENDING.value, total=more))

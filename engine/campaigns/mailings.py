@@ -1,0 +1,147 @@
+"""A mailing's life: opened from its occurrence, listed a batch at a time, held if it is late, and finished."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, false, func, literal, or_, select, text
+
+from engine.campaigns import timetable
+from engine.campaigns.post import Campaign, Post, read_campaign
+from engine.campaigns.tables import (
+    LETTERS,
+    OPEN,
+    PENDING,
+    SENDING,
+    Stage,
+    State,
+    campaign_zones,
+    campaigns,
+    deliveries,
+    mailings,
+    recipients,
+)
+from engine.scheduler import occurrences
+from engine.store.database import now
+
+Mailing = Row[*tuple[Any, ...]]
+"""A row of `mailings`."""
+
+_LISTED_AT_ONCE = 2000
+
+IS_SENDING = text(OPEN), mailings.c.stage == Stage.SENDING.value
+_OF_RUNNING_CAMPAIGN = campaigns.c.id == mailings.c.campaign_id, ~campaigns.c.paused
+
+
+def open_due(post: Post) -> bool:
+    """Makes a mailing of each new occurrence. Returns whether there were any."""
+    with post.db.reading() as connection:
+        due = timetable.UPCOMING.where(campaign_zones.c.next_due_at <= now(connection), ~campaigns.c.paused)
+        names = {row.name for row in connection.execute(due)}
+    opened = False
+    for name in sorted(names):
+        with post.changing(name, wake=False) as connection:
+            campaign = read_campaign(connection, name)
+            for occurrence in occurrences.owed(connection, timetable.job_name(campaign.id), unstarted_only=True):
+                opened |= _open(post, connection, campaign, occurrence)
+    return opened
+
+
+def _open(post: Post, connection: Connection, campaign: Campaign, occurrence: occurrences.Occurrence) -> bool:
+    firing = occurrence.firing
+    same = campaign_zones.c.campaign_id == campaign.id, campaign_zones.c.zone == firing.zone
+    plan = connection.execute(select(campaign_zones).where(*same)).first()
+    if plan is None or plan.next_due_at is None or firing.instant < plan.next_due_at:
+        occurrences.mark_finished(connection, [occurrence.id])  # the campaign was moved or cancelled as it fell due
+        return False
+    stage = Stage.HELD if now(connection) - firing.instant > post.late_after else Stage.SENDING
+    identity = {
+        "campaign_id": campaign.id,
+        "occurrence_id": occurrence.id,
+        "zone": firing.zone,
+        "wall": firing.wall.isoformat(" "),
+    }
+    progress = {"stage": stage.value, "total": plan.recipients, "listed_through": "", "active_at": firing.instant}
+    connection.execute(mailings.insert().values(identity | progress | {"due_at": firing.instant}))
+    occurrences.mark_started(connection, [occurrence.id])
+    schedule = timetable.when_of(campaign).schedule(firing.zone)
+    timetable.set_next(connection, campaign.id, firing.zone, next(timetable.following(schedule, firing), None))
+    return True
+
+
+def list_some(post: Post) -> bool:
+    """A batch more of deliveries for each mailing that lacks some. Returns whether there were any."""
+    unlisted = *IS_SENDING, mailings.c.listed_through.is_not(None)
+    with post.db.reading() as connection:
+        wanted = connection.execute(
+            select(mailings.c.id, campaigns.c.name).where(*unlisted, *_OF_RUNNING_CAMPAIGN)
+        ).all()
+    for mailing_id, name in wanted:
+        with post.changing(name, wake=False) as connection:
+            if mailing := connection.execute(select(mailings).where(mailings.c.id == mailing_id, *unlisted)).first():
+                list_batch(connection, read_campaign(connection, name), mailing, _LISTED_AT_ONCE)
+    return bool(wanted)
+
+
+def list_batch(connection: Connection, campaign: Campaign, mailing: Mailing, size: int | None) -> None:
+    """With no `size`, the whole list from its start."""
+    theirs = [recipients.c.campaign_id == campaign.id, recipients.c.zone == mailing.zone]
+    last = None
+    if size:
+        theirs.append(recipients.c.address > mailing.listed_through)
+        last = connection.scalar(
+            select(recipients.c.address).where(*theirs).order_by(recipients.c.address).offset(size - 1).limit(1)
+        )
+        theirs += [recipients.c.address <= last] if last else []
+    source = select(
+        literal(mailing.id), literal(campaign.id), recipients.c.address.label("item"),
+        *recipients.c["address", "email", "fields"],
+        literal(State.PENDING.value), false(), literal(0), literal(mailing.due_at, deliveries.c.due_at.type),
+    ).where(*theirs, ~has_had_it(campaign, mailing.id))  # fmt: skip
+    columns = "mailing_id", "campaign_id", "item", "address", "email", "fields", "state", "started", "attempt", "due_at"
+    connection.execute(deliveries.insert().from_select(columns, source.order_by(recipients.c.address)))
+    connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(listed_through=last))
+    if last is None:
+        recount(connection, mailing.id)
+
+
+def has_had_it(campaign: Campaign, mailing_id: int | None) -> Any:
+    """For a query on `recipients`. A one-off campaign reaches nobody twice, however its time and list are changed."""
+    if campaign.cron:
+        same = deliveries.c.mailing_id == mailing_id, deliveries.c.item == recipients.c.address
+    else:
+        same = deliveries.c.campaign_id == campaign.id, deliveries.c.address == recipients.c.address
+    # As a subquery for each row: a planner that thinks the table is still empty would read all of it for every batch.
+    return select(deliveries.c.id).where(*same).limit(1).scalar_subquery().is_not(None)
+
+
+def recount(connection: Connection, mailing_id: int) -> None:
+    total = select(func.count()).where(deliveries.c.mailing_id == mailing_id).scalar_subquery()
+    connection.execute(mailings.update().where(mailings.c.id == mailing_id).values(total=total, listed_through=None))
+
+
+def finish_or_hold(post: Post) -> None:
+    with post.db.reading() as connection:
+        names = {row.name for row in _to_settle(post, connection, now(connection))}
+    for name in names:
+        with post.changing(name, wake=False) as connection:
+            for row in _to_settle(post, connection, now(connection)):
+                if row.name == name:
+                    set_stage(connection, row, Stage.FINISHED if row.is_done else Stage.HELD)
+
+
+def set_stage(connection: Connection, mailing: Mailing, stage: Stage, **columns: object) -> None:
+    connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(stage=stage.value, **columns))
+    if stage in (Stage.FINISHED, Stage.CANCELLED) and mailing.occurrence_id:
+        occurrences.mark_finished(connection, [mailing.occurrence_id])
+
+
+def _to_settle(post: Post, connection: Connection, instant: datetime) -> list[Mailing]:
+    unsent = (
+        select(deliveries.c.id).where(deliveries.c.mailing_id == mailings.c.id, text(state)).exists()
+        for state in (PENDING, SENDING)
+    )
+    is_done = mailings.c.listed_through.is_(None) & ~or_(*unsent)
+    # A letter is owed however late it is.
+    is_late = (mailings.c.active_at < instant - post.late_after) & (campaigns.c.name != LETTERS)
+    query = select(*mailings.c["id", "occurrence_id"], campaigns.c.name, is_done.label("is_done"))
+    return list(connection.execute(query.where(*IS_SENDING, *_OF_RUNNING_CAMPAIGN, is_done | is_late)))

@@ -1,0 +1,103 @@
+"""The message for one delivery."""
+
+import uuid
+from datetime import datetime
+from functools import lru_cache
+from urllib.parse import quote
+
+from sqlalchemy import select
+
+from engine import audit, jsontext
+from engine.campaigns import addresses
+from engine.campaigns.claims import Delivery, Turn
+from engine.campaigns.lists import SAMPLE_LINK
+from engine.campaigns.post import Post, read_campaign
+from engine.campaigns.tables import LETTERS, campaigns, recipients
+from engine.campaigns.tokens import Purpose, Tokens
+from engine.campaigns.wording import Wording, Writer
+from engine.errors import Refusal
+from engine.messaging.mail import Composer, Content
+from engine.messaging.outbox import Mailing, outbox
+from engine.messaging.smtp import Fate, Line, tls_context
+from engine.store.database import now
+from engine.text import quoted
+
+
+class Messages:
+    def __init__(self, post: Post) -> None:
+        self._post, self._composer = post, Composer(post.config)
+        self._domain = post.settings.from_address.rpartition("@")[2]
+        self.writer = lru_cache(maxsize=64)(self._writer)
+        with post.db.reading() as connection:
+            self._tokens = Tokens(connection)
+
+    def name_of(self, delivery: Delivery) -> str:
+        """The same on every attempt."""
+        return self._tokens.of(Purpose.MESSAGE, delivery.id, delivery.item)
+
+    def for_delivery(self, turn: Turn, delivery: Delivery) -> bytes | None:
+        """None for a letter whose anniversary has been reversed since. Raises ValueError with the cause."""
+        settings = self._post.settings
+        if turn.name == LETTERS:
+            addresses.checked(delivery.email)  # a policy may hold anything, and a retry comes this way too
+            content, headers = self._letter(delivery.item), {"Auto-Submitted": "auto-generated"}
+        else:
+            token = self._tokens.of(Purpose.UNSUBSCRIBE, delivery.id, delivery.item)
+            if settings.unsubscribe_url:
+                link = f"{settings.unsubscribe_url}/unsubscribe/{token}"
+                headers = {"List-Unsubscribe": f"<{link}>", "List-Unsubscribe-Post": "List-Unsubscribe=One-Click"}
+            else:
+                link = f"mailto:{quote(settings.return_address, '@')}?subject=unsubscribe%20{token}"
+                headers = {"List-Unsubscribe": f"<{link}>"}
+            content = self.writer(turn.campaign_id, turn.version).write(jsontext.loads(delivery.fields), link)
+        message_id = f"{self.name_of(delivery)}@{self._domain}"
+        return (
+            self._composer.compose(delivery.email, content, message_id, delivery.changed_at, headers)
+            if content
+            else None
+        )
+
+    def sample(self, to: str, content: Content, instant: datetime) -> bytes:
+        return self._composer.compose(to, content, f"test.{uuid.uuid4().hex}@{self._domain}", instant, {})
+
+    def _writer(self, campaign_id: int, version: int) -> Writer:
+        with self._post.db.reading() as connection:
+            found = connection.execute(
+                select(*campaigns.c["subject", "text", "html"]).where(campaigns.c.id == campaign_id)
+            ).one()
+        return Writer(Wording(*found))
+
+    def _letter(self, key: str) -> Content | None:
+        with self._post.db.reading() as connection:
+            payload = connection.scalar(
+                select(outbox.c.payload).where(outbox.c.key == key, outbox.c.mail != Mailing.WITHDRAWN.value)
+            )
+        letter = payload and jsontext.loads(payload)["data"]
+        return Content(letter["subject"], letter["body"]) if letter else None
+
+
+def send_test(post: Post, name: str, to: str, warrant: audit.Warrant) -> str:
+    """The message of `to` if the list has that address, or else its first. Returns the relay's reply."""
+    try:
+        email = addresses.checked(to)
+    except ValueError as error:
+        raise Refusal(f"{quoted(to)} is not an e-mail address: {error}") from None
+    with post.db.reading() as connection:
+        campaign, instant = read_campaign(connection, name), now(connection)
+        rows = select(recipients.c.fields).where(recipients.c.campaign_id == campaign.id).limit(1)
+        fields = connection.scalar(rows.where(recipients.c.address == email.lower())) or connection.scalar(rows)
+    if fields is None:
+        raise Refusal(
+            f"{name} has no list to take a sample from. Preview a letter with `vade run --dry-run --out DIR`."
+        )
+    messages, line = Messages(post), Line(post.config, tls_context(post.config))
+    content = messages.writer(campaign.id, campaign.version).write(jsontext.loads(fields), SAMPLE_LINK)
+    try:
+        reply = line.send(email, messages.sample(email, content, instant), "test")
+    finally:
+        line.close()
+    if reply.fate is not Fate.ACCEPTED:
+        raise Refusal(f"The relay did not accept the sample: {reply.text}")
+    with post.db.writing() as connection:
+        audit.record(connection, warrant, "campaign test", name, to=email)
+    return reply.text

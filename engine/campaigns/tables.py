@@ -1,0 +1,160 @@
+"""The campaign job's tables. A mailing is one occurrence of a campaign in one zone."""
+
+from enum import StrEnum
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
+
+from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
+
+
+class Stage(StrEnum):
+    """Of a mailing, and of a campaign."""
+
+    SCHEDULED = "scheduled"
+    HELD = "held"
+    SENDING = "sending"
+    PAUSED = "paused"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+
+
+class State(StrEnum):
+    """Of a delivery."""
+
+    PENDING = "pending"
+    SENDING = "sending"
+    ACCEPTED = "accepted"
+    DELIVERED = "delivered"
+    BOUNCED = "bounced"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    SUPPRESSED = "suppressed"
+
+
+class Bar(StrEnum):
+    """Why an address gets no mail."""
+
+    UNSUBSCRIBED = "unsubscribed"
+    BOUNCED = "bounced"
+    REFUSED = "refused"
+
+
+LETTERS = "letters"
+"""The campaign that carries anniversary letters."""
+
+PENDING = "state = 'pending'"
+SENDING = "state = 'sending'"
+TROUBLED = "state IN ('failed', 'unknown')"
+OPEN = "stage IN ('held', 'sending')"
+
+# `version` rises with each change of text, so that a sender holding the old one claims nothing more.
+campaigns = Table(
+    "campaigns",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("name", Identifier, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("text", Text),
+    Column("html", Text),
+    Column("zone", Identifier, nullable=False),
+    Column("at", Text),
+    Column("cron", Text),
+    Column("gap", Text, nullable=False),
+    Column("fold", Text, nullable=False),
+    Column("recipient_local", Boolean, nullable=False),
+    Column("paused", Boolean, nullable=False),
+    Column("cancelled", Boolean, nullable=False),
+    Index("campaigns_name_once", "name", unique=True),
+)
+
+# The next firing in each zone: its wall time, its instant, and the zone rules that gave the one from the other.
+campaign_zones = Table(
+    "campaign_zones",
+    metadata,
+    Column("campaign_id", BigInteger, primary_key=True),
+    Column("zone", Identifier, primary_key=True),
+    Column("recipients", Integer, nullable=False),
+    Column("next_wall", Text),
+    Column("next_fold", Integer),
+    Column("next_due_at", Instant),
+    Column("zone_rules", Text, nullable=False),
+    Index("campaign_zones_due", "next_due_at"),
+)
+
+# `address` is the e-mail address in lower case.
+recipients = Table(
+    "recipients",
+    metadata,
+    Column("campaign_id", BigInteger, primary_key=True),
+    Column("zone", Identifier, primary_key=True),
+    Column("address", Identifier, primary_key=True),
+    Column("email", Text, nullable=False),
+    Column("fields", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Deliveries are made a batch at a time, so that the first goes at once. `listed_through` is null when all are made.
+# `active_at` is when it fell due, was released, or last offered a message to the relay.
+mailings = Table(
+    "mailings",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("campaign_id", BigInteger, nullable=False),
+    Column("occurrence_id", BigInteger),
+    Column("zone", Identifier, nullable=False),
+    Column("wall", Identifier, nullable=False),
+    Column("due_at", Instant, nullable=False),
+    Column("stage", Identifier, nullable=False),
+    Column("total", Integer, nullable=False),
+    Column("listed_through", Identifier),
+    Column("active_at", Instant, nullable=False),
+    Index("mailings_occurrence_once", "occurrence_id", unique=True),
+    Index("mailings_by_campaign", "campaign_id", "due_at"),
+    partial_index("mailings_open", "campaign_id", where=OPEN),
+)
+
+# `item` is the address, or for a letter its key in the outbox: one holder may be owed several.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("mailing_id", BigInteger, nullable=False),
+    Column("campaign_id", BigInteger, nullable=False),
+    Column("item", Identifier, nullable=False),
+    Column("address", Identifier, nullable=False),
+    Column("email", Text, nullable=False),
+    Column("fields", Text, nullable=False),
+    Column("state", Identifier, nullable=False),
+    Column("started", Boolean, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("claimed_by", Identifier),
+    Column("due_at", Instant, nullable=False),
+    Column("changed_at", Instant),
+    Column("reply", Text),
+    Index("deliveries_once", "mailing_id", "item", unique=True),
+    Index("deliveries_by_address", "address"),
+    Index("deliveries_by_state", "mailing_id", "state", "started"),
+    partial_index("deliveries_pending", "mailing_id", "due_at", "id", where=PENDING),
+    partial_index("deliveries_sending", "claimed_by", where=SENDING),
+    partial_index("deliveries_troubled", "campaign_id", "changed_at", where=TROUBLED),
+)
+
+suppressions = Table(
+    "suppressions",
+    metadata,
+    Column("address", Identifier, primary_key=True),
+    Column("bar", Identifier, primary_key=True),
+    Column("since", Instant, nullable=False),
+    Column("detail", Text),
+)
+
+# One row, shared by all engines. The key signs message ids and unsubscribe links.
+mail_state = Table(
+    "mail_state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("signing_key", Text, nullable=False),
+    Column("relay_trouble", Text),
+    Column("next_slot_at", Instant),
+)

@@ -1,0 +1,133 @@
+"""config.toml, checked completely as it is read."""
+
+import difflib
+import os
+import tomllib
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from engine.clock.recurrence import check_cron as check_cron
+from engine.clock.zones import zone as zone
+from engine.config.anniversary import Accounts, AnniversarySettings, Jurisdiction, Product, Regulatory
+from engine.config.invoicing import Invoicing
+from engine.config.mail import Mail
+from engine.config.section import Name, Section, Zone
+from engine.errors import Refusal
+from engine.money import currency as currency
+from engine.text import quoted as quoted
+
+
+class Business(Section):
+    name: Name
+    zone: Zone
+    production: bool = False
+
+
+class DatabaseSettings(Section):
+    url: SecretStr = SecretStr("sqlite:///data/vade.db")
+
+
+class Broker(Section):
+    url: SecretStr
+    invoice_queue: Name = "vade.invoices"
+    events_queue: Name = "vade.events"
+
+
+class Http(Section):
+    listen: Annotated[str, Field(pattern=r"^(\[[0-9a-fA-F:]+\]|[\w.-]*):\d{1,5}$")] = "127.0.0.1:8080"
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]") or "127.0.0.1", int(port)
+
+
+class Alerts(Section):
+    notify: tuple[SecretStr, ...] = ()
+
+
+class Secrets(Section):
+    """From the environment alone."""
+
+    integrator_key: SecretStr | None = None
+    smtp_password: SecretStr | None = None
+
+
+class Config(Section):
+    path: Path
+    secrets: Secrets = Field(default_factory=Secrets)
+    business: Business
+    database: DatabaseSettings = Field(default_factory=DatabaseSettings)
+    broker: Broker | None = None
+    anniversary: AnniversarySettings = Field(default_factory=AnniversarySettings)
+    jurisdictions: dict[Name, Jurisdiction] = {}
+    products: dict[Name, Product] = {}
+    regulatory: Regulatory = Field(default_factory=Regulatory)
+    accounts: Accounts = Field(default_factory=Accounts)
+    invoicing: Invoicing | None = None
+    mail: Mail | None = None
+    http: Http | None = None
+    alerts: Alerts | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @model_validator(mode="after")
+    def _rules_name_known_jurisdictions(self) -> Self:
+        for name, product in self.products.items():
+            for rule in product.calendar:
+                if rule.jurisdiction is not None and rule.jurisdiction not in self.jurisdictions:
+                    raise ValueError(f"products.{name}.calendar: there is no [jurisdictions.{rule.jurisdiction}]")
+        return self
+
+
+def load_config(path: Path, *, use_environment: bool = True) -> Config:
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
+    except FileNotFoundError:
+        raise Refusal(f"There is no {path}. Write one with `vade init`, or name one with --config.") from None
+    except UnicodeDecodeError:
+        raise Refusal(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise Refusal(f"{path} cannot be read: {error}") from None
+    for key in document.keys() & {"path", "secrets"}:
+        raise Refusal(f"{path}: {key}: unknown key")
+    if use_environment:
+        _add_environment(document)
+    try:
+        return Config.model_validate(document | {"path": path.absolute()})
+    except ValidationError as error:
+        raise Refusal("\n".join(f"{path}: {describe_fault(detail)}" for detail in error.errors())) from None
+
+
+def _add_environment(document: dict[str, Any]) -> None:
+    found = {
+        ("database", "url"): os.environ.get("VADE_DATABASE_URL"),
+        ("broker", "url"): os.environ.get("VADE_BROKER_URL"),
+        ("alerts", "notify"): os.environ.get("VADE_ALERT_URLS", "").split(),
+        ("secrets", "integrator_key"): os.environ.get("VADE_INTEGRATOR_KEY", "").strip(),
+        ("secrets", "smtp_password"): os.environ.get("VADE_SMTP_PASSWORD"),
+    }
+    for (section, key), value in found.items():
+        if value and isinstance(document.setdefault(section, {}), dict):
+            document[section][key] = value
+
+
+def describe_fault(detail: ErrorDetails) -> str:
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in detail["loc"]).lstrip(".")
+    if detail["type"] == "extra_forbidden":
+        known = {name for section in Section.__subclasses__() for name in section.model_fields} - {detail["loc"][-1]}
+        similar = difflib.get_close_matches(str(detail["loc"][-1]), sorted(known), n=1, cutoff=0.75)
+        return f"{key}: unknown key" + (f"; did you mean {similar[0]}?" if similar else "")
+    cause = "missing" if detail["type"] == "missing" else detail["msg"].removeprefix("Value error, ")
+    return f"{key}: {cause}" if key else cause

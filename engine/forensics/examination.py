@@ -1,0 +1,149 @@
+"""The doctor for another application's table: which rows are due by one clock and not by the other. It only reads."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import select
+
+from engine.clock.walltime import resolve
+from engine.clock.zones import zone
+from engine.forensics.doctor import Diagnosis, host_zone, side_by_side, skewed
+from engine.forensics.target import Address, Holds, Target, open_target, read_value
+from engine.text import counted
+
+ROWS_SHOWN = 50
+_SAMPLED_ROWS = 10_000
+# No zone is further from UTC than this, nor is any stored offset.
+_WIDEST_OFFSET = timedelta(hours=15)
+
+
+@dataclass(frozen=True, slots=True)
+class Disputed:
+    """A wall time read two ways. Minutes are until it is due, so those at or below zero are due."""
+
+    key: str
+    stored: str
+    due_by_local: bool
+    due_by_utc: bool
+    minutes_by_local: int
+    minutes_by_utc: int
+
+
+@dataclass(frozen=True, slots=True)
+class Examination:
+    host_utc_now: datetime
+    host_zone: str
+    db_utc_now: datetime
+    db_local_now: datetime
+    zone: str
+    session_zone: str
+    server_zone: str
+    skew_seconds: float
+    columns: dict[str, str]
+    disputed_count: int
+    disputed: list[Disputed]
+    findings: list[Diagnosis]
+
+
+def examine(address: Address, zone_name: str) -> Examination:
+    place = zone(zone_name)
+    with open_target(address) as target:
+        now, host_now = side_by_side(target.utc_now)
+        kinds = {column.name: (column, holds) for column in target.table.c if (holds := target.what_it_holds(column))}
+        columns = {name: f"{target.type_name(column)}: {holds}" for name, (column, holds) in kinds.items()}
+        disputed = [] if target.holds is Holds.INSTANT else list(_disputed(target, zone_name, now))
+        spellings = _spellings(target) if target.holds is Holds.TEXT else Counter[str]()
+        skew = (host_now - now).total_seconds()
+        findings = [
+            *_due_by_one_clock(address, zone_name, disputed),
+            *_column_faults(target, zone_name, {name: holds for name, (_, holds) in kinds.items()}, spellings),
+            *skewed(skew),
+        ]
+    clocks = host_now, host_zone(), now, now.astimezone(place), zone_name, target.session_zone, target.server_zone
+    return Examination(*clocks, round(skew, 3), columns, len(disputed), disputed[:ROWS_SHOWN], findings)
+
+
+def _disputed(target: Target, zone_name: str, now: datetime) -> Iterator[Disputed]:
+    naive_now = now.replace(tzinfo=None)
+    near = target.around(naive_now - _WIDEST_OFFSET, naive_now + _WIDEST_OFFSET)
+    query = (
+        select(target.key.label("key"), target.stored.label("stored")).where(*near).order_by(target.column, target.key)
+    )
+    for key, stored in target.connection.execute(query, execution_options={"yield_per": 5000}):
+        wall = read_value(stored)
+        if wall and not wall.tzinfo and (firing := resolve(wall, zone_name)):
+            by_local, by_utc = firing.instant - now, wall.replace(tzinfo=UTC) - now
+            if (by_local <= timedelta()) != (by_utc <= timedelta()):
+                # Whole minutes as a clock face shows them: 09:00 at 06:02 and some seconds is 178 away.
+                minutes = (-(-wait // timedelta(minutes=1)) for wait in (by_local, by_utc))
+                yield Disputed(str(key), str(wall), by_local <= timedelta(), by_utc <= timedelta(), *minutes)
+
+
+def _spellings(target: Target) -> Counter[str]:
+    def spelling(value: object) -> str:
+        if (moment := read_value(value)) is None:
+            return "a number" if isinstance(value, int | float) else "no time at all"
+        return f"{'an offset' if moment.tzinfo else 'no zone'} and {'a T' if 'T' in str(value) else 'a space'}"
+
+    latest = select(target.stored).where(target.column.is_not(None), *target.only).order_by(target.key.desc())
+    return Counter(map(spelling, target.connection.scalars(latest.limit(_SAMPLED_ROWS))))
+
+
+def _due_by_one_clock(address: Address, zone_name: str, disputed: list[Disputed]) -> Iterator[Diagnosis]:
+    if not disputed:
+        return
+    row = disputed[-1]
+    due, waiting, early = (
+        (zone_name, "UTC", row.minutes_by_utc) if row.due_by_local else ("UTC", zone_name, row.minutes_by_local)
+    )
+    summary = (
+        f"{counted(len(disputed), 'row')} due by one clock only. Row {row.key} holds "
+        f"{row.stored}: it is due by the {due} "
+        f"clock, and {early} minutes early by the {waiting} clock. A worker that compares it with UTC takes it "
+        f"{abs(row.minutes_by_utc - row.minutes_by_local)} minutes {'late' if row.due_by_local else 'early'}."
+    )
+    remedy = (
+        f"Have the writer store UTC, then convert the old rows once with `vade clock repair --from-zone {zone_name}`."
+    )
+    yield Diagnosis("due_by_one_clock", summary, remedy)
+    summary = (
+        "A five-minute selection window could miss such a row for good: when it is really "
+        "due it is outside the window, "
+        "and if the worker is down, slow or switched to the other clock in the five minutes when "
+        "it is inside, it never is again."
+    )
+    yield Diagnosis(
+        "selection_window", summary, f"Select on `{address.column} <= now` and a status, never on a window."
+    )
+
+
+def _column_faults(
+    target: Target, zone_name: str, kinds: dict[str, Holds], spellings: Counter[str]
+) -> Iterator[Diagnosis]:
+    name = target.column.name
+    zoneless = target.holds is Holds.WALL_TIME or any(spelling.startswith("no zone") for spelling in spellings)
+    if zoneless and zone_name not in ("UTC", "Etc/UTC"):
+        summary = f"{name} stores no zone, so its writer and its readers can each take it for a different instant."
+        yield Diagnosis("zoneless_column", summary, "Store UTC instants, with the IANA zone in a column beside them.")
+    if {Holds.WALL_TIME, Holds.INSTANT} <= set(kinds.values()):
+        listed = "; ".join(f"{column} holds {holds}" for column, holds in kinds.items())
+        summary = f"The table has mixed column types: {listed}. Comparing them goes by each session's zone."
+        yield Diagnosis(
+            "mixed_types", summary, "Give them all the type that holds instants, and pin every session to UTC."
+        )
+    if len(spellings) > 1:
+        listed = ", ".join(f"{count:,} with {spelling}" for spelling, count in spellings.most_common())
+        yield Diagnosis(
+            "mixed_types",
+            f"{name} has mixed spellings, which do not sort as times: {listed}.",
+            "Write one form, in UTC.",
+        )
+    if zoneless and not any(word in target.session_zone for word in ("UTC", "+00:00", "GMT")):
+        summary = (
+            f"A session there starts in {target.session_zone}, so now() compared with {name} is that zone's wall time."
+        )
+        yield Diagnosis(
+            "session_zone", summary, "Set the session's zone to UTC on every pooled connection as it opens."
+        )

@@ -1,0 +1,177 @@
+"""Another application's table, on PostgreSQL, MySQL or SQLite."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    Column,
+    ColumnElement,
+    Connection,
+    DateTime,
+    MetaData,
+    NullPool,
+    String,
+    Table,
+    cast,
+    create_engine,
+    make_url,
+    type_coerce,
+)
+from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchTableError
+from sqlalchemy.types import NullType
+
+from engine.errors import Refusal
+from engine.store.database import server_zone
+from engine.text import quoted
+
+_DRIVERS = {
+    "postgresql": "postgresql+psycopg",
+    "postgres": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+}
+_READ_ONLY = {
+    "postgresql": "SET TRANSACTION READ ONLY",
+    "mysql": "START TRANSACTION READ ONLY",
+    "sqlite": "PRAGMA query_only = 1",
+}
+_ZONES = {"postgresql": "SHOW TimeZone", "mysql": "SELECT @@session.time_zone, @@global.time_zone, @@system_time_zone"}
+_PIN = {"postgresql": "SET TIME ZONE 'UTC'", "mysql": "SET time_zone = '+00:00'"}
+_CLOCK = {
+    "postgresql": "SELECT clock_timestamp() AT TIME ZONE 'UTC'",
+    "mysql": "SELECT UTC_TIMESTAMP(6)",
+    "sqlite": "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now')",
+}
+
+
+class Holds(StrEnum):
+    WALL_TIME = "wall times with no zone"
+    INSTANT = "instants"
+    TEXT = "whatever is written to it"
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    url: str
+    table: str
+    column: str
+    key: str | None = None
+    only: Mapping[str, str] | None = None
+
+
+class Target:
+    def __init__(self, connection: Connection, url: URL, address: Address) -> None:
+        self.connection, self.dialect = connection, connection.dialect.name
+        self.session_zone, self.server_zone = self._zones(url)
+        if self.dialect in _PIN:
+            connection.exec_driver_sql(_PIN[self.dialect])
+        schema, _, name = address.table.rpartition(".")
+        try:
+            self.table = Table(name, MetaData(), schema=schema or None, autoload_with=connection, resolve_fks=False)
+        except NoSuchTableError:
+            raise Refusal(f"That database has no table {quoted(address.table)}.") from None
+        self.column = self._column(address.column)
+        self.key = self._column(address.key) if address.key else next(iter(self.table.primary_key), self.column)
+        self.holds = self.what_it_holds(self.column)
+        if self.holds is None:
+            raise Refusal(f"{self.column.name} is {self.type_name(self.column)}, not a date and time.")
+        self.only = [self._equals(self._column(name), value) for name, value in (address.only or {}).items()]
+        # SQLite's values come as they are stored, since one column may hold several spellings.
+        self.stored: ColumnElement[Any] = (
+            type_coerce(self.column, NullType()) if self.holds is Holds.TEXT else self.column
+        )
+
+    def utc_now(self) -> datetime:
+        found = self.connection.exec_driver_sql(_CLOCK[self.dialect]).scalar_one()
+        return datetime.fromisoformat(str(found)).replace(tzinfo=UTC)
+
+    def type_name(self, column: Column[Any]) -> str:
+        return "untyped" if isinstance(column.type, NullType) else column.type.compile(self.connection.dialect).lower()
+
+    def what_it_holds(self, column: Column[Any]) -> Holds | None:
+        if self.dialect == "sqlite":
+            return Holds.TEXT if column is self.column or isinstance(column.type, DateTime) else None
+        if not isinstance(column.type, DateTime):
+            return Holds.TEXT if column is self.column and isinstance(column.type, String) else None
+        zoned = column.type.timezone if self.dialect == "postgresql" else self.type_name(column).startswith("timestamp")
+        return Holds.INSTANT if zoned else Holds.WALL_TIME
+
+    def around(self, first: datetime, last: datetime) -> list[ColumnElement[bool]]:
+        """At least the rows whose stored value reads from `first` to `last`. Text is narrowed by its date alone."""
+        bounds = (
+            (str(first.date()), str(last.date() + timedelta(days=1))) if self.holds is Holds.TEXT else (first, last)
+        )
+        return [self.stored >= bounds[0], self.stored <= bounds[1], *self.only]
+
+    def _zones(self, url: URL) -> tuple[str, str]:
+        if self.dialect == "sqlite":
+            return "UTC", "UTC"
+        found = self.connection.exec_driver_sql(_ZONES[self.dialect]).one()
+        if self.dialect == "postgresql":
+            return found[0], server_zone(url)
+        session, server = (f"SYSTEM ({found[2]})" if name == "SYSTEM" else name for name in found[:2])
+        return session, server
+
+    def _column(self, name: str) -> Column[Any]:
+        if name not in self.table.c:
+            raise Refusal(f"{self.table.name} has no column {quoted(name)}. It has {', '.join(self.table.c.keys())}.")
+        return self.table.c[name]
+
+    def _equals(self, column: Column[Any], value: str) -> ColumnElement[bool]:
+        # PostgreSQL compares no text with a number or an enum; the other two convert it themselves.
+        return (cast(column, String) if self.dialect == "postgresql" else type_coerce(column, String)) == value
+
+
+def read_value(value: object) -> datetime | None:
+    """Naive if it is a wall time, and None if it is no time at all."""
+    if isinstance(value, str) and ":" in value:
+        try:
+            return datetime.fromisoformat(value.strip())
+        except ValueError:
+            return None
+    return value if isinstance(value, datetime) else None
+
+
+@contextmanager
+def open_target(address: Address, *, write: bool = False) -> Iterator[Target]:
+    """Whatever is not committed inside the block is rolled back."""
+    url = _url(address.url, write)
+    patience = {"timeout": 30} if url.get_backend_name() == "sqlite" else {"connect_timeout": 10}
+    try:
+        with create_engine(
+            url, poolclass=NullPool, hide_parameters=True, connect_args=patience
+        ).connect() as connection:
+            if not write:
+                connection.exec_driver_sql(_READ_ONLY[connection.dialect.name])
+            yield Target(connection, url, address)
+    except ModuleNotFoundError:
+        raise Refusal("MySQL and MariaDB need their driver: pip install pymysql") from None
+    except DBAPIError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise Refusal(
+            f"That database cannot be used: {cause.replace(url.password, '***') if url.password else cause}"
+        ) from None
+
+
+def _url(text: str, write: bool) -> URL:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise Refusal(
+            "--url is not a database URL. Write it like postgresql://user@host/db or sqlite:///app.db."
+        ) from None
+    if url.get_backend_name() in _DRIVERS:
+        return url.set(drivername=_DRIVERS[url.get_backend_name()])
+    if url.get_backend_name() != "sqlite":
+        raise Refusal("--url must name a PostgreSQL, MySQL, MariaDB or SQLite database.")
+    if not (file := Path(url.database or "")).is_file():
+        raise Refusal(f"There is no database file {file}.")
+    return URL.create(
+        "sqlite", database=file.absolute().as_uri(), query={"uri": "true", "mode": "rw" if write else "ro"}
+    )

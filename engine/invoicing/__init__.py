@@ -1,0 +1,1 @@
+"""e-Invoices: gapless numbers, reserved just in time."""

@@ -1,0 +1,61 @@
+"""What Vade needs of a private integrator. Your own adapter imports from here."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from engine.config.invoicing import Kind
+
+__all__ = ["Document", "Duplicate", "Integrator", "Kind", "Rejected", "Standing", "Verdict"]
+
+
+class Rejected(Exception):
+    """This document was refused for a fault of its own, and nothing was stored."""
+
+
+class Duplicate(Exception):
+    """The number or the UUID is there already. Vade finds out whose it is."""
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    kind: Kind
+    number: str
+    uuid: str
+    alias: str | None
+    xml: bytes
+
+
+class Verdict(StrEnum):
+    PENDING = "pending"
+    COMPLETE = "complete"
+    FAILED = "failed"
+    UNCLEAR = "unclear"
+    """It takes a person to say whether the authority has it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    verdict: Verdict
+    text: str
+
+
+class Integrator(Protocol):
+    """It is made as `Class(url, key, timeout_seconds)`, and called from several threads.
+
+    Any exception but Rejected and Duplicate counts as an outage: Vade keeps the number, and asks before it sends again.
+    """
+
+    def alias(self, tax_id: str) -> str | None:
+        """Where to send this buyer's e-Fatura, or None if the buyer takes e-Arşiv."""
+
+    def send(self, document: Document) -> None:
+        """Returns only if the integrator has stored this UUID under this number."""
+
+    def find(self, kind: Kind, uuid: str) -> str | None:
+        """The number under which the integrator has this UUID, or None if it surely has not."""
+
+    def status(self, kind: Kind, uuid: str) -> Standing:
+        """How a stored document stands with the tax authority."""
+
+    def close(self) -> None: ...

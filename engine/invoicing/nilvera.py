@@ -1,0 +1,140 @@
+"""Nilvera's REST API. It is written and tested against the published specification, not a live account."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from engine.config.invoicing import is_loopback
+from engine.errors import Unavailable
+from engine.invoicing.integrator import Document, Duplicate, Kind, Rejected, Standing, Verdict
+
+_SERVICES = {Kind.EFATURA: ("einvoice", "Sale"), Kind.EARSIV: ("earchive", "Invoices")}
+
+# These are about the account: its tax number, sender alias, series, template, credits or registration.
+_ACCOUNT_FAULTS = {1000, 2000, 2051, 2075, 2078, 3001, 3009, 3010, 3011, 3012}
+_NOT_FOUND = {3003, 3004, 3006}
+
+# The tax authority's envelope codes.
+_COMPLETE, _ALREADY_HELD = 1300, 1163
+_STILL_TRYING = {1210, 1220}
+_GIVEN_UP = {*range(1110, 1196), 1215, 1230}
+
+
+class Nilvera:
+    def __init__(self, url: str, key: str | None, timeout_seconds: float) -> None:
+        self._key = key
+        self._client = httpx.Client(
+            base_url=url,
+            timeout=timeout_seconds,
+            trust_env=not is_loopback(urlsplit(url).hostname or ""),  # a proxy must not see a plain-http key
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=80),
+        )
+
+    def alias(self, tax_id: str) -> str | None:
+        users = _body(
+            self._call("GET", f"/general/GlobalCompany/Check/TaxNumber/{tax_id}", params={"globalUserType": "Invoice"})
+        )
+        if not isinstance(users, list):
+            raise Unavailable("the registry's answer is not a list")
+        # A sender's unit (GB) cannot receive. Of several mailboxes, the newest.
+        mailboxes = [user for user in users if str(user.get("Type")).upper() != "GB"] or users
+        return str(max(mailboxes, key=lambda user: user.get("CreationTime") or "")["Name"]) if mailboxes else None
+
+    def send(self, document: Document) -> None:
+        response = self._call(
+            "POST",
+            f"/{_SERVICES[document.kind][0]}/Send/Xml",
+            params={"Alias": document.alias} if document.kind is Kind.EFATURA else None,
+            files={"file": (f"{document.number}.xml", document.xml, "application/xml")},
+        )
+        codes = _codes(response)
+        if codes and not codes & _ACCOUNT_FAULTS:
+            if response.status_code == httpx.codes.CONFLICT:
+                raise Duplicate(_complaint(response))
+            if response.status_code in (400, 404, 422):
+                raise Rejected(_complaint(response))
+        if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+            raise Rejected(_complaint(response))
+        stored = _body(response)
+        if (str(stored["UUID"]).lower(), stored["InvoiceNumber"]) != (document.uuid, document.number):
+            raise Unavailable(f"the reply names {stored['InvoiceNumber']}, not {document.number}")
+
+    def find(self, kind: Kind, uuid: str) -> str | None:
+        response = self._about(kind, uuid, "Details")
+        # A bare 404 may be a gateway's, and says nothing of the document.
+        return None if _is_absent(response) else str(_body(response)["InvoiceNumber"])
+
+    def status(self, kind: Kind, uuid: str) -> Standing:
+        response = self._about(kind, uuid, "Status")
+        if _is_absent(response):
+            return Standing(Verdict.PENDING, "not visible yet")
+        return (_efatura_standing if kind is Kind.EFATURA else _earsiv_standing)(_body(response))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _about(self, kind: Kind, uuid: str, what: str) -> httpx.Response:
+        return self._call("GET", "/{}/{}/{}/{}".format(*_SERVICES[kind], uuid, what))
+
+    def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
+        if not (self._key and self._key.isascii() and self._key.isprintable()):
+            raise Unavailable("VADE_INTEGRATOR_KEY is not set, or is not a key")
+        try:
+            return self._client.request(method, path, headers={"Authorization": f"Bearer {self._key}"}, **options)
+        except httpx.HTTPError as error:
+            raise Unavailable(f"no answer ({type(error).__name__}: {error})") from None
+
+
+def _efatura_standing(status: Any) -> Standing:
+    envelope, invoice = status.get("EnvelopeInfo") or {}, status.get("InvoiceStatus") or {}
+    code, state = envelope.get("GIBCode"), invoice.get("Code")
+    words = state, code, envelope.get("GIBDescription"), invoice.get("DetailDescription") or invoice.get("Description")
+    text = " ".join(str(word) for word in words if word)
+    if code == _ALREADY_HELD or (code == _COMPLETE and state == "error"):
+        return Standing(Verdict.UNCLEAR, text)
+    if code in _GIVEN_UP or (state == "error" and code not in _STILL_TRYING):
+        return Standing(Verdict.FAILED, text)
+    return Standing(Verdict.COMPLETE if code == _COMPLETE else Verdict.PENDING, text)
+
+
+def _earsiv_standing(status: Any) -> Standing:
+    state, report = status.get("StatusCode"), status.get("ReportStatus")
+    text = " ".join(
+        filter(None, (state, report, status.get("StatusDetail"), "cancelled" * bool(status.get("CancelStatus"))))
+    )
+    if state == "error":
+        return Standing(Verdict.FAILED, text)
+    return Standing(Verdict.COMPLETE if (state, report) == ("succeed", "Reported") else Verdict.PENDING, text)
+
+
+def _errors(response: httpx.Response) -> list[dict[str, Any]]:
+    try:
+        return [] if response.is_success else [dict(error) for error in response.json()["Errors"]]
+    except (ValueError, LookupError, TypeError):
+        return []
+
+
+def _codes(response: httpx.Response) -> set[int]:
+    return {int(error["Code"]) for error in _errors(response) if str(error.get("Code")).isdecimal()}
+
+
+def _is_absent(response: httpx.Response) -> bool:
+    return response.status_code == httpx.codes.NOT_FOUND and bool(_codes(response) & _NOT_FOUND)
+
+
+def _complaint(response: httpx.Response) -> str:
+    details = (
+        " ".join(str(error[key]) for key in ("Code", "Description", "Detail") if error.get(key))
+        for error in _errors(response)
+    )
+    return "; ".join(details) or f"HTTP {response.status_code} {response.reason_phrase}"
+
+
+def _body(response: httpx.Response) -> Any:
+    if not response.is_success:
+        raise Unavailable(_complaint(response))
+    try:
+        return response.json()
+    except ValueError:
+        raise Unavailable("the answer is not JSON") from None

@@ -1,0 +1,32 @@
+"""Numbers and UUIDs."""
+
+import uuid
+from typing import NamedTuple, Self
+
+from engine.config.invoicing import NUMBER
+from engine.errors import Refusal
+from engine.text import quoted
+
+LAST_SEQUENCE = 999_999_999
+
+_NAMESPACE = uuid.UUID("6f1c9c0e-52d7-4b7a-9a53-0b1de0a7ade0")
+
+
+class Number(NamedTuple):
+    series: str
+    year: int
+    sequence: int
+
+    def __str__(self) -> str:
+        return f"{self.series}{self.year}{self.sequence:09}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (found := NUMBER.fullmatch(text)):
+            raise Refusal(f"{quoted(text)} is not an invoice number. Write it like EFT2027000000120.")
+        return cls(found[1], int(found[2]), int(found[3]))
+
+
+def uuid_for(seller_tax_id: str, request_id: str, corrections: int) -> str:
+    """Derived, not drawn: a restored database offers the same one again, and the integrator knows it."""
+    return str(uuid.uuid5(_NAMESPACE, f"{seller_tax_id}/{corrections}/{request_id}"))

@@ -1,0 +1,72 @@
+"""Changing an invoice's state. Each change is kept on its timeline and announced to the producer."""
+
+from sqlalchemy import Connection
+
+from engine.invoicing.desk import Desk, Invoice
+from engine.invoicing.tables import State, invoice_attempts, invoice_series, invoices
+from engine.messaging import outbox
+from engine.money import currency
+from engine.store.database import NOW, now
+
+STOP_AFTER_REJECTIONS = 20
+
+
+def settle(
+    desk: Desk,
+    connection: Connection,
+    invoice: Invoice,
+    state: State,
+    detail: str | None,
+    *,
+    event: str | None = None,
+    **columns: object,
+) -> bool:
+    """Does nothing, and returns False, if the invoice has moved on since `invoice` was read."""
+    values = {"claimed_by": None, "next_try_at": None, "error": None if state is State.ACCEPTED else detail} | columns
+    values |= {"state": state.value, "attempt": invoice.attempt + 1, "announced": invoice.announced + 1}
+    unchanged = invoices.c.id == invoice.id, invoices.c.attempt == invoice.attempt
+    after = connection.execute(invoices.update().where(*unchanged).values(values).returning(invoices)).first()
+    if after is None:
+        return False
+    event, instant = event or state.value, now(connection)
+    note(connection, invoice.request_id, event, detail)
+    data = {
+        "request_id": after.request_id,
+        "state": after.state,
+        "kind": after.kind,
+        "number": after.number,
+        "uuid": after.uuid,
+        "issue_date": after.issue_date,
+        "currency": after.currency,
+        "payable": currency(after.currency).from_minor(after.payable),
+        "gib_status": after.gib_status,
+        "reason": after.error,
+    }
+    key, day = f"invoice:{after.request_id}:{event}:{after.announced}", after.issue_date or desk.day_of(instant)
+    outbox.add(connection, [outbox.message(key, f"invoice.{event}", None, day, data)], instant)
+    return True
+
+
+def note(connection: Connection, request_id: str, outcome: str, detail: str | None = None) -> None:
+    connection.execute(_NOTE, {"request_id": request_id, "outcome": outcome, "detail": detail})
+
+
+_NOTE = invoice_attempts.insert().values(at=NOW).inline()
+
+
+def count_answer(connection: Connection, series: str, *, rejected: bool) -> None:
+    """So many rejections in a row are our fault and not the buyers', and each has cost a number."""
+    same, streak = invoice_series.c.series == series, invoice_series.c.rejections_in_a_row
+    if not rejected:
+        connection.execute(invoice_series.update().where(same, streak > 0).values(rejections_in_a_row=0))
+        return
+    count = connection.scalar(
+        invoice_series.update().where(same).values(rejections_in_a_row=streak + 1).returning(streak)
+    )
+    if (count or 0) >= STOP_AFTER_REJECTIONS:
+        stop_series(connection, series, f"{STOP_AFTER_REJECTIONS} invoices in a row were rejected")
+
+
+def stop_series(connection: Connection, series: str, why: str) -> None:
+    running = invoice_series.c.series == series, invoice_series.c.stopped.is_(None)
+    connection.execute(invoice_series.update().where(*running).values(stopped=why))

@@ -1,0 +1,90 @@
+"""e-Fatura or e-Arşiv: the registry decides, before a number is taken."""
+
+import time
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+from sqlalchemy import select, text
+
+from engine import jsontext
+from engine.config.invoicing import Kind
+from engine.invoicing import outcomes
+from engine.invoicing.desk import Desk, IntegratorDown
+from engine.invoicing.tables import QUEUED, State, invoice_series, invoices
+from engine.store import bulk
+
+_BATCH_INVOICES = 64
+_REMEMBER_SECONDS = 300
+_NAMES = {Kind.EFATURA: "e-Fatura", Kind.EARSIV: "e-Arşiv"}
+
+
+class Route(NamedTuple):
+    series: str
+    kind: Kind
+    alias: str | None
+
+
+def route_for(desk: Desk, wanted_series: str | None, alias: str | None) -> Route | str:
+    """Or why there is none."""
+    kind = Kind.EFATURA if alias else Kind.EARSIV
+    for name, series in desk.settings.series.items():
+        if series.kind is kind and wanted_series in (None, name):
+            return Route(name, kind, alias)
+    lacking = (
+        f"{wanted_series} is not a series of that kind" if wanted_series else "the config has no series of that kind"
+    )
+    return f"the buyer takes {_NAMES[kind]}, and {lacking}"
+
+
+class Router:
+    def __init__(self, desk: Desk, threads: Executor) -> None:
+        self._desk, self._threads = desk, threads
+        self._aliases: dict[str, str | None] = {}
+        self._forget_at = 0.0
+
+    def has_work(self) -> bool:
+        with self._desk.db.reading() as connection:
+            return connection.execute(_UNROUTED.limit(1)).first() is not None
+
+    def route_some(self) -> bool:
+        """In order of arrival. Returns whether there were any."""
+        desk = self._desk
+        with desk.db.reading() as connection:
+            batch = connection.execute(_UNROUTED.limit(_BATCH_INVOICES)).all()
+        if not batch:
+            return False
+        if time.monotonic() > self._forget_at:
+            self._aliases, self._forget_at = {}, time.monotonic() + _REMEMBER_SECONDS
+        outage = self._look_up(
+            [each for each in dict.fromkeys(row.buyer_tax_id for row in batch) if each not in self._aliases]
+        )
+        with desk.db.writing(wake=True) as connection:
+            for name in desk.settings.series:
+                if connection.scalar(select(invoice_series.c.series).where(invoice_series.c.series == name)) is None:
+                    bulk.insert_if_new(connection, invoice_series, series=name, rejections_in_a_row=0)
+            for row in batch:
+                if row.buyer_tax_id not in self._aliases:
+                    break
+                route = route_for(desk, jsontext.loads(row.request).get("series"), self._aliases[row.buyer_tax_id])
+                if isinstance(route, str):
+                    outcomes.settle(desk, connection, row, State.REJECTED, route)
+                else:
+                    unchanged = invoices.c.id == row.id, invoices.c.attempt == row.attempt
+                    connection.execute(invoices.update().where(*unchanged).values(route._asdict()))
+        if outage:
+            raise outage
+        return True
+
+    def _look_up(self, tax_ids: list[str]) -> IntegratorDown | None:
+        def alias(tax_id: str) -> str | None:
+            return self._desk.ask(lambda integrator: integrator.alias(tax_id))
+
+        try:
+            self._aliases.update(zip(tax_ids, self._threads.map(alias, tax_ids), strict=True))
+        except IntegratorDown as outage:
+            stuck = next(each for each in tax_ids if each not in self._aliases)
+            return IntegratorDown(f"{outage} (looking up the buyer {stuck})")
+        return None
+
+
+_UNROUTED = select(invoices).where(text(QUEUED), invoices.c.series.is_(None)).order_by(invoices.c.id)

@@ -1,0 +1,151 @@
+"""Is each series whole? It is worked out from the invoices themselves, number by number."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import Connection, and_, func, select
+
+from engine.invoicing.desk import Desk
+from engine.invoicing.numbers import Number
+from engine.invoicing.tables import State, invoice_counters, invoice_documents, invoice_handovers, invoices
+from engine.messaging.outbox import outbox
+from engine.scheduler import presence
+from engine.scheduler.attention import Finding
+from engine.store.bulk import stream
+from engine.store.database import Database, now
+
+_LISTED = 100
+# A number that a live engine took this recently is on its way, not unanswered.
+IN_FLIGHT_FOR = timedelta(minutes=2)
+
+
+@dataclass(slots=True)
+class SeriesAudit:
+    series: str
+    year: int
+    first: str | None = None
+    last: str | None = None
+    count: int = 0
+    accepted: int = 0
+    in_flight: int = 0
+    gaps: list[str] = field(default_factory=list)
+    duplicates: list[str] = field(default_factory=list)
+    out_of_order: list[str] = field(default_factory=list)
+    unanswered: list[str] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)
+    conflicts: list[str] = field(default_factory=list)
+    void: list[dict[str, str]] = field(default_factory=list)
+    other_system: list[dict[str, str]] = field(default_factory=list)
+
+    def faults(self) -> dict[str, list[str]]:
+        """What no ordinary working of the engine leaves behind."""
+        return {"gaps": self.gaps, "duplicates": self.duplicates, "out of order": self.out_of_order}
+
+    def open_items(self) -> dict[str, list[str]]:
+        return {"unanswered": self.unanswered, "rejected": self.rejected, "in conflict": self.conflicts}
+
+    @property
+    def is_whole(self) -> bool:
+        return not any((self.faults() | self.open_items()).values())
+
+
+def audit_series(desk: Desk) -> list[SeriesAudit]:
+    with desk.db.reading() as connection:
+        return _audit(desk.db, connection)
+
+
+def _audit(db: Database, connection: Connection) -> list[SeriesAudit]:
+    instant, audits, reached = now(connection), dict[tuple[str, int], SeriesAudit](), dict[tuple[str, int], int]()
+    handovers = connection.execute(select(invoice_handovers).order_by(invoice_handovers.c.first)).all()
+    dead = presence.dead_among(
+        db, connection, select(invoices.c.claimed_by).where(invoices.c.state == State.RESERVED.value)
+    )
+
+    def account_for(series: str, year: int, through: int) -> SeriesAudit:
+        """Whatever lies between the last number seen and `through` is a gap, unless it was handed over."""
+        audit, start = audits.setdefault((series, year), SeriesAudit(series, year)), reached.get((series, year), 0) + 1
+        theirs = [(each.first, each.last) for each in handovers if (each.series, each.year) == (series, year)]
+        for first, last in [*theirs, (through + 1, through)] if start <= through else ():
+            if start < min(first, through + 1):
+                _list(audit.gaps, _range(series, year, start, min(first - 1, through)))
+            start = max(start, last + 1)
+        return audit
+
+    previous: tuple[Number, date] | None = None
+    wanted = invoices.c["number", "state", "issue_date", "issued_at", "error", "claimed_by"]
+    for row in stream(connection, select(*wanted).where(invoices.c.number.is_not(None)).order_by(invoices.c.number)):
+        number = Number.parse(row.number)
+        audit = account_for(number.series, number.year, number.sequence - 1)
+        reached[number[:2]] = number.sequence
+        audit.first, audit.last, audit.count = audit.first or row.number, row.number, audit.count + 1
+        handed_over = any(each[:2] == number[:2] and each.first <= number.sequence <= each.last for each in handovers)
+        if handed_over or (previous and previous[0] == number):
+            _list(audit.duplicates, row.number)
+        if row.issue_date.year != number.year or (
+            previous and previous[0].series == number.series and row.issue_date < previous[1]
+        ):
+            _list(audit.out_of_order, row.number)
+        _count_state(
+            audit, row.number, row.state, row.error, _is_on_its_way(row.issued_at, instant, row.claimed_by, dead)
+        )
+        previous = number, row.issue_date
+    for counter in connection.execute(select(invoice_counters)):
+        audit = account_for(counter.series, counter.year, counter.last)
+        if reached.pop(counter[:2], 0) > counter.last:
+            _list(audit.duplicates, f"{Number(counter.series, counter.year, counter.last + 1)} (the counter is behind)")
+    for each in handovers:
+        audit = audits.setdefault(each[:2], SeriesAudit(each.series, each.year))
+        audit.other_system.append(
+            {"numbers": _range(each.series, each.year, each.first, each.last), "reason": each.reason}
+        )
+    return [audits[key] for key in sorted(audits)]
+
+
+def _is_on_its_way(issued_at: datetime, instant: datetime, claimed_by: str | None, dead: list[str]) -> bool:
+    return claimed_by is not None and claimed_by not in dead and instant - issued_at < IN_FLIGHT_FOR
+
+
+def _count_state(audit: SeriesAudit, number: str, state: str, reason: str | None, on_its_way: bool) -> None:
+    if state == State.ACCEPTED:
+        audit.accepted += 1
+    elif state == State.VOID:
+        audit.void.append({"number": number, "reason": reason or ""})
+    elif state == State.RESERVED and on_its_way and not reason:
+        audit.in_flight += 1
+    else:
+        lists = {State.RESERVED: audit.unanswered, State.REJECTED: audit.rejected, State.CONFLICT: audit.conflicts}
+        _list(lists.get(State(state), audit.gaps), number)
+
+
+def _list(found: list[str], item: str) -> None:
+    if len(found) < _LISTED:
+        found.append(item)
+
+
+def _range(series: str, year: int, first: int, last: int) -> str:
+    return " to ".join(str(Number(series, year, sequence)) for sequence in sorted({first, last}))
+
+
+def series_are_whole(db: Database, connection: Connection) -> Iterator[Finding]:
+    for audit in _audit(db, connection):
+        for fault, numbers in audit.faults().items():
+            yield from (Finding("invoice numbers", number, f"it is among the series' {fault}") for number in numbers)
+
+
+def invoices_have_their_records(db: Database, connection: Connection) -> Iterator[Finding]:
+    sent = select(invoice_documents.c.uuid).where(invoice_documents.c.uuid == invoices.c.uuid)
+    query = select(invoices.c.request_id).where(invoices.c.state == State.ACCEPTED.value, ~sent.exists())
+    for (request_id,) in stream(connection, query):
+        yield Finding("invoice records", request_id, "it is accepted, and its document is missing")
+    prefix = "invoice:" + invoices.c.request_id + ":"
+    ending = ":" + func.cast(invoices.c.announced, invoices.c.request.type)
+    latest = outbox.c.key.in_([prefix + invoices.c.state + ending, prefix + "confirmed" + ending])
+    settled = invoices.c.state.not_in([State.QUEUED.value, State.RESERVED.value])
+    for (request_id,) in stream(
+        connection, select(invoices.c.request_id).where(and_(settled, ~select(outbox.c.id).where(latest).exists()))
+    ):
+        yield Finding("invoice records", request_id, "its outcome is not in the outbox")
+
+
+CHECKS = (series_are_whole, invoices_have_their_records)

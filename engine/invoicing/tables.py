@@ -1,0 +1,131 @@
+"""The invoicing job's tables."""
+
+from enum import StrEnum
+
+from sqlalchemy import Boolean, Column, Date, Index, Integer, LargeBinary, Table, Text
+
+from engine.store.columns import Identifier, Instant, MinorUnits, Serial, metadata, partial_index
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RESERVED = "reserved"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    CONFLICT = "conflict"
+    CANCELLED = "cancelled"
+    VOID = "void"
+
+
+QUEUED = "state = 'queued'"
+RESERVED = "state = 'reserved'"
+TROUBLED = "state IN ('rejected', 'conflict')"
+AWAITING_AUTHORITY = "state = 'accepted' AND next_try_at IS NOT NULL"
+
+# `series` is null until the buyer has been looked up in the registry, and `number` until the moment before the call.
+# `attempt` rises with each claim and each operator's action, and only the current attempt may record an outcome.
+invoices = Table(
+    "invoices",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("request_id", Identifier, nullable=False),
+    Column("state", Identifier, nullable=False),
+    Column("request", Text, nullable=False),
+    Column("first_checksum", Identifier, nullable=False),
+    Column("buyer_name", Text, nullable=False),
+    Column("buyer_tax_id", Identifier, nullable=False),
+    Column("search_name", Text, nullable=False),
+    Column("currency", Identifier, nullable=False),
+    Column("payable", MinorUnits, nullable=False),
+    Column("delivered_on", Date),
+    Column("received_at", Instant, nullable=False),
+    Column("series", Identifier),
+    Column("kind", Identifier),
+    Column("alias", Text),
+    Column("number", Identifier),
+    Column("uuid", Identifier),
+    Column("issued_at", Instant),
+    Column("issue_date", Date),
+    Column("corrections", Integer, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("claimed_by", Identifier),
+    Column("next_try_at", Instant),
+    Column("failures", Integer, nullable=False),
+    Column("duplicates", Integer, nullable=False),
+    Column("error", Text),
+    Column("gib_status", Text),
+    Column("announced", Integer, nullable=False),
+    Column("lock_wait_microseconds", Integer),
+    Column("lock_hold_microseconds", Integer),
+    Index("invoices_request_once", "request_id", unique=True),
+    Index("invoices_number_once", "number", unique=True),
+    partial_index("invoices_queued", "series", "id", where=QUEUED),
+    partial_index("invoices_reserved", "series", where=RESERVED),
+    partial_index("invoices_troubled", "id", where=TROUBLED),
+    partial_index("invoices_awaiting_authority", "next_try_at", where=AWAITING_AUTHORITY),
+)
+
+# Each version that may have been sent, stored before its first call.
+invoice_documents = Table(
+    "invoice_documents",
+    metadata,
+    Column("uuid", Identifier, primary_key=True),
+    Column("request_id", Identifier, nullable=False),
+    Column("correction", Integer, nullable=False),
+    Column("request", Text, nullable=False),
+    Column("xml", LargeBinary, nullable=False),
+    Index("invoice_documents_by_request", "request_id", "correction", unique=True),
+)
+
+invoice_attempts = Table(
+    "invoice_attempts",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("request_id", Identifier, nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("detail", Text),
+    Index("invoice_attempts_by_request", "request_id"),
+)
+
+# A series' row is its lock.
+invoice_series = Table(
+    "invoice_series",
+    metadata,
+    Column("series", Identifier, primary_key=True),
+    Column("stopped", Text),
+    Column("rejections_in_a_row", Integer, nullable=False),
+)
+
+invoice_counters = Table(
+    "invoice_counters",
+    metadata,
+    Column("series", Identifier, primary_key=True),
+    Column("year", Integer, primary_key=True),
+    Column("last", Integer, nullable=False),
+    Column("last_issued_at", Instant),
+)
+
+# Numbers that another system issued. They are no gap.
+invoice_handovers = Table(
+    "invoice_handovers",
+    metadata,
+    Column("series", Identifier, primary_key=True),
+    Column("year", Integer, primary_key=True),
+    Column("first", Integer, primary_key=True),
+    Column("last", Integer, nullable=False),
+    Column("reason", Text, nullable=False),
+)
+
+parked_messages = Table(
+    "parked_messages",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("checksum", Identifier, nullable=False),
+    Column("received_at", Instant, nullable=False),
+    Column("request_id", Text),
+    Column("reason", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Column("dealt_with", Boolean, nullable=False),
+    partial_index("parked_messages_once", "checksum", where="NOT dealt_with", unique=True),
+)

@@ -1,0 +1,131 @@
+"""The [http] listener: health, metrics and one-click unsubscribe."""
+
+import logging
+import socket
+import threading
+from collections.abc import Iterable
+from http import HTTPStatus
+from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from prometheus_client import CONTENT_TYPE_LATEST
+from waitress import wasyncore
+from waitress.server import create_server
+
+from engine import jsontext
+from engine.campaigns import consent
+from engine.errors import Unavailable, VadeError
+from engine.oversight.metrics import exposition
+from engine.oversight.office import Office
+from engine.scheduler import presence
+from engine.scheduler.alarm import Job, Shift
+
+MAX_BODY_BYTES = 16_384
+
+_HTML, _JSON = "text/html; charset=utf-8", "application/json"
+_PAGE = '<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>Unsubscribe</title>{}'
+_ASK = (
+    '<form method="post"><input type="hidden" name="List-Unsubscribe" value="One-Click">'
+    "<p><button>Abonelikten çık / Unsubscribe</button></form>"
+)
+_DONE = "<p>Abonelikten çıktınız. / You are unsubscribed."
+_UNKNOWN = "<p>Bu bağlantı geçerli değil. / This link is not valid."
+
+Response = tuple[HTTPStatus, str, str | bytes]
+
+logging.getLogger("waitress").setLevel(logging.ERROR)
+
+
+class ListenerJob(Job):
+    name = "http"
+
+    def __init__(self, office: Office) -> None:
+        self._office = office
+        self._presence: presence.Presence | None = None
+        self._closing = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def perform(self, shift: Shift) -> None:
+        self._presence = shift.presence
+        if self._thread is None:
+            self._listen()
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread:
+            self._thread.join()
+
+    def _listen(self) -> None:
+        assert self._office.config.http
+        host, port = self._office.config.http.address
+        try:
+            # Engines on one host share the port. Any of them can answer, since all read the same database.
+            listening = socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, reuse_port=True
+            )
+        except (OSError, OverflowError) as error:
+            raise Unavailable(f"http.listen {host}:{port} cannot be used: {error}") from None
+        channels: dict[int, Any] = {}
+        limits = {
+            "max_request_body_size": MAX_BODY_BYTES,
+            "max_request_header_size": MAX_BODY_BYTES,
+            "channel_timeout": 20,
+        }
+        server: Any = create_server(self._application, channels, sockets=[listening], ident="vade", **limits)
+
+        def serve() -> None:
+            while not self._closing.is_set():
+                wasyncore.loop(0.5, True, channels, 1)
+            server.task_dispatcher.shutdown()
+            wasyncore.close_all(channels)
+
+        self._thread = threading.Thread(target=serve, name="vade-http")
+        self._thread.start()
+
+    def _application(self, request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        try:
+            status, kind, body = self._route(request["REQUEST_METHOD"], request["PATH_INFO"])
+        except VadeError:  # its text names the database, and this page may be public
+            status, kind, body = HTTPStatus.SERVICE_UNAVAILABLE, _JSON, '{"status":"the database cannot be used"}'
+        data = body.encode() if isinstance(body, str) else body
+        headers = {
+            "Content-Type": kind,
+            "Content-Length": str(len(data)),
+            "Cache-Control": "no-store",
+            "Referrer-Policy": "no-referrer",
+        }
+        start(f"{status.value} {status.phrase}", list(headers.items()))
+        return [] if request["REQUEST_METHOD"] == "HEAD" else [data]
+
+    def _route(self, method: str, path: str) -> Response:
+        reads = method in ("GET", "HEAD")
+        _, is_link, token = path.rpartition("/unsubscribe/")
+        if is_link and self._office.config.mail and (reads or method == "POST"):
+            return self._unsubscribe(token, reads)
+        if path in ("/healthz", "/metrics") and not reads:
+            return HTTPStatus.METHOD_NOT_ALLOWED, _JSON, '{"status":"GET only"}'
+        if path == "/healthz":
+            return self._health()
+        if path == "/metrics":
+            return HTTPStatus.OK, CONTENT_TYPE_LATEST, exposition(self._office)
+        return HTTPStatus.NOT_FOUND, _JSON, '{"status":"not found"}'
+
+    def _health(self) -> Response:
+        """Of the engine, not of its work: a failed policy is no reason to restart anything."""
+        with self._office.db.reading() as connection:
+            engines = presence.alive(self._office.db, connection)
+        well = any(self._presence and engine.id == self._presence.id and not engine.silent for engine in engines)
+        return (
+            HTTPStatus.OK if well else HTTPStatus.SERVICE_UNAVAILABLE,
+            _JSON,
+            jsontext.dumps({"status": "ok" if well else "not sweeping"}),
+        )
+
+    def _unsubscribe(self, token: str, only_looking: bool) -> Response:
+        # A GET changes nothing, since link scanners follow every link.
+        if not consent.is_ours(self._office.post, token):
+            return HTTPStatus.NOT_FOUND, _HTML, _PAGE.format(_UNKNOWN)
+        if not only_looking:
+            with self._office.db.writing() as connection:
+                consent.unsubscribe(connection, token, "one click")
+        return HTTPStatus.OK, _HTML, _PAGE.format(_ASK if only_looking else _DONE)
