@@ -25,6 +25,9 @@ from screens.actions import Action, Form
 from screens.anniversary.month import RunsView
 from screens.anniversary.policies import PoliciesView
 from screens.audit import AuditView
+from screens.campaigns.campaigns import CampaignsView
+from screens.clocks import ClocksView
+from screens.invoicing.invoices import InvoicesView
 from screens.literal import plain
 from screens.overview import OverviewView
 from screens.widgets import frame
@@ -37,6 +40,9 @@ TABS: dict[str, Callable[[], View]] = {
     "Overview": OverviewView,
     "Runs": RunsView,
     "Policies": PoliciesView,
+    "Campaigns": CampaignsView,
+    "Invoices": InvoicesView,
+    "Clocks": ClocksView,
     "Audit": AuditView,
 }
 _STALE_AFTER_SECONDS = 8

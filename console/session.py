@@ -48,6 +48,8 @@ class Session(ExitStack):
     def reload_config(self) -> None:
         """A config that cannot be used leaves everything as it was."""
         config = load_config(self.office.config.path, use_environment=not self._sealed)
+        if self._sealed:
+            config = config.model_copy(update={"secrets": self.office.config.secrets})
         if config.database != self.office.config.database:
             raise Refusal("The config now names another database. Quit, and start again.")
         office = Office(config, self.office.db)

@@ -44,10 +44,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    """`45 s`, `12 min`, `3 h 02 min`, `6 d`."""
+    """`45 s`, `12 min`, `3 h 02 min`, `15 h`, `6 d`."""
     minutes = int(seconds) // 60
     if minutes < 1:
         return f"{int(seconds)} s"
     if minutes < 60:
         return f"{minutes} min"
-    return f"{minutes // 60} h {minutes % 60:02} min" if minutes < 48 * 60 else f"{minutes // 1440} d"
+    if minutes < 10 * 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    return f"{minutes // 60} h" if minutes < 48 * 60 else f"{minutes // 1440} d"

@@ -35,6 +35,8 @@ class Field:
     value: str = ""
     placeholder: str = ""
     required: bool = True
+    start_here: bool = False
+    """Otherwise the form opens on the first thing that must be filled in."""
 
 
 class Answers:

@@ -41,9 +41,6 @@ class AuditView(View):
     def reload(self, *, routine: bool = False) -> None:
         self._rows.reload(routine=routine)
 
-    def leave(self) -> bool:
-        return not self._filter.cancel()
-
     def actions(self) -> list[Action]:
         host, entry = self.host, self._rows.current
 

@@ -12,6 +12,10 @@ from screens.actions import Action, Answers, Field, Form
 from screens.host import Host
 
 
+def asking(host: Host, key: str, label: str, description: str, form: Form) -> Action:
+    return Action(key, label, description, lambda: host.ask(form), writes=form.writes)
+
+
 def brake_action(host: Host, job: Work, key: str = "P") -> Action:
     is_paused = bool(host.status and any(pause.job is job for pause in host.status.paused))
     verb = "resume" if is_paused else "pause"

@@ -9,7 +9,7 @@ from engine.scheduler.presence import LiveEngine
 from engine.text import counted, duration
 from screens.actions import Action, about
 from screens.literal import BAD, GOOD, KEY, MUTED, WARN, bar, joined, labelled, lines, plain
-from screens.remedies import cause_of, fix_for
+from screens.remedies import acknowledge, cause_of, fix_for
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Panel, Text, View
 
@@ -94,7 +94,7 @@ class OverviewView(View):
         go = about(
             cause, "enter", "go to the cause", "Go to the cause", lambda view: host.open(view()), "it has no screen"
         )
-        return [go, fix] if fix else [go]
+        return [go, *([fix] if fix else []), acknowledge(host, item)]
 
     def _fix_hint(self, item: Attention) -> Content:
         fix = fix_for(self.host, item)

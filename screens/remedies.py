@@ -1,22 +1,37 @@
 """For each thing that needs attention: where its cause is, and the key that mends it."""
 
 from collections.abc import Callable
+from functools import partial
 
+from engine.anniversary.runs.preview import Supervision
 from engine.anniversary.tables import Obstacle
+from engine.oversight import status
 from engine.scheduler.attention import Attention
 from engine.scheduler.brake import Work
-from screens.actions import Action
+from screens.actions import Action, Answers, Field, Form
 from screens.anniversary import forms
 from screens.anniversary.day import DayView
-from screens.forms import brake_action
+from screens.campaigns import forms as campaign_forms
+from screens.campaigns.campaign import CampaignView
+from screens.clocks import ClocksView
+from screens.forms import asking, brake_action
 from screens.host import Host
+from screens.invoicing import forms as invoice_forms
+from screens.invoicing.invoice import InvoiceView, ParkedView
+from screens.invoicing.invoices import InvoicesView
 from screens.widgets.view import View
 
 
 def cause_of(item: Attention) -> Callable[[], View] | None:
     if item.job == Work.ANNIVERSARY and (day := item.effective_date):
         return lambda: DayView(day, unfinished_only=item.kind != "missed")
-    return None
+    if item.job == Work.CAMPAIGNS and item.kind != "paused" and (name := item.subject):
+        return lambda: CampaignView(name)
+    if item.job == Work.INVOICING and item.kind != "paused":
+        if item.kind == "parked":
+            return ParkedView
+        return partial(InvoiceView, item.subject) if item.subject and item.kind != "stopped" else InvoicesView
+    return ClocksView if item.kind == "zone_rules" else None
 
 
 def fix_for(host: Host, item: Attention) -> Action | None:
@@ -37,4 +52,36 @@ def fix_for(host: Host, item: Attention) -> Action | None:
             )
         verb = "run" if item.kind == "missed" else "rerun"
         return Action("r", verb, f"{verb.capitalize()} {day}", lambda: host.ask(forms.run_form(host, day)), writes=True)
+    if item.job in (Work.CAMPAIGNS, Work.INVOICING) and item.subject and (fix := _FIXES.get(item.kind)):
+        return fix(host, item.subject)
     return None
+
+
+def acknowledge(host: Host, item: Attention) -> Action:
+    def perform(answers: Answers, _: Supervision) -> str:
+        status.acknowledge(host.office, item.id, answers.day("until"), answers.warrant)
+        return f"Quiet through {answers['until']}."
+
+    today = str(host.status.todays.calendar) if host.status else ""
+    form = Form(
+        "Acknowledge",
+        "Quiet it",
+        lambda answers: ["ack", item.id, *answers.option("until")],
+        perform,
+        lambda _: [item.summary],
+        [Field("until", "until", today)],
+    )
+    return asking(host, "A", "ack", "Quiet this item until a date", form)
+
+
+_FIXES: dict[str, Callable[[Host, str], Action]] = {
+    "held": campaign_forms.release,
+    "suspended": partial(campaign_forms.pause, resume=True),
+    "failed": campaign_forms.retry,
+    "unknown": partial(campaign_forms.retry, unknown_too=True),
+    "rejected": invoice_forms.resend,
+    "conflict": invoice_forms.void,
+    "stopped": invoice_forms.resume_series,
+    "unanswered": invoice_forms.check,
+    "authority": invoice_forms.check,
+}

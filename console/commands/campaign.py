@@ -120,13 +120,15 @@ def update(
     )
 
 
-@app.command()
-def test(context: typer.Context, name: Name, to: Annotated[str, typer.Option(metavar="EMAIL")]) -> None:
+@app.command("test")
+def send_sample(
+    context: typer.Context, name: Name, to: Annotated[str, typer.Option(metavar="EMAIL")], reason: OptionalReason = None
+) -> None:
     """Send one sample now. It counts as no delivery."""
     from engine.campaigns.messages import send_test
 
     with writing(context) as office:
-        say(f"The relay accepted the sample: {send_test(office.post, name, to, warrant(None))}")
+        say(f"The relay accepted the sample: {send_test(office.post, name, to, warrant(reason))}")
 
 
 @app.command("list")

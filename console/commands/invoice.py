@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from console.commands.options import AsJson, DryRun, OptionalReason, Reason, group, reading, warrant, writing
+from console.commands.options import AsJson, DryRun, OptionalReason, Reason, group, pairs, reading, warrant, writing
 from console.output import facts, fields_of, finish, remark, say, table
 from engine.errors import Refusal
 from engine.text import counted, printable_lines
@@ -104,16 +104,21 @@ def resend(
     reason: Reason,
     name: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
     corrected: Annotated[Path | None, typer.Option(metavar="FILE", help="The request as it should have been.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="FIELD=VALUE", help="Or correct it here, such as buyer.city=Bursa."),
+    ] = None,
     everyone: Annotated[bool, typer.Option("--all", help="Every rejected invoice, as it is.")] = False,
 ) -> None:
     """Send a rejected invoice again, under its number and date."""
     from engine.invoicing import intake, recovery
 
-    if everyone == bool(name) or (everyone and corrected):
-        raise Refusal("Give either ID, with or without --corrected, or --all.")
+    if everyone == bool(name) or (everyone and (corrected or settings)) or (corrected and settings):
+        raise Refusal("Give either ID, alone or with one of --corrected and --set, or --all.")
     with writing(context) as office:
         names = [name] if name else recovery.rejected(office.desk)
-        recovery.resend(office.desk, names, warrant(reason), intake.read_one(corrected) if corrected else None)
+        body = recovery.with_changes(office.desk, names[0], pairs("--set", settings)) if settings else None
+        recovery.resend(office.desk, names, warrant(reason), intake.read_one(corrected) if corrected else body)
     say(f"{counted(len(names), 'invoice')} will be sent again by the engine.")
 
 

@@ -1,15 +1,18 @@
 """`vade demo`."""
 
 import tempfile
+import threading
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from console import output
-from console.demo.seed import install, seed
+from console.demo.sales import keep_selling
+from console.demo.seed import demo_company
+from console.demo.tour import tour
 from console.terminal import open_console, require_terminal
 from engine.errors import Refusal
-from screens.literal import plain
-from screens.widgets.view import Page
+from engine.service import open_for_writing
 
 
 def run_demo(folder: Path | None) -> None:
@@ -18,8 +21,11 @@ def run_demo(folder: Path | None) -> None:
         raise Refusal(f"{folder} is not an empty folder. Name a new one.")
     with ExitStack() as stack:
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vade-demo-")))
-        folder.mkdir(parents=True, exist_ok=True)
-        config = install(folder)
         with output.progress() as watcher:
-            seed(config, watcher=watcher)
-        open_console(config, engine=True, tour=lambda: Page("Tour", lambda: plain("")))
+            demo = stack.enter_context(demo_company(folder, watcher=watcher))
+        stop, office = threading.Event(), stack.enter_context(open_for_writing(demo.config))
+        seller = threading.Thread(target=keep_selling, args=(office.desk, demo.integrator, stop))
+        seller.start()
+        stack.callback(seller.join)
+        stack.callback(stop.set)
+        open_console(demo.config, engine=True, tour=partial(tour, demo.dates))

@@ -1,53 +1,96 @@
-"""Makes the demo company through the same actions that an operator has."""
+"""Makes the demo company through the same code that an operator's commands run."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from console.demo.book import Dates, write_book
+from pydantic import SecretStr
+
+from console.demo import book, mailshots, sales
+from console.demo.book import Dates
+from console.sandbox.integrator import SandboxIntegrator
+from console.sandbox.mail import MailSink
 from engine.anniversary.ledger import periods
 from engine.anniversary.policies.importing import import_policies
 from engine.anniversary.policies.payments import load_payments
 from engine.anniversary.runs.launch import launch
+from engine.anniversary.runs.preview import Supervision
 from engine.anniversary.runs.request import Request
+from engine.anniversary.runs.workers import Staffing
 from engine.audit import Warrant
-from engine.config import Config, load_config
+from engine.config import Config, Secrets, load_config
 from engine.oversight.office import Office
 from engine.progress import Progress, Watcher, unwatched
 from engine.service import open_for_writing
 
-POLICIES = 50_000
+POLICIES, RECIPIENTS = 50_000, 1200
 
 _HERE = Path(__file__).parent
 _DAY = timedelta(days=1)
 
 
-def by(reason: str) -> Warrant:
+@dataclass(frozen=True, slots=True)
+class Demo:
+    config: Config
+    dates: Dates
+    integrator: SandboxIntegrator
+
+
+@contextmanager
+def demo_company(
+    folder: Path, policies: int = POLICIES, recipients: int = RECIPIENTS, watcher: Watcher = unwatched
+) -> Iterator[Demo]:
+    """Its sandbox services run for as long as the block does."""
+    with (
+        closing(SandboxIntegrator()) as integrator,
+        closing(MailSink(folder / "mail", latency_ms=40, reports=folder / "reports")) as sink,
+    ):
+        config = _install(folder, integrator.url, sink.port)
+        with open_for_writing(config) as office:
+            dates = Dates(office.book.latest_today(office.db.now()))
+            _anniversaries(office, dates, policies, watcher)
+            watcher(Progress("Invoices and campaigns", 0, 1))
+            sales.seed_invoices(office.desk, integrator)
+            mailshots.seed_campaigns(office.post, recipients, _by("this month's plan"))
+        yield Demo(config, dates, integrator)
+
+
+def _by(reason: str) -> Warrant:
     return Warrant(reason, "demo@vade")
 
 
-def install(folder: Path) -> Config:
-    for name in ("config.toml", "agencies.py"):
-        shutil.copyfile(_HERE / name, folder / name)
-    # Nothing comes from the environment, so the demo cannot reach a real database, broker or relay.
-    return load_config(folder / "config.toml", use_environment=False)
-
-
-def seed(config: Config, size: int = POLICIES, watcher: Watcher = unwatched) -> Dates:
-    with open_for_writing(config) as office:
-        dates = Dates(office.book.latest_today(office.db.now()))
-        _anniversaries(office, dates, size, watcher)
-    return dates
+def _install(folder: Path, integrator_url: str, mail_port: int) -> Config:
+    shutil.copyfile(_HERE / "agencies.py", folder / "agencies.py")
+    template = (_HERE / "config.template").read_text("utf-8")
+    text = template.replace("MAIL_PORT", str(mail_port)).replace("INTEGRATOR_URL", integrator_url)
+    (folder / "config.toml").write_text(text, "utf-8")
+    # Nothing comes from the environment, so the demo cannot reach a real database, broker, relay or integrator.
+    config = load_config(folder / "config.toml", use_environment=False)
+    return config.model_copy(update={"secrets": Secrets(integrator_key=SecretStr("demo-only"))})
 
 
 def _anniversaries(office: Office, dates: Dates, size: int, watcher: Watcher) -> None:
-    book, folder = office.book, office.config.folder
-    write_book(folder / "policies.csv", dates, size)
-    import_policies(book, folder / "policies.csv", dates.cut_over, by("move the book in"), watcher=watcher)
+    folder = office.config.folder
+    book.write_book(folder / "policies.csv", dates, size)
+    book.write_leap_policy(folder / "pilot.csv", dates)
+    import_policies(office.book, folder / "pilot.csv", dates.pilot_cut_over, _by("a pilot, ahead of the book"))
+    import_policies(office.book, folder / "policies.csv", dates.cut_over, _by("move the book in"), watcher=watcher)
     (folder / "payments.csv").write_text("policy_id,paid_to\n")
-    load_payments(book, folder / "payments.csv", dates.today, by("the daily feed"))
-    runs = Request(dates.cut_over + _DAY, dates.missed - _DAY), Request(dates.missed + _DAY, dates.today)
+    load_payments(office.book, folder / "payments.csv", dates.today, _by("the daily feed"))
+    schedule = office.book.rules.calendar.schedule("endowment", "TR", book.LEAP_DAY)
+    pilot = (
+        schedule.effective_date(number)
+        for number in range(schedule.first_after(dates.pilot_cut_over), schedule.first_after(dates.cut_over))
+    )
+    runs = [
+        *(Request(day, day, (book.LEAP_POLICY,)) for day in pilot),
+        Request(dates.cut_over + _DAY, dates.missed - _DAY),
+        Request(dates.missed + _DAY, dates.today),
+    ]
     for place, request in enumerate(runs):
         watcher(Progress("Running past dates", place, len(runs)))
-        launch(book, request, by("catch up after the cut-over"))
-    periods.close(book, dates.closed_through, by("month end"), force=True)
+        launch(office.book, request, _by("catch up after the cut-over"), Supervision(Staffing(workers=1)))
+    periods.close(office.book, dates.closed_through, _by("month end"), force=True)

@@ -44,12 +44,14 @@ class Faults(BaseModel):
     duplicate_code: int = 1004
     taken: list[str] = []
     """Numbers that another system holds."""
+    stuck: list[str] = []
+    """Numbers that get a 503."""
     gone_buyers: list[str] = []
     """Tax ids whose invoices are refused, their alias being no longer in use."""
 
 
 def parse_faults(settings: dict[str, str]) -> Faults:
-    lists = {name: settings[name].split(",") for name in ("taken", "gone_buyers") if name in settings}
+    lists = {name: settings[name].split(",") for name in ("taken", "stuck", "gone_buyers") if name in settings}
     try:
         return Faults.model_validate(settings | lists)
     except ValidationError as error:
@@ -108,8 +110,8 @@ class SandboxIntegrator:
         faults, number, uuid, profile, buyer = self.faults, *_identity(xml)
         with self._lock:
             self.offered.append((number, xml))
-            if self._happens(faults.down):
-                raise _Refuse(503, 503, "switched off")
+            if number in faults.stuck or self._happens(faults.down):
+                raise _Refuse(503, 503, "service unavailable")
             if (profile == "EARSIVFATURA") != (service == "earchive") or (len(buyer) == 10) != (service == "einvoice"):
                 raise _Refuse(422, 2024, "wrong profile for this endpoint or buyer")
             if service == "einvoice" and (not alias or buyer in faults.gone_buyers):

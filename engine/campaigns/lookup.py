@@ -54,6 +54,8 @@ class Listed:
     send_at_utc: datetime | None
     send_at_local: datetime | None
     seconds_until_due: int | None
+    held_seconds: int | None
+    """How late its oldest held occurrence is."""
     schedule: str
     recipient_local: bool
     subject: str
@@ -146,6 +148,9 @@ def summary(connection: Connection, campaign: Campaign, instant: datetime) -> Li
         if due_at
         else (None, None, None)
     )
+    held = mailings.c.campaign_id == campaign.id, text(OPEN), mailings.c.stage == Stage.HELD.value
+    held_since = connection.scalar(select(func.min(mailings.c.due_at)).where(*held))
+    late = round((instant - held_since).total_seconds()) if held_since else None
     schedule = campaign.cron or campaign.at or "as they are made"
     return Listed(
         campaign.id,
@@ -153,6 +158,7 @@ def summary(connection: Connection, campaign: Campaign, instant: datetime) -> Li
         stage_of(connection, campaign),
         place,
         *times,
+        late,
         schedule,
         campaign.recipient_local,
         campaign.subject,

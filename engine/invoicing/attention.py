@@ -10,6 +10,7 @@ from engine.calendars.months import last_day
 from engine.clock.walltime import start_of
 from engine.invoicing.desk import Desk
 from engine.invoicing.lookup import DeskStatus
+from engine.invoicing.outcomes import ORPHANED
 from engine.invoicing.series_audit import IN_FLIGHT_FOR
 from engine.invoicing.tables import AWAITING_AUTHORITY, QUEUED, RESERVED, TROUBLED, State, invoice_attempts, invoices
 from engine.scheduler import presence
@@ -54,7 +55,9 @@ def attention(desk: Desk, connection: Connection, now: datetime, found: DeskStat
 
 def job(found: DeskStatus, paused: bool) -> JobStatus:
     in_flight = sum(series.in_flight for series in found.series)
-    last = f"{found.queued:,} queued, {in_flight} out" if found.queued or in_flight else "none queued"
+    last = (
+        ", ".join([f"{found.queued:,} queued"] * bool(found.queued) + [f"{in_flight} out"] * bool(in_flight)) or "idle"
+    )
     return JobStatus(JOB, None, None, None, None, paused, last)
 
 
@@ -95,9 +98,9 @@ def _unanswered(desk: Desk, connection: Connection, now: datetime) -> Iterator[A
     for series in dict.fromkeys(row.series for row in stuck):
         first, *others = (row for row in stuck if row.series == series)
         what = f"{first.number} ({first.request_id})" + (f" and {len(others)} more are" if others else " is")
-        summary = (
-            f"{what} unanswered: {first.error}" if first.error else f"{what} orphaned: numbered, with no engine on it"
-        )
+        notes = select(invoice_attempts.c.outcome).where(invoice_attempts.c.request_id == first.request_id)
+        orphaned = first.claimed_by in dead or ORPHANED in connection.scalars(notes).all()
+        summary = f"{what} {'orphaned and ' * orphaned}unanswered: {first.error or 'no engine is working on it'}"
         remedy = f"a running engine keeps trying; to ask now, vade invoice check {shlex.quote(first.request_id)}"
         yield Attention(
             f"{JOB}:{series}:unanswered",

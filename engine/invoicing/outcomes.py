@@ -9,6 +9,7 @@ from engine.money import currency
 from engine.store.database import NOW, now
 
 STOP_AFTER_REJECTIONS = 20
+ORPHANED = "orphaned"
 
 
 def settle(

@@ -1,11 +1,13 @@
 """What an operator can do about an invoice or a series. A number never leaves its invoice."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from sqlalchemy import Connection, select
 
-from engine import audit
+from engine import audit, jsontext
 from engine.config.invoicing import Kind
 from engine.errors import Refusal
 from engine.invoicing import authority, intake, outcomes
@@ -83,6 +85,27 @@ def resend(desk: Desk, names: list[str], warrant: audit.Warrant, corrected: byte
             outcomes.note(connection, invoice.request_id, "corrected" if corrected else "resent", warrant.reason)
             detail = {"number": invoice.number, "earlier_uuid": invoice.uuid, "corrected": corrected is not None}
             audit.record(connection, warrant, "invoice resend", invoice.request_id, **detail)
+
+
+def with_changes(desk: Desk, name: str, changes: Mapping[str, str]) -> bytes:
+    """Its request, corrected at paths like `buyer.tax_id` or `lines.2.vat_rate`. A blank value removes a field."""
+    request = jsontext.loads(_read(desk, name).request)
+    for path, value in changes.items():
+        *parents, field = path.replace("[", ".").replace("]", "").split(".")
+        try:
+            part = reduce(
+                lambda part, key: (
+                    part[range(1, len(part) + 1).index(int(key))] if isinstance(part, list) else part[key]
+                ),
+                parents,
+                request,
+            )
+            part[field] = value or None
+        except (LookupError, TypeError, ValueError):
+            raise Refusal(
+                f"The request has no {quoted(path)}. Name a field like buyer.tax_id or lines.1.vat_rate."
+            ) from None
+    return jsontext.dumps(request).encode(errors="replace")
 
 
 def rejected(desk: Desk) -> list[str]:

@@ -46,7 +46,9 @@ def release_orphans(desk: Desk) -> None:
     if dead:
         with desk.db.writing() as connection:
             theirs = text(RESERVED), invoices.c.claimed_by.in_(dead)
-            connection.execute(invoices.update().where(*theirs).values(claimed_by=None, next_try_at=NOW))
+            released = invoices.update().where(*theirs).values(claimed_by=None, next_try_at=NOW)
+            for request_id in connection.scalars(released.returning(invoices.c.request_id)).all():
+                outcomes.note(connection, request_id, outcomes.ORPHANED, "its engine died before it had an answer")
 
 
 def _next_claim(desk: Desk, engine_id: str) -> Claim | None:

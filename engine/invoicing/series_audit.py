@@ -1,5 +1,6 @@
 """Is each series whole? It is worked out from the invoices themselves, number by number."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -14,6 +15,7 @@ from engine.scheduler import presence
 from engine.scheduler.attention import Finding
 from engine.store.bulk import stream
 from engine.store.database import Database, now
+from engine.store.paging import starts_with
 
 _LISTED = 100
 # A number that a live engine took this recently is on its way, not unanswered.
@@ -53,6 +55,18 @@ class SeriesAudit:
 def audit_series(desk: Desk) -> list[SeriesAudit]:
     with desk.db.reading() as connection:
         return _audit(desk.db, connection)
+
+
+def numbers_missing(desk: Desk) -> Counter[str]:
+    """By series. It only counts, so it is quick enough to keep on a screen."""
+    missing = Counter[str]()
+    with desk.db.reading() as connection:
+        for series, year, last, _ in connection.execute(select(invoice_counters)).all():
+            ours = select(func.count(invoices.c.number)).where(starts_with(invoices.c.number, f"{series}{year}"))
+            missing[series] += last - (connection.scalar(ours) or 0)
+        for each in connection.execute(select(invoice_handovers)):
+            missing[each.series] -= each.last - each.first + 1
+    return missing
 
 
 def _audit(db: Database, connection: Connection) -> list[SeriesAudit]:

@@ -23,7 +23,7 @@ from engine.scheduler.alarm import Job, Shift
 MAX_BODY_BYTES = 16_384
 
 _HTML, _JSON = "text/html; charset=utf-8", "application/json"
-_PAGE = '<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>Unsubscribe</title>{}'
+_PAGE = '<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>✉</title>{}'
 _ASK = (
     '<form method="post"><input type="hidden" name="List-Unsubscribe" value="One-Click">'
     "<p><button>Abonelikten çık / Unsubscribe</button></form>"
@@ -66,7 +66,7 @@ class ListenerJob(Job):
         except (OSError, OverflowError) as error:
             raise Unavailable(f"http.listen {host}:{port} cannot be used: {error}") from None
         channels: dict[int, Any] = {}
-        limits = {
+        limits: dict[str, Any] = {
             "max_request_body_size": MAX_BODY_BYTES,
             "max_request_header_size": MAX_BODY_BYTES,
             "channel_timeout": 20,

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
+from typing import Any
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -15,7 +16,8 @@ from engine.oversight.status import Status, status
 from engine.scheduler.attention import Severity
 from engine.scheduler.brake import Work
 
-Samples = Mapping[tuple[str, ...], float | None]
+Samples = Mapping[Any, float | None]
+"""By a tuple of the labels' values."""
 
 
 def exposition(office: Office) -> bytes:

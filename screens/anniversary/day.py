@@ -27,7 +27,7 @@ from screens.widgets.fetcher import Fetcher
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Filter, Panel, Text, View
 
-_SHORT = {"lapse": "lap", "valuation": "val", "bonus": "bon", "regulatory": "reg", "journal": "GL", "letter": "ltr"}
+_SHORT = {"lapse": "lap", "valuation": "val", "bonus": "bon", "regulatory": "reg", "journal": "GL ", "letter": "ltr"}
 _WIDE = 120
 
 
@@ -90,13 +90,11 @@ class DayView(View):
         ]
 
     def reload(self, *, routine: bool = False) -> None:
-        (self.fetcher.poll if routine else self.fetcher.fetch)(
-            partial(grid.day_view, self.host.office.book, self._day), self._arrived
-        )
+        self.load(partial(grid.day_view, self.host.office.book, self._day), self._arrived, routine=routine)
         self._grid.reload(routine=routine)
 
     def leave(self) -> bool:
-        if self._filter.cancel():
+        if not super().leave():
             return False
         if self._wanted.cause:
             self._narrow(cause=None)

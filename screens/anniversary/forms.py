@@ -157,7 +157,7 @@ def endorse_form(host: Host, ids: Sequence[str], effective: date | None, cause: 
             "endorse",
             *repeated("", ids),
             "--set",
-            f"{answers['column']}={answers['value']}",
+            f"{answers['column'] or 'COLUMN'}={answers['value']}",
             *answers.option("effective"),
         ],
         perform,

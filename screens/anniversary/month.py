@@ -124,7 +124,7 @@ class RunsView(View):
             month.cursor.replace(day=1),
             last_day(month.cursor.year, month.cursor.month),
         )
-        (self.fetcher.poll if routine else self.fetcher.fetch)(lambda: grid.days(book, first, last), self._arrived)
+        self.load(lambda: grid.days(book, first, last), self._arrived, routine=routine)
         self._describe()
 
     def on_month_moved(self) -> None:

@@ -44,9 +44,6 @@ class PoliciesView(View):
     def reload(self, *, routine: bool = False) -> None:
         self._rows.reload(routine=routine)
 
-    def leave(self) -> bool:
-        return not self._filter.cancel()
-
     def actions(self) -> list[Action]:
         host, row = self.host, self._rows.current
         return [

@@ -106,9 +106,7 @@ class PolicyView(View):
             yield self._side
 
     def reload(self, *, routine: bool = False) -> None:
-        (self.fetcher.poll if routine else self.fetcher.fetch)(
-            partial(story, self.host.office.book, self._policy_id), self._arrived
-        )
+        self.load(partial(story, self.host.office.book, self._policy_id), self._arrived, routine=routine)
 
     def on_rows_moved(self) -> None:
         moment = self._timeline.current

@@ -102,9 +102,6 @@ class PreviewView(View):
         if self._stop:
             self._stop()
 
-    def leave(self) -> bool:
-        return not self._filter.cancel()
-
     def on_rows_moved(self) -> None:
         if self._side.display and (brief := self._rows.current):
             self._details.fetch(
@@ -154,10 +151,17 @@ class PreviewView(View):
             f"{result.due:,} due",
             already,
             state("done", f"{result.done:,} to commit"),
-            *counts,
             between="  ",
         )
-        self._summary.show(lines([first, *(plain(note, WARN) for note in result.notes)]))
+        self._summary.show(
+            lines(
+                [
+                    first,
+                    *([joined(*counts, between="  ")] if counts else []),
+                    *(plain(note, WARN) for note in result.notes),
+                ]
+            )
+        )
         self._money.show(lines(details.accounts(result.accounts) or [plain("Nothing would be posted.", MUTED)]))
         self._panel.retitle(f"Preview › {self._request.first}", labelled("digest", result.digest))
         self._narrow()

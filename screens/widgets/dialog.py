@@ -52,7 +52,11 @@ class Dialog(ModalScreen[None]):
                 yield Button(plain(self._form.verb), id="confirm", compact=True)
 
     def on_mount(self) -> None:
-        empty = (self._inputs[field.name] for field in self._fields if field.required and not field.value)
+        empty = (
+            self._inputs[field.name]
+            for field in self._fields
+            if field.start_here or (field.required and not field.value)
+        )
         self.set_focus(next(empty, None) or next(iter(self._inputs.values()), None) or self.query_one("#cancel"))
         self._explain()
 

@@ -84,6 +84,8 @@ class Rows(Widget, Generic[T], can_focus=True):
         found = (place for place, row in enumerate(rows) if self._key(row) == wanted)
         self._cursor = max(0, min(next(found, self._cursor if fallback is None else fallback), len(rows) - 1))
         changed = list(rows) != self.rows or not self.has_loaded or self._wanted is not None
+        if self._top == 0 and self._cursor < self._height:  # rows that arrive above come into view
+            line = self._cursor
         self.rows, self._top, self._wanted, self.has_loaded = list(rows), self._cursor - line, None, True
         if changed:
             self._moved()
@@ -95,10 +97,10 @@ class Rows(Widget, Generic[T], can_focus=True):
     def reload(self, *, routine: bool = False) -> None:
         self._load(self._wanted if self._wanted is not None else self._current_key(), routine)
 
-    def restart(self, source: Callable[[Seek], list[T]]) -> None:
-        """From the top of another list."""
-        self._source, self._wanted = source, _TOP
-        self._load(_TOP, routine=False)
+    def restart(self, source: Callable[[Seek], list[T]], *, keep_place: bool = False) -> None:
+        """With another list, by default from its top."""
+        self._source, self._wanted = source, None if keep_place else _TOP
+        self.reload()
 
     def toggle_mark(self) -> None:
         if (row := self.current) is not None:

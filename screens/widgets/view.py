@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import date
+from typing import TypeVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -14,6 +15,8 @@ from screens.actions import Action
 from screens.host import Host, host_of
 from screens.literal import plain
 from screens.widgets.fetcher import Fetcher
+
+T = TypeVar("T")
 
 
 class View(Vertical):
@@ -37,7 +40,10 @@ class View(Vertical):
 
     def leave(self) -> bool:
         """Escape was pressed. Returns False if it had something of its own to undo first."""
-        return True
+        return not any(box.cancel() for box in self.query(Filter))
+
+    def load(self, query: Callable[[], T], show: Callable[[T], object], *, routine: bool) -> None:
+        (self.fetcher.poll if routine else self.fetcher.fetch)(query, show)
 
     def take_focus(self) -> None:
         candidates = (widget for widget in self.query("*") if widget.focusable and not isinstance(widget, Input))

@@ -1,0 +1,85 @@
+"""The demo's invoices: a morning's worth, one rejected, one orphaned, and more arriving as you watch."""
+
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
+
+from stdnum.tr import tckimlik, vkn
+
+from console.demo.book import FAMILY_NAMES, GIVEN_NAMES
+from console.sandbox.integrator import SandboxIntegrator
+from engine import jsontext
+from engine.errors import Unavailable
+from engine.invoicing import intake, sending
+from engine.invoicing.desk import Desk
+from engine.invoicing.reservation import reserve
+from engine.invoicing.routing import Router
+from engine.scheduler.alarm import Shift
+from engine.scheduler.presence import Presence
+
+GONE_TAX_ID, NEW_TAX_ID = (digits + vkn.calc_check_digit(digits) for digits in ("123456789", "222333444"))
+REJECTED, ORPHANED = "order-1017", "order-1030"
+ORPHAN_WAITS_SECONDS = 120
+
+_FIRST_ORDER, _FIRST_ARRIVAL = 1001, 1031
+_ARRIVES_EVERY_SECONDS = 4
+_TRADES = ("Lojistik", "Gıda", "Yapı", "Tekstil", "Bilişim", "Turizm")
+_SERVICES = ("Aktüeryal danışmanlık", "Risk değerlendirmesi", "Eğitim hizmeti", "Ofis kirası")
+
+
+def seed_invoices(desk: Desk, integrator: SandboxIntegrator) -> None:
+    integrator.switch(gone_buyers=[GONE_TAX_ID])
+    intake.receive(desk, [_request(order) for order in range(_FIRST_ORDER, _FIRST_ARRIVAL - 1)])
+    with ThreadPoolExecutor(4) as threads:
+        router = Router(desk, threads)
+        router.route_some()
+        sending.send_all(desk, Shift(Presence(desk.db), threading.Event(), desk.db, None), lambda: None)
+        intake.receive(desk, [_request(_FIRST_ARRIVAL - 1)])
+        router.route_some()
+    # An engine takes a number and dies. The integrator is then down for that one, or you would never get to see it.
+    orphan = reserve(desk, "EFT", "an engine that has died")
+    assert orphan
+    integrator.switch(stuck=[orphan.invoice.number], latency_ms=80)
+
+
+def keep_selling(desk: Desk, integrator: SandboxIntegrator, stop: threading.Event) -> None:
+    for order in count(_FIRST_ARRIVAL):
+        if stop.wait(_ARRIVES_EVERY_SECONDS):
+            return
+        if (order - _FIRST_ARRIVAL) * _ARRIVES_EVERY_SECONDS >= ORPHAN_WAITS_SECONDS:
+            integrator.switch(stuck=[])
+        with suppress(Unavailable):
+            intake.receive(desk, [_request(order)])
+
+
+def _request(order: int) -> bytes:
+    chance, request_id = random.Random(order), f"order-{order}"
+    digits, family = str(chance.randrange(10**8, 10**9)), chance.choice(FAMILY_NAMES)
+    buyer = {
+        "tax_id": digits + vkn.calc_check_digit(digits),
+        "name": f"{family} {chance.choice(_TRADES)} A.Ş.",
+        "tax_office": "Kadıköy",
+    }
+    if order % 4 == 0:
+        buyer = {
+            "tax_id": digits + tckimlik.calc_check_digits(digits),
+            "name": f"{chance.choice(GIVEN_NAMES)} {family}",
+        }
+    line = {
+        "name": chance.choice(_SERVICES),
+        "quantity": chance.randint(1, 6),
+        "unit_price": chance.randrange(500, 9000, 250),
+        "vat_rate": 20,
+    }
+    request = {
+        "request_id": request_id,
+        "currency": "TRY",
+        "buyer": buyer | {"district": "Kadıköy", "city": "İstanbul"},
+        "lines": [line],
+    }
+    if request_id == REJECTED:
+        request |= {"buyer": buyer | {"district": "Şişli", "city": "İstanbul", "tax_id": GONE_TAX_ID}}
+        request |= {"note": f"The buyer has merged, and its tax_id is now {NEW_TAX_ID}."}
+    return jsontext.dumps(request).encode()

@@ -1,0 +1,39 @@
+"""What is waiting in the demo, and the keys that deal with it."""
+
+from textual.content import Content
+
+from console.demo import book, mailshots, sales
+from console.demo.book import Dates
+from screens.literal import KEY, heading, joined, lines, plain
+from screens.widgets.view import Page, View
+
+
+def tour(dates: Dates) -> View:
+    stops = {
+        f"{book.FAILURES} policies failed on {dates.failed}": (
+            "|1| and |enter| on the first line. |n| endorses them all: column |agency|, value "
+            "|ANK-01|. "
+            "Then |r| reruns just those."
+        ),
+        f"{dates.missed} was never run": "|2|, move to it, and |p| previews it. |enter| reads a letter, and |l| launches exactly that.",
+        "A policy was issued on 29 February": (
+            f"|3|, then |/| and |{book.LEAP_HOLDER.split()[1]}|. |enter| shows why its date is 1 March. "
+            "|u| reverses it, and |r| runs "
+            f"it again. The books are closed through {dates.closed_through}, so both post as prior-period items."
+        ),
+        "A campaign is three hours late, and held": (
+            f"|4|, and |g| releases {mailshots.LATE}. Watch its counts. {mailshots.SOON} goes by "
+            "itself two minutes after the start."
+        ),
+        "An invoice was rejected, and another is orphaned": (
+            f"|5|, |f|, then |r|: field |buyer.tax_id|, value |{sales.NEW_TAX_ID}|. The orphan's "
+            "engine died holding its number; "
+            "the integrator takes it after two minutes, with no help. |a| then shows the series whole."
+        ),
+    }
+    text = [line for title, how in stops.items() for line in (heading(title), _with_keys(how))]
+    return Page("A short tour (? and t bring it back)", lambda: lines(text))
+
+
+def _with_keys(text: str) -> Content:
+    return joined(*(plain(part, KEY if place % 2 else "") for place, part in enumerate(text.split("|"))))

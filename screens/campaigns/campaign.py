@@ -1,0 +1,184 @@
+"""Campaigns: one campaign's funnel, and each recipient's state."""
+
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.content import Content
+
+from engine.campaigns import lookup
+from engine.campaigns.lookup import Counts, InFull, Listed, RecipientView
+from engine.campaigns.tables import Stage
+from engine.text import duration
+from screens.actions import Action, about
+from screens.campaigns import forms
+from screens.host import Host
+from screens.literal import BAD, GOOD, MUTED, bar, fitted, joined, labelled, lines, plain, state
+from screens.widgets.rows import Column, Rows
+from screens.widgets.view import Filter, Panel, Text, View
+
+
+def countdown(campaign: Listed) -> str:
+    if campaign.held_seconds:
+        return f"{duration(campaign.held_seconds)} late"
+    seconds = campaign.seconds_until_due
+    return "" if seconds is None else f"in {duration(seconds)}" if seconds >= 0 else f"{duration(-seconds)} ago"
+
+
+def funnel(counts: Counts, width: int) -> list[Content]:
+    stages = {
+        "scheduled": counts.scheduled,
+        "started": counts.started,
+        "accepted": counts.accepted,
+        "delivered": counts.delivered,
+    }
+    drawn = [
+        joined(fitted(plain(name, MUTED), 10), plain("not reported", MUTED))
+        if count is None
+        else joined(
+            fitted(plain(name, MUTED), 10),
+            bar(count / (counts.scheduled or 1), width),
+            fitted(plain(count), 9, right=True),
+        )
+        for name, count in stages.items()
+    ]
+    others = {
+        "bounced": counts.bounced,
+        "failed": counts.failed,
+        "unknown": counts.unknown,
+        "suppressed": counts.suppressed,
+    }
+    beside = [state(name, f"{count:,} {name}") for name, count in others.items() if count]
+    return [joined(line, other, between="   ") for line, other in zip(drawn, [*beside, *[""] * 4], strict=False)]
+
+
+def facts(found: InFull, width: int) -> Content:
+    campaign = found.campaign
+    when: list[object] = []
+    if campaign.send_at_local and campaign.send_at_utc:
+        when = [
+            f"{campaign.send_at_local:%Y-%m-%d %H:%M} {campaign.zone}",
+            f"{campaign.send_at_utc:%m-%d %H:%M} UTC",
+            plain("" if campaign.held_seconds else countdown(campaign), MUTED),
+        ]
+        when = (
+            [plain("next", MUTED), *when]
+            if campaign.state not in (Stage.FINISHED, Stage.CANCELLED) and (campaign.seconds_until_due or 0) > 0
+            else when
+        )
+    aligned = plain(
+        f"{'✓' if found.alignment.aligned else '✗'} {found.alignment.explanation}",
+        GOOD if found.alignment.aligned else BAD,
+    )
+    first = joined(
+        state(campaign.state),
+        countdown(campaign) if campaign.held_seconds else "",
+        labelled("subject", campaign.subject),
+        between="  ",
+    )
+    return lines([first, joined(*when, between="  "), aligned, *funnel(found.counts, width)])
+
+
+def campaign_actions(host: Host, campaign: Listed) -> list[Action]:
+    name, stage = campaign.name, campaign.state
+    is_over = stage in (Stage.FINISHED, Stage.CANCELLED)
+    return [
+        forms.release(host, name).unless(stage is not Stage.HELD, "nothing of it is held"),
+        forms.pause(host, name, resume=stage is Stage.PAUSED).unless(is_over, f"it is {stage}"),
+        forms.retry(host, name),
+        forms.cancel(host, name).unless(is_over, f"it is {stage}"),
+        forms.update(host, name, campaign.zone).unless(is_over, f"it is {stage}"),
+        forms.test(host, name),
+        forms.cancel(host, name, held_only=True).unless(stage is not Stage.HELD, "nothing of it is held"),
+        forms.retry(host, name, unknown_too=True),
+    ]
+
+
+class CampaignView(View):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._campaign, self._back, self._troubled_only = name, 0, False
+        self._found: InFull | None = None
+        self._facts, self._filter = Text(), Filter("address", lambda _: self._narrow())
+        self._rows = Rows[RecipientView](
+            [
+                Column("email", lambda row: row.email, 34),
+                Column("state", lambda row: state(row.state)),
+                Column("UTC", lambda row: row.changed_at and f"{row.changed_at:%H:%M:%S}"),
+                Column("reply", lambda row: plain(row.reply, MUTED), stretch=True),
+            ],
+            lambda row: row.item,
+            "Nobody here.",
+        )
+        self._panel = Panel("Recipients", self._filter, self._rows)
+
+    def compose(self) -> ComposeResult:
+        yield Panel(f"Campaigns › {self._campaign}", self._facts, classes="fitted")
+        yield self._panel
+
+    def reload(self, *, routine: bool = False) -> None:
+        self.load(partial(lookup.in_full, self.host.office.post, self._campaign), self._arrived, routine=routine)
+        self._rows.reload(routine=routine)
+
+    def actions(self) -> list[Action]:
+        host, found = self.host, self._found
+        if found is None:
+            return []
+        own = campaign_actions(host, found.campaign)
+        return [
+            *own[:3],
+            self._filter.action(),
+            Action(
+                "f",
+                "all" if self._troubled_only else "failures",
+                "Show all, or only the failed, bounced and unknown",
+                self._toggle,
+            ),
+            *own[3:],
+            about(
+                self._rows.current,
+                "s",
+                "suppress",
+                "Suppress this address",
+                lambda row: host.ask(forms.suppress(host, row.email)),
+                "there is none",
+                writes=True,
+            ),
+            Action("[", "earlier", "The occurrence before", partial(self._step, 1)).unless(
+                self._back + 1 >= len(found.occurrences), "there is none"
+            ),
+            Action("]", "later", "The occurrence after", partial(self._step, -1)).unless(
+                not self._back, "there is none"
+            ),
+        ]
+
+    def _arrived(self, found: InFull) -> None:
+        before, self._found = self._found, found
+        self._facts.show(facts(found, 30 if self.app.size.width < 120 else 70))
+        if before is None or before.occurrences != found.occurrences:
+            self._narrow(afresh=before is None)
+        self.host.redraw_frame()
+
+    def _step(self, by: int) -> None:
+        self._back += by
+        self._narrow()
+
+    def _toggle(self) -> None:
+        self._troubled_only = not self._troubled_only
+        self._narrow()
+
+    def _narrow(self, *, afresh: bool = True) -> None:
+        if found := self._found:
+            mailing = found.occurrences[min(self._back, len(found.occurrences) - 1)] if found.occurrences else None
+            self._panel.retitle(
+                f"Recipients of {mailing.occurrence[:16]} {mailing.zone}" if mailing else "Recipients",
+                state(mailing.state) if mailing else None,
+            )
+            source = partial(
+                lookup.recipients_of,
+                self.host.office.post,
+                found.campaign.id,
+                mailing,
+                self._filter.value.strip(),
+                troubled_only=self._troubled_only,
+            )
+            self._rows.restart(source, keep_place=not afresh)

@@ -1,0 +1,90 @@
+"""Campaigns: all of them, each on both clocks."""
+
+from functools import partial
+
+from textual.app import ComposeResult
+
+from engine.campaigns import lookup
+from engine.campaigns.lookup import InFull, Listed
+from engine.scheduler.brake import Work
+from screens.actions import Action, about
+from screens.campaigns import forms
+from screens.campaigns.campaign import CampaignView, campaign_actions, countdown, facts
+from screens.forms import brake_action, export_action
+from screens.literal import MUTED, plain, state
+from screens.widgets.rows import Column, Rows
+from screens.widgets.view import Filter, Panel, Text, View
+
+
+class CampaignsView(View):
+    def __init__(self) -> None:
+        super().__init__()
+        self._filter, self._facts = Filter("name", self._narrow), Text()
+        self._rows = Rows[Listed](
+            [
+                Column("campaign", lambda row: row.name, stretch=True),
+                Column("state", lambda row: state(row.state)),
+                Column("next, local", lambda row: row.send_at_local and f"{row.send_at_local:%m-%d %H:%M}"),
+                Column("", lambda row: plain(row.zone.rpartition("/")[2], MUTED), 12, from_width=90),
+                Column("UTC", lambda row: row.send_at_utc and f"{row.send_at_utc:%m-%d %H:%M}"),
+                Column("due", countdown),
+                Column("schedule", lambda row: row.schedule, from_width=120),
+            ],
+            lambda row: row.id,
+            "There is no campaign yet. c creates one.",
+        )
+        self._detail = Panel("", self._facts, classes="fitted")
+        self._detail.display = False
+        self._described: int | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Panel("Campaigns", self._filter, self._rows)
+        yield self._detail
+
+    def on_mount(self) -> None:
+        if self.host.office.config.mail:
+            self._narrow("")
+        else:
+            self._rows.empty = "Campaigns are off. Add a [mail] section to the config, then press L."
+            self._rows.show([])
+
+    def reload(self, *, routine: bool = False) -> None:
+        self._rows.reload(routine=routine)
+        self._describe(routine=routine)
+
+    def on_rows_moved(self) -> None:
+        if self._described != (self._rows.current and self._rows.current.id):
+            self._describe(routine=False)
+
+    def actions(self) -> list[Action]:
+        host, row = self.host, self._rows.current
+        if not host.office.config.mail:
+            return []
+        return [
+            about(
+                row,
+                "enter",
+                "open",
+                "Open the campaign",
+                lambda row: host.open(CampaignView(row.name)),
+                "there is none",
+            ),
+            forms.create(host),
+            *(campaign_actions(host, row) if row else []),
+            self._filter.action(),
+            export_action(host, "deliveries"),
+            brake_action(host, Work.CAMPAIGNS),
+        ]
+
+    def _describe(self, *, routine: bool) -> None:
+        row = self._rows.current
+        self._described, self._detail.display = row.id if row else None, row is not None
+        if row:
+            self.load(partial(lookup.in_full, self.host.office.post, row.name), self._arrived, routine=routine)
+
+    def _arrived(self, found: InFull) -> None:
+        self._detail.retitle(found.campaign.name)
+        self._facts.show(facts(found, 30 if self.app.size.width < 120 else 70))
+
+    def _narrow(self, text: str) -> None:
+        self._rows.restart(partial(lookup.listed, self.host.office.post, text.strip()))

@@ -1,0 +1,149 @@
+"""The actions on an invoice, a series or a parked message."""
+
+from engine.anniversary.runs.preview import Supervision
+from engine.audit import Warrant
+from engine.errors import VadeError
+from engine.invoicing import intake, lookup, parked, recovery
+from engine.invoicing.lookup import Listed
+from engine.invoicing.tables import State
+from screens.actions import Action, Answers, Field, Form
+from screens.forms import asking, typed_path
+from screens.host import Host
+from screens.literal import BAD, MUTED, labelled, plain
+
+
+def invoice_actions(host: Host, invoice: Listed) -> list[Action]:
+    name, troubled = invoice.request_id, invoice.state in (State.REJECTED, State.CONFLICT)
+    return [
+        resend(host, name).unless(not troubled, f"it is {invoice.state}"),
+        check(host, name).unless(not invoice.number, "it has no number yet"),
+        void(host, name).unless(not (troubled and invoice.number), "only a rejected or conflicting number is voided"),
+        cancel(host, name)
+        .unless(invoice.number, "it has a number")
+        .unless(invoice.state == State.CANCELLED, "it is cancelled"),
+    ]
+
+
+def resend(host: Host, name: str) -> Action:
+    def perform(answers: Answers, _: Supervision) -> str:
+        desk, body = host.office.desk, None
+        if answers["corrected"]:
+            body = intake.read_one(typed_path(answers["corrected"]))
+        elif answers["field"]:
+            body = recovery.with_changes(desk, name, {answers["field"]: answers["value"]})
+        recovery.resend(desk, [name], answers.warrant, body)
+        return f"{name} will be sent again."
+
+    def explain(_: Answers) -> list[object]:
+        found = lookup.in_full(host.office.desk, name)
+        buyer = labelled("buyer", f"{found.invoice.buyer_name}, {found.invoice.buyer_tax_id}")
+        note = [labelled("note", found.request["note"][:140])] if "note" in found.request else []
+        return [
+            plain(found.invoice.error, BAD),
+            buyer,
+            *note,
+            plain("It keeps its number and date, and takes a new UUID.", MUTED),
+        ]
+
+    def command(answers: Answers) -> list[str]:
+        setting = ["--set", f"{answers['field']}={answers['value']}"] if answers["field"] else []
+        return ["invoice", "resend", name, *(answers.option("corrected") or setting)]
+
+    fields = [
+        Field(
+            "field", "field", placeholder="such as buyer.tax_id or lines.1.vat_rate", required=False, start_here=True
+        ),
+        Field("value", "value", required=False),
+        Field("corrected", "or a file", placeholder="the whole request, corrected", required=False),
+    ]
+    return asking(
+        host,
+        "r",
+        "resend",
+        "Correct it and send it again",
+        Form(f"Correct and resend {name}", "Resend", command, perform, explain, fields),
+    )
+
+
+def check(host: Host, name: str) -> Action:
+    def ask(_: Supervision) -> str:
+        try:
+            return recovery.check(host.office.desk, name, Warrant())
+        except VadeError as error:
+            return str(error)
+
+    return Action(
+        "c",
+        "check",
+        "Ask the integrator about it now",
+        lambda: host.start(f"Checking {name}", ask, str, str),
+        writes=True,
+    )
+
+
+def void(host: Host, name: str) -> Action:
+    def reissues(answers: Answers) -> bool:
+        return answers["reissue"].lower() in ("y", "yes")
+
+    def perform(answers: Answers, _: Supervision) -> str:
+        again = recovery.void(host.office.desk, name, answers.warrant, reissue=reissues(answers))
+        return f"{name} is void." + (f" The sale is queued as {again}." if again else "")
+
+    form = Form(
+        f"Void {name}",
+        "Void",
+        lambda answers: ["invoice", "void", name, *["--reissue"] * reissues(answers)],
+        perform,
+        lambda _: ["Its number will never be issued. The series' audit will always show the reason."],
+        [Field("reissue", "reissue", placeholder="yes: queue the sale again, for a new number", required=False)],
+    )
+    return asking(host, "v", "void", "Account for its number as never issued", form)
+
+
+def cancel(host: Host, name: str) -> Action:
+    def perform(answers: Answers, _: Supervision) -> str:
+        recovery.cancel(host.office.desk, name, answers.warrant)
+        return f"{name} is cancelled."
+
+    form = Form(
+        f"Cancel {name}",
+        "Withdraw it",
+        lambda _: ["invoice", "cancel", name],
+        perform,
+        lambda _: ["It takes no number."],
+    )
+    return asking(host, "X", "cancel", "Withdraw it, while it has no number", form)
+
+
+def resume_series(host: Host, series: str) -> Action:
+    def perform(answers: Answers, _: Supervision) -> str:
+        recovery.resume_series(host.office.desk, series, answers.warrant, answers["continue_after"] or None)
+        return f"{series} is running."
+
+    after = Field(
+        "continue_after", "after", placeholder="the other system's last number, if it has used any", required=False
+    )
+    form = Form(
+        f"Resume series {series}",
+        "Resume",
+        lambda answers: ["invoice", "resume", series, *answers.option("continue_after")],
+        perform,
+        fields=[after],
+    )
+    return asking(host, "g", "resume", f"Restart the series {series}", form)
+
+
+def deal_with_parked(host: Host, parked_id: int, *, replay: bool) -> Action:
+    verb = "replay" if replay else "discard"
+
+    def perform(answers: Answers, _: Supervision) -> str:
+        (parked.replay if replay else parked.discard)(host.office.desk, [parked_id], answers.warrant)
+        return f"Message {parked_id} is {verb}ed."
+
+    form = Form(
+        f"{verb.capitalize()} message {parked_id}",
+        verb.capitalize(),
+        lambda _: ["invoice", "parked", f"--{verb}", str(parked_id)],
+        perform,
+    )
+    return asking(host, "r" if replay else "X", verb, "Queue it after all" if replay else "Take it off the list", form)

@@ -1,0 +1,181 @@
+"""Invoices: each series' counter and window, and the invoices, newest first."""
+
+from collections import Counter
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.content import Content
+
+from engine.invoicing import lookup
+from engine.invoicing.lookup import Listed, SeriesStatus
+from engine.invoicing.series_audit import SeriesAudit, audit_series, numbers_missing
+from engine.scheduler.brake import Work
+from screens.actions import Action, about
+from screens.forms import brake_action, export_action
+from screens.invoicing import forms
+from screens.invoicing.invoice import InvoiceView, ParkedView, described
+from screens.literal import BAD, MUTED, WARN, heading, joined, labelled, lines, plain, state
+from screens.widgets.fetcher import Fetcher
+from screens.widgets.rows import Column, Rows
+from screens.widgets.view import Filter, Page, Panel, Scroller, Text, View
+
+
+def _lock(series: SeriesStatus) -> str:
+    return "" if series.lock_hold_p99_ms is None else f"{series.lock_wait_p99_ms:.0f}/{series.lock_hold_p99_ms:.0f} ms"
+
+
+def _audit_text(audits: list[SeriesAudit]) -> Content:
+    text: list[object] = []
+    for audit in audits:
+        text += [
+            joined(
+                heading(f"{audit.series} {audit.year}"),
+                state("whole") if audit.is_whole else state("failed", "not whole"),
+                between="  ",
+            )
+        ]
+        text += [f"{audit.first} to {audit.last}: {audit.count:,} numbers, {audit.accepted:,} accepted"] * bool(
+            audit.count
+        )
+        found = (audit.faults() | audit.open_items()).items()
+        text += [
+            labelled(name, plain(", ".join(numbers), BAD) if numbers else "none")
+            for name, numbers in found
+            if numbers or name in audit.faults()
+        ]
+        text += [labelled("void", f"{each['number']}, {each['reason']}") for each in audit.void]
+        text += [
+            *(labelled("another system's", f"{each['numbers']}, {each['reason']}") for each in audit.other_system),
+            "",
+        ]
+    return lines(text or [plain("No number has been taken yet.", MUTED)])
+
+
+class InvoicesView(View):
+    def __init__(self) -> None:
+        super().__init__()
+        self._troubled_only = False
+        self._missing: Counter[str] | None = None
+        self._series = Rows[tuple[SeriesStatus, Content]](
+            [
+                Column("series", lambda row: row[0].series),
+                Column("kind", lambda row: row[0].kind, from_width=100),
+                Column("last number", lambda row: row[0].last or "–"),
+                Column("queued", lambda row: row[0].queued, right=True),
+                Column("out", lambda row: f"{row[0].in_flight}/{row[0].max_in_flight}", right=True),
+                Column("wait/hold", lambda row: _lock(row[0]), right=True),
+                Column("", lambda row: row[1], stretch=True),
+            ],
+            lambda row: row[0].series,
+            "Invoicing is off. Add an [invoicing] section to the config, then press L.",
+        )
+        self._filter, self._detail = Filter("id, number, buyer or state", lambda _: self._narrow()), Text()
+        self._rows = Rows[Listed](
+            [
+                Column("number", lambda row: row.number or "–"),
+                Column("request", lambda row: row.request_id, 14),
+                Column("buyer", lambda row: row.buyer_name, stretch=True),
+                Column("payable", lambda row: row.payable, right=True),
+                Column("", lambda row: row.currency),
+                Column("state", lambda row: state(row.state)),
+            ],
+            lambda row: row.id,
+            "No invoice here. They arrive by RabbitMQ, or by: vade invoice submit FILE",
+        )
+        self._top, self._panel = Panel("Series", self._series), Panel("Invoices", self._filter, self._rows)
+        self._side = Panel("Attempts and lines", Scroller(self._detail, can_focus=False), classes="side")
+        self._details = Fetcher(self)
+
+    def compose(self) -> ComposeResult:
+        yield self._top
+        with Horizontal():
+            yield self._panel
+            yield self._side
+
+    def on_mount(self) -> None:
+        settings = self.host.office.config.invoicing
+        self._top.styles.height = 3 + (min(len(settings.series), 4) if settings else 1)
+        self.last_focused = self._rows
+        self._narrow() if settings else self._rows.show([])
+
+    def reload(self, *, routine: bool = False) -> None:
+        self._show_series()
+        if self.host.office.config.invoicing:
+            self._rows.reload(routine=routine)
+            self.load(partial(numbers_missing, self.host.office.desk), self._counted, routine=routine)
+
+    def on_rows_moved(self) -> None:
+        if self._side.display and (row := self._rows.current):
+            desk = self.host.office.desk
+            self._details.fetch(lambda: described(lookup.in_full(desk, row.request_id)), self._detail.show)
+
+    def actions(self) -> list[Action]:
+        host, row = self.host, self._rows.current
+        if not host.office.config.invoicing:
+            return []
+        series = self._series.current[0] if self._series.current else None
+        if self._series.has_focus and series:
+            own = [forms.resume_series(host, series.series)]
+        else:
+            own = [
+                about(
+                    row,
+                    "enter",
+                    "open",
+                    "Open the invoice",
+                    lambda row: host.open(InvoiceView(row.request_id)),
+                    "there is none",
+                )
+            ]
+            own += forms.invoice_actions(host, row) if row else []
+        audit = partial(Page, "Invoices › audit", lambda: _audit_text(audit_series(host.office.desk)))
+        return [
+            *own[:3],
+            Action(
+                "f",
+                "all" if self._troubled_only else "failures",
+                "Show all, or only the rejected and conflicting",
+                self._toggle,
+            ),
+            Action("a", "audit", "Audit each series, number by number", lambda: host.open(audit())),
+            self._filter.action(),
+            Action("m", "parked", "The parked messages", lambda: host.open(ParkedView())),
+            *own[3:],
+            export_action(host, "invoices"),
+            brake_action(host, Work.INVOICING),
+        ]
+
+    def _counted(self, missing: Counter[str]) -> None:
+        self._missing = missing
+        self._show_series()
+
+    def _show_series(self) -> None:
+        desk = self.host.status.invoicing if self.host.status else None
+        self._series.show([(series, self._health(series)) for series in desk.series] if desk else [])
+        if desk:
+            parked = plain(f"{desk.parked:,} parked" * bool(desk.parked), WARN)
+            self._top.retitle("Series", joined(f"{desk.queued:,} queued", parked, between=", "))
+
+    def _health(self, series: SeriesStatus) -> Content:
+        if series.stopped:
+            return state("stopped", f"stopped: {series.stopped}")
+        if self._missing is None:
+            return plain("counting…", MUTED)
+        if missing := self._missing[series.series]:
+            return state("failed", f"{abs(missing):,} {'missing' if missing > 0 else 'too many'}; see the audit")
+        return joined(
+            state("whole", "no gaps"),
+            state("rejected", f"{series.troubled:,} rejected") if series.troubled else "",
+            between="  ",
+        )
+
+    def _toggle(self) -> None:
+        self._troubled_only = not self._troubled_only
+        self._narrow()
+
+    def _narrow(self) -> None:
+        self._panel.retitle("Invoices" + " › rejected or in conflict" * self._troubled_only)
+        self._rows.restart(
+            partial(lookup.listed, self.host.office.desk, self._filter.value, troubled_only=self._troubled_only)
+        )
