@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint check constraints
+.PHONY: demo install test lint check wheel soak bench constraints
 
 demo: install
 	$(BIN)/vade demo
@@ -18,6 +18,18 @@ lint: install
 	$(BIN)/lint-imports
 
 check: lint test
+
+# Builds the wheel, installs it outside the checkout, and uses it there.
+wheel: install
+	PYTHON=$(PYTHON) .ci/wheel
+
+soak: install
+	$(BIN)/python -m tests.soak --faults 500
+
+# For some only: make bench WHAT="day invoices --sqlite"
+bench: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(WHAT)
 
 # Pins what is installed now. To move a version, upgrade it in .venv first.
 constraints:

@@ -9,10 +9,12 @@ from sqlalchemy import URL, make_url
 
 pytest.register_assert_rewrite("tests.support")
 
+from console.sandbox.integrator import SandboxIntegrator  # noqa: E402
 from engine.store import schema  # noqa: E402
 from engine.store.database import Database  # noqa: E402
 from tests.support import clock, servers  # noqa: E402
 from tests.support.company import ROOT, Company  # noqa: E402
+from tests.support.relay import Relay  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -52,6 +54,12 @@ def postgresql():
 @pytest.fixture(scope="session")
 def rabbitmq():
     with started(servers.RabbitMQ) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with started(servers.MariaDB) as server:
         yield server
 
 
@@ -101,3 +109,16 @@ def lite(new_company):
 def pg(new_company):
     with new_company("postgresql") as company:
         yield company
+
+
+@pytest.fixture
+def integrator(monkeypatch):
+    monkeypatch.setenv("VADE_INTEGRATOR_KEY", "the-secret-key")
+    with closing(SandboxIntegrator()) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def relay():
+    with closing(Relay()) as server:
+        yield server

@@ -22,7 +22,6 @@ from engine.scheduler import occurrences
 from engine.scheduler.alarm import Job, Shift
 from engine.scheduler.brake import Work
 from engine.store.database import now
-from engine.store.locks import holding
 
 _LOCK_RETRY_SECONDS = 10
 
@@ -42,22 +41,18 @@ class AnniversaryJob(Job):
 
     def perform(self, shift: Shift) -> None:
         ensure_in_force(self._book, audit.engine_warrant())
-        if self._plan() == ({}, []):
-            return
-        with holding(self._book.db.locks, self.name) as mine:
-            if not mine:
-                return
-            # Planned again, since another engine may have finished it just before we got the lock.
-            scopes, due = self._plan()
+        scopes, due = self._plan()
+        if due:
             with self._book.db.writing() as connection:
                 occurrences.mark_started(connection, due)
+        if scopes:
             with closing(Workers(self._book, self._staffing)) as workers:
                 for day in sorted(scopes):
                     self._run(day, scopes[day], workers, shift)
             self._retry_locked_at = time.monotonic() + _LOCK_RETRY_SECONDS
-            if shift.goes_on():
-                with self._book.db.writing() as connection:
-                    occurrences.mark_finished(connection, due)
+        if due and shift.goes_on():
+            with self._book.db.writing() as connection:
+                occurrences.mark_finished(connection, due)
 
     def _plan(self) -> tuple[dict[date, Scope], list[int]]:
         """What to run on each date, and the occurrences that this settles."""

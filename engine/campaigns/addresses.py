@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 
 from engine.config.mail import Mail
 
+_NAMED = re.compile(r"[^<>@\n]*<([^<>]+)>")
 _PLAIN_LOCAL_PART = re.compile(r"[\w+-]{1,40}(\.[\w+-]{1,20})?", re.ASCII)
 
 
@@ -17,6 +18,8 @@ class Alignment:
 
 def checked(text: str) -> str:
     """In the ASCII form that any relay takes. Raises ValueError with the cause."""
+    if named := _NAMED.fullmatch(text):
+        text = named[1]
     local, _, domain = text.strip().rpartition("@")
     # Lists repeat a few domains many times over, and the domain is the slow part to check.
     if _PLAIN_LOCAL_PART.fullmatch(local) and len(domain) < 100:
@@ -28,9 +31,7 @@ def checked(text: str) -> str:
 def _validated(text: str) -> str:
     from email_validator import validate_email
 
-    found = validate_email(
-        text, check_deliverability=False, test_environment=True, allow_smtputf8=False, allow_display_name=True
-    )
+    found = validate_email(text, check_deliverability=False, test_environment=True, allow_smtputf8=False)
     return str(found.ascii_email)
 
 

@@ -8,6 +8,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from engine.config import load_config
 from engine.config.anniversary import BUILT_IN_STEPS
 from engine.service import build_engine, open_for_writing
 from tests.support import clock
+from tests.support.servers import eventually
 
 ROOT = Path(__file__).parents[2]
 NOW = "2025-03-20T10:00:00Z"
@@ -68,7 +70,23 @@ class Company:
         self.configure()
 
     def travel(self, instant, frozen=False):
-        speed, shift = clock.setting(instant, frozen)
+        self._set_clock(*clock.setting(instant, frozen))
+
+    def hurry(self, condition, step_seconds=25):
+        """Waits for it while moving the clock on, so that no back-off has to be sat through."""
+
+        def check():
+            if not (result := condition()):
+                self._set_clock(self._clock[0], self._clock[1] + step_seconds)
+                office.db.bell.ring()
+                time.sleep(0.1)
+            return result
+
+        with self.office() as office:
+            return eventually(check)
+
+    def _set_clock(self, speed, shift):
+        self._clock = speed, shift
         if self.postgresql_url:
             self.sql(f"UPDATE test.clock SET speed = {speed}, shift = {shift}")
         else:
@@ -125,7 +143,10 @@ class Company:
         return message
 
     def snapshot(self):
-        return {what: self.export(what) for what in ("policies", "anniversaries", "journal", "outbox", "audit")}
+        return {
+            what: self.export(what)
+            for what in ("policies", "anniversaries", "journal", "outbox", "audit", "invoices", "deliveries")
+        }
 
     def export(self, what, *options):
         return [

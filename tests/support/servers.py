@@ -159,3 +159,20 @@ class RabbitMQ(_Server):
         self._names.kill()
         self._names.wait()
         super().close()
+
+
+class MariaDB(_Server):
+    """Its own zone is not UTC either."""
+
+    def __init__(self):
+        program = installed("mariadbd", "mariadb-server", "usr/sbin")
+        super().__init__()
+        common = ["--no-defaults", f"--datadir={self.folder / 'data'}", "--innodb-log-file-size=4M"]
+        setup = [installed("mariadb-install-db", "mariadb-server"), *common, "--auth-root-authentication-method=normal"]
+        assert self._launch(setup).wait() == 0, (self.folder / "log").read_text()
+        network = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder / 'socket'}"]
+        self.process = self._launch([program, *common, *network, "--default-time-zone=+03:00"])
+        eventually(lambda: accepts(self.port), 120)
+
+    def url(self, database=""):
+        return f"mysql://root@127.0.0.1:{self.port}/{database}"

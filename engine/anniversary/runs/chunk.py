@@ -1,6 +1,7 @@
 """The unit of work: read some hundreds of policies, run their chains with no transaction open, then commit."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -14,6 +15,7 @@ from engine.anniversary.runs.outcome import Brief, Outcome
 from engine.anniversary.runs.tally import Tally
 from engine.anniversary.tables import Obstacle, State
 from engine.calendars.months import add_months
+from engine.store.locks import holding
 
 CHUNK_POLICIES = 500
 _RESTARTS = 5
@@ -42,6 +44,11 @@ class Task:
     """The previewed checksums."""
     rehearsal: Rehearsal | None = None
     carried: Mapping[str, Standing] = field(default_factory=dict)
+    claim: str | None = None
+    """The lock that tells other engines and runs to leave this chunk alone.
+
+    It saves work; the versions keep it right.
+    """
     give_up: bool = False
     """Another job has kept these policies locked: note that they are waiting."""
 
@@ -51,6 +58,8 @@ class Report:
     tally: Tally = field(default_factory=Tally)
     put_off: list[str] = field(default_factory=list)
     locked: list[str] = field(default_factory=list)
+    taken: list[str] = field(default_factory=list)
+    """Someone else is working on these."""
     checksums: dict[str, int] = field(default_factory=dict)
     carried: dict[str, Standing] = field(default_factory=dict)
     outcomes: list[Outcome] = field(default_factory=list)
@@ -58,6 +67,11 @@ class Report:
 
 
 def process(book: Book, task: Task) -> Report:
+    with holding(book.db.locks, task.claim) if task.claim else nullcontext(True) as mine:
+        return _process(book, task) if mine else Report(taken=list(task.policy_ids))
+
+
+def _process(book: Book, task: Task) -> Report:
     report, ids = Report(), task.policy_ids
     for _ in range(_RESTARTS):
         since = min([task.day, *task.rehearsal.todays.values()]) if task.rehearsal else task.day

@@ -1,13 +1,14 @@
 """One effective date, from who is due to the last straggler."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from engine.anniversary.book import Book
 from engine.anniversary.runs.chunk import CHUNK_POLICIES, Report, Task
-from engine.anniversary.runs.due import count_done, due_policies
+from engine.anniversary.runs.due import done_policies, due_policies
 from engine.anniversary.runs.mass_lapse import lapse_holds
 from engine.anniversary.runs.request import Scope
 from engine.anniversary.runs.tally import Tally
@@ -19,6 +20,8 @@ from engine.store.bulk import batches
 T = TypeVar("T")
 
 LOCK_PATIENCE_SECONDS = 3.0
+# After this, whoever has claimed a chunk may be frozen, and it is worked regardless.
+CLAIM_PATIENCE_SECONDS = 20.0
 
 
 @dataclass(slots=True)
@@ -32,64 +35,96 @@ class Runner:
 
     def run(self, template: Task, scope: Scope) -> None:
         """`template` is the task for the whole date; each chunk gets its share of it."""
-        day = template.day
-        with self.book.db.reading() as connection:
-            ids = sorted(due.policy_id for due in due_policies(self.book, connection, day, scope, template.carried))
-            done_before = count_done(connection, day, scope).total()
-        self.tally.already_done += done_before
+        _Day(self, template, scope).run()
+
+
+class _Day:
+    def __init__(self, runner: Runner, template: Task, scope: Scope) -> None:
+        self._runner, self._template, self._scope = runner, template, scope
+        self._states_before = runner.tally.states.copy()
+        self._put_off: list[str] = []
+        self._total = 0
+
+    @property
+    def _settled(self) -> int:
+        return self._runner.tally.states.total() - self._states_before.total()
+
+    def run(self) -> None:
+        tally, template = self._runner.tally, self._template
+        ids, done = self._read()
+        tally.already_done += len(done)
         if not ids:
             return
-        states_before = self.tally.states.copy()
-
-        def settled() -> int:
-            return self.tally.states.total() - states_before.total()
-
-        def show() -> None:
-            self.watcher(Progress(str(day), settled(), len(ids)))
-
-        show()
-        self.tally.not_reached += len(ids)
+        self._total = len(ids)
+        self._show()
         try:
+            self._share_out(ids, done)
             # No lapse commits until all of the date's have been counted.
-            if put_off := self._settle(template, ids, show):
-                holds = lapse_holds(self.book, day, template.carried)
-                self._settle(replace(template, lapse_holds=holds), put_off, show)
+            if put_off := sorted(self._put_off):
+                decided = replace(template, lapse_holds=lapse_holds(self._runner.book, template.day, template.carried))
+                self._settle(decided, _tasks(decided, put_off), len(put_off))
         finally:
-            self.tally.not_reached -= settled()
-        if self.goes_on():
-            self.tally.not_reached -= len(ids) - settled()  # they turned out not to be ours to run
-            if not template.rehearsal and settled() < len(ids):
-                with self.book.db.reading() as connection:
-                    ours = self.tally.states[State.DONE] - states_before[State.DONE]
-                    self.tally.already_done += max(count_done(connection, day, scope).total() - done_before - ours, 0)
+            tally.not_reached += (left := len(ids) - self._settled)
+        if left and self._runner.goes_on():  # then they were not ours to run: others did them, or they had ended
+            tally.not_reached -= left
+            ours = 0 if template.rehearsal else tally.states[State.DONE] - self._states_before[State.DONE]
+            tally.already_done += max(len(self._read()[1]) - len(done) - ours, 0)
 
-    def _settle(self, template: Task, ids: Sequence[str], show: Callable[[], None]) -> list[str]:
-        """Returns the policies whose lapses were put off."""
-        put_off: list[str] = []
-        deadline = None
-        while ids:
-            tasks = (_share(template, batch) for batch in batches(ids, CHUNK_POLICIES))
+    def _read(self) -> tuple[list[str], list[str]]:
+        """Those still due, and those done."""
+        book, day = self._runner.book, self._template.day
+        with book.db.reading() as connection:
+            due = [each.policy_id for each in due_policies(book, connection, day, self._scope, self._template.carried)]
+            return due, done_policies(connection, day, self._scope)
+
+    def _share_out(self, ids: list[str], done: list[str]) -> None:
+        """Other engines may be on this date too. What they have claimed is left to them, and then checked."""
+        template, deadline = self._template, None
+        roll, wanted = sorted([*ids, *done]), set(ids) if done else None
+        while True:
+            claiming = not template.rehearsal and (deadline is None or time.monotonic() < deadline)
+            taken = self._settle(template, _tasks(template, roll, wanted, claiming=claiming), len(wanted or ids))
+            if not taken or not (wanted := set(taken).intersection(self._read()[0])):
+                return
+            deadline = deadline or time.monotonic() + CLAIM_PATIENCE_SECONDS
+            time.sleep(0.1)
+
+    def _settle(self, template: Task, tasks: Iterator[Task], count: int) -> list[str]:
+        """Tries locked policies again for a few seconds, then leaves them waiting.
+
+        Returns those that others have taken.
+        """
+        runner, taken, deadline = self._runner, list[str](), None
+        while True:
             locked: list[str] = []
-            for report in self.workers.work(tasks, len(ids), self.goes_on):
-                self.tally.merge(report.tally)
-                put_off += report.put_off
+            for report in runner.workers.work(tasks, count, runner.goes_on):
+                runner.tally.merge(report.tally)
+                self._put_off += report.put_off
                 locked += report.locked
-                if self.on_report:
-                    self.on_report(report)
-                show()
-            if template.give_up:
-                break
-            ids, deadline = sorted(locked), deadline or time.monotonic() + LOCK_PATIENCE_SECONDS
-            if time.monotonic() > deadline:
-                template = replace(template, give_up=True)
-            elif ids:
-                time.sleep(0.2)
-        return sorted(put_off)
+                taken += report.taken
+                if runner.on_report:
+                    runner.on_report(report)
+                self._show()
+            if not locked or template.give_up:
+                return taken
+            deadline = deadline or time.monotonic() + LOCK_PATIENCE_SECONDS
+            template = replace(template, give_up=time.monotonic() > deadline)
+            tasks, count = _tasks(template, sorted(locked)), len(locked)
+            time.sleep(0.2)
+
+    def _show(self) -> None:
+        self._runner.watcher(Progress(str(self._template.day), self._settled, self._total))
 
 
-def _share(template: Task, ids: list[str]) -> Task:
-    expected = None if template.expected is None else _of(template.expected, ids)
-    return replace(template, policy_ids=ids, expected=expected, carried=_of(template.carried, ids))
+def _tasks(
+    template: Task, roll: Sequence[str], wanted: set[str] | None = None, *, claiming: bool = False
+) -> Iterator[Task]:
+    """Chunks are cut from the whole roll, done or not, so that everyone who joins in cuts them at the same places."""
+    for batch in batches(roll, CHUNK_POLICIES):
+        if ids := batch if wanted is None else [policy_id for policy_id in batch if policy_id in wanted]:
+            expected = None if template.expected is None else _of(template.expected, ids)
+            claim = f"chunk {template.day} {zlib.crc32(batch[0].encode())}" if claiming else None
+            yield replace(template, policy_ids=ids, expected=expected, carried=_of(template.carried, ids), claim=claim)
 
 
 def _of(everyone: Mapping[str, T], ids: list[str]) -> dict[str, T]:

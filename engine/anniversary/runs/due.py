@@ -53,16 +53,19 @@ def within_term(book: Book, product: str, number: int, term_years: int | None) -
     return term_years is None or number * book.config.products[product].cycle.months <= term_years * 12
 
 
-def count_done(connection: Connection, day: date, scope: Scope, *, lapses_only: bool = False) -> Counter[str]:
+def done_policies(connection: Connection, day: date, scope: Scope) -> list[str]:
+    query = select(anniversaries.c.policy_id, anniversaries.c.jurisdiction)
+    query = query.where(anniversaries.c.effective_date == day, anniversaries.c.state == State.DONE.value)
+    rows = _rows(connection, query, anniversaries.c.policy_id, scope)
+    return [policy_id for policy_id, place in rows if not scope.jurisdictions or place in scope.jurisdictions]
+
+
+def count_done(connection: Connection, day: date, *, lapses_only: bool = False) -> Counter[str]:
     """By jurisdiction."""
     query = select(anniversaries.c.jurisdiction, func.count()).group_by(anniversaries.c.jurisdiction)
     query = query.where(anniversaries.c.effective_date == day, anniversaries.c.state == State.DONE.value)
-    if lapses_only:
-        query = query.where(anniversaries.c.arrears.is_not(None))
-    counts: Counter[str] = Counter()
-    for place, count in _rows(connection, query, anniversaries.c.policy_id, scope):
-        counts[place] += count if place in (scope.jurisdictions or (place,)) else 0
-    return counts
+    query = query.where(anniversaries.c.arrears.is_not(None)) if lapses_only else query
+    return Counter({place: count for place, count in connection.execute(query)})
 
 
 def _rows(

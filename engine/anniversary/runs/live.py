@@ -3,7 +3,7 @@
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 
 from sqlalchemy import Connection, select
@@ -39,7 +39,16 @@ class LiveRun:
 
 def live_runs(db: Database, connection: Connection) -> list[LiveRun]:
     rows = connection.execute(select(runs).order_by(runs.c.started_at)).all()
-    return [LiveRun(*row) for row in rows if db.locks.is_taken(f"run:{row.id}")]
+    merged: dict[tuple[date, str | None], LiveRun] = {}
+    for run in (LiveRun(*row) for row in rows if db.locks.is_taken(f"run:{row.id}")):
+        if first := merged.get(key := (run.effective_date, run.jurisdiction)):  # they are sharing its chunks
+            run = replace(
+                first,
+                updated_at=max(first.updated_at, run.updated_at),
+                settled=min(first.settled + run.settled, first.total),
+            )
+        merged[key] = run
+    return list(merged.values())
 
 
 class Beacon:

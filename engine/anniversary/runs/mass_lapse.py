@@ -17,12 +17,11 @@ FEWEST_POLICIES = 20
 
 def lapse_holds(book: Book, day: date, carried: Mapping[str, Standing]) -> dict[str, str]:
     """Why lapses are held, by jurisdiction. The whole date counts, however little of it is being run."""
-    everyone = Scope()
     with book.db.reading() as connection:
-        anniversaries = count_done(connection, day, everyone)
-        lapses = count_done(connection, day, everyone, lapses_only=True)
+        anniversaries = count_done(connection, day)
+        lapses = count_done(connection, day, lapses_only=True)
         behind = []
-        for due in due_policies(book, connection, day, everyone, carried):
+        for due in due_policies(book, connection, day, Scope(), carried):
             anniversaries[due.jurisdiction] += 1
             if due.is_next and due.paid_to and due.paid_to < day:
                 behind.append(due.policy_id)

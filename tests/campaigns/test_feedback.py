@@ -1,0 +1,86 @@
+import mailbox
+import re
+from urllib.parse import unquote
+
+import httpx
+
+from tests.support.campaigns import creation, deliveries, mail, people, reach, send, show
+from tests.support.servers import accepts, eventually, free_port
+
+
+def report(address, action, status, message_id=None):
+    returned = f"--b\nContent-Type: text/rfc822-headers\n\nMessage-ID: {message_id}\n\n" if message_id else ""
+    return (
+        "From: MAILER-DAEMON@example.org\nMessage-ID: <own@example.org>\n"
+        "Content-Type: multipart/report; report-type=delivery-status; boundary=b\n\n"
+        "--b\nContent-Type: message/delivery-status\n\nReporting-MTA: dns; example.org\n\n"
+        f"Final-Recipient: rfc822; {address}\nAction: {action}\nStatus: {status}\n\n{returned}--b--\n"
+    )
+
+
+def second_campaign(co, rows):
+    co.vade(*creation(co, rows, name="second"), "--zone", "UTC", "--at", "2025-03-22 09:00")
+    co.travel("2025-03-22T09:00Z")
+    with co.engine():
+        reach(co, "finished", "second")
+    return [
+        row["email"] for row in co.export("deliveries") if (row["campaign"], row["state"]) == ("second", "suppressed")
+    ]
+
+
+def test_reports_are_matched_to_their_deliveries_and_only_a_bad_address_is_suppressed(co, relay):
+    arrived, dead, blocked, slow, unnamed, foreign, wordy = people(7)
+    send(co, relay, people(7))
+    ids = {address: relay.message_to(address)["Message-ID"] for address in people(7)}
+    files = [
+        report(arrived, "delivered", "2.0.0", ids[arrived]),
+        report("forwarded-to@example.net", "failed", "5.1.1", ids[dead]),
+        report(dead, "delivered", "2.0.0", ids[dead]),
+        report(blocked, "failed", "5.7.26", ids[blocked]),
+        report(slow, "delayed", "4.4.1", ids[slow]),
+        report(unnamed.upper(), "failed", "5.2.2"),
+        report(foreign, "failed", "5.1.1", "<someone-elses@example.net>"),
+        "From: MAILER-DAEMON@example.org\nSubject: failure notice\n\nHi. This is the qmail-send program at "
+        f"example.org.\n\n<{wordy}>:\nSorry, no mailbox here. (#5.1.1)\n\n"
+        f"--- Below this line is a copy of the message.\n\nMessage-ID: {ids[wordy]}\n",
+        b"\xff\xfe not mail at all",
+    ]
+    for number, content in enumerate(files):
+        co.write(f"reports/{number}.eml", content)
+    for _ in range(2):
+        assert co.json("campaign", "feedback", "reports")["unmatched"] == 1
+        assert deliveries(co) == dict.fromkeys(people(7), "bounced") | {
+            arrived: "delivered",
+            slow: "accepted",
+            foreign: "accepted",
+        }
+    assert [show(co)["counts"][name] for name in ("accepted", "delivered", "bounced")] == [7, 1, 4]
+    assert second_campaign(co, people(7)) == [dead, wordy]
+
+
+def test_the_engine_reads_its_maildir_for_reports_and_unsubscribe_mails(co, relay):
+    box, (stays, leaves) = mailbox.Maildir(co.folder / "returns"), people(2)
+    assert send(co, relay, people(2), {"feedback_maildir": "returns"})["delivered"] == 0
+    subject = unquote(re.search(r"subject=(.*)>", relay.message_to(leaves)["List-Unsubscribe"])[1])
+    box.add(f"From: another-address@example.net\nSubject: {subject}\n\n")
+    box.add(report(stays, "delivered", "2.0.0", relay.message_to(stays)["Message-ID"]))
+    with co.engine():
+        eventually(lambda: len(list((co.folder / "returns/cur").iterdir())) == 2)
+    assert deliveries(co)[stays] == "delivered"
+    assert second_campaign(co, people(2)) == [leaves]
+
+
+def test_one_click_unsubscribes_and_a_get_or_a_forged_token_does_not(co, relay):
+    port = free_port()
+    settings = {"unsubscribe_url": f"http://127.0.0.1:{port}/mail"}
+    send(co, relay, people(3), settings)
+    looked, clicked, forged = (relay.message_to(address)["List-Unsubscribe"].strip("<>") for address in people(3))
+    co.configure(mail=mail(relay, **settings), http={"listen": f"127.0.0.1:{port}"})
+    click = {"List-Unsubscribe": "One-Click"}
+    with co.engine(), httpx.Client(trust_env=False) as client:
+        eventually(lambda: accepts(port))
+        assert "<form" in client.get(looked).text
+        assert [client.post(clicked, data=click).status_code for _ in range(2)] == [200, 200]
+        assert client.post(forged.rpartition(".")[0] + "." + clicked.rpartition(".")[2], data=click).status_code == 404
+        assert client.post(forged, content=b"x" * 20_000).status_code == 413
+    assert second_campaign(co, people(3)) == [people(3)[1]]

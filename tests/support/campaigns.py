@@ -1,0 +1,41 @@
+"""A campaign, and the config to send it with."""
+
+from tests.support.servers import eventually
+
+AT_NINE = "--zone", "Europe/Istanbul", "--at", "2025-03-21 09:00"
+NINE = "2025-03-21T06:00:00Z"
+
+
+def mail(relay, **more):
+    return {"host": "127.0.0.1", "port": relay.port, "tls": "none", "from": "Deneme Şirketi <news@example.com>"} | more
+
+
+def people(count):
+    return [f"p{n:03}@example.org" for n in range(count)]
+
+
+def creation(co, rows, subject="Selam {{ name }}", body="Merhaba {{ name }}", body_name="body.txt", name="news"):
+    rows = [{"email": row, "name": "Gül"} if isinstance(row, str) else row for row in rows]
+    files = "--body", co.write(body_name, body), "--recipients", co.write_rows("list.csv", rows)
+    return "campaign", "create", name, "--subject", subject, *files
+
+
+def show(co, name="news"):
+    return co.json("campaign", "show", name)
+
+
+def reach(co, state, name="news"):
+    eventually(lambda: show(co, name)["state"] == state)
+    return show(co, name)["counts"]
+
+
+def deliveries(co):
+    return {row["email"]: row["state"] for row in co.export("deliveries")}
+
+
+def send(co, relay, rows, settings=None, **wording):
+    co.configure(mail=mail(relay, **settings or {}))
+    co.vade(*creation(co, rows, **wording), *AT_NINE)
+    co.travel(NINE)
+    with co.engine():
+        return reach(co, "finished", wording.get("name", "news"))
