@@ -27,10 +27,11 @@ class Terminal:
         started, seen = time.perf_counter(), b""
         os.write(self._descriptor, keys.encode())
         while not re.search(painted, _ESCAPES.sub("", seen.decode(errors="ignore"))):
-            assert select.select([self._descriptor], [], [], 20)[0] and time.perf_counter() - started < 20, (
-                keys,
-                painted,
-            )
+            if time.perf_counter() - started > 20 or not select.select([self._descriptor], [], [], 20)[0]:
+                raise TimeoutError(
+                    keys,
+                    painted,
+                )
             seen += os.read(self._descriptor, 2**16)
         return 1000 * (time.perf_counter() - started)
 

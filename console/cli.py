@@ -11,6 +11,7 @@ import typer
 from console.commands import calendar, campaign, clock, invoice, operate, period, policy, run, start
 from console.commands.options import SETTINGS, Invocation
 from engine.errors import VadeError
+from engine.interpreter import tune_interpreter
 from engine.text import printable_lines
 
 app = typer.Typer(**SETTINGS)
@@ -59,6 +60,7 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    tune_interpreter()
     try:
         app(arguments, prog_name="vade")
     except VadeError as error:

@@ -97,10 +97,23 @@ def progress() -> Iterator[Watcher]:
         rich.BarColumn(),
         rich.TextColumn("{task.fields[pace]}"),
     )
-    with rich.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    # It draws only when told to: a thread of its own would keep a run from forking its workers.
+    with rich.Progress(
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        auto_refresh=False,
+    ) as bar:
         task = bar.add_task("Starting", total=None, pace="")
         yield lambda update: bar.update(
-            task, description=update.label, completed=update.done, total=update.total, pace=pace.figures(update)
+            task,
+            description=update.label,
+            completed=update.done,
+            total=update.total,
+            pace=pace.figures(update),
+            refresh=True,
         )
 
 

@@ -28,6 +28,11 @@ def dumps(value: object) -> str:
     return orjson.dumps(value, _plain, _OPTIONS).decode()
 
 
+def dumps_ours(value: object) -> str:
+    """Twice as quick, for a value that we built ourselves and in which only Decimals are foreign to JSON."""
+    return orjson.dumps(value, str).decode()
+
+
 def canonical(value: object) -> str:
     """The same text for the same content, whatever the order of its keys."""
     return orjson.dumps(value, _plain, _OPTIONS | orjson.OPT_SORT_KEYS).decode()

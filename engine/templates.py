@@ -100,11 +100,10 @@ def compile_template(
 
 def render(template: Template, values: Mapping[str, object]) -> str:
     _rendering.began = None
-    parts, size = [], 0
-    for part in template.root_render_func(
-        template.new_context({**template.environment.globals, **values}, shared=True)
-    ):
-        parts.append(part)
-        if (size := size + len(part)) > MAX_CHARACTERS:
-            raise TooMuch
+    # Not render(), which would join the parts before their size is known.
+    parts = list(
+        template.root_render_func(template.new_context({**template.environment.globals, **values}, shared=True))
+    )
+    if sum(map(len, parts)) > MAX_CHARACTERS:
+        raise TooMuch
     return "".join(parts)

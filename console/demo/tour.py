@@ -15,7 +15,9 @@ def tour(dates: Dates) -> View:
             "|ANK-01|. "
             "Then |r| reruns just those."
         ),
-        f"{dates.missed} was never run": "|2|, move to it, and |p| previews it. |enter| reads a letter, and |l| launches exactly that.",
+        f"{dates.missed} was never run": (
+            "|2|, move to it, and |p| previews it. |enter| reads a letter, and |l| launches exactly that."
+        ),
         "A policy was issued on 29 February": (
             f"|3|, then |/| and |{book.LEAP_HOLDER.split()[1]}|. |enter| shows why its date is 1 March. "
             "|u| reverses it, and |r| runs "

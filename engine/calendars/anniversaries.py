@@ -1,6 +1,5 @@
 """Whose anniversary is effective when."""
 
-from dataclasses import dataclass
 from datetime import date
 
 from engine.calendars.business_days import DAY, BusinessDays
@@ -28,9 +27,9 @@ class Convention:
 
     def place(self, year: int, month: int, day: int) -> date:
         nominal = year, month, day
-        if nominal not in self._placed:
-            self._placed[nominal] = self._rolled(self.existing(year, month, day))
-        return self._placed[nominal]
+        if (placed := self._placed.get(nominal)) is None:
+            placed = self._placed[nominal] = self._rolled(self.existing(year, month, day))
+        return placed
 
     def existing(self, year: int, month: int, day: int) -> date:
         end = last_day(year, month)
@@ -57,27 +56,31 @@ class Convention:
                 return later if later.month == day.month else self.days.on_or_before(day)
 
 
-@dataclass(frozen=True, slots=True)
 class Schedule:
     """The anniversaries of every policy with one product, jurisdiction and issue date."""
 
-    issued: date
-    cycle_months: int
-    convention: Convention
+    __slots__ = ("_last_asked", "convention", "cycle_months", "issued")
+
+    def __init__(self, issued: date, cycle_months: int, convention: Convention) -> None:
+        self.issued, self.cycle_months, self.convention = issued, cycle_months, convention
+        self._last_asked = date.min, 0  # a run or an import asks about one day for policy after policy
 
     def effective_date(self, number: int) -> date:
         # Always from the issue date: counting from the last anniversary would drift after a short month.
         return self.convention.place(*month_after(self.issued, number * self.cycle_months), self.issued.day)
 
     def first_after(self, day: date) -> int:
-        number = max(1, (whole_months(self.issued, day) - _REACH_MONTHS) // self.cycle_months)
-        while self.effective_date(number) <= day:
-            number += 1
+        asked, number = self._last_asked
+        if asked != day:
+            number = max(1, (whole_months(self.issued, day) - _REACH_MONTHS) // self.cycle_months)
+            while self.effective_date(number) <= day:
+                number += 1
+            self._last_asked = day, number
         return number
 
     def number_on(self, day: date) -> int | None:
-        number = self.first_after(day - DAY)
-        return number if self.effective_date(number) == day else None
+        number = self.first_after(day) - 1
+        return number if number and self.effective_date(number) == day else None
 
     def explain(self, number: int) -> str:
         rule = self.convention.rule

@@ -21,6 +21,7 @@ def add_months(start: date, months: int) -> date:
     return end.replace(day=min(start.day, end.day))
 
 
+@lru_cache(maxsize=65_536)
 def whole_months(start: date, end: date) -> int:
     months = (end.year - start.year) * 12 + end.month - start.month
     return months if add_months(start, months) <= end else months - 1

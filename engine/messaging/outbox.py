@@ -71,7 +71,7 @@ def message(
         "data": data,
     }
     return Message(
-        key, topic, policy_id, effective, jsontext.dumps(envelope), Mailing.WANTED.value if by_mail else None
+        key, topic, policy_id, effective, jsontext.dumps_ours(envelope), Mailing.WANTED.value if by_mail else None
     )
 
 

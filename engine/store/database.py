@@ -90,6 +90,10 @@ class Database:
         with self.reading() as connection:
             return now(connection)
 
+    def drop_idle_connections(self) -> None:
+        """Before a fork: a SQLite connection must not cross one."""
+        self._engine.pool.dispose()
+
     def close(self) -> None:
         self._engine.dispose()
         if self._in_use:

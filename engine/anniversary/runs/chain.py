@@ -1,11 +1,12 @@
 """One policy through its steps, in memory. A dry run and a real one both come through here."""
 
 from datetime import date
+from typing import Any
 
 from engine import jsontext
 from engine.anniversary.book import BookState
 from engine.anniversary.ledger import postings
-from engine.anniversary.policy import LIVE, Standing, Status
+from engine.anniversary.policy import LIVE, PolicyRow, Standing, Status
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.cases import Case
 from engine.anniversary.runs.outcome import AnniversaryRow, FlagRow, Outcome
@@ -20,30 +21,39 @@ from engine.messaging import outbox
 
 TOPIC = "anniversary.completed"
 
+_DONE = State.DONE.value
+
 
 def run_chain(rules: RuleBook, state: BookState, case: Case, number: int, day: date) -> Outcome:
     row = case.row
     terms = rules.terms(row.product, row.jurisdiction)
     work = Work(case.policy_on(day), number, day, posting_date(day, state.closed_through), terms)
+    stored: dict[str, object] = {}
+    stop: tuple[State, str, Obstacle | None, str | None] | None = None
     if number > row.next_number:
         earlier = rules.schedule(row).effective_date(row.next_number)
-        cause = f"the anniversary of {earlier} must run first"
-        return _begun(rules, state, case, work).stopped(State.WAITING, cause, Obstacle.EARLIER)
-    for step in rules.chains[row.product]:
+        stop = State.WAITING, f"the anniversary of {earlier} must run first", Obstacle.EARLIER, None
+    else:
         try:
-            result = step.perform(work)
-            work.keep(step.name, _storable(result) if step.custom else result)
+            for name, perform, is_custom in rules.chains[row.product]:
+                result = perform(work)
+                if is_custom:  # here, so that a result which cannot be stored is that step's failure
+                    stored[name] = jsontext.Verbatim(jsontext.dumps(result))
+                work.keep(name, result)
         except AwaitingPayments as waiting:
-            return _begun(rules, state, case, work).stopped(State.WAITING, str(waiting), Obstacle.PAYMENTS)
+            stop = State.WAITING, str(waiting), Obstacle.PAYMENTS, None
         except (Exception, SystemExit) as error:  # noqa: BLE001 (whatever a step raises fails this policy alone)
-            return _begun(rules, state, case, work).stopped(State.FAILED, _cause(error), step=step.name)
-    return _done(rules, state, case, work)
-
-
-def _storable(result: object) -> object:
-    """A custom step's result is kept with the anniversary, so one that cannot be stored is that step's failure."""
-    jsontext.dumps(result)
-    return result
+            stop = State.FAILED, _cause(error), None, name
+    inputs = work.policy._asdict()
+    inputs["extra"] = inputs["extra"].copy()
+    identity = (
+        row.policy_id, row.contract, number, case.revision(number, day), day, row.product, row.jurisdiction,
+        row.currency, rules.fingerprint, row.version + state.version,
+        jsontext.dumps_ours(inputs), jsontext.dumps_ours(work.results | stored),
+    )  # fmt: skip
+    if stop:
+        return Outcome(AnniversaryRow(*identity, State.PENDING, True), row.version).stopped(*stop)
+    return _done(rules, row, work, identity)
 
 
 def _cause(error: BaseException) -> str:
@@ -52,47 +62,30 @@ def _cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def _identity(rules: RuleBook, state: BookState, case: Case, work: Work) -> tuple[object, ...]:
-    row, day = case.row, work.effective_date
-    return (
-        row.policy_id, row.contract, work.number, case.revision(work.number, day), day,
-        row.product, row.jurisdiction, row.currency,
-        rules.fingerprint, row.version + state.version,
-        jsontext.dumps(work.policy._asdict()), jsontext.dumps(work.results),
-    )  # fmt: skip
-
-
-def _begun(rules: RuleBook, state: BookState, case: Case, work: Work) -> Outcome:
-    row = AnniversaryRow._make((*_identity(rules, state, case, work), State.PENDING.value, True, *[None] * 11))
-    return Outcome(row, case.row.version)
-
-
-def _done(rules: RuleBook, state: BookState, case: Case, work: Work) -> Outcome:
-    policy_id, day, money, results = case.row.policy_id, work.effective_date, work.terms.money, work.results
+def _done(rules: RuleBook, before: PolicyRow, work: Work, identity: tuple[Any, ...]) -> Outcome:
+    policy_id, day, money, results = before.policy_id, work.effective_date, work.terms.money, work.results
     valuation, posted, lapse, bonus = results["valuation"], results["journal"], results.get("lapse"), bonus_of(work)
-    arrears = lapse.status.value if lapse and lapse.grace_ended else None
-    figures = valuation.reserve, bonus.amount, bonus.cost, posted.released, posted.benefit, withheld(work)
-    row = AnniversaryRow._make(
-        (
-            *_identity(rules, state, case, work),
-            *(State.DONE.value, False, None, None, None, valuation.status.value, arrears),
-            *map(money.to_minor, figures),
-        )
+    status, arrears, tax = (
+        str(valuation.status),
+        str(lapse.status) if lapse and lapse.grace_ended else None,
+        withheld(work),
     )
+    figures = map(money.to_minor, (valuation.reserve, bonus.amount, bonus.cost, posted.released, posted.benefit, tax))
+    row = AnniversaryRow._make((*identity, _DONE, False, None, None, None, status, arrears, *figures))
     keys = postings.Keys(policy_id, day, row.revision)
     lines = postings.lines_of(work.entries, keys, work.posting_date, money, work.terms.accounts.reserve)
     data = {
         "number": work.number,
         "revision": row.revision,
         "product": row.product,
-        "previous_status": case.row.status,
-        "status": row.policy_status,
+        "previous_status": before.status,
+        "status": status,
         "currency": money.code,
         "sum_assured": work.sum_assured,
         "reserve": valuation.reserve,
         "bonus_added": money.round(bonus.amount),
         "benefit": money.round(posted.benefit),
-        "withheld": money.round(withheld(work)),
+        "withheld": money.round(tax),
         "flags": work.flags,
         "entries": postings.entries_for_message(lines, money),
     }
@@ -103,20 +96,20 @@ def _done(rules: RuleBook, state: BookState, case: Case, work: Work) -> Outcome:
             outbox.message(keys.next(kind), topic, policy_id, day, content, by_mail=by_mail and kind == "letter")
         )
     flags = [FlagRow(policy_id, day, row.revision, flag) for flag in work.flags]
-    return Outcome(row, case.row.version, _standing(rules, case, work, row), lines, messages, flags)
+    return Outcome(row, before.version, _standing(rules, before, work, row), lines, messages, flags)
 
 
-def _standing(rules: RuleBook, case: Case, work: Work, done: AnniversaryRow) -> Standing:
-    row, money, valuation, tax = case.row, work.terms.money, work.results["valuation"], work.results.get("tax")
+def _standing(rules: RuleBook, before: PolicyRow, work: Work, done: AnniversaryRow) -> Standing:
+    to_minor, valuation, tax = work.terms.money.to_minor, work.results["valuation"], work.results.get("tax")
     return Standing(
-        valuation.status.value,
+        str(valuation.status),
         work.number + 1,
-        rules.schedule(row).effective_date(work.number + 1) if valuation.status in LIVE else None,
-        row.bonus + (done.bonus_added or 0),
-        money.to_minor(work.sum_assured) if done.arrears == Status.PAID_UP else row.paid_up_sum,
-        money.to_minor(valuation.brought_forward) if row.opening_reserve is None else row.opening_reserve,
-        money.to_minor(work.results["journal"].carried_forward),
-        money.to_minor(tax.cost_basis) if tax else row.cost_basis,
-        tax.band if tax else row.tax_band,
+        rules.schedule(before).effective_date(work.number + 1) if valuation.status in LIVE else None,
+        before.bonus + (done.bonus_added or 0),
+        to_minor(work.sum_assured) if done.arrears == Status.PAID_UP else before.paid_up_sum,
+        to_minor(valuation.brought_forward) if before.opening_reserve is None else before.opening_reserve,
+        to_minor(work.results["journal"].carried_forward),
+        to_minor(tax.cost_basis) if tax else before.cost_basis,
+        tax.band if tax else before.tax_band,
         valuation.premium_months,
     )

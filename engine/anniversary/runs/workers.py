@@ -15,10 +15,12 @@ from engine.anniversary.book import Book
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.chunk import CHUNK_POLICIES, Report, Task, process
 from engine.errors import Interrupted
+from engine.interpreter import tune_interpreter
 from engine.store.database import Database
 
-_WORTH_A_POOL_POLICIES = 5000
+_WORTH_A_POOL_POLICIES = 3000
 _MOST_BY_DEFAULT = 8
+_STDOUT, _STDERR = 1, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +76,14 @@ class Workers:
 
     def _started_pool(self) -> ProcessPoolExecutor:
         if self._pool is None:
-            db = self._book.db
-            setup = db.url, db.read_only, self._book.rules.sources, self._staffing.beside_console
-            self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _start_worker, setup)
+            db, rules = self._book.db, self._book.rules
+            # A fork starts at once, with the rules ready. It is safe only where no other thread can hold a lock.
+            if forks := sys.platform == "linux" and threading.active_count() == 1:
+                db.drop_idle_connections()
+            setup = db.url, db.read_only, rules if forks else rules.sources, self._staffing.beside_console
+            self._pool = ProcessPoolExecutor(
+                self._count, multiprocessing.get_context("fork" if forks else "spawn"), _start_worker, setup
+            )
         return self._pool
 
 
@@ -87,17 +94,18 @@ def _cores() -> int:
 _book: Book
 
 
-def _start_worker(url: URL, read_only: bool, sources: RuleSources, beside_console: bool) -> None:
+def _start_worker(url: URL, read_only: bool, rules: RuleBook | RuleSources, beside_console: bool) -> None:
     global _book
     # The parent decides when to stop, and lets the chunk in hand commit.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     if beside_console:
         os.nice(5)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR)
+    os.dup2(_STDERR, _STDOUT)
+    tune_interpreter()
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _book = Book(Database(url, read_only=read_only), RuleBook(sources))
+    _book = Book(Database(url, read_only=read_only), rules if isinstance(rules, RuleBook) else RuleBook(rules))
 
 
 def _end_with_parent() -> None:

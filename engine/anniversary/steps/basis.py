@@ -28,9 +28,9 @@ class Basis:
     def factors(self, age: int, cover_years: int | None, premium_years: int | None) -> Factors:
         """For the years that remain. None is for life."""
         key = age, cover_years, premium_years
-        if key not in self._factors:
-            self._factors[key] = self._sum(age, cover_years, premium_years)
-        return self._factors[key]
+        if (found := self._factors.get(key)) is None:
+            found = self._factors[key] = self._sum(age, cover_years, premium_years)
+        return found
 
     def _sum(self, age: int, cover_years: int | None, premium_years: int | None) -> Factors:
         assurance, annuity, alive_and_discounted, year = ZERO, ZERO, ONE, 0

@@ -10,7 +10,7 @@ from engine.anniversary.steps.work import Work
 from engine.config.anniversary import Plan, Product
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Bonus:
     rate: Decimal
     amount: Decimal

@@ -10,7 +10,7 @@ from engine.anniversary.steps.tax import withheld
 from engine.anniversary.steps.work import Work
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Posted:
     movement: Decimal
     released: Decimal

@@ -16,7 +16,7 @@ class AwaitingPayments(Exception):
     """The premium may have been paid: nobody has told us yet about the last days of grace."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Lapse:
     status: Status
     sum_assured: Decimal

@@ -9,7 +9,7 @@ from engine.anniversary.steps.work import Emission, Work
 TOPIC = "anniversary.letter"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Letter:
     language: str
 

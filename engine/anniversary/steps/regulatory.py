@@ -8,7 +8,7 @@ from engine.anniversary.steps.work import Work
 from engine.config.anniversary import Event
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Flags:
     flags: tuple[str, ...]
 

@@ -16,7 +16,7 @@ class Value(NamedTuple):
 
 
 def net_premium(policy: Policy, basis: Basis) -> Decimal:
-    at_issue = _factors(policy, basis, 0)
+    at_issue = basis.factors(policy.issue_age, policy.term_years, policy.premium_years or policy.term_years)
     return policy.sum_assured * at_issue.assurance / at_issue.annuity
 
 

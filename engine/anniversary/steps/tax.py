@@ -11,7 +11,7 @@ from engine.anniversary.steps.work import Terms, Work
 from engine.config.anniversary import Plan
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Tax:
     cost_basis: Decimal
     band: str | None

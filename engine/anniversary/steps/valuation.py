@@ -11,7 +11,7 @@ from engine.anniversary.steps.work import Terms, Work
 from engine.config.anniversary import Plan
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Valuation:
     reserve: Decimal
     status: Status

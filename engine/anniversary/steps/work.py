@@ -66,7 +66,7 @@ class Work:
         self.effective_date, self.posting_date = effective_date, posting_date
         self.months = number * terms.cycle_months
         self._results: dict[str, Any] = {}
-        self.results: Mapping[str, Any] = MappingProxyType(self._results)
+        self.results = MappingProxyType(self._results)
         self.entries: list[Entry] = []
         self.emissions: list[Emission] = []
         self.flags: list[str] = []
