@@ -78,6 +78,7 @@ def new_company(request, tmp_path_factory, migrated_sqlite):
     @contextmanager
     def open_company(database):
         folder = tmp_path_factory.mktemp("company")
+        request.addfinalizer(lambda: print(*(log.read_text() for log in folder.glob("log"))))
         if database == "sqlite":
             (folder / "data").mkdir()
             shutil.copy(migrated_sqlite, folder / "data")

@@ -18,6 +18,7 @@ from engine.text import quoted
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_WORKBOOK_BYTES = 2**30  # unpacked
+MAX_ROWS = 20_000_000
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_COLUMNS = 500
 
@@ -47,12 +48,21 @@ def candidates(path: Path, encoding: str, sheet: str | None) -> list[Grid]:
     if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
         raise Refusal(f"{path} is in a format that Vade does not read. Save it as .xlsx or CSV.")
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        _refuse_too_many_lines(path)
         return [_Delimited(path, encoding, separator) for separator in ",;\t|"]
     with _workbook(path) as workbook:
         names = [each.title for each in workbook.worksheets]
     if sheet is not None and sheet not in names:
         raise Refusal(f"{path} has no sheet {quoted(sheet)}. It has {', '.join(map(quoted, names))}.")
     return [_Sheet(path, name) for name in names if sheet in (None, name)]
+
+
+def _refuse_too_many_lines(path: Path) -> None:
+    """Counting takes seconds, where reading that far would take many minutes."""
+    if path.stat().st_size > MAX_ROWS:
+        with path.open("rb") as file:
+            if sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b"")) > MAX_ROWS:
+                raise Refusal(f"{path} has more than the limit of {MAX_ROWS:,} rows. Split it.")
 
 
 def _tidy(text: str) -> str:

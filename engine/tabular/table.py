@@ -14,12 +14,11 @@ from pathlib import Path
 from engine.errors import Refusal
 from engine.tabular import grids
 from engine.tabular.faults import Faults
-from engine.tabular.grids import Cell, Grid
+from engine.tabular.grids import MAX_ROWS, Cell, Grid
 from engine.tabular.options import DecimalMark, ReadOptions
 from engine.tabular.spelling import Spelling
 from engine.text import folded, quoted
 
-MAX_ROWS = 20_000_000
 MAX_CELL_CHARACTERS = 10_000
 _HEADER_WITHIN_ROWS = 50
 

@@ -38,9 +38,7 @@ def test_messages_arrive_in_order_persistent_and_keyed_even_if_the_queue_is_dele
 
 
 def test_a_broker_crash_is_reported_and_loses_nothing(lite, rabbitmq):
-    # A node killed just after its very first boot may forget its queues, so get that one over with.
-    rabbitmq.crash()
-    rabbitmq.start()
+    rabbitmq.get_past_first_boot()
     queue = prepare(lite, rabbitmq)
     with lite.engine():
         eventually(lambda: published(lite))

@@ -234,5 +234,3 @@ class Company:
     def close(self):
         for process in self._processes:
             self.kill(process)
-        if self._processes:
-            print((self.folder / "log").read_text())

@@ -38,7 +38,7 @@ class Relay:
         self.received, self.parameters, self.sessions = [], set(), set()
         self.sender_reply, self.offers_reports = None, False
         self.recipient_replies, self.data_replies = {}, {}
-        self.drop_after_data = set()
+        self.drop_after_data, self.seconds_a_message = set(), 0
         self.stall_after, self.stalled = None, threading.Event()
         self.start()
 
@@ -85,6 +85,8 @@ class Relay:
         while self.stall_after is not None and place > self.stall_after:
             self.stalled.set()
             await asyncio.sleep(0.01)
+        await asyncio.sleep(self.seconds_a_message)
         if address in self.drop_after_data:
+            self.drop_after_data.remove(address)
             server.transport.abort()
         return "250 OK"

@@ -155,6 +155,11 @@ class RabbitMQ(_Server):
 
     crash = stop
 
+    def get_past_first_boot(self):
+        """A node that is killed just after its very first boot may forget its queues."""
+        self.crash()
+        self.start()
+
     def close(self):
         self._names.kill()
         self._names.wait()

@@ -1,0 +1,136 @@
+"""What goes wrong. A fault that lasts is mended later, so faults overlap."""
+
+import os
+import random
+import signal
+import subprocess
+import threading
+import time
+from collections import Counter
+
+from engine.calendars.months import last_day
+from tests.support.company import BECAUSE
+
+_WEIGHTS = {
+    "kill": 22,
+    "freeze": 20,
+    "lose_integrator_replies": 16,
+    "lose_smtp_replies": 16,
+    "endorse": 12,
+    "close_or_reopen": 7,
+    "crash_database": 5,
+    "crash_broker": 2,
+}
+
+
+def schedule(count, seed):
+    """Every kind comes at least once."""
+    chance = random.Random(seed)
+    kinds = [*_WEIGHTS, *chance.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=count - len(_WEIGHTS))]
+    chance.shuffle(kinds)
+    return kinds
+
+
+class Faults:
+    def __init__(self, world, seed):
+        self.struck = Counter()
+        self._world, self._chance = world, random.Random(seed)
+        self._engines = [world.co.start("serve") for _ in range(2)]
+        self._mending, self._broker_boot, self._as_closed = [], None, None
+
+    @property
+    def broker_is_up(self):
+        return not (self._broker_boot and self._broker_boot.is_alive())
+
+    def strike(self, kind):
+        time.sleep(self._chance.uniform(0.05, 0.9))
+        self.supervise()
+        getattr(self, kind)()
+        self.struck[kind] += 1
+
+    def mend_all(self):
+        for thread in self._mending:
+            thread.join()
+        self._world.integrator.switch(lost_reply=0, error_after_storing=0)
+
+    def stop_engines(self):
+        self.supervise()
+        for engine in self._engines:
+            engine.terminate()
+        for engine in self._engines:
+            try:
+                status = engine.wait(60)
+            except subprocess.TimeoutExpired:
+                status = "nothing"
+            if status != 0:
+                self._world.complaints.append(f"an engine answered SIGTERM with {status}")
+
+    def kill(self):
+        place = self._chance.randrange(2)
+        self._world.co.kill(self._engines[place])
+        self._engines[place] = self._world.co.start("serve")
+
+    def freeze(self):
+        engine = self._chance.choice(self._engines)
+        os.killpg(engine.pid, signal.SIGSTOP)
+        self._later(
+            self._chance.uniform(0.5, 6), lambda: engine.poll() is None and os.killpg(engine.pid, signal.SIGCONT)
+        )
+
+    def crash_database(self):
+        self._world.postgresql.crash()
+        time.sleep(self._chance.uniform(0, 1))
+        self._world.postgresql.start()
+
+    def crash_broker(self):
+        if self._broker_boot:
+            self._broker_boot.join()
+            self._world.post_requests()
+        self._world.rabbitmq.crash()
+        self._broker_boot = self._later(0, self._world.rabbitmq.start)
+
+    def lose_integrator_replies(self):
+        integrator, how = self._world.integrator, self._chance.choice(("lost_reply", "error_after_storing"))
+        integrator.switch(**{how: 0.7})
+        self._later(3, lambda: integrator.switch(**{how: 0}))
+
+    def lose_smtp_replies(self):
+        relay, recent = self._world.relay, self._world.addressed[-120:]
+        arrived = {address for address, _ in list(relay.received)}
+        relay.drop_after_data.update([address for address in recent if address not in arrived][:2])
+
+    def endorse(self):
+        """One that is being worked on about now. If its anniversary gets there first, the endorsement is refused."""
+        world = self._world
+        due = [row for row in world.book if row["issue_date"] == world.today.replace(year=2015)]
+        chosen = self._chance.choice([row for row in due if row["product"] == "plan"])["policy_id"]
+        change = f"sum_assured={self._chance.randrange(10_000, 900_000)}"
+        command = "policy", "endorse", chosen, "--set", change, "--effective", world.today, *BECAUSE
+        if world.co.vade(*command, status=None).status == 0:
+            world.endorsements.append(command)
+
+    def close_or_reopen(self):
+        world = self._world
+        if world.closed:
+            self.check_closed_month()
+            if world.co.vade("period", "reopen", f"{world.closed:%Y-%m}", *BECAUSE, status=None).status == 0:
+                world.closed = None
+        elif world.co.vade("period", "close", f"{world.today:%Y-%m}", "--force", *BECAUSE, status=None).status == 0:
+            world.closed = last_day(world.today.year, world.today.month)
+            self._as_closed = world.closed_ledger()
+
+    def check_closed_month(self):
+        if self._world.closed and self._world.closed_ledger() != self._as_closed:
+            self._world.complaints.append(f"the ledger through {self._world.closed} changed after it was closed")
+
+    def supervise(self):
+        for place, engine in enumerate(self._engines):
+            # One that starts while the database is down says so, with status 2, and its supervisor starts it again.
+            if (status := engine.poll()) is not None:
+                self._world.complaints += [f"an engine exited with {status}"] * (status != 2)
+                self._engines[place] = self._world.co.start("serve")
+
+    def _later(self, seconds, mend):
+        self._mending.append(threading.Timer(seconds, mend))
+        self._mending[-1].start()
+        return self._mending[-1]

@@ -1,0 +1,76 @@
+"""The verdict, from what the integrator, the relay and the queue received, and from a run that met no fault."""
+
+from collections import Counter, defaultdict
+
+from lxml import etree
+
+from tests.soak.world import EVENTS, FIRST_DAY, install
+from tests.support import amqp
+
+
+def judge(world, calm):
+    """Returns the figures. `calm` is an empty company. What is wrong goes into `world.complaints`."""
+    install(calm, world.book, 0)
+    calm.travel(f"{world.today}T09:00:00Z")
+    calm.pay(world.today)
+    for command in world.endorsements:
+        calm.vade(*command)
+    calm.vade("run", "--date", FIRST_DAY, "--to", world.today)
+    _same(world, "vade verify's status", [0], [world.co.vade("verify", status=None).status])
+    return _ledger(world, calm) | _queue(world, calm) | _invoices(world) | _mail(world)
+
+
+def _same(world, what, expected, found):
+    expected, found = Counter(expected), Counter(found)
+    for kind, odd in {"missing": expected - found, "too many": found - expected}.items():
+        if odd:
+            world.complaints.append(f"{what}: {odd.total()} {kind}, such as {next(iter(odd))}")
+
+
+def _ledger(world, calm):
+    def lines(co):  # a close moves the posting date, and nothing else
+        return [(row["key"], row["account"], row["debit"], row["credit"]) for row in co.export("journal")]
+
+    found = lines(world.co)
+    _same(world, "journal lines", lines(calm), found)
+    _same(world, "policies", map(str, calm.export("policies")), map(str, world.co.export("policies")))
+    return {"journal lines": len(found), "endorsements taken": len(world.endorsements)}
+
+
+def _queue(world, calm):
+    """The outbox may repeat a message, under the same key and with the same body."""
+    received = [(each.message_id, body) for each, body in amqp.take_all(world.rabbitmq.url, EVENTS)]
+    keys = [key for key, _ in set(received)]
+    _same(world, "messages", (row["key"] for row in world.co.export("outbox")), keys)
+    ours = (key for key in keys if not key.startswith("invoice"))
+    _same(world, "anniversary messages", (row["key"] for row in calm.export("outbox")), ours)
+    return {"messages": len(keys), "messages repeated under their key": len(received) - len(keys)}
+
+
+def _invoices(world):
+    documents = {each.number: etree.fromstring(each.xml) for each in world.integrator.stored.values()}
+    notes = (
+        note.text for each in world.integrator.stored.values() for note in etree.fromstring(each.xml).iter("{*}Note")
+    )
+    _same(
+        world, "invoices", (f"order {each}." for each in world.requested), (n for n in notes if n.startswith("order"))
+    )
+    series = defaultdict(list)
+    for number in sorted(documents):
+        series[number[:7]].append(number)
+    for name, numbers in series.items():
+        _same(world, "numbers", (f"{name}{n:09}" for n in range(1, len(numbers) + 1)), numbers)
+        times = [(documents[n].findtext("{*}IssueDate"), documents[n].findtext("{*}IssueTime")) for n in numbers]
+        world.complaints += [f"{name} is not dated in the order of its numbers"] * (times != sorted(times))
+    _same(world, "documents offered", list(documents), (number for number, _ in set(world.integrator.offered)))
+    _same(world, "numbers on record", list(documents), (row["number"] for row in world.co.export("invoices")))
+    return {"invoices": len(documents), "calls to send them": len(world.integrator.offered)}
+
+
+def _mail(world):
+    """A message whose fate is unknown may have gone or not, and waits for an operator."""
+    received, states = world.relay.count(), {row["email"]: row["state"] for row in world.co.export("deliveries")}
+    unknown = {address for address, state in states.items() if state == "unknown"}
+    _same(world, "recipients on record", world.addressed, list(states))
+    _same(world, "mail", set(world.addressed) - (unknown - set(received)), received)
+    return {"mails": received.total(), "mails unknown": len(unknown), "of which not sent": len(unknown - set(received))}

@@ -1,0 +1,98 @@
+"""One soak, from the first day to the verdict."""
+
+import os
+import shutil
+import uuid
+from contextlib import ExitStack, closing
+from math import ceil
+from unittest import mock
+
+from console.sandbox.integrator import SandboxIntegrator
+from tests.soak.faults import Faults, schedule
+from tests.soak.judge import judge
+from tests.soak.world import World
+from tests.support import clock, servers
+from tests.support.company import ROOT, Company
+from tests.support.relay import Relay
+
+_FAULTS_A_DAY = 5
+
+# To show that the soak can fail, the engines run from a copy of the source with one of these changes.
+SAFEGUARDS = {
+    "unknown-mail": ("campaigns/sending.py", "Fate.UNKNOWN: State.UNKNOWN", "Fate.UNKNOWN: State.PENDING"),
+    "dead-engines-mail": ("campaigns/claims.py", '"state": State.UNKNOWN.value', '"state": State.PENDING.value'),
+    "invoice-look-up": ("invoicing/sending.py", "    if number is None:\n", "    if True:\n"),
+    "closed-period": (
+        "anniversary/runs/commit.py",
+        "posting_date(day, state.closed_through) != posting_date(day, basis.closed_through)",
+        "False",
+    ),
+}
+
+
+def soak(folder, count, seed, without=None, say=lambda line: None):
+    """Returns the figures and the complaints."""
+    with ExitStack() as stack:
+        source = _weakened(folder / "source", *SAFEGUARDS[without]) if without else ROOT
+        settings = {"VADE_INTEGRATOR_KEY": "soak", "PYTHONPATH": f"{source}{os.pathsep}{ROOT}"}
+        kept = {name: value for name, value in os.environ.items() if not name.startswith("VADE_")}
+        stack.enter_context(mock.patch.dict(os.environ, kept | settings, clear=True))
+        postgresql, rabbitmq, integrator, relay = (
+            stack.enter_context(closing(server()))
+            for server in (servers.PostgreSQL, servers.RabbitMQ, SandboxIntegrator, Relay)
+        )
+        rabbitmq.get_past_first_boot()
+        integrator.switch(latency_ms=250)
+        relay.seconds_a_message = 0.15
+        co, calm = (stack.enter_context(closing(_company(folder / name, postgresql))) for name in ("tried", "calm"))
+        world = World(co, postgresql, rabbitmq, integrator, relay, ceil(count / _FAULTS_A_DAY), seed)
+        faults = Faults(world, seed)
+        stack.callback(faults.mend_all)
+        busy = 0
+        for place, kind in enumerate(schedule(count, seed)):
+            if place % _FAULTS_A_DAY == 0:
+                world.next_day()
+                say(f"{world.today}: {place} faults so far")
+            if faults.broker_is_up:
+                world.post_requests()
+            faults.strike(kind)
+            busy += not _is_idle(world)
+        faults.mend_all()
+        world.post_requests()
+        integrator.switch(latency_ms=0)
+        relay.seconds_a_message = 0
+        try:
+            servers.eventually(lambda: faults.supervise() or _is_idle(world), 60 + count)
+        except TimeoutError:
+            world.complaints.append(f"work is still owed: {co.attention()}")
+        faults.stop_engines()
+        faults.check_closed_month()
+        world.complaints += ["an engine logged a traceback"] * ("Traceback" in (co.folder / "log").read_text())
+        figures = {**faults.struck, "faults with work owed": busy} | judge(world, calm)
+        return figures, world.complaints
+
+
+def _company(folder, postgresql):
+    folder.mkdir()
+    name = f"soak_{uuid.uuid4().hex}"
+    postgresql.execute(f"CREATE DATABASE {name}")
+    postgresql.execute(clock.POSTGRESQL_CLOCK, name)
+    return Company(folder, postgresql.url(name))
+
+
+def _is_idle(world):
+    return world.co.sql(
+        f"""SELECT NOT EXISTS (SELECT FROM policies WHERE next_date <= '{world.today}')
+            AND NOT EXISTS (SELECT FROM outbox WHERE published_at IS NULL)
+            AND (SELECT count(*) FROM invoices WHERE state = 'accepted' AND next_try_at IS NULL)
+                >= {len(world.requested)}
+            AND (SELECT count(*) FROM deliveries WHERE state NOT IN ('pending', 'sending')) >= {len(world.addressed)}"""
+    )[0][0]
+
+
+def _weakened(folder, file, old, new):
+    shutil.copytree(ROOT / "engine", folder / "engine", ignore=shutil.ignore_patterns("__pycache__"))
+    path = folder / "engine" / file
+    assert path.read_text().count(old) == 1
+    path.write_text(path.read_text().replace(old, new))
+    return folder
