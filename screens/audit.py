@@ -15,22 +15,26 @@ from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Filter, Page, Panel, View
 
 
+def audit_rows() -> Rows[AuditEntry]:
+    return Rows[AuditEntry](
+        [
+            Column("UTC", lambda entry: f"{entry.at:%Y-%m-%d %H:%M}"),
+            Column("who", lambda entry: entry.actor.partition("@")[0], 8),
+            Column("on", lambda entry: entry.actor.partition("@")[2].rstrip(")"), 24, from_width=120),
+            Column("action", lambda entry: entry.action, 17),
+            Column("subject", lambda entry: entry.subject, 18),
+            Column("why", lambda entry: entry.reason, stretch=True),
+        ],
+        lambda entry: entry.id,
+        "Nothing is recorded here. Every change by an operator will be.",
+    )
+
+
 class AuditView(View):
     def __init__(self) -> None:
         super().__init__()
         self._filter = Filter("who, action, subject or reason", self._narrow)
-        self._rows = Rows[AuditEntry](
-            [
-                Column("UTC", lambda entry: f"{entry.at:%Y-%m-%d %H:%M}"),
-                Column("who", lambda entry: entry.actor.partition("@")[0], 8),
-                Column("on", lambda entry: entry.actor.partition("@")[2].rstrip(")"), 24, from_width=120),
-                Column("action", lambda entry: entry.action, 17),
-                Column("subject", lambda entry: entry.subject, 18),
-                Column("why", lambda entry: entry.reason, stretch=True),
-            ],
-            lambda entry: entry.id,
-            "Nothing is recorded here. Every change by an operator will be.",
-        )
+        self._rows = audit_rows()
 
     def compose(self) -> ComposeResult:
         yield Panel("Audit", self._filter, self._rows)

@@ -1,13 +1,17 @@
 """Overview: is anything wrong, what, and which key mends it."""
 
+from functools import partial
+
 from textual.app import ComposeResult
 from textual.content import Content
 
+from engine.audit import entries
 from engine.oversight.status import Status, past_grace
 from engine.scheduler.attention import Attention, JobStatus, Severity
 from engine.scheduler.presence import LiveEngine
 from engine.text import counted, duration
 from screens.actions import Action, about
+from screens.audit import audit_rows
 from screens.literal import BAD, GOOD, KEY, MUTED, WARN, bar, joined, labelled, lines, plain
 from screens.remedies import acknowledge, cause_of, fix_for
 from screens.widgets.rows import Column, Rows
@@ -59,11 +63,15 @@ class OverviewView(View):
         self._detail, self._engines = Text(id="detail"), Text(classes="summary")
         self._attention_panel = Panel("Needs attention", self._attention, self._detail)
         self._jobs_panel = Panel("Jobs", self._jobs)
+        self._changes = audit_rows()
+        self._changes.can_focus = False
+        self._changes_panel = Panel("Latest changes", self._changes, id="changes")
         self._past_grace = 0
 
     def compose(self) -> ComposeResult:
         yield self._attention_panel
         yield self._jobs_panel
+        yield self._changes_panel
         yield self._engines
 
     def reload(self, *, routine: bool = False) -> None:
@@ -77,6 +85,8 @@ class OverviewView(View):
         self._attention_panel.set_class(bool(status.attention), "alarmed")
         self._jobs_panel.styles.height = 3 + min(max(len(status.jobs), 1), max(self.app.size.height // 4 - 1, 2))
         self._show_engines(status)
+        if self._changes_panel.display:
+            self._changes.restart(partial(entries, self.host.office.db, ""))
         if not routine or status.now.second == 0:
             office = self.host.office
             self.fetcher.poll(lambda: past_grace(office), self._counted)

@@ -79,7 +79,7 @@ class Month(Widget, can_focus=True):
         if width >= 18 and height > 3:
             text = [
                 number,
-                plain(f"{glyph} {found.due:,} due" if found.due else "", style),
+                plain(f"{glyph} {found.due:,} {'due' if found.left else 'done'}" if found.due else "", style),
                 *(counts(found) if found.left and found.left != found.pending else []),
             ]
         else:

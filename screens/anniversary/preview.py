@@ -39,7 +39,7 @@ def _outcome(brief: Brief) -> Content:
     return (
         state(brief.status_after)
         if brief.status_after == brief.status_before
-        else joined("→ ", state(brief.status_after))
+        else state(brief.status_after, f"now {brief.status_after}".replace("_", " "))
     )
 
 

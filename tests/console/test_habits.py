@@ -12,8 +12,7 @@ NAMES = ["[/x] [bold]Markup", "Esc\x1b[2Jape", "山田 太郎", "IŞIL İNAN", "
 
 
 def test_odd_names_are_shown_as_they_are_and_can_be_found(co):
-    co.load(*(policy(f"P{place}", holder_name=name.replace("\x1b", "")) for place, name in enumerate(NAMES)))
-    co.sql("UPDATE policies SET holder_name = 'Esc\x1b[2Jape' WHERE policy_id = 'P1'")
+    co.load(*(policy(f"P{place}", holder_name=name) for place, name in enumerate(NAMES)))
 
     async def work(operator):
         await operator.press("3", NAMES[0], NAMES[2], NAMES[3], "[2Jape")
@@ -92,7 +91,8 @@ def test_every_screen_opens_on_a_book_with_nothing_in_it(lite, size):
     sit_at(lite, work, size=size)
 
 
-def test_a_lost_database_is_a_banner_until_it_is_back(postgresql, tmp_path):
+@pytest.mark.usefixtures("postgresql")
+def test_a_lost_database_is_a_banner_until_it_is_back(tmp_path):
     with closing(servers.PostgreSQL("fsync=off")) as server:
         server.execute(clock.POSTGRESQL_CLOCK)
         co = Company(tmp_path, server.url())

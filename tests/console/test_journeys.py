@@ -11,8 +11,7 @@ from tests.support.operator import Operator, console
 
 
 @pytest.fixture
-def demo(lite, monkeypatch):
-    monkeypatch.setenv("VADE_ACTOR", "operator")
+def demo(lite):
     lite.travel(NOW, frozen=True)
     with demo_company(lite.folder, policies=900, recipients=30) as demo:
         yield demo

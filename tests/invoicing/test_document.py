@@ -28,9 +28,7 @@ pytestmark = pytest.mark.xdist_group("saxon")
 @pytest.fixture(scope="module")
 def official():
     if not os.environ.get("UBL_TR_DIR"):
-        pytest.skip(
-            "set UBL_TR_DIR to a folder with the official xsd/ and schematron/; docs/invoices.md says where they are"
-        )
+        pytest.skip("set UBL_TR_DIR to a folder with the official xsd/ and schematron/; see docs/architecture.md")
     return Path(os.environ["UBL_TR_DIR"])
 
 

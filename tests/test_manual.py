@@ -1,0 +1,97 @@
+"""The manual's examples, run as a reader would run them."""
+
+import re
+import shlex
+import sqlite3
+from contextlib import closing
+
+import pytest
+import typer
+
+from console.cli import app
+from tests.support.company import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def reader(lite):
+    (lite.folder / "config.toml").unlink()
+    lite.travel("2026-07-02T09:00:00Z")
+    lite.vade("init")
+    return lite
+
+
+def follow(co, page):
+    """A block under a file's name is saved, and `sh` blocks are run."""
+    for name, language, text in BLOCK.findall((ROOT / page).read_text()):
+        if name:
+            co.write(name, text)
+        for line in text.splitlines() if language == "sh" else ():
+            result = co.vade(*shlex.split(line, comments=True)[1:], status=None)
+            assert result.status in (0, 1), f"{line}\n{result.err}"
+
+
+def edit_config(co, change):
+    co.write("config.toml", change((co.folder / "config.toml").read_text()))
+
+
+def uncommented(section):
+    return lambda text: re.sub(
+        rf"^# \[{section}\]\n(# .*\n)+", lambda m: re.sub(r"(?m)^# ", "", m[0]), text, flags=re.M
+    )
+
+
+def test_the_readme(reader):
+    follow(reader, "README.md")
+    assert len(reader.anniversaries()) == 4
+
+
+def test_moving_a_book_in_and_the_runbook(reader):
+    for page in ("book", "anniversaries", "recovery"):
+        follow(reader, f"docs/{page}.md")
+    policies = reader.policies()
+    assert (policies["00104"]["status"], policies["00105"]["status"]) == ("in_force", "terminated")
+    assert (policies["00101"]["sum_assured"], reader.anniversaries()["00101"]["revision"]) == ("120000.00", 2)
+    assert reader.json("verify")["ok"]
+
+
+def test_custom_steps(reader):
+    follow(reader, "docs/custom-steps.md")
+    steps = BLOCK.findall((ROOT / "docs/custom-steps.md").read_text())[-1][-1]
+    edit_config(reader, lambda text: re.sub(r"(?m)^steps = .*\n", steps, text))
+    follow(reader, "docs/book.md")
+    assert (reader.balances()["commission"], len(reader.messages("house.review"))) == ("136.00", 1)
+
+
+def test_invoices(reader):
+    edit_config(reader, uncommented("invoicing"))
+    follow(reader, "docs/invoices.md")
+    assert [row["state"] for row in reader.export("invoices")] == ["queued"]
+
+
+def test_campaigns(reader, relay):
+    edit_config(reader, lambda text: uncommented("mail")(text).replace("1025", str(relay.port)))
+    follow(reader, "docs/campaigns.md")
+    assert relay.message_to("me@example.com")["Subject"] == "Merhaba Ayşe"
+
+
+def test_clocks(reader):
+    with closing(sqlite3.connect(reader.folder / "mailer.db")) as mailer:
+        mailer.executescript("CREATE TABLE mails (id integer PRIMARY KEY, send_at datetime)")
+        mailer.executescript("INSERT INTO mails VALUES (1, '2026-07-02 09:00:00')")
+    follow(reader, "docs/clocks.md")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_in_the_text_exist_and_links_lead_somewhere(page):
+    text = page.read_text()
+    for line in re.findall(r"`vade ([^`]+)`", text):
+        command, words = typer.main.get_command(app), line.split()
+        while words and hasattr(command, "commands") and not words[0].startswith("-"):
+            command = command.commands[words.pop(0)]
+        known = {"--help", *(name for parameter in command.params for name in parameter.opts)}
+        assert {word for word in words if word.startswith("--")} <= known, line
+    for target in re.findall(r"\]\((?!https:|#)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
