@@ -88,6 +88,7 @@ def describe_import(report: ImportReport) -> None:
         (report.without_paid_to, "with no paid_to, which will never lapse"),
         (report.already_ended, "past the end of the term, taken as matured or expired"),
         (report.savings_without_balance, "of a savings plan with no opening_reserve, starting from a balance of zero"),
+        (report.savings_with_balance, "of a savings plan, whose opening_reserve is taken as at its last anniversary"),
         (
             report.whole_life_with_term,
             "of whole life with a term_years, which is not used; premium_years limits premiums",
@@ -106,7 +107,7 @@ def describe_import(report: ImportReport) -> None:
 
 def describe_story(story: Story) -> None:
     policy, following = story.policy._asdict(), story.next_anniversary
-    del policy["premium_months"]
+    del policy["premium_months"], policy["given_months"]
     extra = policy.pop("extra")
     facts([*policy.items(), *extra.items(), ("cut_over", story.cut_over)])
     timeline = [(event.effective_date, [f"{event.kind}: {in_words(event.detail)}"]) for event in story.events]

@@ -7,7 +7,7 @@ from tests.support.company import ROOT, product
 @pytest.mark.parametrize(
     ("sections", "message"),
     [
-        ({"plan": product(intrest=0.05)}, "products.plan.intrest: unknown key; did you mean interest?"),
+        ({"plan": product(intrest=0.05)}, "products.plan.intrest: unknown key; the nearest is interest"),
         ({"plan": product(interest=5)}, "products.plan.interest: a rate is a fraction"),
         ({"plan": product(currency="TL")}, "ISO 4217"),
         ({"plan": product(mortality=None)}, "mortality is missing"),

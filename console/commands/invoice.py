@@ -153,8 +153,7 @@ def resume(
     from engine.invoicing import recovery
 
     with writing(context) as office:
-        recovery.resume_series(office.desk, series, warrant(reason), continue_after)
-    say(f"{series} is running.")
+        say(recovery.resume_series(office.desk, series, warrant(reason), continue_after))
 
 
 @app.command()

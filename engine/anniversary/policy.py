@@ -72,6 +72,8 @@ class PolicyRow(NamedTuple):
     opening_bonus: int
     given_reserve: int | None
     given_cost_basis: int | None
+    given_paid_to: date | None
+    given_months: int
     last_file: date
     status: str
     next_number: int
@@ -115,6 +117,8 @@ class Policy(NamedTuple):
     tax_band: str | None
     premium_months: int
     """Months of premium already counted into `cost_basis` and a savings plan's balance."""
+    given_months: int
+    """Months of premium in the cost basis that the former system gave."""
 
     def __getattr__(self, column: str) -> str:
         if column not in self.extra:
@@ -157,4 +161,5 @@ def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
         money.from_minor_or_none(row.cost_basis),
         row.tax_band,
         row.premium_months,
+        row.given_months,
     )

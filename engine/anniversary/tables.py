@@ -89,6 +89,8 @@ policies = Table(
     Column("opening_bonus", MinorUnits, nullable=False),
     Column("given_reserve", MinorUnits),
     Column("given_cost_basis", MinorUnits),
+    Column("given_paid_to", Date),
+    Column("given_months", Integer, nullable=False),
     Column("last_file", Date, nullable=False),
     # The standing, which anniversaries move and reversals restore. `next_date` is null once the policy has ended.
     Column("status", Identifier, nullable=False),

@@ -158,8 +158,15 @@ def nobody_has_two(db: Database, connection: Connection) -> Iterator[Finding]:
     query = select(campaigns.c.name, deliveries.c.item).where(
         campaigns.c.id == deliveries.c.campaign_id, campaigns.c.cron.is_(None)
     )
-    for name, item in stream(connection, query.group_by(campaigns.c.name, deliveries.c.item).having(func.count() > 1)):
-        yield Finding("never twice", f"{name} {item}", "it has two deliveries")
+    recurring = select(campaigns.c.name, deliveries.c.item).where(
+        _OF_CAMPAIGN, mailings.c.id == deliveries.c.mailing_id, campaigns.c.cron.is_not(None)
+    )
+    for twice in (
+        query.having(func.count() > 1),
+        recurring.group_by(mailings.c.wall).having(func.count(mailings.c.zone.distinct()) > 1),
+    ):
+        for name, item in stream(connection, twice.group_by(campaigns.c.name, deliveries.c.item)):
+            yield Finding("never twice", f"{name} {item}", "it has two deliveries")
 
 
 CHECKS = (mailings_are_complete, nobody_has_two)

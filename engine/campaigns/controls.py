@@ -121,7 +121,7 @@ def retry(post: Post, name: str, warrant: audit.Warrant, *, unknown_too: bool = 
         if not count:
             raise Refusal(
                 f"Nobody in {name} has failed"
-                + (" or is unknown." if unknown_too else ". Add --unknown for those whose fate is.")
+                + (" or is unknown." if unknown_too else ". Add --unknown for those who may have had it.")
             )
         audit.record(connection, warrant, "campaign retry", name, recipients=count, unknown_too=unknown_too)
     return count

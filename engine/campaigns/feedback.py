@@ -1,4 +1,4 @@
-"""Delivery reports, bounces and unsubscribe mails. Only these can say that a message was delivered or bounced."""
+"""Delivery reports, complaints and unsubscribe mails. Only a report can say that a message was delivered."""
 
 import email
 import email.message
@@ -89,11 +89,15 @@ def _apply(connection: Connection, file: Path) -> str:
         message = email.message_from_bytes(raw)
         verdicts, subject = list(_verdicts(message)), str(make_header(decode_header(message.get("Subject", ""))))
         returned = raw.decode("latin-1") + "".join(_decoded(part) for part in message.walk())
+        is_complaint = any(str(part.get("Feedback-Type")).strip().lower() == "abuse" for part in message.walk())
     except Exception:  # noqa: BLE001 (anyone can send anything to this mailbox)
         return "ignored"
+    named = Tokens(connection).delivery(connection, Purpose.MESSAGE, returned)
+    if named and is_complaint:
+        bar_address(connection, named.address, Bar.UNSUBSCRIBED, "reported it as spam")
+        return "unsubscribed"
     if not verdicts:
         return "unsubscribed" if unsubscribe(connection, subject, "by e-mail") else "ignored"
-    named = Tokens(connection).delivery(connection, Purpose.MESSAGE, returned)
     names_another = len(re.findall(r"(?im)^message-id:", raw.decode("latin-1"))) > ("Message-ID" in message)
     outcome = "unmatched"
     for verdict in verdicts:
@@ -131,7 +135,7 @@ def _latest_to(connection: Connection, address: str) -> Delivery | None:
 
 def _record(connection: Connection, delivery: Delivery, verdict: _Verdict) -> str:
     detail = printable(verdict.detail)[:300]
-    if verdict.state is State.BOUNCED and is_bad_address(detail.partition(" ")[0] if detail[:2] == "5." else detail):
+    if verdict.state is State.BOUNCED and is_bad_address(detail):
         bar_address(connection, delivery.address, Bar.BOUNCED, detail)
     # A bounce is the last word, whichever report is read first.
     not_yet = deliveries.c.id == delivery.id, deliveries.c.state.not_in([verdict.state.value, State.BOUNCED.value])

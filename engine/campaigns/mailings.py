@@ -40,10 +40,22 @@ def open_due(post: Post) -> bool:
     opened = False
     for name in sorted(names):
         with post.changing(name, wake=False) as connection:
-            campaign = read_campaign(connection, name)
-            for occurrence in occurrences.owed(connection, timetable.job_name(campaign.id), unstarted_only=True):
-                opened |= _open(post, connection, campaign, occurrence)
+            opened |= _open_owed(post, connection, read_campaign(connection, name))
     return opened
+
+
+def open_overdue(post: Post, connection: Connection, campaign: Campaign) -> None:
+    """Before its schedule changes, so that what no engine has taken up yet is not dropped."""
+    instant = now(connection)
+    for each in timetable.timetables(connection, instant):
+        if each.job == timetable.job_name(campaign.id):
+            occurrences.create_due(connection, each, instant)
+    _open_owed(post, connection, campaign)
+
+
+def _open_owed(post: Post, connection: Connection, campaign: Campaign) -> bool:
+    owed = occurrences.owed(connection, timetable.job_name(campaign.id), unstarted_only=True)
+    return sum(_open(post, connection, campaign, occurrence) for occurrence in owed) > 0
 
 
 def _open(post: Post, connection: Connection, campaign: Campaign, occurrence: occurrences.Occurrence) -> bool:
@@ -53,7 +65,7 @@ def _open(post: Post, connection: Connection, campaign: Campaign, occurrence: oc
     if plan is None or plan.next_due_at is None or firing.instant < plan.next_due_at:
         occurrences.mark_finished(connection, [occurrence.id])  # the campaign was moved or cancelled as it fell due
         return False
-    stage = Stage.HELD if now(connection) - firing.instant > post.late_after else Stage.SENDING
+    stage = Stage.HELD if campaign.paused or now(connection) - firing.instant > post.late_after else Stage.SENDING
     identity = {
         "campaign_id": campaign.id,
         "occurrence_id": occurrence.id,
@@ -84,7 +96,8 @@ def list_some(post: Post) -> bool:
 
 def list_batch(connection: Connection, campaign: Campaign, mailing: Mailing, size: int | None) -> None:
     """With no `size`, the whole list from its start."""
-    theirs = [recipients.c.campaign_id == campaign.id, recipients.c.zone == mailing.zone]
+    place = mailing.zone if campaign.recipient_local else campaign.zone  # which may have changed since it fell due
+    theirs = [recipients.c.campaign_id == campaign.id, recipients.c.zone == place]
     last = None
     if size:
         theirs.append(recipients.c.address > mailing.listed_through)
@@ -96,7 +109,7 @@ def list_batch(connection: Connection, campaign: Campaign, mailing: Mailing, siz
         literal(mailing.id), literal(campaign.id), recipients.c.address.label("item"),
         *recipients.c["address", "email", "fields"],
         literal(State.PENDING.value), false(), literal(0), literal(mailing.due_at, deliveries.c.due_at.type),
-    ).where(*theirs, ~has_had_it(campaign, mailing.id))  # fmt: skip
+    ).where(*theirs, ~has_had_it(connection, campaign, mailing))  # fmt: skip
     columns = "mailing_id", "campaign_id", "item", "address", "email", "fields", "state", "started", "attempt", "due_at"
     connection.execute(deliveries.insert().from_select(columns, source.order_by(recipients.c.address)))
     connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(listed_through=last))
@@ -104,10 +117,18 @@ def list_batch(connection: Connection, campaign: Campaign, mailing: Mailing, siz
         recount(connection, mailing.id)
 
 
-def has_had_it(campaign: Campaign, mailing_id: int | None) -> Any:
-    """For a query on `recipients`. A one-off campaign reaches nobody twice, however its time and list are changed."""
-    if campaign.cron:
-        same = deliveries.c.mailing_id == mailing_id, deliveries.c.item == recipients.c.address
+def has_had_it(connection: Connection, campaign: Campaign, mailing: Mailing | None = None) -> Any:
+    """For a query on `recipients`. However time, zones and list are changed, nobody gets a one-off campaign twice,
+    or a recurring one twice for the same wall time in two zones.
+    """
+    if campaign.cron and mailing:
+        elsewhere = (
+            mailings.c.campaign_id == campaign.id,
+            mailings.c.wall == mailing.wall,
+            mailings.c.zone != mailing.zone,
+        )
+        ids = [mailing.id, *connection.scalars(select(mailings.c.id).where(*elsewhere))]
+        same = deliveries.c.mailing_id.in_(ids), deliveries.c.item == recipients.c.address
     else:
         same = deliveries.c.campaign_id == campaign.id, deliveries.c.address == recipients.c.address
     # As a subquery for each row: a planner that thinks the table is still empty would read all of it for every batch.

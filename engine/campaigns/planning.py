@@ -1,33 +1,28 @@
 """Creating a campaign, and changing what has not been sent."""
 
-from collections import Counter
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, func, select
 
 from engine import audit, jsontext
-from engine.campaigns import addresses, mailings, timetable
+from engine.campaigns import addresses, mailings, replanning, timetable
 from engine.campaigns.lists import SAMPLE_LINK, Listing, Recipient, stage_list
 from engine.campaigns.lookup import stage_of
 from engine.campaigns.post import Campaign, Post, read_campaign
 from engine.campaigns.tables import (
     LETTERS,
-    PENDING,
     Stage,
-    campaign_zones,
     campaigns,
-    deliveries,
     recipients,
     suppressions,
 )
-from engine.campaigns.tables import mailings as mailings_table
 from engine.campaigns.timetable import When
 from engine.campaigns.wording import Wording, Writer
-from engine.clock.walltime import Firing, utc_text
+from engine.clock.walltime import Firing
 from engine.errors import Refusal
 from engine.messaging.mail import Composer, Content
 from engine.progress import Watcher, unwatched
@@ -102,7 +97,7 @@ def create(
                     f"There is a campaign {quoted(name)} already. Pick another name, or use `vade campaign update`."
                 )
             instant = now(connection)
-            first = {place: _first_firing(when, place, instant) for place in listing.by_zone}
+            first = {place: timetable.first_firing(when, place, instant) for place in listing.by_zone}
             barred = sum(_count_suppressed(connection, batch) for batch in bulk.batches(spool))
             if not dry_run:
                 settings = {
@@ -115,7 +110,7 @@ def create(
                 campaign_id = bulk.insert_if_new(connection, campaigns, **settings, **asdict(wording), **asdict(when))
                 _store_list(connection, campaign_id, spool)
                 for place, firing in first.items():
-                    _add_zone(connection, campaign_id, place, listing.by_zone[place], firing)
+                    timetable.add_zone(connection, campaign_id, place, listing.by_zone[place], firing)
                 audit.record(
                     connection, warrant, "campaign create", name, **asdict(when), recipients=listing.by_zone.total()
                 )
@@ -145,17 +140,21 @@ def update(post: Post, name: str, changes: Changes, warrant: audit.Warrant, watc
         with post.changing(name) as connection:
             if _changeable(connection, name).version != before.version:
                 raise Refusal("The campaign was changed by someone else meanwhile. Look at it, and try again.")
+            moved = when != timetable.when_of(before)
+            if before.cron and (moved or file):
+                mailings.open_overdue(post, connection, read_campaign(connection, name))
             values = {"version": before.version + 1, **asdict(wording), **asdict(when)}
             connection.execute(campaigns.update().where(campaigns.c.id == before.id).values(values))
             if file:
                 connection.execute(recipients.delete().where(recipients.c.campaign_id == before.id))
                 _store_list(connection, before.id, spool)
+                replanning.refresh_fields(connection, before, spool)
             elif not before.recipient_local and when.zone != before.zone:
                 connection.execute(
                     recipients.update().where(recipients.c.campaign_id == before.id).values(zone=when.zone)
                 )
-            if file or timing:
-                _replan(post, connection, read_campaign(connection, name), moved=bool(timing), relisted=bool(file))
+            if file or moved:
+                replanning.replan(connection, read_campaign(connection, name), moved=moved, relisted=bool(file))
             changed = [key for key, value in asdict(changes).items() if value is not None]
             audit.record(connection, warrant, "campaign update", name, changed=changed, **timing)
 
@@ -178,61 +177,12 @@ def _check_stored_list(post: Post, campaign: Campaign, writer: Writer) -> None:
                 raise Refusal(f"For {email}, {error}.") from None
 
 
-def _replan(post: Post, connection: Connection, campaign: Campaign, *, moved: bool, relisted: bool) -> None:
-    """A one-off campaign's new time takes over all that is unsent. A recurring one's is for occurrences to come."""
-    when, instant, once = timetable.when_of(campaign), now(connection), campaign.at is not None
-    ours = mailings_table.c.campaign_id == campaign.id
-    stages = [Stage.HELD, Stage.SENDING, *[Stage.FINISHED] * once]
-    begun = (
-        connection.execute(select(mailings_table).where(ours, mailings_table.c.stage.in_(stages))).all()
-        if once or relisted
-        else []
-    )
-    for mailing in begun:
-        connection.execute(
-            deliveries.delete().where(deliveries.c.mailing_id == mailing.id, text(PENDING), ~deliveries.c.started)
-        )
-    for mailing in begun:
-        if once and moved:
-            connection.execute(deliveries.delete().where(deliveries.c.mailing_id == mailing.id, text(PENDING)))
-            mailings.recount(connection, mailing.id)
-            mailings.set_stage(connection, mailing, Stage.CANCELLED)
-        else:
-            mailings.list_batch(connection, campaign, mailing, None)
-            if mailing.stage == Stage.FINISHED:  # newcomers to a zone that has had its turn go now, or are held as late
-                mailings.set_stage(connection, mailing, Stage.SENDING)
-    unsent = select(recipients.c.zone, func.count()).where(recipients.c.campaign_id == campaign.id)
-    unsent = unsent.where(~mailings.has_had_it(campaign, None)) if once else unsent
-    by_zone = Counter({place: count for place, count in connection.execute(unsent.group_by(recipients.c.zone))})
-    removed = campaign_zones.delete().where(campaign_zones.c.campaign_id == campaign.id).returning(campaign_zones)
-    stored = {row.zone: row for row in connection.execute(removed).all() if row.next_due_at and not moved}
-    for place, count in by_zone.items():
-        firing = timetable.stored_firing(stored[place]) if place in stored else _first_firing(when, place, instant)
-        _add_zone(connection, campaign.id, place, count, firing)
-
-
-def _first_firing(when: When, place: str, instant: datetime) -> Firing:
-    schedule = when.schedule(place)
-    if firing := next(schedule.after(instant), None):
-        return firing
-    if past := next(schedule.after(instant.replace(year=1900, day=1)), None):
-        raise Refusal(f"{when.at} in {place} is {utc_text(past.instant)}, which has passed: it is {utc_text(instant)}.")
-    raise Refusal(
-        f"The clocks skip {when.at} in {place}, so it would never go. Pick another time, or --gap next_valid."
-    )
-
-
 def _store_list(connection: Connection, campaign_id: int, spool: Spool[Recipient]) -> None:
     for batch in bulk.batches(spool):
         bulk.insert(
             connection, recipients, ("campaign_id", *Recipient._fields), [(campaign_id, *each) for each in batch]
         )
     bulk.refresh_statistics(connection, recipients)
-
-
-def _add_zone(connection: Connection, campaign_id: int, place: str, count: int, firing: Firing) -> None:
-    row = {"campaign_id": campaign_id, "zone": place, "recipients": count}
-    connection.execute(campaign_zones.insert().values(row | timetable.next_columns(firing)))
 
 
 def _count_suppressed(connection: Connection, batch: list[Recipient]) -> int:

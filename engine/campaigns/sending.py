@@ -10,7 +10,7 @@ from engine.campaigns import claims
 from engine.campaigns.claims import Delivery, Result, Turn
 from engine.campaigns.messages import Messages
 from engine.campaigns.post import Post
-from engine.campaigns.tables import LETTERS, Bar, State
+from engine.campaigns.tables import LETTERS, UNLISTED, Bar, State
 from engine.errors import Refusal, Unavailable
 from engine.messaging.smtp import Fate, Line, RelayDown, is_bad_address, tls_context
 from engine.scheduler.alarm import Shift
@@ -107,6 +107,8 @@ class Senders:
         # A letter is not marketing: only a dead address stops it.
         if delivery.bar and not (turn.name == LETTERS and delivery.bar == Bar.UNSUBSCRIBED):
             return Result(delivery, State.SUPPRESSED, delivery.bar, offered=False)
+        if delivery.fields == UNLISTED:
+            return Result(delivery, State.SUPPRESSED, "taken off the list", offered=False)
         try:
             message = insistently(shift, partial(self._messages.for_delivery, turn, delivery))
         except (ValueError, Refusal) as error:

@@ -42,6 +42,9 @@ class Bar(StrEnum):
 LETTERS = "letters"
 """The campaign that carries anniversary letters."""
 
+UNLISTED = "null"
+"""The `fields` of a delivery whose recipient has been taken off the list."""
+
 PENDING = "state = 'pending'"
 SENDING = "state = 'sending'"
 TROUBLED = "state IN ('failed', 'unknown')"

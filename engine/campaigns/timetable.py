@@ -14,8 +14,9 @@ from engine import audit
 from engine.campaigns.post import Campaign, Post, read_campaign
 from engine.campaigns.tables import campaign_zones, campaigns
 from engine.clock.recurrence import Once, Recurrence, schedule_of
-from engine.clock.walltime import Firing, Fold, Gap
+from engine.clock.walltime import Firing, Fold, Gap, utc_text
 from engine.clock.zones import RULES_VERSION
+from engine.errors import Refusal
 from engine.scheduler.occurrences import Timetable
 from engine.scheduler.zone_rules import is_older
 
@@ -76,6 +77,22 @@ def next_columns(firing: Firing | None) -> dict[str, object]:
         "next_due_at": firing and firing.instant,
         "zone_rules": RULES_VERSION,
     }
+
+
+def first_firing(when: When, place: str, instant: datetime) -> Firing:
+    schedule = when.schedule(place)
+    if firing := next(schedule.after(instant), None):
+        return firing
+    if past := next(schedule.after(instant.replace(year=1900, day=1)), None):
+        raise Refusal(f"{when.at} in {place} is {utc_text(past.instant)}, which has passed: it is {utc_text(instant)}.")
+    raise Refusal(
+        f"The clocks skip {when.at} in {place}, so it would never go. Pick another time, or --gap next_valid."
+    )
+
+
+def add_zone(connection: Connection, campaign_id: int, place: str, count: int, firing: Firing) -> None:
+    row = {"campaign_id": campaign_id, "zone": place, "recipients": count}
+    connection.execute(campaign_zones.insert().values(row | next_columns(firing)))
 
 
 def set_next(connection: Connection, campaign_id: int, zone: str, firing: Firing | None) -> None:

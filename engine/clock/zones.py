@@ -44,7 +44,7 @@ def _suggestion(name: str) -> str:
         matches = [place for place, moment in seasons if moment.utcoffset() == offset]
     else:
         matches = [place for place, moment in seasons if moment.tzname() == name.upper()]
-        matches += sorted(place for place in _names() if place.lower().endswith("/" + name.lower()))
+        matches += [place for place in (*_SUGGESTIONS, *sorted(_names())) if place.lower().endswith("/" + name.lower())]
         matches += difflib.get_close_matches(name.title(), sorted(_names()), n=1, cutoff=0.8)
     return matches[0] if matches else _SUGGESTIONS[0]
 

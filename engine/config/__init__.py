@@ -128,6 +128,6 @@ def describe_fault(detail: ErrorDetails) -> str:
     if detail["type"] == "extra_forbidden":
         known = {name for section in Section.__subclasses__() for name in section.model_fields} - {detail["loc"][-1]}
         similar = difflib.get_close_matches(str(detail["loc"][-1]), sorted(known), n=1, cutoff=0.75)
-        return f"{key}: unknown key" + (f"; did you mean {similar[0]}?" if similar else "")
+        return f"{key}: unknown key" + (f"; the nearest is {similar[0]}" if similar else "")
     cause = "missing" if detail["type"] == "missing" else detail["msg"].removeprefix("Value error, ")
     return f"{key}: {cause}" if key else cause

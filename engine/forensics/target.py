@@ -20,6 +20,7 @@ from sqlalchemy import (
     Table,
     cast,
     create_engine,
+    inspect,
     make_url,
     type_coerce,
 )
@@ -72,6 +73,9 @@ class Target:
         if self.dialect in _PIN:
             connection.exec_driver_sql(_PIN[self.dialect])
         schema, _, name = address.table.rpartition(".")
+        # As the catalogue spells it, since the record of a repair goes by this name.
+        names = inspect(connection).get_table_names(schema or None)
+        name = name if name in names else next((each for each in names if each.lower() == name.lower()), name)
         try:
             self.table = Table(name, MetaData(), schema=schema or None, autoload_with=connection, resolve_fks=False)
         except NoSuchTableError:

@@ -51,11 +51,12 @@ def standing_of(desk: Desk, kind: str, uuid: str) -> Standing:
 
 def record_standings(desk: Desk, standings: list[tuple[Invoice, Standing | None]]) -> None:
     with desk.db.writing() as connection:
-        instant = now(connection)
+        instant, failing = now(connection), set[str]()
         for invoice, standing in standings:
             if standing and standing.verdict is Verdict.FAILED:
                 why = f"it failed at the tax authority: {standing.text}"
                 outcomes.settle(desk, connection, invoice, State.REJECTED, why, gib_status=standing.text)
+                failing.add(invoice.series)
             elif standing and standing.verdict is Verdict.COMPLETE:
                 if invoice.next_try_at:
                     outcomes.settle(
@@ -82,3 +83,5 @@ def record_standings(desk: Desk, standings: list[tuple[Invoice, Standing | None]
                     }
                 unchanged = invoices.c.id == invoice.id, invoices.c.attempt == invoice.attempt
                 connection.execute(invoices.update().where(*unchanged).values(values))
+        for series in sorted(failing):
+            outcomes.stop_if_all_fail(connection, series)

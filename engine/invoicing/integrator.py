@@ -47,7 +47,7 @@ class Integrator(Protocol):
     """
 
     def alias(self, tax_id: str) -> str | None:
-        """Where to send this buyer's e-Fatura, or None if the buyer takes e-Arşiv."""
+        """Where to send this buyer's e-Fatura, or None if the buyer takes e-Arşiv. It may raise Rejected."""
 
     def send(self, document: Document) -> None:
         """Returns only if the integrator has stored this UUID under this number."""

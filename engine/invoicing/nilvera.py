@@ -32,9 +32,10 @@ class Nilvera:
         )
 
     def alias(self, tax_id: str) -> str | None:
-        users = _body(
-            self._call("GET", f"/general/GlobalCompany/Check/TaxNumber/{tax_id}", params={"globalUserType": "Invoice"})
-        )
+        path = f"/general/GlobalCompany/Check/TaxNumber/{tax_id}"
+        response = self._call("GET", path, params={"globalUserType": "Invoice"})
+        _raise_if_rejected(response)
+        users = _body(response)
         if not isinstance(users, list):
             raise Unavailable("the registry's answer is not a list")
         # A sender's unit (GB) cannot receive. Of several mailboxes, the newest.
@@ -52,10 +53,9 @@ class Nilvera:
         if codes and not codes & _ACCOUNT_FAULTS:
             if response.status_code == httpx.codes.CONFLICT:
                 raise Duplicate(_complaint(response))
-            if response.status_code in (400, 404, 422):
+            if response.status_code == httpx.codes.NOT_FOUND:
                 raise Rejected(_complaint(response))
-        if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
-            raise Rejected(_complaint(response))
+        _raise_if_rejected(response)
         stored = _body(response)
         if (str(stored["UUID"]).lower(), stored["InvoiceNumber"]) != (document.uuid, document.number):
             raise Unavailable(f"the reply names {stored['InvoiceNumber']}, not {document.number}")
@@ -105,6 +105,8 @@ def _earsiv_standing(status: Any) -> Standing:
     )
     if state == "error":
         return Standing(Verdict.FAILED, text)
+    if status.get("CancelStatus"):  # by someone else, at the integrator
+        return Standing(Verdict.UNCLEAR, text)
     return Standing(Verdict.COMPLETE if (state, report) == ("succeed", "Reported") else Verdict.PENDING, text)
 
 
@@ -117,6 +119,11 @@ def _errors(response: httpx.Response) -> list[dict[str, Any]]:
 
 def _codes(response: httpx.Response) -> set[int]:
     return {int(error["Code"]) for error in _errors(response) if str(error.get("Code")).isdecimal()}
+
+
+def _raise_if_rejected(response: httpx.Response) -> None:
+    if response.status_code in (400, 413, 422) and not _codes(response) & _ACCOUNT_FAULTS:
+        raise Rejected(_complaint(response))
 
 
 def _is_absent(response: httpx.Response) -> bool:

@@ -1,12 +1,13 @@
 """Changing an invoice's state. Each change is kept on its timeline and announced to the producer."""
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from engine.invoicing.desk import Desk, Invoice
 from engine.invoicing.tables import State, invoice_attempts, invoice_series, invoices
 from engine.messaging import outbox
 from engine.money import currency
 from engine.store.database import NOW, now
+from engine.store.paging import starts_with
 
 STOP_AFTER_REJECTIONS = 20
 ORPHANED = "orphaned"
@@ -66,6 +67,18 @@ def count_answer(connection: Connection, series: str, *, rejected: bool) -> None
     )
     if (count or 0) >= STOP_AFTER_REJECTIONS:
         stop_series(connection, series, f"{STOP_AFTER_REJECTIONS} invoices in a row were rejected")
+
+
+def stop_if_all_fail(connection: Connection, series: str) -> None:
+    """The same for failures at the tax authority, which each follow an acceptance."""
+    rejected = invoices.c.state == State.REJECTED.value
+    confirmed = (invoices.c.state == State.ACCEPTED.value) & invoices.c.next_try_at.is_(None)
+    latest = select(rejected).where(starts_with(invoices.c.number, series), rejected | confirmed)
+    if (
+        sum(connection.scalars(latest.order_by(invoices.c.number.desc()).limit(STOP_AFTER_REJECTIONS)))
+        == STOP_AFTER_REJECTIONS
+    ):
+        stop_series(connection, series, f"{STOP_AFTER_REJECTIONS} invoices in a row failed at the tax authority")
 
 
 def stop_series(connection: Connection, series: str, why: str) -> None:

@@ -15,11 +15,11 @@ from engine.invoicing.desk import Desk, Invoice, read_invoice
 from engine.invoicing.integrator import Verdict
 from engine.invoicing.numbers import Number, uuid_for
 from engine.invoicing.request import BadRequest, InvoiceRequest, from_stored, parse_request
-from engine.invoicing.reservation import hand_over
-from engine.invoicing.routing import route_for
+from engine.invoicing.reservation import hand_over, last_sequence
+from engine.invoicing.routing import alias_of, route_for
 from engine.invoicing.tables import State, invoice_documents, invoice_series, invoices
 from engine.store.database import NOW
-from engine.text import quoted
+from engine.text import counted, quoted
 
 _CHANGED = "The invoice changed while the integrator was being asked. Look at it again with `vade invoice show`."
 
@@ -82,8 +82,10 @@ def resend(desk: Desk, names: list[str], warrant: audit.Warrant, corrected: byte
             unchanged = invoices.c.id == invoice.id, invoices.c.attempt == invoice.attempt
             if not connection.execute(invoices.update().where(*unchanged).values(values)).rowcount:
                 raise Refusal(_CHANGED)
-            outcomes.note(connection, invoice.request_id, "corrected" if corrected else "resent", warrant.reason)
-            detail = {"number": invoice.number, "earlier_uuid": invoice.uuid, "corrected": corrected is not None}
+            before, after = jsontext.loads(invoice.request), jsontext.loads(values["request"])
+            changed = sorted(part for part in before | after if before.get(part) != after.get(part))
+            outcomes.note(connection, invoice.request_id, "corrected" if changed else "resent", warrant.reason)
+            detail = {"number": invoice.number, "earlier_uuid": invoice.uuid, "corrected": changed}
             audit.record(connection, warrant, "invoice resend", invoice.request_id, **detail)
 
 
@@ -100,7 +102,10 @@ def with_changes(desk: Desk, name: str, changes: Mapping[str, str]) -> bytes:
                 parents,
                 request,
             )
-            part[field] = value or None
+            if value:
+                part[field] = value
+            else:
+                del part[field]
         except (LookupError, TypeError, ValueError):
             raise Refusal(
                 f"The request has no {quoted(path)}. Name a field like buyer.tax_id or lines.1.vat_rate."
@@ -143,7 +148,8 @@ def void(desk: Desk, name: str, warrant: audit.Warrant, *, reissue: bool = False
     return again
 
 
-def resume_series(desk: Desk, series: str, warrant: audit.Warrant, continue_after: str | None = None) -> None:
+def resume_series(desk: Desk, series: str, warrant: audit.Warrant, continue_after: str | None = None) -> str:
+    """Returns what it did, in words."""
     if series not in desk.settings.series:
         raise Refusal(f"There is no series {quoted(series)}. The config has {', '.join(desk.settings.series)}.")
     with desk.db.writing(wake=True) as connection:
@@ -151,10 +157,19 @@ def resume_series(desk: Desk, series: str, warrant: audit.Warrant, continue_afte
         stopped = connection.scalar(select(invoice_series.c.stopped).where(same).with_for_update())
         if stopped is None and continue_after is None:
             raise Refusal(f"{series} is not stopped. `vade status` says what holds it up, if anything does.")
+        said = f"{series} is running."
         if continue_after is not None:
-            hand_over(connection, _theirs(desk, connection, series, continue_after), warrant.reason or "")
+            theirs = _theirs(desk, connection, series, continue_after)
+            ours = last_sequence(connection, series, theirs.year)
+            hand_over(connection, theirs, warrant.reason or "")
+            left, following = (
+                max(theirs.sequence - ours, 0),
+                Number(series, theirs.year, max(theirs.sequence, ours) + 1),
+            )
+            said += f" It leaves {counted(left, 'more number')} to the other system, and its next is {following}."
         connection.execute(invoice_series.update().where(same).values(stopped=None, rejections_in_a_row=0))
         audit.record(connection, warrant, "invoice resume", series, was=stopped, continue_after=continue_after)
+    return said
 
 
 def _theirs(desk: Desk, connection: Connection, series: str, text: str) -> Number:
@@ -204,7 +219,7 @@ def _plan_resend(desk: Desk, invoice: Invoice, corrected: bytes | None) -> tuple
         return invoice, values | {"state": State.QUEUED.value}
     if held := _held(desk, invoice):
         raise _issued_after_all(invoice, held)
-    route = route_for(desk, invoice.series, desk.ask(lambda integrator: integrator.alias(request.buyer.tax_id)))
+    route = route_for(desk, invoice.series, alias_of(desk, request.buyer.tax_id))
     if isinstance(route, str):
         raise Refusal(
             f"{invoice.number} cannot be sent again: {route}. Use `vade invoice void {invoice.request_id} --reissue`."

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import select, text
@@ -10,6 +11,7 @@ from engine import jsontext
 from engine.config.invoicing import Kind
 from engine.invoicing import outcomes
 from engine.invoicing.desk import Desk, IntegratorDown
+from engine.invoicing.integrator import Rejected
 from engine.invoicing.tables import QUEUED, State, invoice_series, invoices
 from engine.store import bulk
 
@@ -24,8 +26,17 @@ class Route(NamedTuple):
     alias: str | None
 
 
-def route_for(desk: Desk, wanted_series: str | None, alias: str | None) -> Route | str:
+def alias_of(desk: Desk, tax_id: str) -> str | Rejected | None:
+    try:
+        return desk.ask(lambda integrator: integrator.alias(tax_id))
+    except Rejected as refusal:
+        return refusal
+
+
+def route_for(desk: Desk, wanted_series: str | None, alias: str | Rejected | None) -> Route | str:
     """Or why there is none."""
+    if isinstance(alias, Rejected):
+        return f"the registry refuses the buyer: {alias}"
     kind = Kind.EFATURA if alias else Kind.EARSIV
     for name, series in desk.settings.series.items():
         if series.kind is kind and wanted_series in (None, name):
@@ -39,7 +50,7 @@ def route_for(desk: Desk, wanted_series: str | None, alias: str | None) -> Route
 class Router:
     def __init__(self, desk: Desk, threads: Executor) -> None:
         self._desk, self._threads = desk, threads
-        self._aliases: dict[str, str | None] = {}
+        self._aliases: dict[str, str | Rejected | None] = {}
         self._forget_at = 0.0
 
     def has_work(self) -> bool:
@@ -71,16 +82,14 @@ class Router:
                 else:
                     unchanged = invoices.c.id == row.id, invoices.c.attempt == row.attempt
                     connection.execute(invoices.update().where(*unchanged).values(route._asdict()))
+        self._aliases = {tax_id: alias for tax_id, alias in self._aliases.items() if not isinstance(alias, Rejected)}
         if outage:
             raise outage
         return True
 
     def _look_up(self, tax_ids: list[str]) -> IntegratorDown | None:
-        def alias(tax_id: str) -> str | None:
-            return self._desk.ask(lambda integrator: integrator.alias(tax_id))
-
         try:
-            self._aliases.update(zip(tax_ids, self._threads.map(alias, tax_ids), strict=True))
+            self._aliases.update(zip(tax_ids, self._threads.map(partial(alias_of, self._desk), tax_ids), strict=True))
         except IntegratorDown as outage:
             stuck = next(each for each in tax_ids if each not in self._aliases)
             return IntegratorDown(f"{outage} (looking up the buyer {stuck})")

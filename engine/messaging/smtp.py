@@ -15,7 +15,9 @@ from engine.text import printable
 
 _AUTHENTICATION_REQUIRED, _CLOSING = 530, 421
 # 5.1.7 and 5.1.8 are about the sender's address.
-_BAD_ADDRESS = re.compile(r"(?<![\d.])5\.1\.(?![78]\b)\d+\b")
+_BAD_ADDRESS = re.compile(r"5\.1\.(?![78]$)\d+")
+_SPECIFIC_STATUS = re.compile(r"(?<![\d.])5\.(?![05]\.0\b)\d\.\d{1,3}\b(?!\.\d)")
+_NO_SUCH_USER = re.compile(r"no such (user|mailbox|recipient)|(user|recipient) unknown|unknown (user|recipient)", re.I)
 
 
 class RelayDown(Unavailable):
@@ -35,8 +37,9 @@ class Reply(NamedTuple):
 
 
 def is_bad_address(reply: str) -> bool:
-    """A policy or authentication failure says nothing against the address."""
-    return _BAD_ADDRESS.search(reply) is not None
+    """By its first specific status, or else its words. A policy failure says nothing against the address."""
+    status = _SPECIFIC_STATUS.search(reply)
+    return bool(_BAD_ADDRESS.fullmatch(status[0]) if status else _NO_SUCH_USER.search(reply))
 
 
 def tls_context(config: Config) -> ssl.SSLContext | None:

@@ -22,6 +22,13 @@ MAX_ROWS = 20_000_000
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_COLUMNS = 500
 
+UNCALCULATED = "#UNCALCULATED!"
+"""Stands for a formula that was saved without its value, as scripts write them."""
+
+_BARE_FORMULA = re.compile(
+    rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+)
+
 Cell = str | Decimal | date
 Rows = Generator[tuple[int, list[Cell]], None, None]
 
@@ -137,9 +144,24 @@ class _Sheet:
             sheet = workbook[self.name]
             claimed_rows = sheet.max_row or 2**20
             sheet.reset_dimensions()  # some programs record too small a size, which would drop rows unseen
+            bare = _bare_formulas(sheet)
             for number, cells in enumerate(sheet.iter_rows(), 1):
                 self.fraction_read = min(number / claimed_rows, 1)
-                yield number, [_shown(cell) for cell in cells]
+                yield number, [UNCALCULATED if bare and _place(cell) in bare else _shown(cell) for cell in cells]
+
+
+def _place(cell: Any) -> bytes:
+    return str(getattr(cell, "coordinate", "")).encode()
+
+
+def _bare_formulas(sheet: Any) -> set[bytes]:
+    """openpyxl gives these as blank cells."""
+    found, tail = set[bytes](), b""
+    with sheet._get_source() as xml:
+        while block := xml.read(2**22):
+            found.update(_BARE_FORMULA.findall(tail + block) if b"<f" in tail + block else ())
+            tail = block[-20_000:]
+    return found
 
 
 def _shown(cell: Any) -> Cell:

@@ -83,10 +83,14 @@ class Spelling:
             return readings[self._decimal]
         if len(values := set(readings.values())) == 1:
             return values.pop()
-        if len(self._marks_seen) != 1:
+        marks = {mark for mark, _ in self._marks_seen}
+        # Beside amounts with two decimals, 100.000 is more likely another convention than a hundred.
+        if len(marks) != 1 or (
+            readings[min(marks)] == min(values, key=abs) and (min(marks), 3) not in self._marks_seen
+        ):
             either = " or ".join(f"{value.normalize():f}" for value in readings.values())
             raise ValueError(f"could be {either}; pass --decimal point or --decimal comma")
-        return readings[next(iter(self._marks_seen))]
+        return readings[marks.pop()]
 
     def whole_number(self, cell: Cell) -> int:
         if isinstance(cell, str) and cell.isascii() and cell.isdigit() and len(cell) < 10:
@@ -112,22 +116,29 @@ class Spelling:
         raise ValueError("not a date; write it like 2020-01-31 or 31.01.2020")
 
     def _order_for(self, first: int, second: int, separator: str) -> DateOrder:
-        if first != second and len(self._orders_seen) == 1:
-            return next(iter(self._orders_seen))
+        if first == second:
+            return DateOrder.DMY
+        seen = {order for other, order in self._orders_seen if (other == ".") == (separator == ".")}
+        if len(seen) == 1:
+            return seen.pop()
         # Nobody writes the month first with dots.
-        if first == second or (separator == "." and not self._orders_seen):
+        if separator == "." and not seen:
             return DateOrder.DMY
         raise ValueError("the day could be either number; pass --date-order dmy or --date-order mdy")
 
     @cached_property
-    def _orders_seen(self) -> set[DateOrder]:
+    def _orders_seen(self) -> set[tuple[str, DateOrder]]:
         matches = (_YEAR_LAST.fullmatch(_ascii(cell)) for cell in self._date_samples() if isinstance(cell, str))
-        return {order for found in matches if found and (order := _order_shown_by(int(found[1]), int(found[3])))}
+        return {
+            (found[2], order) for found in matches if found and (order := _order_shown_by(int(found[1]), int(found[3])))
+        }
 
     @cached_property
-    def _marks_seen(self) -> set[DecimalMark]:
+    def _marks_seen(self) -> set[tuple[DecimalMark, int]]:
+        """Of the numbers with one reading: the mark, and how many decimals follow it."""
         readings = (_readings(_ascii(cell)) for cell in self._number_samples() if isinstance(cell, str))
-        return {next(iter(each)) for each in readings if len(each) == 1}
+        sure = (each.popitem() for each in readings if len(each) == 1)
+        return {(mark, -int(number.as_tuple().exponent)) for mark, number in sure}
 
 
 def _ascii(text: str) -> str:

@@ -14,13 +14,16 @@ from pathlib import Path
 from engine.errors import Refusal
 from engine.tabular import grids
 from engine.tabular.faults import Faults
-from engine.tabular.grids import MAX_ROWS, Cell, Grid
+from engine.tabular.grids import MAX_ROWS, UNCALCULATED, Cell, Grid
 from engine.tabular.options import DecimalMark, ReadOptions
 from engine.tabular.spelling import Spelling
 from engine.text import folded, quoted
 
 MAX_CELL_CHARACTERS = 10_000
 _HEADER_WITHIN_ROWS = 50
+_ERRORS = frozenset(
+    {UNCALCULATED, "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#YOK", "#BAŞV!", "#DEĞER!", "#AD?"}
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,8 @@ def text_of(cell: Cell) -> str:
         return f"{cell:f}"
     if isinstance(cell, date):
         return cell.isoformat()
+    if cell in _ERRORS:
+        raise ValueError("a formula with no value; mend it in the spreadsheet, and save again")
     if "\x00" in cell:
         raise ValueError("it holds a NUL character")
     if len(cell) > MAX_CELL_CHARACTERS:

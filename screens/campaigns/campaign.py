@@ -143,10 +143,10 @@ class CampaignView(View):
                 "there is none",
                 writes=True,
             ),
-            Action("[", "earlier", "The occurrence before", partial(self._step, 1)).unless(
+            Action("[", "go earlier", "The occurrence before", partial(self._step, 1)).unless(
                 self._back + 1 >= len(found.occurrences), "there is none"
             ),
-            Action("]", "later", "The occurrence after", partial(self._step, -1)).unless(
+            Action("]", "go later", "The occurrence after", partial(self._step, -1)).unless(
                 not self._back, "there is none"
             ),
         ]

@@ -2,7 +2,7 @@
 
 from engine.anniversary.runs.preview import Supervision
 from engine.audit import Warrant
-from engine.errors import VadeError
+from engine.errors import Refusal, VadeError
 from engine.invoicing import intake, lookup, parked, recovery
 from engine.invoicing.lookup import Listed
 from engine.invoicing.tables import State
@@ -27,6 +27,8 @@ def invoice_actions(host: Host, invoice: Listed) -> list[Action]:
 def resend(host: Host, name: str) -> Action:
     def perform(answers: Answers, _: Supervision) -> str:
         desk, body = host.office.desk, None
+        if (answers["value"] and not answers["field"]) or (answers["field"] and answers["corrected"]):
+            raise Refusal("Give a field and its value, or a file, or neither to send it as it is.")
         if answers["corrected"]:
             body = intake.read_one(typed_path(answers["corrected"]))
         elif answers["field"]:
@@ -117,8 +119,7 @@ def cancel(host: Host, name: str) -> Action:
 
 def resume_series(host: Host, series: str) -> Action:
     def perform(answers: Answers, _: Supervision) -> str:
-        recovery.resume_series(host.office.desk, series, answers.warrant, answers["continue_after"] or None)
-        return f"{series} is running."
+        return recovery.resume_series(host.office.desk, series, answers.warrant, answers["continue_after"] or None)
 
     after = Field(
         "continue_after", "after", placeholder="the other system's last number, if it has used any", required=False
@@ -128,7 +129,10 @@ def resume_series(host: Host, series: str) -> Action:
         "Resume",
         lambda answers: ["invoice", "resume", series, *answers.option("continue_after")],
         perform,
-        fields=[after],
+        lambda answers: (
+            [f"Numbers up to {answers['continue_after']} are given up for good."] * bool(answers["continue_after"])
+        ),
+        [after],
     )
     return asking(host, "g", "resume", f"Restart the series {series}", form)
 

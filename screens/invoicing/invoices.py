@@ -81,7 +81,7 @@ class InvoicesView(View):
                 Column("state", lambda row: state(row.state)),
             ],
             lambda row: row.id,
-            "No invoice here. They arrive by RabbitMQ, or by: vade invoice submit FILE",
+            "None here. f and esc clear the filters; new ones come by vade invoice submit.",
         )
         self._top, self._panel = Panel("Series", self._series), Panel("Invoices", self._filter, self._rows)
         self._side = Panel("Attempts and lines", Scroller(self._detail, can_focus=False), classes="side")

@@ -19,8 +19,12 @@ from screens.widgets.view import Panel, Text
 class Dialog(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "cancel"),
-        Binding("down,right", "app.focus_next"),
-        Binding("up,left", "app.focus_previous"),
+        # With priority, the focus moves before the next key is sent anywhere, however fast it is typed.
+        Binding("tab,down", "move(1)", priority=True),
+        Binding("shift+tab,up", "move(-1)", priority=True),
+        Binding("right", "sideways(1)", priority=True),
+        Binding("left", "sideways(-1)", priority=True),
+        Binding("enter", "enter", priority=True),
     ]
 
     def __init__(self, form: Form, *, production: bool) -> None:
@@ -52,6 +56,7 @@ class Dialog(ModalScreen[None]):
                 yield Button(plain(self._form.verb), id="confirm", compact=True)
 
     def on_mount(self) -> None:
+        self.app.clear_notifications()  # they would cover the buttons
         empty = (
             self._inputs[field.name]
             for field in self._fields
@@ -63,12 +68,26 @@ class Dialog(ModalScreen[None]):
     def on_input_changed(self) -> None:
         self._explain()
 
-    def on_input_submitted(self) -> None:
-        # Nothing is at stake in a form that only reads.
-        self.focus_next() if self._form.writes else self._confirm()
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "sideways" or isinstance(self.focused, Button)
+
+    def action_move(self, step: int) -> None:
+        self.focus_next() if step > 0 else self.focus_previous()
+
+    action_sideways = action_move
+
+    def action_enter(self) -> None:
+        if isinstance(self.focused, Button):
+            self.focused.press()
+        else:  # nothing is at stake in a form that only reads
+            self.focus_next() if self._form.writes else self.query_one("#confirm", Button).press()
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
-        self._confirm() if event.button.id == "confirm" else self.action_cancel()
+        self._once_typed(list(self._inputs.values())) if event.button.id == "confirm" else self.action_cancel()
+
+    def _once_typed(self, boxes: list[Input]) -> None:
+        """Confirms when each box has worked through the keys that it was sent."""
+        boxes[0].call_later(self._once_typed, boxes[1:]) if boxes else self.call_later(self._confirm)
 
     def action_cancel(self) -> None:
         if not self._working:

@@ -152,14 +152,14 @@ class Rows(Widget, Generic[T], can_focus=True):
         visible = self.rows[self._top : self._top + self._height]
         shown = [(place, column) for place, column in enumerate(self.columns) if column.from_width <= self.size.width]
         cells = [[plain(column.cell(row)) for _, column in shown] for row in visible]
-        widths = self._fit(shown, cells)
+        widths, gap = self._fit(shown, cells)
 
         def line(lead: Content, contents: list[Content]) -> Content:
             parts = (
                 fitted(cell, width, right=column.right)
                 for cell, width, (_, column) in zip(contents, widths, shown, strict=True)
             )
-            return fitted(lead + Content(" ").join(parts), self.size.width)
+            return fitted(lead + gap.join(parts), self.size.width)
 
         drawn = [line(Content("  "), [plain(column.title, MUTED) for _, column in shown])] * self._heading_lines
         for place, (row, contents) in enumerate(zip(visible, cells, strict=True), self._top):
@@ -181,17 +181,18 @@ class Rows(Widget, Generic[T], can_focus=True):
     def _height(self) -> int:
         return max(1, self.size.height - self._heading_lines)
 
-    def _fit(self, shown: list[tuple[int, Column[T]]], cells: list[list[Content]]) -> list[int]:
-        """Columns only ever widen, so that scrolling does not make them jump."""
+    def _fit(self, shown: list[tuple[int, Column[T]]], cells: list[list[Content]]) -> tuple[list[int], Content]:
+        """The widths, and the gap between them. Columns only ever widen, so that scrolling does not make them jump."""
         for index, (place, column) in enumerate(shown):
             needed = max(len(column.title), self._widths.get(place, 0), *(row[index].cell_length for row in cells))
-            self._widths[place] = min(needed, column.most)
+            self._widths[place] = needed if column.stretch else min(needed, column.most)
         widths = [0 if column.stretch else self._widths[place] for place, column in shown]
         spare = self.size.width - 2 - sum(widths) - len(shown)
-        roomy = spare > 60 + len(shown)
-        widths = [width + roomy for width in widths]
-        spare -= roomy * len(shown)
-        return [max(spare, 6) if column.stretch else width for width, (_, column) in zip(widths, shown, strict=True)]
+        wanted = sum(self._widths[place] for place, column in shown if column.stretch)
+        extra = max(0, min((spare - max(wanted, 30)) // len(shown), 2))
+        spare = max(spare - extra * len(shown), 6)
+        stretched = [spare if column.stretch else width for width, (_, column) in zip(widths, shown, strict=True)]
+        return stretched, Content(" " * (1 + extra))
 
     def _current_key(self) -> Hashable | None:
         return self._key(self.rows[self._cursor]) if self.rows else None

@@ -84,3 +84,22 @@ def test_one_click_unsubscribes_and_a_get_or_a_forged_token_does_not(co, relay):
         assert client.post(forged.rpartition(".")[0] + "." + clicked.rpartition(".")[2], data=click).status_code == 404
         assert client.post(forged, content=b"x" * 20_000).status_code == 413
     assert second_campaign(co, people(3)) == [people(3)[1]]
+
+
+def test_a_vague_status_is_read_by_its_diagnostic_and_a_complaint_unsubscribes(lite, relay):
+    coded, worded, blocked, annoyed = people(4)
+    send(lite, relay, people(4))
+    for address, said in {
+        coded: "550-5.1.1 gone",
+        worded: "550 No such user",
+        blocked: "550 5.7.1 user unknown",
+    }.items():
+        lite.write(f"reports/{address}.eml", report(address, "failed", f"5.0.0\nDiagnostic-Code: smtp; {said}"))
+    lite.write(
+        "reports/complaint.eml",
+        "Content-Type: multipart/report; report-type=feedback-report; boundary=b\n\n"
+        "--b\nContent-Type: message/feedback-report\n\nFeedback-Type: abuse\nVersion: 1\n\n"
+        f"--b\nContent-Type: text/rfc822-headers\n\nMessage-ID: {relay.message_to(annoyed)['Message-ID']}\n\n--b--\n",
+    )
+    lite.vade("campaign", "feedback", "reports")
+    assert second_campaign(lite, people(4)) == [coded, worded, annoyed]

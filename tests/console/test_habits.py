@@ -61,6 +61,20 @@ def test_a_confirmation_rests_on_cancel_and_wants_the_date_in_production(lite):
     assert lite.anniversaries()["A"]["state"] == "done"
 
 
+def test_keys_that_come_all_at_once_reach_their_own_fields(lite):
+    lite.load(policy("A"))
+
+    async def work(operator):
+        await operator.press("3", "Gül Işık")
+        await operator.press("enter", "Timeline", "sum 100,000.00")
+        await operator.press("n", "Endorse")
+        operator.burst(*"premium", "enter", *"4200", "enter", "tab", *"x" * 300, "enter", "right", "enter")
+        await operator.settles()
+
+    sit_at(lite, work)
+    assert (lite.policies()["A"]["premium"], lite.export("audit")[-1]["reason"]) == ("4200.00", "x" * 300)
+
+
 def test_marks_follow_their_policies_and_hidden_ones_are_called_out(lite):
     lite.load(policy("A"), policy("B"), policy("C"))
 

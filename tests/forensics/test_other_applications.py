@@ -94,6 +94,7 @@ def test_rows_are_converted_by_zone_on_the_record_and_once(lite, legacy):
     assert legacy.sql("SELECT since, reason FROM vade_clock_repairs") == [("2025-01-01 00:00:00", "a test")]
     wider = *repair(legacy, since="2024-01-01 00:00"), "--apply", *BECAUSE
     assert ("converted before" in lite.vade(*wider, status=2).err, legacy.times()) == (True, after)
+    assert "converted before" in lite.vade(*wider, "--table", "MAILS", status=2).err
     lite.vade(*wider, "--skip-repaired")
     assert legacy.times()[:3] == [*after[:2], "2024-07-15 07:00:00"]
 

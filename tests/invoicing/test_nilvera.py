@@ -48,6 +48,7 @@ def answering():
         (409, 1000, Unavailable),
         (422, 2015, Rejected),
         (422, 2075, Unavailable),
+        (400, {"Message": "no code"}, Rejected),
         (404, 3002, Rejected),
         (404, 3010, Unavailable),
         (404, "<html>wrong gateway</html>", Unavailable),
@@ -90,3 +91,13 @@ def test_the_newest_mailbox_is_the_alias(answering):
         for name, kind, year in (("old", "PK", "2019"), ("new", "PK", "2023"), ("sender", "GB", "2024"))
     ]
     assert answering(200, users).alias("2223334447") == "new"
+
+
+def test_a_document_cancelled_at_the_integrator_is_not_confirmed(answering):
+    body = {"StatusCode": "succeed", "ReportStatus": "Reported", "CancelStatus": True}
+    assert answering(200, body).status(Kind.EARSIV, "a-uuid").verdict is Verdict.UNCLEAR
+
+
+def test_the_registry_may_refuse_a_buyer(answering):
+    with pytest.raises(Rejected):
+        answering(400, 400).alias("2223334447")

@@ -147,6 +147,7 @@ def test_a_rejected_invoice_is_corrected_under_its_number_or_voided(co, integrat
             ).err
         )
         assert "Only a rejected" in co.vade("invoice", "void", "fine", *BECAUSE, status=2).err
+        assert "has no" in co.vade("invoice", "resend", "mend", "--set", "buyer.nonsense=", *BECAUSE, status=2).err
         co.vade("invoice", "resend", "mend", "--set", "lines.1.name=Mended", *BECAUSE)
         co.vade("invoice", "void", "drop", *BECAUSE)
         after = reach(co, accepted=2, void=1)["mend"]
@@ -193,6 +194,33 @@ def test_twenty_rejections_in_a_row_stop_the_series(co, integrator):
         co.vade("invoice", "resend", "--all", *BECAUSE)
         reach(co, accepted=23)
     assert_whole(co, integrator, 23)
+
+
+def test_twenty_late_failures_in_a_row_stop_it_too(co, integrator):
+    prepare(co, integrator, *batch(20, lines=FAILS_LATE))
+    with co.engine():
+        reach(co, rejected=20)
+    assert "failed at the tax authority" in co.attention()[0]["summary"]
+    assert "Series EFT is stopped" in co.attention()[0]["summary"]
+
+
+def test_a_buyer_whom_the_registry_refuses_takes_no_number_and_holds_up_nobody(lite, integrator):
+    adapter = f"""
+from engine.invoicing.integrator import Rejected
+from engine.invoicing.nilvera import Nilvera
+
+class Picky(Nilvera):
+    def alias(self, tax_id):
+        if tax_id == "{PERSON["tax_id"]}":
+            raise Rejected("never heard of them")
+        return super().alias(tax_id)
+"""
+    lite.write("picky.py", adapter)
+    lite.configure(invoicing=settings(integrator.url, integrator="picky:Picky"))
+    submit(lite, request("odd", buyer=PERSON), request("fine"))
+    with lite.engine():
+        assert reach(lite, rejected=1, accepted=1)["odd"]["number"] is None
+    assert_whole(lite, integrator, 1)
 
 
 def test_a_number_held_by_another_system_stops_only_its_series(co, integrator):

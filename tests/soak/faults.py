@@ -102,10 +102,10 @@ class Faults:
     def endorse(self):
         """One that is being worked on about now. If its anniversary gets there first, the endorsement is refused."""
         world = self._world
-        due = [row for row in world.book if row["issue_date"] == world.today.replace(year=2015)]
-        chosen = self._chance.choice([row for row in due if row["product"] == "plan"])["policy_id"]
+        first_in_line = "SELECT policy_id, next_date FROM policies WHERE product = 'plan' ORDER BY next_date LIMIT 100"
+        chosen, day = self._chance.choice([row for row in world.co.sql(first_in_line) if row[1]] or [("", "")])
         change = f"sum_assured={self._chance.randrange(10_000, 900_000)}"
-        command = "policy", "endorse", chosen, "--set", change, "--effective", world.today, *BECAUSE
+        command = "policy", "endorse", chosen, "--set", change, "--effective", day, *BECAUSE
         if world.co.vade(*command, status=None).status == 0:
             world.endorsements.append(command)
 

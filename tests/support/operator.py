@@ -4,6 +4,8 @@ import asyncio
 import time
 from contextlib import contextmanager
 
+from textual import events
+
 from console.app import Console
 from console.session import Session
 from engine.config import load_config
@@ -37,6 +39,11 @@ class Operator:
     async def type(self, text, *then_sees):
         await self.pilot.press(*text)
         await self.sees(*then_sees)
+
+    def burst(self, *keys):
+        """All at once, as over a slow line."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
 
     async def confirm(self, *answers):
         """Fills in the open form from the cursor on. Enter on the last field lands on Cancel."""

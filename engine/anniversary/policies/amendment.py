@@ -73,6 +73,9 @@ def amend(rules: RuleBook, known: Known, changes: dict[str, Any], effective: dat
     if corrections and not known.untouched:
         way_out = "terminate it and import a new one" if known.last_event else "reverse its anniversaries first"
         raise BadValue(next(iter(corrections)), f"Vade has already worked from the present value; {way_out}")
+    if (undated := corrections.keys() - {"issue_date"}) and row.next_date and row.next_date < effective:
+        way_out = f"date it {row.next_date} or earlier, or terminate the policy and import a new one"
+        raise BadValue(min(undated), f"it would change the anniversary of {row.next_date} too; {way_out}")
     if dated := {column: value for column, value in changes.items() if column not in corrections}:
         before = terms.terms_of(terms.true_on(row, history, true_from))
         endorsement = Endorsement(row.policy_id, effective, true_from, dated, {key: before.get(key) for key in dated})
@@ -108,7 +111,7 @@ def _taken_over_again(
         term_years=None if product.plan is Plan.WHOLE_LIFE else row.term_years,
         bonus=row.opening_bonus,
     )
-    return row.with_standing(takeover.opening_standing(rules, terms.true_on(row, history, row.cut_over)))
+    return takeover.opened(rules, row, terms.true_on(row, history, row.cut_over))
 
 
 def _ended_by_term(rules: RuleBook, row: PolicyRow, history: Sequence[Endorsement]) -> bool:

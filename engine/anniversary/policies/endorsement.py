@@ -82,8 +82,9 @@ def _column(known: Known, name: str) -> str:
         column in columns.LAYOUT.columns or name.startswith(EXTRA) or EXTRA + column in terms.terms_of(known.row)
     ):
         return column
+    has = ", ".join(each.removeprefix(EXTRA) for each in terms.terms_of(known.row))
     raise Refusal(
-        f"The policy has no column {quoted(name)}. Its terms are {', '.join(columns.TERMS)}. "
+        f"The policy has no column {quoted(name)}. Its terms are {has}. "
         f"To add a column of your own, write {EXTRA}{column}."
     )
 

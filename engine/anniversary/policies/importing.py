@@ -65,6 +65,7 @@ class ImportReport:
     without_paid_to: int = 0
     already_ended: int = 0
     savings_without_balance: int = 0
+    savings_with_balance: int = 0
     whole_life_with_term: int = 0
     totals: list[ControlTotal] = field(default_factory=list)
     kept: Counter[str] = field(default_factory=Counter)
@@ -177,6 +178,7 @@ class _Check:
         report.savings_without_balance += (
             live and plan is Plan.SAVINGS and row.first_number > 1 and row.given_reserve is None
         )
+        report.savings_with_balance += live and plan is Plan.SAVINGS and bool(row.given_reserve)
         report.whole_life_with_term += plan is Plan.WHOLE_LIFE and bool(values.get("term_years"))
         self._count(row, values).opening_reserve += currency(row.currency).from_minor(row.opening_reserve or 0)
         return tuple(row)

@@ -110,7 +110,21 @@ def _apply(
             report.unchanged += 1
         else:
             advanced.append((key, paid_to))
+    for lookalikes in bulk.batches(each for key, *_ in batch if key not in rows for each in _lookalikes(key)):
+        for key, row in read_policies(connection, lookalikes).items():
+            report.rejected.append(
+                Rejected(0, key, "an unknown id may mean it, so this feed is no evidence for a lapse")
+            )
+            unvouched.append((key, evidence.through(row), version))
     report.advanced += len(advanced)
     bulk.update(connection, policies, ("policy_id", "paid_to"), advanced)
-    bulk.update(connection, policies, ("policy_id", "paid_known_through", "paid_known_at_version"), unvouched)
+    bulk.update(
+        connection, policies, ("policy_id", "paid_known_through", "paid_known_at_version"), list(set(unvouched))
+    )
     return len(rows)
+
+
+def _lookalikes(key: str) -> set[str]:
+    """What an id may have been before a spreadsheet took its zeros, or someone changed its case."""
+    padded = {key.lstrip("0").zfill(width) for width in range(1, 17)} if key.isdigit() else {key.upper(), key.lower()}
+    return padded - {key}

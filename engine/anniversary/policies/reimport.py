@@ -1,5 +1,6 @@
 """A file's row for a policy that is already in the book. It endorses, and never rewinds what the engine has done."""
 
+from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from engine.calendars.business_days import DAY
 
 # These reach no figure, so an anniversary that is done need not be reversed for them.
 _CONTACT = ("holder_name", "email", "language")
+_NOT_CLEARED_BY_A_BLANK = ("premium", "premium_years", "term_years")
 
 
 class Reimport(NamedTuple):
@@ -30,7 +32,9 @@ def reimport(rules: RuleBook, known: Known, values: Values, as_of: date) -> Reim
         raise BadValue("policy_id", f"its product, {row.product}, is no longer in the config")
     stored = takeover.stored_values(values, product)
     differing = _differing(known, stored, as_of)
-    kept = [column for column in differing if not _may_change(known, column, as_of)]
+    kept = [column for column, value in differing.items() if not _may_change(known, column, value, as_of)]
+    if "status" in kept and "sum_assured" in differing.keys() - kept:  # reduced for a status that we have not taken
+        kept.append("sum_assured")
     changes = {column: value for column, value in differing.items() if column not in kept}
     if known.last_done and known.last_done > as_of:
         for column in changes.keys() - {*_CONTACT, *CONTRACT}:
@@ -38,7 +42,10 @@ def reimport(rules: RuleBook, known: Known, values: Values, as_of: date) -> Reim
                 f"the anniversary of {known.last_done} is done with the old value; reverse it, or use a later --as-of"
             )
             raise BadValue(column.removeprefix(EXTRA), cause)
-    amendment = amend(rules, known, changes, as_of + DAY, as_of) if changes else Amendment(row)
+    corrects_cut_over = known.untouched and as_of == row.last_file == row.cut_over
+    if repaid := corrects_cut_over and stored.get("paid_to") not in (None, row.given_paid_to):
+        known = replace(known, row=row._replace(given_paid_to=stored["paid_to"]))
+    amendment = amend(rules, known, changes, as_of + DAY, as_of) if changes or repaid else Amendment(row)
     new = amendment.row._replace(last_file=max(row.last_file, as_of))
     if paid_to := stored.get("paid_to"):
         kept += ["paid_to"] if row.paid_to and paid_to < row.paid_to else []
@@ -73,9 +80,9 @@ def _differing(known: Known, stored: dict[str, Any], as_of: date) -> dict[str, A
     return differing
 
 
-def _may_change(known: Known, column: str, as_of: date) -> bool:
+def _may_change(known: Known, column: str, value: object, as_of: date) -> bool:
     row = known.row
-    if as_of < row.last_file:
+    if as_of < row.last_file or (value is None and column in _NOT_CLEARED_BY_A_BLANK):
         return False
     if column in OPENING:
         # A later file's figures may include anniversaries that Vade has yet to run.
@@ -87,7 +94,9 @@ def _may_change(known: Known, column: str, as_of: date) -> bool:
 
 
 def _conflict(row: PolicyRow, kept: dict[str, Any], as_of: date) -> str | None:
-    if as_of < row.last_file or row.next_date is None or row.next_date <= as_of:
+    if as_of < row.last_file or row.next_date is None:
+        return None
+    if row.next_date <= as_of and kept.get("status") != Status.TERMINATED:  # an owed anniversary may explain it
         return None
     if row.status in LIVE and kept.get("status", Status.IN_FORCE) != Status.IN_FORCE:
         return f"{kept['status']} in the file and {row.status} here; if it has ended, use `vade policy terminate`"

@@ -15,6 +15,7 @@ from engine.anniversary.steps.lapse import grace_ended
 from engine.anniversary.tables import State, anniversaries
 from engine.calendars.anniversaries import day_key
 from engine.calendars.months import whole_months
+from engine.config.anniversary import Plan
 from engine.errors import Refusal
 from engine.store.database import now
 
@@ -46,6 +47,11 @@ def reinstate(book: Book, policy_id: str, warrant: audit.Warrant, new_contract: 
             undone = len(undo.dates)
         elif row.term_years and row.next_number * schedule.cycle_months > row.term_years * 12:
             raise Refusal(f"The term of {policy_id} ended before the cut-over. Reinstate it with --new-contract.")
+        elif book.config.products[row.product].plan is Plan.SAVINGS and row.given_reserve is None:
+            raise Refusal(
+                f"{policy_id} was imported with no balance. Give it one first, even if that is 0: "
+                f"`vade policy endorse {policy_id} --set opening_reserve=AMOUNT`."
+            )
         else:  # it lapsed in the former system
             resumed = row._replace(status=Status.IN_FORCE.value, next_date=schedule.effective_date(row.next_number))
             write_policies(connection, [resumed])
@@ -86,6 +92,7 @@ def _renewed(book: Book, row: PolicyRow, start: date, lapsed_on: date | None) ->
         paid_to=row.paid_to and max(row.paid_to, start),
         first_number=1,
         opening_bonus=0,
+        given_months=0,
     )
     first = book.rules.schedule(renewed).effective_date(1)
     return renewed.with_standing(

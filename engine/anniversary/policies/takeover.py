@@ -12,6 +12,7 @@ from engine.anniversary.steps.basis import StepFailure
 from engine.anniversary.steps.tax import premiums_between
 from engine.anniversary.steps.valuation import opening_reserve
 from engine.calendars.anniversaries import day_key
+from engine.calendars.months import whole_months
 from engine.config.anniversary import Plan, Product
 from engine.errors import Refusal
 from engine.money import currency
@@ -56,11 +57,11 @@ def new_policy(rules: RuleBook, values: Values, cut_over: date) -> PolicyRow:
         folded(given("holder_name") or ""),
         given("paid_to"), cut_over, 0,
         cut_over, first_number(rules, values["product"], values["jurisdiction"], issued, cut_over),
-        bonus, given("opening_reserve"), given("cost_basis"), cut_over,
+        bonus, given("opening_reserve"), given("cost_basis"), given("paid_to"), 0, cut_over,
         given("status") or Status.IN_FORCE.value, 0, None, bonus, None, None, None, None, None, 0,
     )  # fmt: skip
     check_terms(row, product)
-    return row.with_standing(opening_standing(rules, row))
+    return opened(rules, row, row)
 
 
 def first_number(rules: RuleBook, product: str, jurisdiction: str, issued: date, cut_over: date) -> int:
@@ -71,7 +72,21 @@ def first_number(rules: RuleBook, product: str, jurisdiction: str, issued: date,
         raise BadValue("issue_date", str(refusal)) from None
 
 
-def opening_standing(rules: RuleBook, row: PolicyRow) -> Standing:
+def opened(rules: RuleBook, row: PolicyRow, then: PolicyRow) -> PolicyRow:
+    """With the standing that it starts from. `then` is the same policy with its terms at the cut-over."""
+    if then.paid_to != then.given_paid_to:
+        then = then._replace(paid_to=then.given_paid_to)
+    if then.given_cost_basis is not None or row.given_months:
+        row = row._replace(given_months=0 if then.given_cost_basis is None else _months_paid_at_cut_over(rules, then))
+    return row.with_standing(_opening_standing(rules, then))
+
+
+def _months_paid_at_cut_over(rules: RuleBook, row: PolicyRow) -> int:
+    current = row.first_number * rules.config.products[row.product].cycle.months
+    return whole_months(row.issue_date, row.paid_to) if row.paid_to else current
+
+
+def _opening_standing(rules: RuleBook, row: PolicyRow) -> Standing:
     terms, status = rules.terms(row.product, row.jurisdiction), row.status
     months = (row.first_number - 1) * terms.cycle_months
     if status in LIVE and row.term_years and months >= row.term_years * 12:

@@ -21,7 +21,7 @@ class Tax:
 
 def premiums_between(policy: Policy, terms: Terms, first_month: int, last_month: int) -> Decimal:
     """A policy with no `premium` is taken to pay the net premium."""
-    if first_month == last_month:
+    if first_month >= last_month:
         return ZERO
     yearly = policy.premium
     if yearly is None:
@@ -32,7 +32,7 @@ def premiums_between(policy: Policy, terms: Terms, first_month: int, last_month:
 
 def tax(work: Work) -> Tax:
     policy, terms = work.policy, work.terms
-    since = 0 if policy.cost_basis is None else policy.premium_months
+    since = 0 if policy.cost_basis is None else max(policy.premium_months, policy.given_months)
     paid = premiums_between(policy, terms, since, work.results["valuation"].premium_months)
     cost_basis = terms.money.round((policy.cost_basis or ZERO) + paid)
     band = next((band for band in reversed(terms.jurisdiction.tax_bands) if band.from_years * 12 <= work.months), None)

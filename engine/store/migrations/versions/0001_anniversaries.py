@@ -128,6 +128,8 @@ def _anniversary_tables() -> None:
         sa.Column("opening_bonus", sa.BigInteger, nullable=False),
         sa.Column("given_reserve", sa.BigInteger),
         sa.Column("given_cost_basis", sa.BigInteger),
+        sa.Column("given_paid_to", sa.Date),
+        sa.Column("given_months", sa.Integer, nullable=False),
         sa.Column("last_file", sa.Date, nullable=False),
         sa.Column("status", IDENTIFIER, nullable=False),
         sa.Column("next_number", sa.Integer, nullable=False),
