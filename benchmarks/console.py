@@ -26,7 +26,7 @@ class Terminal:
             os.read(self._descriptor, 2**16)
         started, seen = time.perf_counter(), b""
         os.write(self._descriptor, keys.encode())
-        while not re.search(painted, _ESCAPES.sub("", seen.decode(errors="ignore"))):
+        while not re.search(painted, _ESCAPES.sub("", seen.decode(errors="ignore")), re.DOTALL):
             if time.perf_counter() - started > 20 or not select.select([self._descriptor], [], [], 20)[0]:
                 raise TimeoutError(
                     keys,
@@ -61,7 +61,7 @@ def browsing(site: Site, size: str) -> None:
             "first screen": terminal.milliseconds("", "Needs attention|All is well"),
             "open Policies": terminal.milliseconds("3", "▸ P00000000"),
             "its last page": terminal.milliseconds("G", r"▸ P\d+999"),
-            "filter by name": terminal.milliseconds("/zey", r"▸ P\d+ +Zeynep"),
+            "filter by name": terminal.milliseconds("/zey", r"(P\d+ +Zeynep.*){8}"),
         }
     report(f"the console on {size}", ", ".join(f"{step} {taken:.0f} ms" for step, taken in steps.items()))
 

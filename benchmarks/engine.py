@@ -20,10 +20,10 @@ from tests.support.servers import eventually
 FIRINGS, IDLE_SECONDS = 100, 20
 
 _COUNTING_STEP = """
-import multiprocessing, os
+import multiprocessing
 
 def count(work):
-    engine = os.getppid() if multiprocessing.parent_process() else os.getpid()
+    engine = (multiprocessing.parent_process() or multiprocessing.current_process()).pid
     with open(f"worked-{engine}", "a") as file:
         file.write(".")
 """

@@ -8,7 +8,6 @@ import sqlite3
 import statistics
 import subprocess
 import sys
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -29,6 +28,13 @@ DAY = date(2026, 6, 10)
 DUE = 47_000
 
 _PRODUCTS = ("endowment", "endowment", "whole_life", "term")
+# A process starts with its parent's peak memory as its own, so a small one starts what is measured.
+_STOPWATCH = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", os.waitstatus_to_exitcode(status), time.perf_counter() - started, usage.ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -101,11 +107,11 @@ class Site:
             )
 
     def vade(self, *arguments: object, allowed: tuple[int, ...] = (0,)) -> Timing:
-        started, process = time.perf_counter(), self.start(*arguments)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        assert process.returncode in allowed, (self.folder / "log").read_text()[-2000:]
-        return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024)
+        command = [sys.executable, "-S", "-c", _STOPWATCH, VADE, *map(str, arguments)]
+        ran = subprocess.run(command, cwd=self.folder, env=self.environment, capture_output=True, text=True)
+        status, seconds, kilobytes = ran.stdout.split()[-3:]
+        assert int(status) in allowed, ran.stdout[-2000:] + ran.stderr[-2000:]
+        return Timing(float(seconds), int(kilobytes) / 1024)
 
     @contextmanager
     def serving(self) -> Iterator["subprocess.Popen[bytes]"]:

@@ -1,16 +1,28 @@
 """Changing an invoice's state. Each change is kept on its timeline and announced to the producer."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from engine.invoicing.desk import Desk, Invoice
 from engine.invoicing.tables import State, invoice_attempts, invoice_series, invoices
 from engine.messaging import outbox
 from engine.money import currency
-from engine.store.database import NOW, now
+from engine.store.database import NOW
 from engine.store.paging import starts_with
 
 STOP_AFTER_REJECTIONS = 20
 ORPHANED = "orphaned"
+
+
+# Built once, since these run for every invoice. The columns to set come with the parameters.
+_ANNOUNCED = "request_id", "state", "kind", "number", "uuid", "issue_date", "currency", "payable", "gib_status", "error"
+STILL_OURS = invoices.update().where(invoices.c.id == bindparam("invoice"), invoices.c.attempt == bindparam("ours"))
+_SETTLE = STILL_OURS.returning(*invoices.c[_ANNOUNCED], NOW.label("now"))
+_NOTE = invoice_attempts.insert().values(at=NOW).inline()
+_END_STREAK = (
+    invoice_series.update()
+    .where(invoice_series.c.series == bindparam("name"), invoice_series.c.rejections_in_a_row > 0)
+    .values(rejections_in_a_row=0)
+)
 
 
 def settle(
@@ -26,11 +38,10 @@ def settle(
     """Does nothing, and returns False, if the invoice has moved on since `invoice` was read."""
     values = {"claimed_by": None, "next_try_at": None, "error": None if state is State.ACCEPTED else detail} | columns
     values |= {"state": state.value, "attempt": invoice.attempt + 1, "announced": invoice.announced + 1}
-    unchanged = invoices.c.id == invoice.id, invoices.c.attempt == invoice.attempt
-    after = connection.execute(invoices.update().where(*unchanged).values(values).returning(invoices)).first()
+    after = connection.execute(_SETTLE, {"invoice": invoice.id, "ours": invoice.attempt} | values).first()
     if after is None:
         return False
-    event, instant = event or state.value, now(connection)
+    event, instant = event or state.value, after.now
     note(connection, invoice.request_id, event, detail)
     data = {
         "request_id": after.request_id,
@@ -44,7 +55,7 @@ def settle(
         "gib_status": after.gib_status,
         "reason": after.error,
     }
-    key, day = f"invoice:{after.request_id}:{event}:{after.announced}", after.issue_date or desk.day_of(instant)
+    key, day = f"invoice:{after.request_id}:{event}:{invoice.announced + 1}", after.issue_date or desk.day_of(instant)
     outbox.add(connection, [outbox.message(key, f"invoice.{event}", None, day, data)], instant)
     return True
 
@@ -53,15 +64,12 @@ def note(connection: Connection, request_id: str, outcome: str, detail: str | No
     connection.execute(_NOTE, {"request_id": request_id, "outcome": outcome, "detail": detail})
 
 
-_NOTE = invoice_attempts.insert().values(at=NOW).inline()
-
-
 def count_answer(connection: Connection, series: str, *, rejected: bool) -> None:
     """So many rejections in a row are our fault and not the buyers', and each has cost a number."""
-    same, streak = invoice_series.c.series == series, invoice_series.c.rejections_in_a_row
     if not rejected:
-        connection.execute(invoice_series.update().where(same, streak > 0).values(rejections_in_a_row=0))
+        connection.execute(_END_STREAK, {"name": series})
         return
+    same, streak = invoice_series.c.series == series, invoice_series.c.rejections_in_a_row
     count = connection.scalar(
         invoice_series.update().where(same).values(rejections_in_a_row=streak + 1).returning(streak)
     )

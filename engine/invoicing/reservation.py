@@ -18,6 +18,7 @@ from engine.invoicing.tables import (
     invoice_series,
     invoices,
 )
+from engine.scheduler.brake import Work, brakes
 from engine.store.database import NOW
 from engine.store.locks import limit_idling
 
@@ -102,6 +103,7 @@ def _next_number(
     return Number(series, year, last + 1)
 
 
+NOT_PAUSED = ~select(brakes).where(brakes.c.job == Work.INVOICING.value).exists()
 _NAME = bindparam("name", type_=invoice_series.c.series.type)
 _LOCK = select(invoice_series.c.stopped).where(invoice_series.c.series == _NAME).with_for_update(key_share=True)
 _RESERVED = select(func.count()).select_from(invoices).where(text(RESERVED), invoices.c.series == _NAME).correlate(None)
@@ -123,15 +125,19 @@ _NEXT = (
             for column in invoice_counters.c["year", "last", "last_issued_at"]
         ),
     )
-    .where(text(QUEUED), invoices.c.series == _NAME)
+    .where(text(QUEUED), invoices.c.series == _NAME, NOT_PAUSED)
     .order_by(invoices.c.id)
     .limit(1)
     .with_for_update(skip_locked=True)
 )
+_NEEDED_TO_SEND = (
+    "id", "request_id", "request", "series", "kind", "alias", "number", "uuid", "issued_at", "corrections", "attempt",
+    "next_try_at", "failures", "duplicates", "error", "announced",
+)  # fmt: skip
 _SEAL = (
     invoices.update()
     .where(invoices.c.id == bindparam("invoice"))
     .values(state=State.RESERVED.value, attempt=invoices.c.attempt + 1)
-    .returning(invoices)
+    .returning(*invoices.c[_NEEDED_TO_SEND])
 )
 _COUNT = invoice_counters.update().where(invoice_counters.c.series == _NAME, invoice_counters.c.year == bindparam("of"))

@@ -66,9 +66,9 @@ class Router:
             return False
         if time.monotonic() > self._forget_at:
             self._aliases, self._forget_at = {}, time.monotonic() + _REMEMBER_SECONDS
-        outage = self._look_up(
-            [each for each in dict.fromkeys(row.buyer_tax_id for row in batch) if each not in self._aliases]
-        )
+        # A few calls at a time, so that the first invoice does not wait for the last one's buyer.
+        new = [each for each in dict.fromkeys(row.buyer_tax_id for row in batch) if each not in self._aliases]
+        outage = self._look_up(new[: 2 * desk.settings.workers])
         with desk.db.writing(wake=True) as connection:
             for name in desk.settings.series:
                 if connection.scalar(select(invoice_series.c.series).where(invoice_series.c.series == name)) is None:
@@ -80,8 +80,7 @@ class Router:
                 if isinstance(route, str):
                     outcomes.settle(desk, connection, row, State.REJECTED, route)
                 else:
-                    unchanged = invoices.c.id == row.id, invoices.c.attempt == row.attempt
-                    connection.execute(invoices.update().where(*unchanged).values(route._asdict()))
+                    connection.execute(outcomes.STILL_OURS, {"invoice": row.id, "ours": row.attempt} | route._asdict())
         self._aliases = {tax_id: alias for tax_id, alias in self._aliases.items() if not isinstance(alias, Rejected)}
         if outage:
             raise outage
@@ -96,4 +95,8 @@ class Router:
         return None
 
 
-_UNROUTED = select(invoices).where(text(QUEUED), invoices.c.series.is_(None)).order_by(invoices.c.id)
+_UNROUTED = (
+    select(*invoices.c["id", "request_id", "request", "buyer_tax_id", "attempt", "announced"])
+    .where(text(QUEUED), invoices.c.series.is_(None))
+    .order_by(invoices.c.id)
+)

@@ -1,5 +1,6 @@
 """From a claim to its outcome. The integrator is called with no transaction open."""
 
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import NamedTuple
@@ -12,18 +13,18 @@ from engine.invoicing import outcomes, ubl
 from engine.invoicing.desk import Desk, IntegratorDown, Invoice
 from engine.invoicing.integrator import Document, Duplicate, Rejected
 from engine.invoicing.request import from_stored
-from engine.invoicing.reservation import Claim, claim_lasts, reserve
+from engine.invoicing.reservation import NOT_PAUSED, Claim, claim_lasts, reserve
 from engine.invoicing.tables import QUEUED, RESERVED, State, invoice_documents, invoice_series, invoices
 from engine.scheduler import presence
 from engine.scheduler.alarm import Shift
 from engine.scheduler.backoff import wait_seconds
-from engine.scheduler.brake import Work, brakes
 from engine.scheduler.crew import insistently
 from engine.store.database import NOW, now
 
 FIRST_POLL_AFTER = timedelta(seconds=10)
 # What was just stored may not show in a look-up at once, so one "duplicate" with no trace of our UUID proves nothing.
 _DUPLICATES_FOR_A_CONFLICT = 3
+_STAY_SECONDS = 0.5
 
 
 class Answer(NamedTuple):
@@ -37,6 +38,12 @@ def send_all(desk: Desk, shift: Shift, found_work: Callable[[], None]) -> None:
     while not shift.stopping.is_set() and (claim := _next_claim(desk, shift.presence.id)):
         found_work()
         _see_through(desk, shift, claim)
+        # Stay with this series for a moment: looking around costs as much as taking a number.
+        series, until = claim.invoice.series, time.monotonic() + _STAY_SECONDS
+        while series in desk.settings.series and time.monotonic() < until and not shift.stopping.is_set():
+            if not (claim := reserve(desk, series, shift.presence.id)):
+                break
+            _see_through(desk, shift, claim)
 
 
 def release_orphans(desk: Desk) -> None:
@@ -105,9 +112,9 @@ def _document(desk: Desk, claim: Claim) -> Document | None:
             "lock_wait_microseconds": wait,
             "lock_hold_microseconds": hold,
         }
-        if not connection.execute(_STILL_OURS, ours).rowcount:
+        if not connection.execute(outcomes.STILL_OURS, ours).rowcount:
             return None
-        stored = connection.scalar(_STORED, {"uuid": invoice.uuid})
+        stored = connection.scalar(_STORED, {"uuid": invoice.uuid}) if claim.ask_first else None
         if stored is None:
             row = {"uuid": invoice.uuid, "request_id": invoice.request_id, "correction": invoice.corrections}
             connection.execute(_STORE, row | {"request": invoice.request, "xml": xml})
@@ -149,7 +156,8 @@ def _record(desk: Desk, invoice: Invoice, answer: Answer) -> None:
         if answer.state is State.RESERVED:
             _try_later(connection, invoice, answer)
             return
-        poll_at = now(connection) + FIRST_POLL_AFTER if answer.state is State.ACCEPTED else None
+        claimed_at = invoice.next_try_at - claim_lasts(desk)
+        poll_at = claimed_at + FIRST_POLL_AFTER if answer.state is State.ACCEPTED else None
         if not outcomes.settle(desk, connection, invoice, answer.state, answer.detail, next_try_at=poll_at):
             return
         if answer.state is State.CONFLICT:
@@ -167,12 +175,11 @@ def _try_later(connection: Connection, invoice: Invoice, answer: Answer) -> None
         "error": answer.detail,
     }
     # A long outage is one line on the timeline, not one for each retry.
-    ours = connection.execute(_STILL_OURS, {"invoice": invoice.id, "ours": invoice.attempt} | values).rowcount
+    ours = connection.execute(outcomes.STILL_OURS, {"invoice": invoice.id, "ours": invoice.attempt} | values).rowcount
     if ours and answer.detail != invoice.error:
         outcomes.note(connection, invoice.request_id, "duplicate" if answer.duplicate else "unanswered", answer.detail)
 
 
-_STILL_OURS = invoices.update().where(invoices.c.id == bindparam("invoice"), invoices.c.attempt == bindparam("ours"))
 _STORED = select(invoice_documents.c.xml).where(invoice_documents.c.uuid == bindparam("uuid"))
 _STORE = invoice_documents.insert()
 _OF_SERIES = invoices.c.series == invoice_series.c.series
@@ -183,4 +190,4 @@ _OUTLOOK = select(
     select(func.min(invoices.c.id)).where(text(QUEUED), _OF_SERIES).scalar_subquery().label("oldest"),
     _IN_FLIGHT.scalar_subquery().label("in_flight"),
     _IN_FLIGHT.where(invoices.c.next_try_at <= NOW).scalar_subquery().label("retries"),
-).where(~select(brakes).where(brakes.c.job == Work.INVOICING.value).exists())
+).where(NOT_PAUSED)

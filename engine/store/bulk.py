@@ -53,6 +53,9 @@ def insert(connection: Connection, table: Table, columns: Sequence[str], rows: S
         if connection.dialect.name == "sqlite":
             _driver(connection).executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", rows)
             return
+        if len(rows) == 1:  # one round trip, where COPY takes two
+            _driver(connection).execute(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(columns))})", rows[0])
+            return
         with _driver(connection).cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(_types(connection, table, columns))
             for row in rows:

@@ -3,15 +3,18 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, make_url, select
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DisconnectionError
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.sql.functions import FunctionElement
 
 from engine.config import Config
@@ -22,6 +25,7 @@ from engine.store.failures import translated
 from engine.store.locks import AdvisoryLocks, FileLocks, Locks, lock_folder
 
 _SQLITE_PATIENCE_SECONDS = 120
+_TRUSTED_SECONDS = 0.2
 
 # Every process that has the SQLite file open shares this lock, so that a restore can tell that none has.
 IN_USE = "in-use"
@@ -189,7 +193,6 @@ def _postgresql_engine(url: URL, read_only: bool) -> Engine:
         max_overflow=-1,
         pool_size=16,
         pool_use_lifo=True,
-        pool_pre_ping=True,
         isolation_level="READ COMMITTED",
         connect_args={key: value for key, value in defaults.items() if key not in url.query},
     )
@@ -203,5 +206,18 @@ def _postgresql_engine(url: URL, read_only: bool) -> Engine:
             + ("; SET default_transaction_read_only = on" if read_only else "")
         )
         driver.commit()
+
+    @event.listens_for(engine, "checkin")
+    def note_use(_: object, entry: ConnectionPoolEntry) -> None:
+        entry.info["trusted_until"] = time.monotonic() + _TRUSTED_SECONDS
+
+    @event.listens_for(engine, "checkout")
+    def ping_if_rested(driver: Any, entry: ConnectionPoolEntry, _: object) -> None:
+        # Not pool_pre_ping, which would add a round trip to every transaction of a busy worker.
+        if time.monotonic() > entry.info.get("trusted_until", inf):
+            try:
+                engine.dialect.do_ping(driver)
+            except engine.dialect.loaded_dbapi.Error:
+                raise DisconnectionError from None
 
     return engine
