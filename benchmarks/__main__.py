@@ -14,6 +14,7 @@ from tests.support.servers import PostgreSQL
 BENCHMARKS = {
     "day": anniversaries.day,
     "million": anniversaries.million,
+    "aged": anniversaries.aged,
     "tenfold": anniversaries.tenfold,
     "invoices": invoices.one_series,
     "campaign": campaigns.against_a_bare_loop,

@@ -56,14 +56,18 @@ def million(bench: Bench) -> None:
             report("a bare COPY of that file, into an unindexed table", f"{_bare_copy(loaded):.2f} s")
         timing = _run(bench, loaded)
         report("47,000 due in a book of a million", f"{timing}, {timing.seconds / small.seconds:.2f}x")
-        report("vade status there", bench.median(lambda: loaded.vade("status", allowed=(0, 1))))
-        console.browsing(loaded, "a million")
-    with bench.site() as aged:
+
+
+def aged(bench: Bench) -> None:
+    small = _small_day(bench)
+    with bench.site() as site:
         year_ago = DAY.replace(year=DAY.year - 1)
-        aged.load(DUE, MILLION - DUE, as_of=year_ago - timedelta(days=1))
-        report("running a whole year of it", aged.vade("run", "--date", year_ago, "--to", DAY - timedelta(days=1)))
-        timing = _run(bench, aged)
+        site.load(DUE, MILLION - DUE, as_of=year_ago - timedelta(days=1))
+        report("running a whole year of it", site.vade("run", "--date", year_ago, "--to", DAY - timedelta(days=1)))
+        timing = _run(bench, site)
         report("47,000 due after that year", f"{timing}, {timing.seconds / small.seconds:.2f}x")
+        report("vade status there", bench.median(lambda: site.vade("status", allowed=(0, 1))))
+        console.browsing(site, "a million")
 
 
 def tenfold(bench: Bench) -> None:

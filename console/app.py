@@ -93,6 +93,9 @@ class Console(App[None]):
         self.call_after_refresh(self.redraw_frame)
 
     def on_key(self, event: events.Key) -> None:
+        if isinstance(self.focused, Input) and event.character and event.is_printable:
+            # Typed so soon after the key that opened this box that it was sent to what had the focus before.
+            self.focused.insert_text_at_cursor(event.character)
         if len(self.screen_stack) > 1 or (isinstance(self.focused, Input) and event.key != "escape"):
             return
         key = event.character if event.is_printable and event.key != "space" else event.key

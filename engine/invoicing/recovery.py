@@ -18,7 +18,7 @@ from engine.invoicing.request import BadRequest, InvoiceRequest, from_stored, pa
 from engine.invoicing.reservation import hand_over, last_sequence
 from engine.invoicing.routing import alias_of, route_for
 from engine.invoicing.tables import State, invoice_documents, invoice_series, invoices
-from engine.store.database import NOW
+from engine.store.database import NOW, now
 from engine.text import counted, quoted
 
 _CHANGED = "The invoice changed while the integrator was being asked. Look at it again with `vade invoice show`."
@@ -62,7 +62,7 @@ def check(desk: Desk, name: str, warrant: audit.Warrant) -> str:
             return f"The integrator has this request as {held.number}. Void {invoice.number}, without --reissue."
         with desk.db.writing(wake=True) as connection:
             as_held = intake.content_of(from_stored(held.request))
-            as_held.update(uuid=held.uuid, next_try_at=NOW)
+            as_held.update(uuid=held.uuid, next_try_at=now(connection))
             if not outcomes.settle(
                 desk, connection, invoice, State.ACCEPTED, "found by an operator's check", **as_held
             ):
@@ -173,7 +173,7 @@ def resume_series(desk: Desk, series: str, warrant: audit.Warrant, continue_afte
 
 
 def _theirs(desk: Desk, connection: Connection, series: str, text: str) -> Number:
-    number, year = Number.parse(text), desk.day_of(connection.execute(select(NOW)).scalar_one()).year
+    number, year = Number.parse(text), desk.day_of(now(connection)).year
     if (number.series, number.year) != (series, year):
         raise Refusal(f"{text} is not a number of {series} in {year}. Give the other system's last one.")
     return number

@@ -66,7 +66,9 @@ def test_keys_that_come_all_at_once_reach_their_own_fields(lite):
 
     async def work(operator):
         await operator.press("3", "Gül Işık")
-        await operator.press("enter", "Timeline", "sum 100,000.00")
+        operator.burst(*"/gül")
+        await operator.until(lambda: getattr(operator.app.focused, "value", None) == "gül", "keys were lost")
+        await operator.press("enter enter", "Timeline", "sum 100,000.00")
         await operator.press("n", "Endorse")
         operator.burst(*"premium", "enter", *"4200", "enter", "tab", *"x" * 300, "enter", "right", "enter")
         await operator.settles()
