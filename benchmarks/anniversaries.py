@@ -20,10 +20,19 @@ def _run(bench: Bench, loaded: Site, *options: object) -> Timing:
     return bench.median(once)
 
 
+def _report_log_volume(bench: Bench, loaded: Site, where: str) -> None:
+    if bench.server:
+        with bench.site(loaded) as site:
+            before = site.scalar(position := "SELECT pg_current_wal_lsn() - '0/0'")
+            site.vade("run", "--date", DAY)
+            report(f"write-ahead log for the day {where}", f"{(site.scalar(position) - before) / 2**20:,.0f} MB")
+
+
 def _small_day(bench: Bench) -> Timing:
     with bench.site() as loaded:
         loaded.load(DUE)
         timing = _run(bench, loaded)
+        _report_log_volume(bench, loaded, "alone")
     report("47,000 due, for comparison", timing)
     return timing
 
@@ -66,6 +75,7 @@ def aged(bench: Bench) -> None:
         report("running a whole year of it", site.vade("run", "--date", year_ago, "--to", DAY - timedelta(days=1)))
         timing = _run(bench, site)
         report("47,000 due after that year", f"{timing}, {timing.seconds / small.seconds:.2f}x")
+        _report_log_volume(bench, site, "after that year")
         report("vade status there", bench.median(lambda: site.vade("status", allowed=(0, 1))))
         console.browsing(site, "a million")
 
