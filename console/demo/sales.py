@@ -34,7 +34,8 @@ def seed_invoices(desk: Desk, integrator: SandboxIntegrator) -> None:
     intake.receive(desk, [_request(order) for order in range(_FIRST_ORDER, _FIRST_ARRIVAL - 1)])
     with ThreadPoolExecutor(4) as threads:
         router = Router(desk, threads)
-        router.route_some()
+        while router.route_some():
+            pass
         sending.send_all(desk, Shift(Presence(desk.db), threading.Event(), desk.db, None), lambda: None)
         intake.receive(desk, [_request(_FIRST_ARRIVAL - 1)])
         router.route_some()
