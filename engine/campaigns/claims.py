@@ -68,7 +68,7 @@ def record(connection: Connection, result: Result, *, mark_active: bool) -> None
     delivery = result.delivery
     values = {"state": result.state.value, "reply": result.reply, "started": delivery.started or result.offered}
     connection.execute(
-        _RECORD,
+        _PUT_BACK if result.state is State.PENDING else _RECORD,
         values | {"delivery": delivery.id, "ours": delivery.attempt, "due_at": delivery.changed_at + result.wait},
     )
     if result.bar:
@@ -149,3 +149,5 @@ _RECORD = (
     )
     .values(claimed_by=None, changed_at=NOW)
 )
+# But not that it is pending again: its mailing may have finished meanwhile, and nobody would ever send it.
+_PUT_BACK = _RECORD.where(text(SENDING))
