@@ -8,13 +8,13 @@ from contextlib import contextmanager
 
 @contextmanager
 def stop_requested() -> Iterator[threading.Event]:
-    """Ctrl-C or SIGTERM sets the event, so that what is in flight can commit. A second one ends the process at once."""
+    """Ctrl-C or SIGTERM sets the event, so that what is in flight can commit. Ctrl-C again ends the process at once."""
     stop = threading.Event()
     numbers = signal.SIGINT, signal.SIGTERM
 
     def handle(*_: object) -> None:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+        # Not a second SIGTERM: `timeout` and some supervisors send one to the process and another to its group.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         # From a thread, since the interrupted code may hold the event's own lock.
         threading.Thread(target=stop.set).start()
 
