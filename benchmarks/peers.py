@@ -22,12 +22,14 @@ from engine.anniversary.policy import PolicyRow, Standing
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.cases import Case
 from engine.anniversary.runs.chain import run_chain
+from engine.anniversary.runs.custom_steps import StepWatch
 from engine.anniversary.runs.outcome import AnniversaryRow
 from engine.anniversary.tables import anniversaries, journal
 from engine.messaging.outbox import Message, outbox
 
 _CONCURRENCY = 8
-_STATE = BookState(0, None, None)
+_STATE = BookState(0, None, None, "")
+_WATCH = StepWatch()
 
 
 def _statement(lines: int, placeholder: Callable[[], str]) -> str:
@@ -63,7 +65,9 @@ class _Job:
 
     def write_for(self, stored: Any) -> tuple[str, list[object]]:
         row, now = PolicyRow(*stored), datetime.now(UTC)
-        outcome = run_chain(self.rules, _STATE, Case(row, (), (), row.paid_known_through), row.next_number, DAY)
+        outcome = run_chain(
+            self.rules, _STATE, Case(row, (), (), row.paid_known_through, ()), row.next_number, DAY, _WATCH
+        )
         assert outcome.standing, outcome.anniversary.error
         rows = (*outcome.anniversary, now), *((*message, now) for message in outcome.messages), *outcome.lines
         return self._writes[len(outcome.lines)], [

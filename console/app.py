@@ -16,7 +16,7 @@ from textual.widgets import Input
 
 from console.session import STAFFING, Session, Task
 from engine.anniversary.runs.preview import Supervision
-from engine.errors import VadeError
+from engine.errors import Unavailable, VadeError, explain_os_error
 from engine.oversight.office import Office
 from engine.oversight.status import Status, status
 from engine.progress import Progress
@@ -147,6 +147,8 @@ class Console(App[None]):
                 )
             except VadeError as error:
                 ending = partial(self._ended, task, on_end, None, error)
+            except OSError as error:
+                ending = partial(self._ended, task, on_end, None, Unavailable(explain_os_error(error)))
             except Exception as error:  # noqa: BLE001 (our own bug, which ends the app like any other)
                 ending = partial(self._handle_exception, error)
             self.call_later(ending)

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ import typer
 
 from console.commands import calendar, campaign, clock, invoice, operate, period, policy, run, start
 from console.commands.options import SETTINGS, Invocation
-from engine.errors import VadeError
+from engine.errors import VadeError, explain_os_error
 from engine.interpreter import tune_interpreter
 from engine.text import printable_lines
 
@@ -62,9 +63,22 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     tune_interpreter()
     try:
-        app(arguments, prog_name="vade")
+        try:
+            app(arguments, prog_name="vade")
+        finally:
+            sys.stdout.flush()  # here, so that a full disk is reported like any other fault
     except VadeError as error:
         print(printable_lines(str(error)), file=sys.stderr)
         sys.exit(2)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        _drop_output()
+    except OSError as error:
+        _drop_output()
+        print(printable_lines(explain_os_error(error)), file=sys.stderr)
+        sys.exit(2)
+
+
+def _drop_output() -> None:
+    """Or Python would try again to write what is buffered, as it exits."""
+    with suppress(io.UnsupportedOperation):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -11,6 +11,8 @@ from engine.anniversary.policies.lookup import Story, in_words
 from engine.anniversary.runs.compare import FIGURES, Comparison
 from engine.anniversary.runs.request import Request
 from engine.anniversary.runs.tally import Summary
+from engine.clock.walltime import utc_text
+from engine.oversight.restored import Restored
 from engine.oversight.status import Status
 from engine.text import counted
 
@@ -152,3 +154,23 @@ def describe_status(status: Status, past_grace: int) -> None:
         say("No engine is running. Start one with `vade serve`, or open the console with `vade`.")
     if past_grace:
         say(f"{counted(past_grace, 'policy')} in force past the days of grace, to be judged at the next anniversary.")
+
+
+def describe_restore(restored: Restored) -> None:
+    say(f"The backup ends at {utc_text(restored.reconcile_from)}. The message vade.restored says so.")
+    if restored.series_to_catch_up:
+        say(f"{', '.join(restored.series_to_catch_up)} will catch up with the integrator before taking a number.")
+    if restored.recipients_unknown:
+        say(f"Mail for {counted(restored.recipients_unknown, 'recipient')} may have gone since, and is now unknown.")
+    if salvage := restored.salvage:
+        say(f"Carried over from the replaced database: {counted(salvage.suppressions, 'suppression')}, and its keys.")
+        if salvage.lost_actions:
+            say("These were done after the backup. Do again those that still apply:")
+            say(*(f"  {action}" for action in salvage.lost_actions))
+    else:
+        say(
+            f"The replaced database was not read: {restored.why_no_salvage}",
+            "  Suppressions since the backup are lost. Load them again before you resume campaigns.",
+            "  Anniversaries that run again get new keys. Have consumers reconcile before you resume the outbox.",
+        )
+    say("Every job is paused. Check `vade status`, then: vade resume all --reason R")

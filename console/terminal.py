@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from multiprocessing import resource_tracker
 
@@ -11,6 +12,7 @@ import typer
 from console.app import Console
 from console.output import remark
 from console.session import Session
+from console.signals import end_process_unless
 from engine.config import Config
 from engine.errors import Refusal
 from screens.widgets.view import View
@@ -32,8 +34,13 @@ def open_console(
     resource_tracker.ensure_running()
     with Session(config, engine=engine, read_only=read_only, sealed=tour is not None) as session:
         app = Console(session, badge="DEMO" if tour else "", tour=tour)
+
+        def end(*_: object) -> None:
+            app.exit()
+            end_process_unless(threading.Event(), 0)
+
         for number in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: app.exit())
+            signal.signal(number, end)
         session.start()
         app.run()
         if session.tasks:

@@ -3,16 +3,19 @@
 import getpass
 import os
 import socket
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 
-from sqlalchemy import Column, Connection, Table, Text, or_, select
+from sqlalchemy import BigInteger, Column, Connection, Table, Text, or_, select
 
 from engine import jsontext
+from engine.checksums import checksum
 from engine.errors import Refusal
+from engine.store.clock import now
 from engine.store.columns import Instant, Serial, metadata
-from engine.store.database import Database, now
+from engine.store.database import Database
 from engine.store.paging import Seek, page
 from engine.text import printable
 
@@ -26,6 +29,14 @@ audit = Table(
     Column("subject", Text, nullable=False),
     Column("reason", Text),
     Column("detail", Text, nullable=False),
+)
+
+# A second record of each entry. Ids alone cannot show that one was deleted, since a rollback skips an id too.
+audit_seals = Table(
+    "audit_seals",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("checksum", BigInteger, nullable=False),
 )
 
 
@@ -69,16 +80,20 @@ def engine_warrant() -> Warrant:
 
 def record(connection: Connection, warrant: Warrant, action: str, subject: str, **detail: object) -> None:
     """Call it in the transaction of the change, so that both commit or neither does."""
-    connection.execute(
-        audit.insert().values(
-            at=now(connection),
-            actor=warrant.actor,
-            action=action,
-            subject=printable(subject),
-            reason=warrant.reason and printable(warrant.reason),
-            detail=jsontext.dumps(detail),
-        )
-    )
+    texts = {
+        "actor": warrant.actor,
+        "action": action,
+        "subject": printable(subject),
+        "reason": warrant.reason and printable(warrant.reason),
+        "detail": jsontext.dumps(detail),
+    }
+    entry_id = connection.scalar(audit.insert().values(at=now(connection), **texts).returning(audit.c.id))
+    connection.execute(audit_seals.insert().values(id=entry_id, checksum=seal_of(texts.values())))
+
+
+def seal_of(texts: Iterable[str | None]) -> int:
+    """The checksum of an entry's actor, action, subject, reason and detail."""
+    return checksum(" ".join(text or "" for text in texts))
 
 
 def entries(db: Database, text: str, seek: Seek) -> list[AuditEntry]:

@@ -15,3 +15,8 @@ class Unavailable(VadeError):
 
 class Interrupted(VadeError):
     """A run must stop early. What it has committed stands, and a rerun does the rest."""
+
+
+def explain_os_error(error: OSError) -> str:
+    """For a file that failed while it was being read or written, such as on a full disk."""
+    return f"{error.filename or 'A file'} failed part-way: {error.strerror or error}. Any output is incomplete."

@@ -1,15 +1,18 @@
 """Users' own Python, named `module:name` and found beside the config or installed."""
 
+import decimal
 import hashlib
 import importlib
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from engine.errors import Refusal
+from engine.money import SUMS
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +37,11 @@ class Plugin:
         if str(self.folder) not in sys.path:
             sys.path.append(str(self.folder))  # for what the module imports in turn
         try:
-            module = self._module(module_name)
-        except (Exception, SystemExit) as error:  # noqa: BLE001 (whatever their module raises)
+            with _decimal_settings_kept():
+                module = self._module(module_name)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # noqa: BLE001 (whatever their module raises)
             raise Refusal(f"{self.reference} cannot be loaded: {type(error).__name__}: {error}") from None
         found: object = getattr(module, self.name, None)
         if not callable(found):
@@ -57,6 +63,17 @@ class Plugin:
                 del sys.modules[private_name]
                 raise
         return sys.modules[private_name]
+
+
+@contextmanager
+def _decimal_settings_kept() -> Iterator[None]:
+    """Undoes what a module does to this thread's decimal context, and to the one that new threads start from."""
+    try:
+        with decimal.localcontext(SUMS):
+            yield
+    finally:
+        for setting in ("prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps"):
+            setattr(decimal.DefaultContext, setting, getattr(SUMS, setting))
 
 
 def find_plugin(reference: str, folder: Path) -> Plugin:

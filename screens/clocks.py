@@ -7,6 +7,8 @@ from textual.app import ComposeResult
 from engine.forensics.doctor import Checkup
 from engine.oversight.status import doctor
 from engine.scheduler.attention import JobStatus
+from screens.actions import Action
+from screens.forms import accept_clock
 from screens.literal import GOOD, MUTED, WARN, columns, lines, plain
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Panel, Text, View
@@ -35,6 +37,9 @@ class ClocksView(View):
 
     def reload(self, *, routine: bool = False) -> None:
         self.load(partial(doctor, self.host.office), self._arrived, routine=routine)
+
+    def actions(self) -> list[Action]:
+        return [accept_clock(self.host)]
 
     def _arrived(self, found: Checkup) -> None:
         rows = [

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from engine.anniversary.runs.preview import Supervision
+from engine.clock.walltime import utc_text
 from engine.errors import Refusal
 from engine.exports import Selection, create_private
+from engine.oversight import clocks
 from engine.oversight.export import export
 from engine.scheduler import brake
 from engine.scheduler.brake import Work
@@ -29,6 +31,21 @@ def brake_action(host: Host, job: Work, key: str = "P") -> Action:
     )
     form = Form(f"{verb.capitalize()} {job}", verb.capitalize(), lambda _: [verb, job], perform, lambda _: [effect])
     return Action(key, verb, f"{verb.capitalize()} the {job} job", lambda: host.ask(form), writes=True)
+
+
+def accept_clock(host: Host) -> Action:
+    def perform(answers: Answers, _: Supervision) -> str:
+        return f"The clock is accepted at {utc_text(clocks.accept(host.office.db, answers.warrant).now)}."
+
+    def explain(_: Answers) -> list[str]:
+        reads = f"It reads {utc_text(host.status.now)}. " if host.status else ""
+        return [
+            f"{reads}Accept it only if that is right.",
+            "Dated work goes on, and campaigns that it moved come back.",
+        ]
+
+    form = Form("Accept the clock", "Accept it", lambda _: ["clock", "accept"], perform, explain)
+    return asking(host, "g", "accept", "Say that the clock is right", form)
 
 
 def export_action(host: Host, what: str, selection: Selection | None = None) -> Action:

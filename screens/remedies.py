@@ -5,7 +5,7 @@ from functools import partial
 
 from engine.anniversary.runs.preview import Supervision
 from engine.anniversary.tables import Obstacle
-from engine.oversight import status
+from engine.oversight import clocks, status
 from engine.scheduler.attention import Attention
 from engine.scheduler.brake import Work
 from screens.actions import Action, Answers, Field, Form
@@ -14,7 +14,7 @@ from screens.anniversary.day import DayView
 from screens.campaigns import forms as campaign_forms
 from screens.campaigns.campaign import CampaignView
 from screens.clocks import ClocksView
-from screens.forms import asking, brake_action
+from screens.forms import accept_clock, asking, brake_action
 from screens.host import Host
 from screens.invoicing import forms as invoice_forms
 from screens.invoicing.invoice import InvoiceView, ParkedView
@@ -24,20 +24,23 @@ from screens.widgets.view import View
 
 def cause_of(item: Attention) -> Callable[[], View] | None:
     if item.job == Work.ANNIVERSARY and (day := item.effective_date):
-        return lambda: DayView(day, unfinished_only=item.kind != "missed")
+        return lambda: DayView(day, unfinished_only=item.kind not in ("missed", "ahead", "stalled"))
     if item.job == Work.CAMPAIGNS and item.kind != "paused" and (name := item.subject):
         return lambda: CampaignView(name)
     if item.job == Work.INVOICING and item.kind != "paused":
         if item.kind == "parked":
             return ParkedView
-        return partial(InvoiceView, item.subject) if item.subject and item.kind != "stopped" else InvoicesView
-    return ClocksView if item.kind == "zone_rules" else None
+        about_a_series = item.kind in ("stopped", "behind", "missing", "recovered")
+        return partial(InvoiceView, item.subject) if item.subject and not about_a_series else InvoicesView
+    return ClocksView if item.kind == "zone_rules" or item.job == clocks.JOB else None
 
 
 def fix_for(host: Host, item: Attention) -> Action | None:
     if item.kind == "paused" and item.subject:
         return brake_action(host, Work(item.subject), key="g")
-    if item.job == Work.ANNIVERSARY and (day := item.effective_date):
+    if item.kind in (clocks.LEAPT, clocks.WENT_BACK):
+        return accept_clock(host)
+    if item.job == Work.ANNIVERSARY and (day := item.effective_date) and item.kind not in ("ahead", "stalled"):
         if item.kind == Obstacle.PAYMENTS:
             return Action(
                 "F", "feed", "Load the premium feed", lambda: host.ask(forms.payments_form(host)), writes=True
@@ -81,6 +84,7 @@ _FIXES: dict[str, Callable[[Host, str], Action]] = {
     "unknown": partial(campaign_forms.retry, unknown_too=True),
     "rejected": invoice_forms.resend,
     "conflict": invoice_forms.void,
+    "missing": invoice_forms.void,
     "stopped": invoice_forms.resume_series,
     "unanswered": invoice_forms.check,
     "authority": invoice_forms.check,

@@ -7,10 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from console.commands.options import SETTINGS, AsJson, OptionalReason, group, invocation, pairs, reading, warrant
+from console.commands.options import (
+    SETTINGS,
+    AsJson,
+    OptionalReason,
+    Reason,
+    group,
+    invocation,
+    pairs,
+    reading,
+    warrant,
+    writing,
+)
 from console.output import facts, fields_of, finish, remark, say, table
 from engine.errors import Refusal
-from engine.text import counted
+from engine.text import counted, duration
 
 if TYPE_CHECKING:
     from engine.forensics.doctor import Diagnosis
@@ -51,6 +62,23 @@ def next_(
     if not firings:
         remark(f"It does not fire: {at} is not after --after, or the clocks skip it in {zone}.")
     finish(firings, as_json, lambda _: table(("utc", "local"), (list(each.values()) for each in firings)))
+
+
+@app.command()
+def accept(context: typer.Context, reason: Reason, as_json: AsJson = False) -> None:
+    """Say that the clock is right as it now reads, after it has leapt or gone back."""
+    from engine.clock.walltime import utc_text
+    from engine.oversight import clocks
+
+    with writing(context) as office:
+        result = clocks.accept(office.db, warrant(reason))
+
+    def describe(_: object) -> None:
+        outcome = "Dated work goes on." if result.was_in_doubt else "It was not in doubt."
+        say(f"The clock is accepted at {utc_text(result.now)}. {outcome}")
+        say(*(f'Campaign "{name}" is back on its schedule.' for name in result.campaigns_moved))
+
+    finish(result, as_json, describe)
 
 
 @app.command()
@@ -138,6 +166,13 @@ def doctor(
         )
         say(*[""] * bool(found.disputed))
         table(("row", "stored", f"by {zone}", "by UTC"), rows)
+        if found.overdue:
+            note = "" if only else " Add --only COLUMN=VALUE to leave out those that have gone."
+            say("", f"{counted(found.overdue_count, 'row')} past due by both clocks.{note}")
+            table(
+                ("row", "stored", "late by"),
+                ((each.key, each.stored, duration(60 * each.minutes_late)) for each in found.overdue),
+            )
         _findings(found.findings)
 
     finish(found, as_json, describe, attention=bool(found.findings))

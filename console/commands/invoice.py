@@ -148,12 +148,15 @@ def resume(
     continue_after: Annotated[
         str | None, typer.Option(metavar="NUMBER", help="The other system's last number.")
     ] = None,
+    stand_in: Annotated[
+        str | None, typer.Option("--use", metavar="SERIES", help="Takes its invoices while it is dated ahead.")
+    ] = None,
 ) -> None:
-    """Restart a stopped series."""
-    from engine.invoicing import recovery
+    """Restart a series that is stopped, or that a wrong clock has dated in the future."""
+    from engine.invoicing.series_control import resume_series
 
     with writing(context) as office:
-        say(recovery.resume_series(office.desk, series, warrant(reason), continue_after))
+        say(resume_series(office.desk, series, warrant(reason), continue_after, stand_in))
 
 
 @app.command()
@@ -219,6 +222,7 @@ def audit(context: typer.Context, as_json: AsJson = False) -> None:
             )
             say(*(f"void: {item['number']}, {item['reason']}" for item in each.void))
             say(*(f"another system's: {item['numbers']}, {item['reason']}" for item in each.other_system))
+            say(*(f"no request here: {item['numbers']}, {item['reason']}" for item in each.awaiting_request))
         for one in (one for one in series if one.lock_hold_p99_ms is not None):
             say(
                 f"{one.series} lock, 99th percentile: waited {one.lock_wait_p99_ms:.1f} ms, held "

@@ -20,26 +20,28 @@ from console.commands.options import (
     warrant,
     writing,
 )
-from console.output import fields_of, finish, remark, say, table
+from console.output import fields_of, finish, say, table
+from engine.errors import Refusal
 from engine.text import counted
 
 app = typer.Typer(**SETTINGS)
 db = group("Upgrade, back up and restore the database.")
 
 Job = Annotated[Literal["anniversary", "campaigns", "invoicing", "outbox", "all"], typer.Argument()]
-_BLANK = "Nothing has been written to this database yet."
 
 
 @app.command()
-def status(context: typer.Context, as_json: AsJson = False) -> None:
+def status(
+    context: typer.Context,
+    expect_engine: Annotated[bool, typer.Option("--expect-engine", help="Fail if none is running; for cron.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Jobs, engines and all that needs attention."""
     from console.reports import describe_status
     from engine.oversight import status as oversight
 
-    with reading(context) as office:
-        found, past_grace = oversight.status(office), oversight.past_grace(office)
-        if office.is_blank:
-            remark(_BLANK)
+    with reading(context, must_exist=True) as office:
+        found, past_grace = oversight.status(office, expect_engine=expect_engine), oversight.past_grace(office)
     document = fields_of(found) | {"past_grace": past_grace}
     finish(document, as_json, lambda _: describe_status(found, past_grace), attention=bool(found.attention))
 
@@ -83,10 +85,8 @@ def verify(context: typer.Context, as_json: AsJson = False) -> None:
     """Check the guarantees on the stored data."""
     from engine.oversight.verify import verify
 
-    with reading(context) as office:
+    with reading(context, must_exist=True) as office:
         verdict = verify(office)
-        if office.is_blank:
-            remark(_BLANK)
 
     def describe(_: object) -> None:
         table(("check", "subject", "problem"), ((each.check, each.subject, each.problem) for each in verdict.findings))
@@ -144,8 +144,38 @@ def restore(
     context: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE")], reason: OptionalReason = None
 ) -> None:
     """Put a backup in the SQLite database's place, with every job paused."""
+    from console.reports import describe_restore
     from engine.oversight.backup import restore
 
-    kept = restore(invocation(context).config_to_change(), file, warrant(reason or f"restored from {file.name}"))
+    result, kept = restore(
+        invocation(context).config_to_change(), file, warrant(reason or f"restored from {file.name}")
+    )
     say(f"Restored {file}." + (f" The database that it replaced is {kept}." if kept else ""))
-    say("Every job is paused. Check `vade status`, then: vade resume all --reason R")
+    describe_restore(result)
+
+
+@db.command()
+def restored(
+    context: typer.Context,
+    reason: Reason,
+    replaced: Annotated[
+        str | None,
+        typer.Option(
+            envvar="VADE_REPLACED_URL", metavar="URL", help="The database that it replaced, if that can be read."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say that the database has been restored from a backup by other means, before any engine uses it."""
+    from console.reports import describe_restore
+    from engine.oversight.restored import enter_restored_state
+    from engine.store.database import parse_database_url
+
+    url = parse_database_url(replaced, "--replaced", Path()) if replaced else None
+    with reading(context, must_exist=True), writing(context) as office:
+        if url == office.db.url:
+            raise Refusal(
+                "--replaced names the restored database itself. Name the one that it replaced, or leave it out."
+            )
+        result = enter_restored_state(office.db, office.config, warrant(reason), office.db.name, url, insist=True)
+    finish(result, as_json, describe_restore)

@@ -100,10 +100,10 @@ def invocation(context: typer.Context) -> Invocation:
     return found
 
 
-def reading(context: typer.Context) -> AbstractContextManager["Office"]:
+def reading(context: typer.Context, *, must_exist: bool = False) -> AbstractContextManager["Office"]:
     from engine.service import open_for_reading
 
-    return open_for_reading(invocation(context).config())
+    return open_for_reading(invocation(context).config(), must_exist=must_exist)
 
 
 def writing(context: typer.Context, *, unless: bool = False) -> AbstractContextManager["Office"]:

@@ -82,7 +82,7 @@ def sandbox(
 @app.command()
 def serve(
     context: typer.Context,
-    paused: Annotated[bool, typer.Option("--paused", help="Pause every job first, as after a restore.")] = False,
+    paused: Annotated[bool, typer.Option("--paused", help="Pause every job first.")] = False,
 ) -> None:
     """Run the engine alone, until SIGTERM."""
     from console.logs import log_to
@@ -91,7 +91,7 @@ def serve(
     from engine.service import build_engine
 
     log_to(sys.stderr)
-    with stop_requested() as stop, writing(context) as office:
+    with stop_requested(exit_status=0) as stop, writing(context) as office:
         engine = build_engine(office)
         if paused:
             brake.pause(office.db, list(brake.Work), warrant("started with serve --paused"))

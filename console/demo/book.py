@@ -59,6 +59,10 @@ class Dates:
         year = self.cut_over.year - (self.cut_over.month < 3)
         return date(year - isleap(year), 2, 1)
 
+    @property
+    def leap_policy_paid_to(self) -> date:
+        return date(self.today.year + 2, 2, 28)
+
     @staticmethod
     def _not_leap(day: date) -> date:
         return day - timedelta(days=1) if (day.month, day.day) == (2, 29) else day
@@ -69,7 +73,7 @@ def write_book(path: Path, dates: Dates, size: int) -> None:
 
 
 def write_leap_policy(path: Path, dates: Dates) -> None:
-    terms = 34, dates.today.year - LEAP_DAY.year + 14, 500_000, 19_500, 52_040, None, date(dates.today.year + 2, 2, 28)
+    terms = 34, dates.today.year - LEAP_DAY.year + 14, 500_000, 19_500, 52_040, None, dates.leap_policy_paid_to
     _write(path, [(LEAP_POLICY, "endowment", "TR", LEAP_DAY, *terms, LEAP_HOLDER, "tr", AGENCIES[0])])
 
 

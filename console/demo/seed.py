@@ -78,7 +78,7 @@ def _anniversaries(office: Office, dates: Dates, size: int, watcher: Watcher) ->
     book.write_leap_policy(folder / "pilot.csv", dates)
     import_policies(office.book, folder / "pilot.csv", dates.pilot_cut_over, _by("a pilot, ahead of the book"))
     import_policies(office.book, folder / "policies.csv", dates.cut_over, _by("move the book in"), watcher=watcher)
-    (folder / "payments.csv").write_text("policy_id,paid_to\n")
+    (folder / "payments.csv").write_text(f"policy_id,paid_to\n{book.LEAP_POLICY},{dates.leap_policy_paid_to}\n")
     load_payments(office.book, folder / "payments.csv", dates.today, _by("the daily feed"))
     schedule = office.book.rules.calendar.schedule("endowment", "TR", book.LEAP_DAY)
     pilot = (

@@ -14,7 +14,7 @@ from engine.calendars.months import add_months
 from engine.scheduler import occurrences
 from engine.scheduler.attention import OVERDUE_AFTER, Attention, JobStatus, Severity
 from engine.store import bulk
-from engine.text import counted
+from engine.text import counted, duration
 
 JOB = "anniversary"
 _MISSED_DATES_SHOWN = 10
@@ -23,8 +23,11 @@ _MISSED_DATES_SHOWN = 10
 def attention(book: Book, connection: Connection, now: datetime, running: list[LiveRun]) -> Iterator[Attention]:
     yield from _left_over(connection)
     yield from _reversed(connection)
+    yield from _stalled(now, running)
+    yield from _ahead(book, connection, now)
+    moving = [run for run in running if not run.is_stalled(now)]
     for place in book.config.jurisdictions if book.config.products else ():
-        yield from _missed(book, connection, place, now, [run for run in running if run.jurisdiction in (None, place)])
+        yield from _missed(book, connection, place, now, [run for run in moving if run.jurisdiction in (None, place)])
 
 
 def _left_over(connection: Connection) -> Iterator[Attention]:
@@ -60,17 +63,38 @@ def remedy(day: date, obstacle: str | None) -> str:
 
 
 def _reversed(connection: Connection) -> Iterator[Attention]:
-    query = (
-        select(policies.c.next_date, func.count())
-        .join(anniversaries, anniversaries.c.policy_id == policies.c.policy_id)
-        .where(text(OUTSTANDING), anniversaries.c.state == State.REVERSED.value)
-        .where(anniversaries.c.number == policies.c.next_number)
-    )
-    for day, count in connection.execute(query.group_by(policies.c.next_date)):
+    owed_again = select(owed.if_next(policies.c.next_date).label("day")).select_from(anniversaries)
+    days = owed_again.where(text(OUTSTANDING), anniversaries.c.state == State.REVERSED.value).subquery()
+    for day, count in connection.execute(select(days.c.day, func.count()).group_by(days.c.day)):
+        if day is None:
+            continue
         summary = f"{counted(count, 'anniversary')} of {day} reversed and not run again"
         yield Attention(
             f"{JOB}:{day}:reversed", Severity.HELD, JOB, "reversed", summary, f"vade run --date {day}", day, None, count
         )
+
+
+def _stalled(now: datetime, running: list[LiveRun]) -> Iterator[Attention]:
+    for run in (run for run in running if run.is_stalled(now)):
+        day, still_for = run.effective_date, duration((now - run.updated_at).total_seconds())
+        summary = (
+            f"The run of {day} by {run.actor} has made no progress for {still_for}, at {run.settled:,} of {run.total:,}"
+        )
+        way_out = (
+            f"look for a lock in the database, a stopped process or a slow step; or end it, and vade run --date {day}"
+        )
+        identity = f"{JOB}:{day}:stalled:{run.jurisdiction or 'all'}"
+        yield Attention(identity, Severity.FAILED, JOB, "stalled", summary, way_out, day, run.jurisdiction)
+
+
+def _ahead(book: Book, connection: Connection, now: datetime) -> Iterator[Attention]:
+    """Anniversaries that a wrong clock had run before their date."""
+    early = anniversaries.c.effective_date > book.latest_today(now), anniversaries.c.state == State.DONE.value
+    count, day = connection.execute(select(func.count(), func.min(anniversaries.c.effective_date)).where(*early)).one()
+    if count:
+        summary = f"{counted(count, 'anniversary')} done ahead of the clock, the first for {day}"
+        way_out = f"if the clock is right now, vade reverse --date {day} --reason R"
+        yield Attention(f"{JOB}:{day}:ahead", Severity.FAILED, JOB, "ahead", summary, way_out, day, None, count)
 
 
 def _missed(
@@ -78,9 +102,8 @@ def _missed(
 ) -> Iterator[Attention]:
     catch_up_from = book.today(now, place) - timedelta(days=book.config.anniversary.catch_up_days)
     missed = owed.untried(connection, place, date.min, owed.last_started_day(book, place, now - OVERDUE_AFTER))
-    # A run goes oldest first, so those from its date on are in hand.
-    in_hand_from = min((run.effective_date for run in running), default=date.max)
-    days = [day for day in missed if day < in_hand_from]
+    in_hand = {run.effective_date for run in running}
+    days = [day for day in missed if day not in in_hand]
     for day in days[:_MISSED_DATES_SHOWN]:
         later = days[_MISSED_DATES_SHOWN:] if day == days[:_MISSED_DATES_SHOWN][-1] else []
         count = sum(missed[each] for each in (day, *later))

@@ -15,6 +15,7 @@ from engine.anniversary.tables import book_state, feeds, policies
 from engine.calendars.todays import CalendarDate, calendar_date
 from engine.config import Config
 from engine.errors import Refusal
+from engine.messaging.restores import KEY_TAG
 from engine.store import bulk
 from engine.store.database import Database
 from engine.store.locks import enter_gate
@@ -25,6 +26,7 @@ class BookState(NamedTuple):
     version: int
     rules: str | None
     closed_through: date | None
+    key_tag: str
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,11 @@ class Book:
 
     def latest_today(self, now: datetime) -> CalendarDate:
         """The date in the zone that is furthest ahead."""
-        zones = [self.config.business.zone, *(place.zone for place in self.config.jurisdictions.values())]
-        return max(calendar_date(now, zone) for zone in zones)
+        return max(calendar_date(now, zone) for zone in self.config.zones)
 
 
 def read_state(connection: Connection) -> BookState:
-    query = select(book_state.c.version, book_state.c.rules, book_state.c.closed_through)
+    query = select(book_state.c.version, book_state.c.rules, book_state.c.closed_through, KEY_TAG)
     return BookState(*connection.execute(query).one())
 
 

@@ -6,12 +6,12 @@ from datetime import date
 from sqlalchemy import Connection, and_, case, func, literal, or_, select
 
 from engine.anniversary.book import Book, read_state
-from engine.anniversary.ledger.periods import monthly_sums
+from engine.anniversary.history_check import histories_agree, policies_are_kept
+from engine.anniversary.ledger import seals
 from engine.anniversary.ledger.postings import OUTSIDE_ANNIVERSARY, key_prefix
 from engine.anniversary.policy import LIVE
 from engine.anniversary.tables import State, anniversaries, journal, period_seals, policies
 from engine.errors import Refusal
-from engine.messaging.outbox import outbox
 from engine.money import currency
 from engine.scheduler.attention import Finding
 from engine.store.bulk import stream
@@ -117,35 +117,21 @@ def outputs_have_their_anniversary(book: Book, connection: Connection) -> Iterat
         )
 
 
-def anniversaries_were_announced(book: Book, connection: Connection) -> Iterator[Finding]:
-    identity = anniversaries.c["policy_id", "effective_date", "revision"]
-    ending = (
-        ":r"
-        + func.cast(anniversaries.c.revision, outbox.c.topic.type)
-        + case((_DONE, ":completed:1"), else_=":reversal:1")
-    )
-    message = select(literal(1)).where(
-        outbox.c.key == identity[0] + ":" + func.cast(identity[1], outbox.c.topic.type) + ending
-    )
-    query = select(*identity).where(
-        anniversaries.c.state.in_([State.DONE.value, State.REVERSED.value]), ~message.exists()
-    )
-    for policy_id, day, revision in stream(connection, query):
-        yield Finding("outbox complete", key_prefix(policy_id, day, revision), "its message is not in the outbox")
-
-
 def closed_periods_unchanged(book: Book, connection: Connection) -> Iterator[Finding]:
     closed_through = read_state(connection).closed_through or date.min
-    sealed = {seal.month_end: (seal.lines, seal.debits) for seal in connection.execute(select(period_seals))}
-    found = monthly_sums(connection, None, max([closed_through, *sealed]))
+    sealed = {seal.month_end: seal for seal in connection.execute(select(period_seals))}
+    found = seals.seals_of(connection, None, max([closed_through, *sealed]))
     for end in sorted(sealed.keys() | found.keys()):
-        then, now = sealed.get(end, (0, 0)), found.get(end, (0, 0))
-        if then != now:
-            problem = (
-                f"it closed with {then[0]:,} lines and now has {now[0]:,}"
-                if then[0] != now[0]
-                else "an amount has changed"
-            )
+        then, now, problem = sealed.get(end), found.get(end, seals.EMPTY), None
+        if end > closed_through:
+            problem = "it was closed, and is open again with no record of that"
+        elif then is None or then.lines != now.lines:
+            problem = f"it closed with {then.lines if then else 0:,} lines and now has {now.lines:,}"
+        elif then.debits != now.debits or then.digest not in (None, now.digest):
+            problem = "a line has changed"
+        elif seals.announced_digests(connection, end)[-1:] != ([then.digest] if then.digest else []):
+            problem = f"its digest is not the one that {seals.TOPIC} announced"
+        if problem:
             yield Finding("closed periods", f"{end:%Y-%m}", problem)
 
 
@@ -155,7 +141,8 @@ CHECKS = (
     anniversaries_in_sequence,
     next_dates_follow_the_calendar,
     outputs_have_their_anniversary,
-    anniversaries_were_announced,
+    histories_agree,
+    policies_are_kept,
     closed_periods_unchanged,
 )
 

@@ -14,7 +14,7 @@ from engine.anniversary.tables import State, anniversaries, flags, journal, poli
 from engine.exports import Export, Json, Selection
 from engine.money import currency
 from engine.store.bulk import batches
-from engine.store.database import now
+from engine.store.clock import now
 from engine.store.selecting import selected
 
 _POLICY_COLUMNS = (

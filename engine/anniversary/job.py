@@ -17,11 +17,10 @@ from engine.anniversary.runs.launch import run_in_sight
 from engine.anniversary.runs.request import Scope
 from engine.anniversary.runs.tally import Tally
 from engine.anniversary.runs.workers import Staffing, Workers
-from engine.progress import unwatched
 from engine.scheduler import occurrences
 from engine.scheduler.alarm import Job, Shift
 from engine.scheduler.brake import Work
-from engine.store.database import now
+from engine.store.clock import now
 
 _LOCK_RETRY_SECONDS = 10
 
@@ -57,7 +56,7 @@ class AnniversaryJob(Job):
     def _plan(self) -> tuple[dict[date, Scope], list[int]]:
         """What to run on each date, and the occurrences that this settles."""
         book, place = self._book, self._jurisdiction
-        with book.db.reading() as connection:
+        with book.db.reading(dated=True) as connection:
             instant = now(connection)
             first = book.today(instant, place) - timedelta(days=book.config.anniversary.catch_up_days)
             last = owed.last_started_day(book, place, instant)
@@ -69,7 +68,7 @@ class AnniversaryJob(Job):
         return scopes, [each.id for each in due]
 
     def _run(self, day: date, scope: Scope, workers: Workers, shift: Shift) -> None:
-        runner = Runner(self._book, workers, Tally(), shift.goes_on, unwatched)
+        runner = Runner(self._book, workers, Tally(), shift.goes_on, lambda _: shift.progressed())
         run_in_sight(runner, Task(day, automatic=True), scope, audit.engine_warrant())
         if states := runner.tally.states:
             log.info(

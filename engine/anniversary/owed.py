@@ -1,8 +1,9 @@
 """What is owed: each policy whose next anniversary is effective by now, whatever runs have finished."""
 
 from datetime import date, datetime, timedelta
+from typing import TypeVar
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import ColumnElement, Connection, Integer, ScalarSelect, cast, func, select, text
 
 from engine.anniversary.book import Book, read_state
 from engine.anniversary.tables import NOT_DONE, OUTSTANDING, Obstacle, State, anniversaries, policies
@@ -11,13 +12,22 @@ from engine.clock.recurrence import Recurrence
 from engine.clock.walltime import start_of
 from engine.scheduler.occurrences import Timetable
 
-# For a query on `policies`: no run has reached its next anniversary.
-UNTRIED = ~(
-    select(anniversaries.c.policy_id)
-    .where(anniversaries.c.policy_id == policies.c.policy_id, anniversaries.c.number == policies.c.next_number)
-    .where(text(NOT_DONE), anniversaries.c.outstanding)
-    .exists()
+T = TypeVar("T")
+
+# These look up one row for each row of their query, by a key. A join would be quicker on a good day, but a planner
+# whose statistics say that next to nothing is outstanding makes it quadratic. `outstanding` stays out of the
+# conditions for the same reason: its index, taken for empty, would be read whole for each policy.
+_NEXT_IS_OUTSTANDING = select(func.max(cast(anniversaries.c.outstanding, Integer))).where(
+    anniversaries.c.policy_id == policies.c.policy_id, anniversaries.c.number == policies.c.next_number, text(NOT_DONE)
 )
+UNTRIED = func.coalesce(_NEXT_IS_OUTSTANDING.scalar_subquery(), 0) == 0
+"""For a query on `policies`: no run has reached its next anniversary."""
+
+
+def if_next(column: ColumnElement[T]) -> ScalarSelect[T]:
+    """For a query on `anniversaries`: a column of its policy, or null unless it is that policy's next."""
+    is_next = policies.c.policy_id == anniversaries.c.policy_id, policies.c.next_number == anniversaries.c.number
+    return select(column).where(*is_next).correlate(anniversaries).scalar_subquery()
 
 
 def job_name(jurisdiction: str) -> str:
@@ -47,13 +57,13 @@ def untried(connection: Connection, jurisdiction: str, first: date, last: date) 
 
 def worth_retrying(connection: Connection, jurisdiction: str, last: date, *, locked_too: bool) -> dict[date, list[str]]:
     """Waiting policies, by date, whose turn has come and for which something has changed."""
-    changed = anniversaries.c.seen != policies.c.version + read_state(connection).version
+    changed = anniversaries.c.seen != if_next(policies.c.version) + read_state(connection).version
+    locked = (anniversaries.c.obstacle == Obstacle.LOCK.value) & if_next(policies.c.version).is_not(None)
     query = (
         select(anniversaries.c.effective_date, anniversaries.c.policy_id)
-        .join(policies, policies.c.policy_id == anniversaries.c.policy_id)
         .where(text(OUTSTANDING), anniversaries.c.state == State.WAITING.value, anniversaries.c.effective_date <= last)
-        .where(anniversaries.c.jurisdiction == jurisdiction, anniversaries.c.number == policies.c.next_number)
-        .where(changed | (anniversaries.c.obstacle == Obstacle.LOCK.value) if locked_too else changed)
+        .where(anniversaries.c.jurisdiction == jurisdiction)
+        .where(changed | locked if locked_too else changed)
     )
     found: dict[date, list[str]] = {}
     for day, policy_id in connection.execute(query):

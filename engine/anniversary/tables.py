@@ -144,6 +144,7 @@ policy_events = Table(
 
 # `outstanding` is true while someone has yet to act: failed, waiting, held, or reversed and not run again.
 # `seen` is the policy's version plus the book's, so it differs once either has changed.
+# `messages` is how many it put in the outbox.
 anniversaries = Table(
     "anniversaries",
     metadata,
@@ -173,6 +174,7 @@ anniversaries = Table(
     Column("results", Text, nullable=False),
     Column("seen", BigInteger, nullable=False),
     Column("recorded_at", Instant, nullable=False),
+    Column("messages", Integer, nullable=False),
     partial_index("anniversaries_once", "policy_id", "contract", "number", where="state <> 'reversed'", unique=True),
     Index("anniversaries_by_date", "effective_date", "policy_id"),
     partial_index("anniversaries_not_done", "policy_id", where=NOT_DONE),
@@ -210,7 +212,7 @@ journal = Table(
     sqlite_with_rowid=False,
 )
 
-# What each closed month held as it closed.
+# What each closed month held as it closed. A month that Vade 0.1.0 closed has no digest.
 period_seals = Table(
     "period_seals",
     metadata,
@@ -219,6 +221,7 @@ period_seals = Table(
     Column("debits", MinorUnits, nullable=False),
     Column("closed_at", Instant, nullable=False),
     Column("closed_by", Text, nullable=False),
+    Column("digest", Text),
 )
 
 # A run's progress, for those who watch. It is running while its lock is held.
@@ -233,4 +236,15 @@ runs = Table(
     Column("updated_at", Instant, nullable=False),
     Column("total", BigInteger, nullable=False),
     Column("settled", BigInteger, nullable=False),
+)
+
+# Anniversaries that were announced after the backup from which this database was restored, with a checksum of their
+# messages. One that comes out the same again gets the same keys, so that downstream systems skip it.
+lost_anniversaries = Table(
+    "lost_anniversaries",
+    metadata,
+    Column("policy_id", Identifier, primary_key=True),
+    Column("key_prefix", Identifier, primary_key=True),
+    Column("key_tag", Identifier, nullable=False),
+    Column("checksum", BigInteger, nullable=False),
 )

@@ -55,7 +55,8 @@ def attention(post: Post, connection: Connection, now: datetime, *, engine_alive
         _OF_CAMPAIGN, text(OPEN), mailings.c.stage == Stage.HELD.value
     )
     for name, count, due_at in connection.execute(held.group_by(campaigns.c.name)):
-        summary = f"is {since(due_at)} late and held" + f", with {count} occurrences" * (count > 1)
+        why = f"is {since(due_at)} late" if due_at <= now else "was begun early, by a wrong clock,"
+        summary = f"{why} and held" + f", with {count} occurrences" * (count > 1)
         yield item(
             name, "held", Severity.HELD, summary, "vade campaign release NAME --reason R, or cancel NAME --held", count
         )
@@ -93,11 +94,12 @@ def attention(post: Post, connection: Connection, now: datetime, *, engine_alive
     )
     troubled = troubled.where(deliveries.c.changed_at > now - _TROUBLE_SHOWN_FOR, ~campaigns.c.cancelled)
     # An address that does not exist is the list's ordinary wear, and is suppressed already.
+    # It is looked up row by row, since on stale statistics a join could be quadratic.
     dead = select(suppressions.c.address).where(
         suppressions.c.address == deliveries.c.address, suppressions.c.bar == Bar.REFUSED.value
     )
     for name, state, count in connection.execute(
-        troubled.where(~dead.exists()).group_by(campaigns.c.name, deliveries.c.state)
+        troubled.where(dead.scalar_subquery().is_(None)).group_by(campaigns.c.name, deliveries.c.state)
     ):
         what, option = (
             ("who may or may not have had it", " --unknown") if state == State.UNKNOWN else ("who failed", "")

@@ -23,7 +23,7 @@ from engine.campaigns.tables import (
 )
 from engine.scheduler import presence
 from engine.scheduler.brake import Work, brakes
-from engine.store.database import NOW, now
+from engine.store.clock import HELD, NOW, now
 
 Delivery = Row[*tuple[Any, ...]]
 """As a claim returns it."""
@@ -58,10 +58,12 @@ def turns(connection: Connection, post: Post) -> list[Turn]:
     ]
 
 
-def claim(connection: Connection, turn: Turn, engine_id: str, stale: datetime) -> Delivery | None:
+def claim(post: Post, connection: Connection, turn: Turn, engine_id: str, stale: datetime) -> Delivery | None:
     """None if nobody is due, or if the campaign has been paused, cancelled or rewritten since `turn` was read."""
     arguments = {"mailing": turn.mailing_id, "known": turn.version, "claimed_by": engine_id, "stale": stale}
-    return connection.execute(_CLAIM, arguments).first()
+    if delivery := connection.execute(_CLAIM, arguments).first():
+        post.db.clock.check(delivery.changed_at, held=delivery.held)
+    return delivery
 
 
 def record(connection: Connection, result: Result, *, mark_active: bool) -> None:
@@ -80,7 +82,7 @@ def record(connection: Connection, result: Result, *, mark_active: bool) -> None
 def give_up_orphans(post: Post) -> None:
     """Nobody will ever record what came of these, and they may have gone."""
     longest = timedelta(seconds=12 * post.settings.timeout_seconds + 60)
-    with post.db.reading() as connection:
+    with post.db.reading(dated=True) as connection:
         dead = presence.dead_among(post.db, connection, select(deliveries.c.claimed_by).where(text(SENDING)))
         orphaned = (
             text(SENDING),
@@ -137,7 +139,7 @@ _CLAIM = (
         _STILL_AS_READ.exists(),
     )
     .values(state=State.SENDING.value, attempt=deliveries.c.attempt + 1, changed_at=NOW)
-    .returning(deliveries, _BAR.scalar_subquery().label("bar"))
+    .returning(deliveries, _BAR.scalar_subquery().label("bar"), HELD.label("held"))
 )
 # An engine that lost only its connection may find its claim given up as unknown. It does know, so it may say.
 _RECORD = (

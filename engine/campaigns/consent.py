@@ -11,10 +11,10 @@ from engine.campaigns import addresses
 from engine.campaigns.lists import LAYOUT
 from engine.campaigns.post import Post
 from engine.campaigns.tables import Bar, suppressions
-from engine.campaigns.tokens import Purpose, Tokens
+from engine.campaigns.tokens import Tokens
 from engine.errors import Refusal
 from engine.store import bulk
-from engine.store.database import NOW, now
+from engine.store.clock import NOW, now
 from engine.store.locks import enter_gate
 from engine.tabular.options import ReadOptions
 from engine.tabular.spool import Spool
@@ -38,7 +38,7 @@ def suppress(
                 raise Refusal(f"{quoted(email)} is not an e-mail address: {error}") from None
         for number, address in _listed(file, options or ReadOptions()) if file else ():
             spool.add(address, number, address)
-        with post.db.writing() as connection:
+        with post.db.writing(dated=False) as connection:
             enter_gate(connection, "suppress", alone=True)
             instant, count = now(connection), 0
             for batch in bulk.batches(spool):
@@ -58,14 +58,14 @@ def suppress(
 
 def is_ours(post: Post, token: str) -> bool:
     with post.db.reading() as connection:
-        return Tokens(connection).delivery(connection, Purpose.UNSUBSCRIBE, token) is not None
+        return Tokens(connection).unsubscriber(connection, token) is not None
 
 
 def unsubscribe(connection: Connection, text: str, how: str) -> bool:
     """Returns whether `text` held a token of ours."""
-    if delivery := Tokens(connection).delivery(connection, Purpose.UNSUBSCRIBE, text):
-        bar_address(connection, delivery.address, Bar.UNSUBSCRIBED, how)
-    return delivery is not None
+    if address := Tokens(connection).unsubscriber(connection, text):
+        bar_address(connection, address, Bar.UNSUBSCRIBED, how)
+    return address is not None
 
 
 def _listed(path: Path, options: ReadOptions) -> Iterator[tuple[int, str]]:

@@ -22,11 +22,12 @@ from engine.campaigns.tables import (
 )
 from engine.errors import Refusal
 from engine.scheduler import occurrences
-from engine.store.database import NOW
+from engine.store import bulk
+from engine.store.clock import NOW
 
 
 def pause(post: Post, name: str, warrant: audit.Warrant) -> None:
-    with post.changing(name) as connection:
+    with post.changing(name, dated=False) as connection:
         campaign = _in_stage(connection, name, "paused", Stage.SCHEDULED, Stage.HELD, Stage.SENDING)
         connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(paused=True))
         audit.record(connection, warrant, "campaign pause", name)
@@ -43,7 +44,7 @@ def resume(post: Post, name: str, warrant: audit.Warrant) -> None:
 
 
 def cancel(post: Post, name: str, warrant: audit.Warrant, *, held_only: bool = False, zone: str | None = None) -> None:
-    with post.changing(name) as connection:
+    with post.changing(name, dated=False) as connection:
         campaign = _in_stage(connection, name, "cancelled", Stage.SCHEDULED, Stage.HELD, Stage.SENDING, Stage.PAUSED)
         if name == LETTERS:
             raise Refusal("Letters are owed to their holders. Pause them, or turn mail.send_letters off.")
@@ -93,6 +94,7 @@ def retry(post: Post, name: str, warrant: audit.Warrant, *, unknown_too: bool = 
     """Of a recurring campaign, each zone's latest occurrence only. Returns how many will be sent again."""
     states = [State.FAILED.value, *[State.UNKNOWN.value] * unknown_too]
     with post.changing(name) as connection:
+        bulk.plan_for_whole_tables(connection)
         campaign = read_campaign(connection, name)
         if campaign.cancelled:
             raise Refusal(f"{name} is cancelled, so nothing more is sent. Create a new campaign.")

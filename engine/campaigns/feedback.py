@@ -4,7 +4,7 @@ import email
 import email.message
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from email.header import decode_header, make_header
 from pathlib import Path
 from typing import NamedTuple
@@ -16,11 +16,11 @@ from engine.campaigns.claims import Delivery
 from engine.campaigns.consent import bar_address, unsubscribe
 from engine.campaigns.post import Post
 from engine.campaigns.tables import Bar, State, deliveries
-from engine.campaigns.tokens import Purpose, Tokens
+from engine.campaigns.tokens import Tokens
 from engine.errors import Refusal, Unavailable
 from engine.messaging.smtp import is_bad_address
 from engine.store import bulk
-from engine.store.database import NOW
+from engine.store.clock import NOW
 from engine.text import printable
 
 # A report comes before the message that it returns, so its start is enough.
@@ -52,12 +52,14 @@ def read_paths(post: Post, paths: Sequence[Path], warrant: audit.Warrant) -> Cou
     return counts
 
 
-def read_maildir(post: Post) -> None:
+def read_maildir(post: Post, goes_on: Callable[[], bool]) -> None:
     """What has been read moves from new to cur, after its commit."""
     assert post.settings.feedback_maildir
     maildir = post.config.folder / post.settings.feedback_maildir
     try:
         for batch in bulk.batches(sorted((maildir / "new").iterdir()), 100):
+            if not goes_on():
+                return
             files = [file for file in batch if file.is_file() and not file.name.startswith(".")]
             if files:
                 with post.db.writing() as connection:
@@ -92,9 +94,11 @@ def _apply(connection: Connection, file: Path) -> str:
         is_complaint = any(str(part.get("Feedback-Type")).strip().lower() == "abuse" for part in message.walk())
     except Exception:  # noqa: BLE001 (anyone can send anything to this mailbox)
         return "ignored"
-    named = Tokens(connection).delivery(connection, Purpose.MESSAGE, returned)
+    named = Tokens(connection).delivery(connection, returned)
     if named and is_complaint:
         bar_address(connection, named.address, Bar.UNSUBSCRIBED, "reported it as spam")
+        return "unsubscribed"
+    if is_complaint and unsubscribe(connection, returned, "reported it as spam"):  # a restore has lost its delivery
         return "unsubscribed"
     if not verdicts:
         return "unsubscribed" if unsubscribe(connection, subject, "by e-mail") else "ignored"

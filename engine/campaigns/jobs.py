@@ -69,6 +69,6 @@ class _Feedback(Job):
         self._post = post
 
     def perform(self, shift: Shift) -> None:
-        with holding(self._post.db.locks, self.name) as mine:
-            if mine:
-                feedback.read_maildir(self._post)
+        with holding(self._post.db.locks, self.name, take_over=True) as lock:
+            if lock:
+                feedback.read_maildir(self._post, lambda: lock.is_held() and shift.goes_on())

@@ -5,13 +5,15 @@ from datetime import date
 from sqlalchemy import Connection, select, text
 
 from engine import jsontext
+from engine.calendars.todays import calendar_date
 from engine.campaigns import addresses
 from engine.campaigns.post import Post
-from engine.campaigns.tables import LETTERS, Stage, State, campaigns, deliveries, mailings
+from engine.campaigns.tables import LETTERS, MAY_HAVE_GONE, Stage, State, campaigns, deliveries, mailings
 from engine.clock.walltime import Fold, Gap
 from engine.messaging.outbox import TO_MAIL, Mailing, outbox
+from engine.messaging.restores import last_restored_on
 from engine.store import bulk
-from engine.store.database import now
+from engine.store.clock import now
 
 _WANTED = select(*outbox.c["id", "key", "effective_date", "payload"]).where(text(TO_MAIL)).order_by(outbox.c.id)
 _COLUMNS = (
@@ -32,17 +34,22 @@ _COLUMNS = (
 
 def take_some(post: Post) -> bool:
     """Returns whether there were any."""
-    with post.db.reading() as connection:
-        if connection.execute(_WANTED.limit(1)).first() is None:
+    with post.db.reading(dated=True) as connection:
+        # A wrong clock may have made a letter ahead of its date. That one waits.
+        today = max(calendar_date(now(connection), zone) for zone in post.config.zones)
+        wanted = _WANTED.where(outbox.c.effective_date <= today)
+        if connection.execute(wanted.limit(1)).first() is None:
             return False
     with post.changing(LETTERS, wake=False) as connection:
-        batch = connection.execute(_WANTED.limit(bulk.BATCH_ROWS).with_for_update(skip_locked=True)).all()
+        batch = connection.execute(wanted.limit(bulk.BATCH_ROWS).with_for_update(skip_locked=True)).all()
         campaign_id, instant = _campaign(post, connection), now(connection)
+        restored_on = last_restored_on(connection) or date.min
         for day in {letter.effective_date for letter in batch}:
             theirs = [letter for letter in batch if letter.effective_date == day]
             mailing_id = _mailing(post, connection, campaign_id, day, len(theirs))
             addressed = (
-                (letter.key, *_addressed(jsontext.loads(letter.payload)["data"]["email"])) for letter in theirs
+                (letter.key, *_addressed(jsontext.loads(letter.payload)["data"]["email"], in_doubt=day <= restored_on))
+                for letter in theirs
             )
             rows = [
                 (
@@ -53,7 +60,7 @@ def take_some(post: Post) -> bool:
                     email,
                     "{}",
                     state.value,
-                    False,
+                    state is State.UNKNOWN,
                     0,
                     instant,
                     instant,
@@ -67,11 +74,13 @@ def take_some(post: Post) -> bool:
     return bool(batch)
 
 
-def _addressed(email: str) -> tuple[str, State, str | None]:
+def _addressed(email: str, *, in_doubt: bool) -> tuple[str, State, str | None]:
+    """A letter is `in_doubt` if its anniversary may have been run, and its letter sent, before a restore."""
     try:
-        return addresses.checked(email), State.PENDING, None
+        address = addresses.checked(email)
     except ValueError as error:
         return email[:254], State.FAILED, f"not an e-mail address: {error}"
+    return (address, State.UNKNOWN, MAY_HAVE_GONE) if in_doubt else (address, State.PENDING, None)
 
 
 def _campaign(post: Post, connection: Connection) -> int:

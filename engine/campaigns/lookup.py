@@ -12,7 +12,7 @@ from engine.campaigns.post import Campaign, Post, read_campaign
 from engine.campaigns.tables import OPEN, Stage, State, campaign_zones, campaigns, deliveries, mailings, recipients
 from engine.clock.zones import zone
 from engine.exports import Export, Selection
-from engine.store.database import now
+from engine.store.clock import now
 from engine.store.paging import Seek, page
 from engine.store.selecting import selected
 

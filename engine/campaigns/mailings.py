@@ -1,6 +1,7 @@
 """A mailing's life: opened from its occurrence, listed a batch at a time, held if it is late, and finished."""
 
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, Row, false, func, literal, or_, select, text
@@ -20,8 +21,9 @@ from engine.campaigns.tables import (
     mailings,
     recipients,
 )
+from engine.clock.walltime import Firing
 from engine.scheduler import occurrences
-from engine.store.database import now
+from engine.store.clock import now
 
 Mailing = Row[*tuple[Any, ...]]
 """A row of `mailings`."""
@@ -40,32 +42,44 @@ def open_due(post: Post) -> bool:
     opened = False
     for name in sorted(names):
         with post.changing(name, wake=False) as connection:
-            opened |= _open_owed(post, connection, read_campaign(connection, name))
+            opened |= _open_owed(connection, read_campaign(connection, name), post.late_after)
     return opened
 
 
-def open_overdue(post: Post, connection: Connection, campaign: Campaign) -> None:
+def open_overdue(connection: Connection, campaign: Campaign, late_after: timedelta) -> None:
     """Before its schedule changes, so that what no engine has taken up yet is not dropped."""
     instant = now(connection)
     for each in timetable.timetables(connection, instant):
         if each.job == timetable.job_name(campaign.id):
             occurrences.create_due(connection, each, instant)
-    _open_owed(post, connection, campaign)
+    _open_owed(connection, campaign, late_after)
 
 
-def _open_owed(post: Post, connection: Connection, campaign: Campaign) -> bool:
+def first_without_mailing(connection: Connection, campaign: Campaign, firings: Iterable[Firing]) -> Firing | None:
+    """The first of these that a wrong clock has not already sent."""
+    return next((firing for firing in firings if not _has_mailing(connection, campaign, firing)), None)
+
+
+def _has_mailing(connection: Connection, campaign: Campaign, firing: Firing) -> bool:
+    same = mailings.c.campaign_id == campaign.id, mailings.c.due_at == firing.instant, mailings.c.zone == firing.zone
+    return connection.scalar(select(mailings.c.id).where(*same).limit(1)) is not None
+
+
+def _open_owed(connection: Connection, campaign: Campaign, late_after: timedelta) -> bool:
     owed = occurrences.owed(connection, timetable.job_name(campaign.id), unstarted_only=True)
-    return sum(_open(post, connection, campaign, occurrence) for occurrence in owed) > 0
+    return sum(_open(connection, campaign, occurrence, late_after) for occurrence in owed) > 0
 
 
-def _open(post: Post, connection: Connection, campaign: Campaign, occurrence: occurrences.Occurrence) -> bool:
+def _open(
+    connection: Connection, campaign: Campaign, occurrence: occurrences.Occurrence, late_after: timedelta
+) -> bool:
     firing = occurrence.firing
     same = campaign_zones.c.campaign_id == campaign.id, campaign_zones.c.zone == firing.zone
     plan = connection.execute(select(campaign_zones).where(*same)).first()
     if plan is None or plan.next_due_at is None or firing.instant < plan.next_due_at:
         occurrences.mark_finished(connection, [occurrence.id])  # the campaign was moved or cancelled as it fell due
         return False
-    stage = Stage.HELD if campaign.paused or now(connection) - firing.instant > post.late_after else Stage.SENDING
+    stage = Stage.HELD if campaign.paused or now(connection) - firing.instant > late_after else Stage.SENDING
     identity = {
         "campaign_id": campaign.id,
         "occurrence_id": occurrence.id,
@@ -76,7 +90,8 @@ def _open(post: Post, connection: Connection, campaign: Campaign, occurrence: oc
     connection.execute(mailings.insert().values(identity | progress | {"due_at": firing.instant}))
     occurrences.mark_started(connection, [occurrence.id])
     schedule = timetable.when_of(campaign).schedule(firing.zone)
-    timetable.set_next(connection, campaign.id, firing.zone, next(timetable.following(schedule, firing), None))
+    following = first_without_mailing(connection, campaign, timetable.following(schedule, firing))
+    timetable.set_next(connection, campaign.id, firing.zone, following)
     return True
 
 

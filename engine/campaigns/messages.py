@@ -13,13 +13,13 @@ from engine.campaigns.claims import Delivery, Turn
 from engine.campaigns.lists import SAMPLE_LINK
 from engine.campaigns.post import Post, read_campaign
 from engine.campaigns.tables import LETTERS, campaigns, recipients
-from engine.campaigns.tokens import Purpose, Tokens
+from engine.campaigns.tokens import Tokens
 from engine.campaigns.wording import Wording, Writer
 from engine.errors import Refusal
 from engine.messaging.mail import Composer, Content
 from engine.messaging.outbox import Mailing, outbox
 from engine.messaging.smtp import Fate, Line, tls_context
-from engine.store.database import now
+from engine.store.clock import now
 from engine.text import quoted
 
 
@@ -33,7 +33,7 @@ class Messages:
 
     def name_of(self, delivery: Delivery) -> str:
         """The same on every attempt."""
-        return self._tokens.of(Purpose.MESSAGE, delivery.id, delivery.item)
+        return self._tokens.of_message(delivery.id, delivery.item)
 
     def for_delivery(self, turn: Turn, delivery: Delivery) -> bytes | None:
         """None for a letter whose anniversary has been reversed since. Raises ValueError with the cause."""
@@ -42,7 +42,7 @@ class Messages:
             addresses.checked(delivery.email)  # a policy may hold anything, and a retry comes this way too
             content, headers = self._letter(delivery.item), {"Auto-Submitted": "auto-generated"}
         else:
-            token = self._tokens.of(Purpose.UNSUBSCRIBE, delivery.id, delivery.item)
+            token = self._tokens.to_unsubscribe(delivery.address)
             if settings.unsubscribe_url:
                 link = f"{settings.unsubscribe_url}/unsubscribe/{token}"
                 headers = {"List-Unsubscribe": f"<{link}>", "List-Unsubscribe-Post": "List-Unsubscribe=One-Click"}
@@ -82,7 +82,7 @@ def send_test(post: Post, name: str, to: str, warrant: audit.Warrant) -> str:
         email = addresses.checked(to)
     except ValueError as error:
         raise Refusal(f"{quoted(to)} is not an e-mail address: {error}") from None
-    with post.db.reading() as connection:
+    with post.db.reading(dated=True) as connection:
         campaign, instant = read_campaign(connection, name), now(connection)
         rows = select(recipients.c.fields).where(recipients.c.campaign_id == campaign.id).limit(1)
         fields = connection.scalar(rows.where(recipients.c.address == email.lower())) or connection.scalar(rows)

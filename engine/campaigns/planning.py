@@ -27,7 +27,7 @@ from engine.errors import Refusal
 from engine.messaging.mail import Composer, Content
 from engine.progress import Watcher, unwatched
 from engine.store import bulk
-from engine.store.database import now
+from engine.store.clock import now
 from engine.tabular.options import ReadOptions
 from engine.tabular.spool import Spool
 from engine.text import printable, quoted
@@ -142,7 +142,7 @@ def update(post: Post, name: str, changes: Changes, warrant: audit.Warrant, watc
                 raise Refusal("The campaign was changed by someone else meanwhile. Look at it, and try again.")
             moved = when != timetable.when_of(before)
             if before.cron and (moved or file):
-                mailings.open_overdue(post, connection, read_campaign(connection, name))
+                mailings.open_overdue(connection, read_campaign(connection, name), post.late_after)
             values = {"version": before.version + 1, **asdict(wording), **asdict(when)}
             connection.execute(campaigns.update().where(campaigns.c.id == before.id).values(values))
             if file:

@@ -26,11 +26,16 @@ class Post:
         self.late_after = timedelta(minutes=config.mail.late_after_minutes)
 
     @contextmanager
-    def changing(self, name: str, *, wake: bool = True) -> Iterator[Connection]:
+    def changing(self, name: str, *, wake: bool = True, dated: bool = True) -> Iterator[Connection]:
         """One change at a time to a campaign and its mailings, whether an operator or an engine makes it."""
-        with self.db.writing(wake=wake) as connection:
-            enter_gate(connection, f"campaign {name}", alone=True)
+        with self.db.writing(wake=wake, dated=dated) as connection:
+            enter_campaign(connection, name)
             yield connection
+
+
+def enter_campaign(connection: Connection, name: str) -> None:
+    """Keeps every other change to that campaign waiting until this transaction ends."""
+    enter_gate(connection, f"campaign {name}", alone=True)
 
 
 def read_campaign(connection: Connection, name: str) -> Campaign:

@@ -21,7 +21,7 @@ from engine.campaigns.tables import (
     recipients,
 )
 from engine.clock.walltime import Firing
-from engine.store.database import NOW, now
+from engine.store.clock import NOW, now
 
 
 def replan(connection: Connection, campaign: Campaign, *, moved: bool, relisted: bool) -> None:

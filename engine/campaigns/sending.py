@@ -16,7 +16,7 @@ from engine.messaging.smtp import Fate, Line, RelayDown, is_bad_address, tls_con
 from engine.scheduler.alarm import Shift
 from engine.scheduler.backoff import Backoff, wait_seconds
 from engine.scheduler.crew import insistently
-from engine.store.database import now
+from engine.store.clock import now
 
 _LOOK_AGAIN_SECONDS = 0.5
 _MARK_ACTIVE_SECONDS = 5
@@ -64,7 +64,7 @@ class Senders:
     def _turns(self) -> tuple[list[Turn], datetime]:
         outlook = self._outlook
         if outlook is None or time.monotonic() > outlook[0]:
-            with self._post.db.reading() as connection:
+            with self._post.db.reading(dated=True) as connection:
                 stale = now(connection) - self._post.late_after
                 outlook = self._outlook = (
                     time.monotonic() + _LOOK_AGAIN_SECONDS,
@@ -93,7 +93,7 @@ class Senders:
             with self._post.db.writing() as connection:
                 if result:
                     claims.record(connection, result, mark_active=mark_active)
-                return claims.claim(connection, turn, shift.presence.id, stale) if turn and stale else None
+                return claims.claim(self._post, connection, turn, shift.presence.id, stale) if turn and stale else None
 
         mark_active = result is not None and result.offered and self._is_time_to_mark(result.delivery.mailing_id)
         return insistently(shift, write) if result or turn else None

@@ -45,6 +45,9 @@ LETTERS = "letters"
 UNLISTED = "null"
 """The `fields` of a delivery whose recipient has been taken off the list."""
 
+MAY_HAVE_GONE = "it may have gone after the backup that was restored"
+"""The `reply` of a delivery that a restore has made unknown."""
+
 PENDING = "state = 'pending'"
 SENDING = "state = 'sending'"
 TROUBLED = "state IN ('failed', 'unknown')"

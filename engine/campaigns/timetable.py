@@ -125,11 +125,15 @@ def follow_zone_rules(post: Post) -> bool:
     names = {row.name for row in others if is_older(row.zone_rules, RULES_VERSION)}
     for name in names:
         with post.changing(name) as connection:
-            theirs = UPCOMING.where(campaign_zones.c.campaign_id == read_campaign(connection, name).id)
-            for row in connection.execute(theirs).all():
-                if is_older(row.zone_rules, RULES_VERSION):
-                    _move(connection, row)
+            follow_zone_rules_of(connection, read_campaign(connection, name))
     return bool(names)
+
+
+def follow_zone_rules_of(connection: Connection, campaign: Campaign) -> None:
+    """As `follow_zone_rules` for one campaign, inside a change to it."""
+    for row in connection.execute(UPCOMING.where(campaign_zones.c.campaign_id == campaign.id)).all():
+        if is_older(row.zone_rules, RULES_VERSION):
+            _move(connection, row)
 
 
 def _move(connection: Connection, row: Row[*tuple[Any, ...]]) -> None:

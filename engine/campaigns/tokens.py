@@ -1,34 +1,57 @@
-"""Signed names for a delivery: its Message-ID, and its unsubscribe link. Neither shows the address."""
+"""Names for a delivery that only Vade can make: its Message-ID, and its unsubscribe link. Neither shows the address."""
 
+import base64
+import hashlib
 import hmac
 import re
-from enum import StrEnum
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
 from engine.campaigns.tables import deliveries, mail_state
 
-TOKEN = re.compile(r"\b([mu])(\d{1,18})\.([0-9a-f]{24})\b")
-
-
-class Purpose(StrEnum):
-    MESSAGE = "m"
-    UNSUBSCRIBE = "u"
+# "m" names a message. "u" is an unsubscribe link that Vade 0.1.0 sent, which readers still hold.
+_BY_DELIVERY = re.compile(r"\b([mu])(\d{1,18})\.([0-9a-f]{24})\b")
+_BY_ADDRESS = re.compile(r"a\.([a-z2-7]{26,440})\b")
 
 
 class Tokens:
     def __init__(self, connection: Connection) -> None:
-        self._key: bytes = connection.execute(select(mail_state.c.signing_key)).scalar_one().encode()
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-    def of(self, purpose: Purpose, delivery_id: int, item: str) -> str:
+        self._key: bytes = connection.execute(select(mail_state.c.signing_key)).scalar_one().encode()
+        self._cipher = AESSIV(hashlib.sha256(b"unsubscribe:" + self._key).digest())
+
+    def of_message(self, delivery_id: int, item: str) -> str:
+        return self._signed("m", delivery_id, item)
+
+    def to_unsubscribe(self, address: str) -> str:
+        """It carries the address, encrypted, so it works even if a restore has lost the delivery."""
+        return "a." + base64.b32encode(self._cipher.encrypt(address.encode(), None)).decode().rstrip("=").lower()
+
+    def delivery(self, connection: Connection, text: str) -> Row[*tuple[Any, ...]] | None:
+        """The first delivery whose message `text` names."""
+        return self._named(connection, "m", text)
+
+    def unsubscriber(self, connection: Connection, text: str) -> str | None:
+        """The address of the first unsubscribe token in `text`."""
+        from cryptography.exceptions import InvalidTag
+
+        for found in _BY_ADDRESS.finditer(text):
+            with suppress(InvalidTag, ValueError):
+                sealed = base64.b32decode(found[1] + "=" * (-len(found[1]) % 8), casefold=True)
+                return self._cipher.decrypt(sealed, None).decode()
+        delivery = self._named(connection, "u", text)
+        return str(delivery.address) if delivery else None
+
+    def _signed(self, purpose: str, delivery_id: int, item: str) -> str:
         signature = hmac.digest(self._key, f"{purpose}{delivery_id}:{item}".encode(), "sha256").hex()[:24]
         return f"{purpose}{delivery_id}.{signature}"
 
-    def delivery(self, connection: Connection, purpose: Purpose, text: str) -> Row[*tuple[Any, ...]] | None:
-        """The first that `text` names with a good signature."""
-        for found in TOKEN.finditer(text):
+    def _named(self, connection: Connection, purpose: str, text: str) -> Row[*tuple[Any, ...]] | None:
+        for found in _BY_DELIVERY.finditer(text):
             row = connection.execute(select(deliveries).where(deliveries.c.id == int(found[2]))).first()
-            if row and hmac.compare_digest(self.of(purpose, row.id, row.item), found[0]):
+            if row and hmac.compare_digest(self._signed(purpose, row.id, row.item), found[0]):
                 return row
         return None

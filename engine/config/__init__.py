@@ -82,6 +82,11 @@ class Config(Section):
     def folder(self) -> Path:
         return self.path.parent
 
+    @property
+    def zones(self) -> list[str]:
+        """The business's zone, and each jurisdiction's."""
+        return [self.business.zone, *(place.zone for place in self.jurisdictions.values())]
+
     @model_validator(mode="after")
     def _rules_name_known_jurisdictions(self) -> Self:
         for name, product in self.products.items():

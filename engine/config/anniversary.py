@@ -93,6 +93,7 @@ class AnniversarySettings(Section):
     schedule: Cron = "5 0 * * *"
     catch_up_days: Annotated[Count, Field(le=3660)] = 7
     max_lapse_share: Annotated[Decimal, Field(ge=0, le=1)] = Decimal("0.25")
+    step_timeout_seconds: Annotated[float, Field(gt=0, le=86_400)] = 60
     templates: Path | None = None
 
 

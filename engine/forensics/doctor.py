@@ -11,7 +11,8 @@ from engine.clock.zones import RULES_VERSION, release
 from engine.scheduler import presence
 from engine.scheduler.attention import OVERDUE_AFTER, JobStatus
 from engine.scheduler.zone_rules import is_older, newest_seen
-from engine.store.database import Database, now, server_zone, session_zone
+from engine.store.clock import now
+from engine.store.database import Database, server_zone, session_zone
 from engine.text import duration
 
 MOST_SKEW_SECONDS = 2.0
@@ -53,11 +54,6 @@ def checkup(db: Database, pending: list[JobStatus]) -> Checkup:
     )
     behind = {"this host": RULES_VERSION} | {f"the engine on {engine.host}": engine.zone_rules for engine in engines}
     findings = [*skewed(skew), *_zone_rules(stale_months, behind, newest), *_overdue(pending)]
-    if session not in ("UTC", "Etc/UTC"):
-        remedy = (
-            "Connect directly, or through a pooler in session mode: transaction mode loses session settings and locks."
-        )
-        findings.append(Diagnosis("session_zone", f"Vade's session is in {session}, though it asked for UTC.", remedy))
     age = "from this year" if stale_months < 0 else f"at least {stale_months} months old"
     zones = session, server_zone(db.url), os.environ.get("PGTZ")
     return Checkup(

@@ -1,4 +1,4 @@
-"""The doctor for another application's table: which rows are due by one clock and not by the other. It only reads."""
+"""The doctor for another application's table: which rows are overdue, or due by one clock only. It only reads."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from engine.clock.walltime import resolve
 from engine.clock.zones import zone
 from engine.forensics.doctor import Diagnosis, host_zone, side_by_side, skewed
 from engine.forensics.target import Address, Holds, Target, open_target, read_value
-from engine.text import counted
+from engine.text import counted, duration
 
 ROWS_SHOWN = 50
 _SAMPLED_ROWS = 10_000
@@ -32,6 +32,15 @@ class Disputed:
 
 
 @dataclass(frozen=True, slots=True)
+class Overdue:
+    """A row that is past its time by either clock."""
+
+    key: str
+    stored: str
+    minutes_late: int
+
+
+@dataclass(frozen=True, slots=True)
 class Examination:
     host_utc_now: datetime
     host_zone: str
@@ -44,6 +53,8 @@ class Examination:
     columns: dict[str, str]
     disputed_count: int
     disputed: list[Disputed]
+    overdue_count: int
+    overdue: list[Overdue]
     findings: list[Diagnosis]
 
 
@@ -55,14 +66,18 @@ def examine(address: Address, zone_name: str) -> Examination:
         columns = {name: f"{target.type_name(column)}: {holds}" for name, (column, holds) in kinds.items()}
         disputed = [] if target.holds is Holds.INSTANT else list(_disputed(target, zone_name, now))
         spellings = _spellings(target) if target.holds is Holds.TEXT else Counter[str]()
+        overdue_count, overdue = _overdue(target, zone_name, now)
         skew = (host_now - now).total_seconds()
         findings = [
+            *(_never_went(overdue_count, overdue) if address.only else ()),
             *_due_by_one_clock(address, zone_name, disputed),
             *_column_faults(target, zone_name, {name: holds for name, (_, holds) in kinds.items()}, spellings),
             *skewed(skew),
         ]
     clocks = host_now, host_zone(), now, now.astimezone(place), zone_name, target.session_zone, target.server_zone
-    return Examination(*clocks, round(skew, 3), columns, len(disputed), disputed[:ROWS_SHOWN], findings)
+    return Examination(
+        *clocks, round(skew, 3), columns, len(disputed), disputed[:ROWS_SHOWN], overdue_count, overdue, findings
+    )
 
 
 def _disputed(target: Target, zone_name: str, now: datetime) -> Iterator[Disputed]:
@@ -79,6 +94,45 @@ def _disputed(target: Target, zone_name: str, now: datetime) -> Iterator[Dispute
                 # Whole minutes as a clock face shows them: 09:00 at 06:02 and some seconds is 178 away.
                 minutes = (-(-wait // timedelta(minutes=1)) for wait in (by_local, by_utc))
                 yield Disputed(str(key), str(wall), by_local <= timedelta(), by_utc <= timedelta(), *minutes)
+
+
+def _overdue(target: Target, zone_name: str, now: datetime) -> tuple[int, list[Overdue]]:
+    """How many there are, however old, and some of them.
+
+    With `only` to say which rows have not gone, the oldest matter most. Without it most have gone, so the newest do.
+    """
+    latest = now + _WIDEST_OFFSET
+    past = target.around(None, latest if target.holds is Holds.INSTANT else latest.replace(tzinfo=None))
+    order = (target.column, target.key) if target.only else (target.column.desc(), target.key.desc())
+    query = select(target.key.label("key"), target.stored.label("stored")).where(*past).order_by(*order)
+    count, shown = 0, []
+    for key, stored in target.connection.execute(query, execution_options={"yield_per": 5000}):
+        if (moment := read_value(stored)) is None:
+            continue
+        due_at = as_utc = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        is_wall_time = not moment.tzinfo and target.holds is not Holds.INSTANT
+        if (
+            is_wall_time
+            and (count < ROWS_SHOWN or now - as_utc < _WIDEST_OFFSET)
+            and (firing := resolve(moment, zone_name))
+        ):
+            due_at = firing.instant
+        if max(due_at, as_utc) <= now:
+            count += 1
+            if count <= ROWS_SHOWN:
+                shown.append(Overdue(str(key), str(moment), (now - due_at) // timedelta(minutes=1)))
+    return count, shown
+
+
+def _never_went(count: int, overdue: list[Overdue]) -> Iterator[Diagnosis]:
+    if overdue:
+        oldest = overdue[0]
+        summary = (
+            f"{counted(count, 'row')} overdue by both clocks. The oldest, row {oldest.key}, holds {oldest.stored} "
+            f"and is {duration(60 * oldest.minutes_late)} late."
+        )
+        remedy = "Check that the worker runs, and that it selects all that is due: a window never returns to a row."
+        yield Diagnosis("overdue", summary, remedy)
 
 
 def _spellings(target: Target) -> Counter[str]:

@@ -30,6 +30,7 @@ from sqlalchemy.types import NullType
 from engine.errors import Refusal
 from engine.store.database import server_zone
 from engine.text import quoted
+from engine.urls import with_password_escaped
 
 _DRIVERS = {
     "postgresql": "postgresql+psycopg",
@@ -106,12 +107,11 @@ class Target:
         zoned = column.type.timezone if self.dialect == "postgresql" else self.type_name(column).startswith("timestamp")
         return Holds.INSTANT if zoned else Holds.WALL_TIME
 
-    def around(self, first: datetime, last: datetime) -> list[ColumnElement[bool]]:
+    def around(self, first: datetime | None, last: datetime) -> list[ColumnElement[bool]]:
         """At least the rows whose stored value reads from `first` to `last`. Text is narrowed by its date alone."""
-        bounds = (
-            (str(first.date()), str(last.date() + timedelta(days=1))) if self.holds is Holds.TEXT else (first, last)
-        )
-        return [self.stored >= bounds[0], self.stored <= bounds[1], *self.only]
+        as_text = self.holds is Holds.TEXT
+        since = [self.stored >= (str(first.date()) if as_text else first)] if first else []
+        return [*since, self.stored <= (str(last.date() + timedelta(days=1)) if as_text else last), *self.only]
 
     def _zones(self, url: URL) -> tuple[str, str]:
         if self.dialect == "sqlite":
@@ -146,11 +146,8 @@ def read_value(value: object) -> datetime | None:
 def open_target(address: Address, *, write: bool = False) -> Iterator[Target]:
     """Whatever is not committed inside the block is rolled back."""
     url = _url(address.url, write)
-    patience = {"timeout": 30} if url.get_backend_name() == "sqlite" else {"connect_timeout": 10}
     try:
-        with create_engine(
-            url, poolclass=NullPool, hide_parameters=True, connect_args=patience
-        ).connect() as connection:
+        with _connect(url) as connection:
             if not write:
                 connection.exec_driver_sql(_READ_ONLY[connection.dialect.name])
             yield Target(connection, url, address)
@@ -163,9 +160,18 @@ def open_target(address: Address, *, write: bool = False) -> Iterator[Target]:
         ) from None
 
 
+def _connect(url: URL) -> Connection:
+    patience = {"timeout": 30} if url.get_backend_name() == "sqlite" else {"connect_timeout": 10}
+    try:
+        return create_engine(url, poolclass=NullPool, hide_parameters=True, connect_args=patience).connect()
+    except (ArgumentError, TypeError, ValueError, OSError) as error:  # how drivers meet an option or a missing file
+        cause = error.strerror if isinstance(error, OSError) else "its driver does not take it"
+        raise Refusal(f"--url has an option that cannot be used, among {', '.join(url.query)}: {cause}.") from None
+
+
 def _url(text: str, write: bool) -> URL:
     try:
-        url = make_url(text)
+        url = make_url(with_password_escaped(text))
     except (ArgumentError, ValueError):
         raise Refusal(
             "--url is not a database URL. Write it like postgresql://user@host/db or sqlite:///app.db."

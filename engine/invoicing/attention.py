@@ -8,13 +8,26 @@ from sqlalchemy import Connection, func, select, text
 
 from engine.calendars.months import last_day
 from engine.clock.walltime import start_of
+from engine.invoicing.catch_up import series_behind
 from engine.invoicing.desk import Desk
+from engine.invoicing.handovers import Whose
 from engine.invoicing.lookup import DeskStatus
+from engine.invoicing.numbers import Number
 from engine.invoicing.outcomes import ORPHANED
 from engine.invoicing.series_audit import IN_FLIGHT_FOR
-from engine.invoicing.tables import AWAITING_AUTHORITY, QUEUED, RESERVED, TROUBLED, State, invoice_attempts, invoices
+from engine.invoicing.tables import (
+    AWAITING_AUTHORITY,
+    QUEUED,
+    RESERVED,
+    TROUBLED,
+    State,
+    invoice_attempts,
+    invoice_handovers,
+    invoices,
+)
 from engine.scheduler import presence
 from engine.scheduler.attention import Attention, JobStatus, Severity
+from engine.store.bulk import Query
 from engine.text import counted, duration
 
 JOB = "invoicing"
@@ -42,6 +55,7 @@ def attention(desk: Desk, connection: Connection, now: datetime, found: DeskStat
                 remedy,
                 subject=series.series,
             )
+    yield from _after_a_restore(desk, connection)
     yield from _troubled(connection)
     yield from _unanswered(desk, connection, now)
     yield from _running_late(desk, connection, now)
@@ -59,6 +73,39 @@ def job(found: DeskStatus, paused: bool) -> JobStatus:
         ", ".join([f"{found.queued:,} queued"] * bool(found.queued) + [f"{in_flight} out"] * bool(in_flight)) or "idle"
     )
     return JobStatus(JOB, None, None, None, None, paused, last)
+
+
+def _after_a_restore(desk: Desk, connection: Connection) -> Iterator[Attention]:
+    for series in series_behind(desk, connection):
+        summary = f"Series {series} takes no number until it has caught up with the integrator"
+        remedy = "a running engine does that, unless invoicing is paused"
+        yield Attention(f"{JOB}:{series}:behind", Severity.NOTICE, JOB, "behind", summary, remedy, subject=series)
+    columns = invoice_handovers.c
+    groups = columns["series", "year", "kind"]
+    query: Query = select(*groups, func.min(columns.first), func.sum(columns.last - columns.first + 1)).group_by(
+        *groups
+    )
+    for series, year, whose, first, count in connection.execute(
+        query.where(columns.kind.in_([Whose.MISSING, Whose.RECOVERED]))
+    ):
+        number = Number(series, year, first)
+        what = f"{number} and {count - 1:,} more were" if count > 1 else f"{number} was"
+        if whose == Whose.MISSING:
+            severity, summary = Severity.HELD, f"{what} taken after the backup, and never reached the integrator"
+            remedy = f"vade invoice void {number} --reason R; vade invoice audit lists them all"
+        else:
+            severity, summary = Severity.NOTICE, f"{what} issued after the backup, for a request that is not here"
+            remedy = "have the producer send its requests since the backup again; each then finds its invoice"
+        yield Attention(
+            f"{JOB}:{series}{year}:{whose}",
+            severity,
+            JOB,
+            whose,
+            summary,
+            remedy,
+            subject=str(number),
+            count=int(count),
+        )
 
 
 def _troubled(connection: Connection) -> Iterator[Attention]:

@@ -11,15 +11,15 @@ from engine.invoicing.desk import Desk, IntegratorDown, Invoice
 from engine.invoicing.integrator import Standing, Verdict
 from engine.invoicing.sending import FIRST_POLL_AFTER
 from engine.invoicing.tables import AWAITING_AUTHORITY, State, invoices
-from engine.store.database import NOW, now
+from engine.store.clock import now
 
-_BATCH_INVOICES = 50
+BATCH_INVOICES = 50
 _LONGEST_WAIT = timedelta(hours=1)
 
 
-def due_for_a_poll(desk: Desk, limit: int = _BATCH_INVOICES) -> list[Invoice]:
-    query = select(invoices).where(text(AWAITING_AUTHORITY), invoices.c.next_try_at <= select(NOW).scalar_subquery())
-    with desk.db.reading() as connection:
+def due_for_a_poll(desk: Desk, limit: int = BATCH_INVOICES) -> list[Invoice]:
+    with desk.db.reading(dated=True) as connection:
+        query = select(invoices).where(text(AWAITING_AUTHORITY), invoices.c.next_try_at <= now(connection))
         return list(connection.execute(query.order_by(invoices.c.next_try_at).limit(limit)))
 
 
@@ -81,7 +81,6 @@ def record_standings(desk: Desk, standings: list[tuple[Invoice, Standing | None]
                         "gib_status": standing.text,
                         "error": standing.text if standing.verdict is Verdict.UNCLEAR else None,
                     }
-                unchanged = invoices.c.id == invoice.id, invoices.c.attempt == invoice.attempt
-                connection.execute(invoices.update().where(*unchanged).values(values))
+                connection.execute(outcomes.STILL_OURS, {"invoice": invoice.id, "ours": invoice.attempt} | values)
         for series in sorted(failing):
             outcomes.stop_if_all_fail(connection, series)

@@ -3,6 +3,8 @@
 from datetime import date
 from functools import cache
 
+from engine.money import currency
+
 # UN/ECE Recommendation 20 codes in everyday use. `extra_units` in the config adds others that the authority accepts.
 _UNITS_BY_MEASURE = {
     "count": "C62 NIU H87 EA PR SET DZN T3 IE LS E48 P1",
@@ -27,8 +29,8 @@ EXEMPTION_CODES = frozenset(map(str, _PARTIAL | _FULL)) | {NOT_AN_EXEMPTION}
 def currencies() -> frozenset[str]:
     """Legal tender with at most two decimal places, which is all that the authority allows a total."""
     from babel.core import get_global
-    from babel.numbers import get_currency_precision, get_territory_currencies
+    from babel.numbers import get_territory_currencies
 
     places = get_global("territory_currencies")
     tender = {code for place in places for code in get_territory_currencies(place, date(2026, 1, 1), date(2026, 3, 1))}
-    return frozenset(code for code in tender if get_currency_precision(code) <= 2)
+    return frozenset(code for code in tender if currency(code).digits <= 2)

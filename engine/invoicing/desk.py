@@ -3,12 +3,14 @@
 import threading
 from collections.abc import Callable
 from datetime import date, datetime
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row, select
 
 from engine.clock.walltime import local_date
 from engine.config import Config
+from engine.deadline import within
 from engine.errors import Refusal, Unavailable, VadeError
 from engine.invoicing.integrator import Duplicate, Integrator, Rejected
 from engine.invoicing.tables import invoices
@@ -28,6 +30,10 @@ class IntegratorDown(Unavailable):
     """No answer, or a refusal that is about the account and not the document."""
 
 
+class CannotList(IntegratorDown):
+    """The integrator does not let this account list its documents."""
+
+
 class Desk:
     def __init__(self, db: Database, config: Config) -> None:
         if config.invoicing is None:
@@ -36,6 +42,8 @@ class Desk:
         self._key = key.get_secret_value() if (key := config.secrets.integrator_key) else None
         self._integrator: Integrator | None = None
         self._connecting = threading.Lock()
+        self.deadline_seconds = 2 * self.settings.timeout_seconds + 5
+        """For a call that outlasts the adapter's own timeout, as a reply that trickles in would."""
 
     def day_of(self, instant: datetime) -> date:
         return local_date(instant, self.config.business.zone)
@@ -44,12 +52,13 @@ class Desk:
         """Never call it with a transaction open. Whatever the adapter says is made safe to store and show."""
         integrator = self.connect()
         try:
-            return call(integrator)
+            return within(self.deadline_seconds, lambda: call(integrator))
         except (Rejected, Duplicate) as answer:
             raise (Rejected if isinstance(answer, Rejected) else Duplicate)(self.safe(str(answer))) from None
         except Exception as error:  # noqa: BLE001 (an adapter's every other failure is an outage)
             cause = str(error) if isinstance(error, VadeError) else f"{type(error).__name__}: {error}"
-            raise IntegratorDown(f"The integrator cannot be used: {self.safe(cause)}") from None
+            kind = CannotList if isinstance(error, NotImplementedError) else IntegratorDown
+            raise kind(f"The integrator cannot be used: {self.safe(cause)}") from None
 
     def safe(self, text: str) -> str:
         return printable(text.replace(self._key, "***") if self._key else text)[:_MAX_REPLY_CHARACTERS]
@@ -65,7 +74,8 @@ class Desk:
                 else:
                     adapter = find_plugin(self.settings.integrator, self.config.folder).load()
                 try:
-                    self._integrator = adapter(self.settings.url, self._key, self.settings.timeout_seconds)
+                    start = partial(adapter, self.settings.url, self._key, self.settings.timeout_seconds)
+                    self._integrator = within(self.deadline_seconds, start)
                 except Exception as error:  # noqa: BLE001 (whatever their class raises)
                     raise Refusal(f"{self.settings.integrator} cannot be started: {self.safe(repr(error))}") from None
             return self._integrator

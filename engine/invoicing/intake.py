@@ -1,6 +1,7 @@
 """Validate, then queue. No number is at stake yet."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -16,9 +17,10 @@ from engine.invoicing.desk import Desk
 from engine.invoicing.request import MAX_MESSAGE_BYTES, BadRequest, InvoiceRequest, checksum, parse_request
 from engine.invoicing.tables import State, invoices, parked_messages
 from engine.messaging import outbox
+from engine.messaging.restores import key_tag
 from engine.money import currency
 from engine.store import bulk
-from engine.store.database import now
+from engine.store.clock import now
 from engine.store.locks import enter_gate
 from engine.tabular.faults import Faults
 from engine.tabular.spool import Spool
@@ -55,6 +57,8 @@ def content_of(request: InvoiceRequest) -> Content:
 def submit_file(desk: Desk, path: Path, warrant: audit.Warrant, *, dry_run: bool = False) -> Submitted:
     """All of its requests, or none."""
     faults, result = Faults(str(path), "line"), Submitted(dry_run)
+    if path.is_file():  # a pipe can be read only once
+        deque(_lines(path), maxlen=0)  # so that a file past a limit is refused before any of it is parsed
     with closing(Spool[tuple[int, Content]]()) as spool:
         for number, body in _lines(path):
             try:
@@ -157,7 +161,11 @@ def _park(desk: Desk, connection: Connection, body: bytes, fault: BadRequest) ->
     if parked_id is not None:
         data = {"request_id": fault.request_id, "reason": row["reason"]}
         message = outbox.message(
-            f"invoice:{digest}:parked:{parked_id}", "invoice.parked", None, desk.day_of(instant), data
+            f"invoice:{digest}:parked:{parked_id}{key_tag(connection)}",
+            "invoice.parked",
+            None,
+            desk.day_of(instant),
+            data,
         )
         outbox.add(connection, [message], instant)
 

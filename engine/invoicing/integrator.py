@@ -1,12 +1,14 @@
 """What Vade needs of a private integrator. Your own adapter imports from here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from engine.config.invoicing import Kind
 
-__all__ = ["Document", "Duplicate", "Integrator", "Kind", "Rejected", "Standing", "Verdict"]
+__all__ = ["Archive", "Document", "Duplicate", "Integrator", "Issued", "Kind", "Rejected", "Standing", "Verdict"]
 
 
 class Rejected(Exception):
@@ -59,3 +61,24 @@ class Integrator(Protocol):
         """How a stored document stands with the tax authority."""
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Issued:
+    """A document in the integrator's list."""
+
+    number: str
+    uuid: str
+    issue_date: date
+    failed: bool = False
+
+
+@runtime_checkable
+class Archive(Protocol):
+    """Two more methods, with which a series catches up by itself after a restore. An adapter may leave both out."""
+
+    def issued(self, kind: Kind, first: date, last: date) -> Iterable[Issued]:
+        """Every document of ours dated in that range, failed or not. NotImplementedError if the account cannot list."""
+
+    def document(self, kind: Kind, uuid: str) -> bytes:
+        """The UBL of a stored document."""

@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import ceil
 
 from engine.config import Broker
 from engine.invoicing import authority, intake, sending
@@ -32,13 +33,17 @@ class _Intake(Job):
         self._consumer: Consumer | None = None
 
     def perform(self, shift: Shift) -> None:
-        if not (self._consumer and self._consumer.is_open):
+        store = partial(intake.receive, self._desk)
+        if self._consumer:
+            # Before any new connection: each time that a message is handed back counts against its delivery limit.
+            self._consumer.consume(store, 0)
+        if not (self._consumer and self._consumer.answers()):
             self.close()
             self._consumer = Consumer(self._broker, self._broker.invoice_queue, _PREFETCH_MESSAGES)
         # A little longer than a sweep, so that the next turn is always booked before this one ends.
         until = time.monotonic() + SWEEP_SECONDS + 0.5
         while time.monotonic() < until and not shift.stopping.is_set():
-            self._consumer.consume(partial(intake.receive, self._desk), 0.5)
+            self._consumer.consume(store, 0.5)
         if not shift.goes_on():
             self.close()
 
@@ -54,11 +59,12 @@ class _Routing(Job):
     def __init__(self, desk: Desk) -> None:
         self._desk, self._threads = desk, ThreadPoolExecutor(desk.settings.workers, "vade-routing")
         self._router = Router(desk, self._threads)
+        self.patience_seconds += 2 * desk.deadline_seconds
 
     def perform(self, shift: Shift) -> None:
         if self._router.has_work():
-            with holding(self._desk.db.locks, self.name) as mine:
-                while mine and shift.goes_on() and self._router.route_some():
+            with holding(self._desk.db.locks, self.name, take_over=True) as lock:
+                while lock and lock.is_held() and shift.goes_on() and self._router.route_some(shift.progressed):
                     pass
 
     def close(self) -> None:
@@ -70,11 +76,12 @@ class _FollowingUp(Job):
 
     def __init__(self, desk: Desk) -> None:
         self._desk, self._threads = desk, ThreadPoolExecutor(desk.settings.workers, "vade-status")
+        self.patience_seconds += ceil(authority.BATCH_INVOICES / desk.settings.workers) * desk.deadline_seconds
 
     def perform(self, shift: Shift) -> None:
         if authority.due_for_a_poll(self._desk, 1):
-            with holding(self._desk.db.locks, self.name) as mine:
-                while mine and shift.goes_on() and (batch := authority.due_for_a_poll(self._desk)):
+            with holding(self._desk.db.locks, self.name, take_over=True) as lock:
+                while lock and lock.is_held() and shift.goes_on() and (batch := authority.due_for_a_poll(self._desk)):
                     authority.poll(self._desk, batch, self._threads)
 
     def close(self) -> None:

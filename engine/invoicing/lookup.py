@@ -6,7 +6,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Connection, func, or_, select, text
+from sqlalchemy import Connection, Row, func, or_, select, text
 
 from engine import jsontext
 from engine.clock.zones import zone
@@ -16,6 +16,7 @@ from engine.invoicing.desk import Desk, Invoice, read_invoice
 from engine.invoicing.numbers import Number, uuid_for
 from engine.invoicing.parked import WAITING
 from engine.invoicing.request import from_stored
+from engine.invoicing.series_control import dates_ahead
 from engine.invoicing.tables import (
     QUEUED,
     RESERVED,
@@ -28,7 +29,7 @@ from engine.invoicing.tables import (
     parked_messages,
 )
 from engine.money import currency
-from engine.store.database import now
+from engine.store.clock import now
 from engine.store.paging import Seek, page, starts_with
 from engine.store.selecting import selected
 from engine.text import folded
@@ -152,9 +153,15 @@ def desk_status(desk: Desk, connection: Connection) -> DeskStatus:
         return {series: count for series, count in connection.execute(query)}
 
     queued, reserved, troubled = by_series(QUEUED), by_series(RESERVED), by_series(TROUBLED)
-    stopped = {row.series: row.stopped for row in connection.execute(select(invoice_series))}
+    ahead = dates_ahead(desk, connection, now(connection))
+    stopped = {
+        row.series: _why_stopped(row, ahead.get(row.series)) for row in connection.execute(select(invoice_series))
+    }
     counters = {
-        row.series: row for row in connection.execute(select(invoice_counters).order_by(invoice_counters.c.year))
+        row.series: row
+        for row in connection.execute(
+            select(invoice_counters).where(~invoice_counters.c.set_aside).order_by(invoice_counters.c.year)
+        )
     }
     series = []
     for name, settings in desk.settings.series.items():
@@ -173,6 +180,13 @@ def desk_status(desk: Desk, connection: Connection) -> DeskStatus:
 def status(desk: Desk) -> DeskStatus:
     with desk.db.reading() as connection:
         return desk_status(desk, connection)
+
+
+def _why_stopped(series: Row[*tuple[Any, ...]], dates_ahead: dict[int, date] | None) -> str | None:
+    if dates_ahead and not (series.stand_in and len(dates_ahead) == 1):
+        return series.stopped or f"its last invoice is dated {max(dates_ahead.values())}, which is ahead of the clock"
+    why: str | None = series.stopped
+    return why
 
 
 def _lock_times(connection: Connection, series: str) -> tuple[float | None, float | None]:

@@ -1,5 +1,8 @@
 """Nilvera's REST API. It is written and tested against the published specification, not a live account."""
 
+from collections.abc import Iterator
+from datetime import date
+from itertools import count
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -7,12 +10,13 @@ import httpx
 
 from engine.config.invoicing import is_loopback
 from engine.errors import Unavailable
-from engine.invoicing.integrator import Document, Duplicate, Kind, Rejected, Standing, Verdict
+from engine.invoicing.integrator import Document, Duplicate, Issued, Kind, Rejected, Standing, Verdict
 
 _SERVICES = {Kind.EFATURA: ("einvoice", "Sale"), Kind.EARSIV: ("earchive", "Invoices")}
 
 # These are about the account: its tax number, sender alias, series, template, credits or registration.
 _ACCOUNT_FAULTS = {1000, 2000, 2051, 2075, 2078, 3001, 3009, 3010, 3011, 3012}
+_PAGE_SIZE = 100
 _NOT_FOUND = {3003, 3004, 3006}
 
 # The tax authority's envelope codes.
@@ -70,6 +74,29 @@ class Nilvera:
         if _is_absent(response):
             return Standing(Verdict.PENDING, "not visible yet")
         return (_efatura_standing if kind is Kind.EFATURA else _earsiv_standing)(_body(response))
+
+    def issued(self, kind: Kind, first: date, last: date) -> Iterator[Issued]:
+        dates = {"StartDate": f"{first}T00:00:00", "EndDate": f"{last}T23:59:59", "PageSize": _PAGE_SIZE}
+        seen = set[str]()
+        for number in count(1):
+            response = self._call("GET", "/{}/{}".format(*_SERVICES[kind]), params=dates | {"Page": number})
+            if response.status_code == httpx.codes.FORBIDDEN:  # the key's scopes leave it out
+                raise NotImplementedError
+            page = _body(response)
+            for row in page["Content"] or ():
+                seen.add(row["UUID"])
+                issue_date = date.fromisoformat(row["IssueDate"][:10])
+                yield Issued(row["InvoiceNumber"] or "", row["UUID"], issue_date, row.get("StatusCode") == "error")
+            if number >= page["TotalPages"]:
+                break
+        if len(seen) < page["TotalCount"]:
+            raise Unavailable("its list of invoices changed while it was being read")
+
+    def document(self, kind: Kind, uuid: str) -> bytes:
+        response = self._about(kind, uuid, "xml")
+        # The specification does not say whether it comes as a file or as a JSON string.
+        is_file = response.is_success and not response.content.startswith(b'"')
+        return response.content if is_file else str(_body(response)).encode()
 
     def close(self) -> None:
         self._client.close()

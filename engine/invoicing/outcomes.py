@@ -5,8 +5,9 @@ from sqlalchemy import Connection, bindparam, select
 from engine.invoicing.desk import Desk, Invoice
 from engine.invoicing.tables import State, invoice_attempts, invoice_series, invoices
 from engine.messaging import outbox
+from engine.messaging.restores import KEY_TAG
 from engine.money import currency
-from engine.store.database import NOW
+from engine.store.clock import NOW
 from engine.store.paging import starts_with
 
 STOP_AFTER_REJECTIONS = 20
@@ -16,7 +17,7 @@ ORPHANED = "orphaned"
 # Built once, since these run for every invoice. The columns to set come with the parameters.
 _ANNOUNCED = "request_id", "state", "kind", "number", "uuid", "issue_date", "currency", "payable", "gib_status", "error"
 STILL_OURS = invoices.update().where(invoices.c.id == bindparam("invoice"), invoices.c.attempt == bindparam("ours"))
-_SETTLE = STILL_OURS.returning(*invoices.c[_ANNOUNCED], NOW.label("now"))
+_SETTLE = STILL_OURS.returning(*invoices.c[_ANNOUNCED], NOW.label("now"), KEY_TAG.label("key_tag"))
 _NOTE = invoice_attempts.insert().values(at=NOW).inline()
 _END_STREAK = (
     invoice_series.update()
@@ -42,6 +43,7 @@ def settle(
     if after is None:
         return False
     event, instant = event or state.value, after.now
+    desk.db.clock.check(instant, held=False)
     note(connection, invoice.request_id, event, detail)
     data = {
         "request_id": after.request_id,
@@ -55,7 +57,8 @@ def settle(
         "gib_status": after.gib_status,
         "reason": after.error,
     }
-    key, day = f"invoice:{after.request_id}:{event}:{invoice.announced + 1}", after.issue_date or desk.day_of(instant)
+    key = f"invoice:{after.request_id}:{event}:{invoice.announced + 1}{after.key_tag}"
+    day = after.issue_date or desk.day_of(instant)
     outbox.add(connection, [outbox.message(key, f"invoice.{event}", None, day, data)], instant)
     return True
 

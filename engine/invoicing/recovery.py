@@ -1,25 +1,28 @@
-"""What an operator can do about an invoice or a series. A number never leaves its invoice."""
+"""What an operator can do about an invoice. A number never leaves its invoice."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from engine import audit, jsontext
 from engine.config.invoicing import Kind
 from engine.errors import Refusal
-from engine.invoicing import authority, intake, outcomes
+from engine.invoicing import adoption, authority, intake, outcomes, ubl
+from engine.invoicing.catch_up import series_behind
 from engine.invoicing.desk import Desk, Invoice, read_invoice
 from engine.invoicing.integrator import Verdict
-from engine.invoicing.numbers import Number, uuid_for
+from engine.invoicing.numbers import uuid_for
 from engine.invoicing.request import BadRequest, InvoiceRequest, from_stored, parse_request
-from engine.invoicing.reservation import hand_over, last_sequence
 from engine.invoicing.routing import alias_of, route_for
-from engine.invoicing.tables import State, invoice_documents, invoice_series, invoices
-from engine.store.database import NOW, now
-from engine.text import counted, quoted
+from engine.invoicing.series_control import void_missing
+from engine.invoicing.tables import State, invoice_documents, invoices
+from engine.money import currency
+from engine.store.clock import now
+from engine.text import quoted
 
 _CHANGED = "The invoice changed while the integrator was being asked. Look at it again with `vade invoice show`."
 
@@ -31,9 +34,11 @@ class _Held:
     uuid: str
     number: str
     request: str
+    payable: Decimal
 
 
 def cancel(desk: Desk, name: str, warrant: audit.Warrant) -> None:
+    _refuse_if_issued_before_a_restore(desk, _read(desk, name))
     with desk.db.writing() as connection:
         invoice = read_invoice(connection, name, lock=True)
         if invoice.number:
@@ -62,7 +67,8 @@ def check(desk: Desk, name: str, warrant: audit.Warrant) -> str:
             return f"The integrator has this request as {held.number}. Void {invoice.number}, without --reissue."
         with desk.db.writing(wake=True) as connection:
             as_held = intake.content_of(from_stored(held.request))
-            as_held.update(uuid=held.uuid, next_try_at=now(connection))
+            payable = currency(as_held["currency"]).to_minor(held.payable)
+            as_held.update(uuid=held.uuid, payable=payable, next_try_at=now(connection))
             if not outcomes.settle(
                 desk, connection, invoice, State.ACCEPTED, "found by an operator's check", **as_held
             ):
@@ -79,8 +85,9 @@ def resend(desk: Desk, names: list[str], warrant: audit.Warrant, corrected: byte
     plans = [_plan_resend(desk, _read(desk, name), corrected) for name in names]
     with desk.db.writing(wake=True) as connection:
         for invoice, values in plans:
-            unchanged = invoices.c.id == invoice.id, invoices.c.attempt == invoice.attempt
-            if not connection.execute(invoices.update().where(*unchanged).values(values)).rowcount:
+            due = {"next_try_at": now(connection)} if invoice.number else {}
+            ours = {"invoice": invoice.id, "ours": invoice.attempt}
+            if not connection.execute(outcomes.STILL_OURS, ours | values | due).rowcount:
                 raise Refusal(_CHANGED)
             before, after = jsontext.loads(invoice.request), jsontext.loads(values["request"])
             changed = sorted(part for part in before | after if before.get(part) != after.get(part))
@@ -121,6 +128,8 @@ def rejected(desk: Desk) -> list[str]:
 
 def void(desk: Desk, name: str, warrant: audit.Warrant, *, reissue: bool = False) -> str | None:
     """With `reissue`, the sale is queued again as a new request, whose id is returned."""
+    if not reissue and void_missing(desk, name, warrant):
+        return None
     invoice = _read(desk, name)
     if not invoice.number or invoice.state not in (State.REJECTED, State.CONFLICT):
         way_out = (
@@ -148,53 +157,35 @@ def void(desk: Desk, name: str, warrant: audit.Warrant, *, reissue: bool = False
     return again
 
 
-def resume_series(desk: Desk, series: str, warrant: audit.Warrant, continue_after: str | None = None) -> str:
-    """Returns what it did, in words."""
-    if series not in desk.settings.series:
-        raise Refusal(f"There is no series {quoted(series)}. The config has {', '.join(desk.settings.series)}.")
-    with desk.db.writing(wake=True) as connection:
-        same = invoice_series.c.series == series
-        stopped = connection.scalar(select(invoice_series.c.stopped).where(same).with_for_update())
-        if stopped is None and continue_after is None:
-            raise Refusal(f"{series} is not stopped. `vade status` says what holds it up, if anything does.")
-        said = f"{series} is running."
-        if continue_after is not None:
-            theirs = _theirs(desk, connection, series, continue_after)
-            ours = last_sequence(connection, series, theirs.year)
-            hand_over(connection, theirs, warrant.reason or "")
-            left, following = (
-                max(theirs.sequence - ours, 0),
-                Number(series, theirs.year, max(theirs.sequence, ours) + 1),
-            )
-            said += f" It leaves {counted(left, 'more number')} to the other system, and its next is {following}."
-        connection.execute(invoice_series.update().where(same).values(stopped=None, rejections_in_a_row=0))
-        audit.record(connection, warrant, "invoice resume", series, was=stopped, continue_after=continue_after)
-    return said
-
-
-def _theirs(desk: Desk, connection: Connection, series: str, text: str) -> Number:
-    number, year = Number.parse(text), desk.day_of(now(connection)).year
-    if (number.series, number.year) != (series, year):
-        raise Refusal(f"{text} is not a number of {series} in {year}. Give the other system's last one.")
-    return number
-
-
 def _read(desk: Desk, name: str) -> Invoice:
     with desk.db.reading() as connection:
         return read_invoice(connection, name)
 
 
+def _refuse_if_issued_before_a_restore(desk: Desk, invoice: Invoice) -> None:
+    if invoice.number or invoice.series:  # routing has ruled it out
+        return
+    with desk.db.reading() as connection:
+        kinds = {desk.settings.series[name].kind for name in series_behind(desk, connection)}
+    if found := adoption.ask_for(desk, invoice, kinds) or adoption.find_issued(desk, [invoice], lambda: None).get(
+        invoice.id
+    ):
+        raise Refusal(f"{invoice.request_id} was issued as {found.number} before a restore, so it cannot be cancelled.")
+
+
 def _held(desk: Desk, invoice: Invoice) -> _Held | None:
     """Looks up every UUID that it has ever been sent under."""
-    versions = select(*invoice_documents.c["uuid", "request"]).where(
+    versions = select(*invoice_documents.c["uuid", "request", "xml"]).where(
         invoice_documents.c.request_id == invoice.request_id
     )
     with desk.db.reading() as connection:
+        if invoice.series in series_behind(desk, connection):
+            raise Refusal(f"{invoice.series} has yet to catch up with the integrator. Let an engine do that first.")
         sent = connection.execute(versions.order_by(invoice_documents.c.correction.desc())).all()
-    for uuid, request in sent:
+    for uuid, request, xml in sent:
         number = desk.ask(lambda integrator: integrator.find(Kind(invoice.kind), uuid))  # noqa: B023 (called at once)
         if number and authority.standing_of(desk, invoice.kind, uuid).verdict is not Verdict.FAILED:
-            return _Held(uuid, desk.safe(number), request)
+            return _Held(uuid, desk.safe(number), request, ubl.read_summary(xml, desk.config.business.zone).payable)
     return None
 
 
@@ -230,7 +221,6 @@ def _plan_resend(desk: Desk, invoice: Invoice, corrected: bytes | None) -> tuple
         "uuid": uuid_for(desk.settings.seller.tax_id, invoice.request_id, invoice.corrections + 1),
         "alias": route.alias,
         "gib_status": None,
-        "next_try_at": NOW,
     }
 
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, bindparam, func, select, text
 
 from engine.invoicing.desk import Desk, Invoice
+from engine.invoicing.handovers import Whose, counter_of, hand_over, last_sequence
 from engine.invoicing.numbers import LAST_SEQUENCE, Number, uuid_for
 from engine.invoicing.outcomes import stop_series
 from engine.invoicing.tables import (
@@ -14,21 +15,19 @@ from engine.invoicing.tables import (
     RESERVED,
     State,
     invoice_counters,
-    invoice_handovers,
     invoice_series,
     invoices,
 )
 from engine.scheduler.brake import Work, brakes
-from engine.store.database import NOW
+from engine.scheduler.clock_watch import has_gone_back
+from engine.store.clock import HELD, NOW, clock_state
 from engine.store.locks import limit_idling
-
-# A clock that is further behind the series' last invoice than this is not trusted to date the next.
-_CLOCK_SLACK = timedelta(days=1)
 
 
 @dataclass(frozen=True, slots=True)
 class Claim:
     invoice: Invoice
+    claimed_at: datetime
     ask_first: bool
     lock_microseconds: tuple[int, int] | None = None
     """Waited and held, if this claim took the number."""
@@ -39,23 +38,49 @@ def claim_lasts(desk: Desk) -> timedelta:
     return timedelta(seconds=3 * desk.settings.timeout_seconds + 10)
 
 
+def is_ahead(desk: Desk, last_issued_at: datetime | None, instant: datetime) -> bool:
+    """Whether a series' last invoice has a later date than one that is issued now would have."""
+    return (
+        last_issued_at is not None
+        and has_gone_back(last_issued_at, instant)
+        and desk.day_of(last_issued_at) > desk.day_of(instant)
+    )
+
+
 def reserve(desk: Desk, series: str, engine_id: str) -> Claim | None:
-    """The series' oldest queued invoice, numbered; or None if there is none, or its window is full."""
+    """The series' oldest queued invoice, numbered; or None if there is none, or it may not take a number now."""
     with desk.db.writing() as connection:
         limit_idling(connection)
         asked = time.perf_counter_ns()
-        stopped = connection.execute(_LOCK, {"name": series}).scalar()
+        state = connection.execute(_LOCK, {"name": series}).first()
         locked = time.perf_counter_ns()
+        if state is None or state.stopped or state.catch_up_from:
+            return None
         # Only now read the clock: read before the lock, it could date number 2 before number 1.
-        found = None if stopped else connection.execute(_NEXT, {"name": series}).first()
+        found = connection.execute(_NEXT, {"name": series}).first()
         if found is None or found.in_flight >= desk.settings.max_in_flight or found.doubtful:
             return None
-        issued_at: datetime = max(found.now, found.last_issued_at or found.now)
-        number = _next_number(desk, connection, series, desk.day_of(issued_at).year, found.year, found.last)
-        if issued_at - found.now > _CLOCK_SLACK or number.sequence > LAST_SEQUENCE:
-            clock = f"the database's clock is more than a day behind its last invoice, of {desk.day_of(issued_at)}"
-            stop_series(connection, series, "its numbers are used up" if number.sequence > LAST_SEQUENCE else clock)
+        desk.db.clock.check(found.now, held=found.held)
+        if has_gone_back(found.latest, found.now):
             return None
+        last, last_issued_at = found.last, found.last_issued_at
+        year = desk.day_of(max(found.now, last_issued_at or found.now)).year
+        if year != found.year:
+            last = last_sequence(connection, series, year)
+            dated = select(invoice_counters.c.last_issued_at).where(*counter_of(series, year))
+            last_issued_at = connection.scalar(dated)
+        if is_ahead(desk, last_issued_at, found.now):
+            if state.stand_in:
+                theirs = invoices.update().where(text(QUEUED), invoices.c.series == series)
+                connection.execute(theirs.values(series=state.stand_in))
+            return None
+        issued_at: datetime = max(found.now, last_issued_at or found.now)
+        number = _next_number(desk, connection, series, year, last)
+        if number.sequence > LAST_SEQUENCE:
+            stop_series(connection, series, "its numbers are used up")
+            return None
+        if state.stand_in:  # the clock has caught up
+            connection.execute(invoice_series.update().where(invoice_series.c.series == series).values(stand_in=None))
         seal = {
             "invoice": found.id,
             "number": str(number),
@@ -69,47 +94,29 @@ def reserve(desk: Desk, series: str, engine_id: str) -> Claim | None:
         connection.execute(
             _COUNT, {"name": series, "of": number.year, "last": number.sequence, "last_issued_at": issued_at}
         )
-    return Claim(invoice, False, ((locked - asked) // 1000, (time.perf_counter_ns() - locked) // 1000))
+    return Claim(invoice, found.now, False, ((locked - asked) // 1000, (time.perf_counter_ns() - locked) // 1000))
 
 
-def hand_over(connection: Connection, through: Number, reason: str) -> None:
-    """Numbers up to this one were another system's. Call it under the series' lock."""
-    last = last_sequence(connection, through.series, through.year)
-    if through.sequence > last:
-        connection.execute(
-            invoice_handovers.insert().values((through.series, through.year, last + 1, through.sequence, reason))
-        )
-        connection.execute(_COUNT, {"name": through.series, "of": through.year, "last": through.sequence})
-
-
-def last_sequence(connection: Connection, series: str, year: int) -> int:
-    """Opens the year's counter if it is new."""
-    same = invoice_counters.c.series == series, invoice_counters.c.year == year
-    last: int | None = connection.scalar(select(invoice_counters.c.last).where(*same))
-    if last is None:
-        connection.execute(invoice_counters.insert().values(series=series, year=year, last=0))
-    return last or 0
-
-
-def _next_number(
-    desk: Desk, connection: Connection, series: str, year: int, latest_year: int | None, last: int
-) -> Number:
-    if year != latest_year:
-        last = last_sequence(connection, series, year)
+def _next_number(desk: Desk, connection: Connection, series: str, year: int, last: int) -> Number:
     former = desk.settings.series[series].continue_after
     if former and (theirs := Number.parse(former)).year == year and theirs.sequence > last:
-        hand_over(connection, theirs, "continue_after in the config")
+        hand_over(connection, theirs, Whose.OTHER_SYSTEM, "continue_after in the config")
         last = theirs.sequence
     return Number(series, year, last + 1)
 
 
 NOT_PAUSED = ~select(brakes).where(brakes.c.job == Work.INVOICING.value).exists()
 _NAME = bindparam("name", type_=invoice_series.c.series.type)
-_LOCK = select(invoice_series.c.stopped).where(invoice_series.c.series == _NAME).with_for_update(key_share=True)
+_LOCK = (
+    select(*invoice_series.c["stopped", "catch_up_from", "stand_in"])
+    .where(invoice_series.c.series == _NAME)
+    .with_for_update(key_share=True)
+)
 _RESERVED = select(func.count()).select_from(invoices).where(text(RESERVED), invoices.c.series == _NAME).correlate(None)
 _LATEST = (
     select(invoice_counters)
     .where(invoice_counters.c.series == _NAME, invoice_counters.c.last_issued_at.is_not(None))
+    .where(~invoice_counters.c.set_aside)
     .order_by(invoice_counters.c.year.desc())
     .limit(1)
 )
@@ -118,6 +125,8 @@ _NEXT = (
     select(
         *invoices.c["id", "request_id", "corrections"],
         NOW.label("now"),
+        HELD.label("held"),
+        select(clock_state.c.latest).scalar_subquery().label("latest"),
         _RESERVED.scalar_subquery().label("in_flight"),
         _RESERVED.where(invoices.c.duplicates > 0).scalar_subquery().label("doubtful"),
         *(
@@ -140,4 +149,8 @@ _SEAL = (
     .values(state=State.RESERVED.value, attempt=invoices.c.attempt + 1)
     .returning(*invoices.c[_NEEDED_TO_SEND])
 )
-_COUNT = invoice_counters.update().where(invoice_counters.c.series == _NAME, invoice_counters.c.year == bindparam("of"))
+_COUNT = (
+    invoice_counters.update()
+    .where(invoice_counters.c.series == _NAME, invoice_counters.c.year == bindparam("of"))
+    .values(set_aside=False)
+)

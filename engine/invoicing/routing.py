@@ -1,6 +1,7 @@
 """e-Fatura or e-Arşiv: the registry decides, before a number is taken."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +10,8 @@ from sqlalchemy import select, text
 
 from engine import jsontext
 from engine.config.invoicing import Kind
-from engine.invoicing import outcomes
+from engine.invoicing import adoption, outcomes
+from engine.invoicing.catch_up import NeedsLastNumber, catch_up, series_behind
 from engine.invoicing.desk import Desk, IntegratorDown
 from engine.invoicing.integrator import Rejected
 from engine.invoicing.tables import QUEUED, State, invoice_series, invoices
@@ -55,21 +57,34 @@ class Router:
 
     def has_work(self) -> bool:
         with self._desk.db.reading() as connection:
-            return connection.execute(_UNROUTED.limit(1)).first() is not None
+            return bool(series_behind(self._desk, connection) or connection.execute(_UNROUTED.limit(1)).first())
 
-    def route_some(self) -> bool:
-        """In order of arrival. Returns whether there were any."""
+    def route_some(self, progressed: Callable[[], None] = lambda: None) -> bool:
+        """In order of arrival. Returns whether there were any.
+
+        A request that was issued before a restore is adopted instead, so nothing is routed until all have caught up.
+        """
         desk = self._desk
         with desk.db.reading() as connection:
-            batch = connection.execute(_UNROUTED.limit(_BATCH_INVOICES)).all()
+            behind, batch = series_behind(desk, connection), connection.execute(_UNROUTED.limit(_BATCH_INVOICES)).all()
+        if behind:
+            self._catch_up(behind, progressed)
+            return True
         if not batch:
             return False
+        issued = adoption.find_issued(desk, batch, progressed)
+        for row in (row for row in batch if row.id in issued):
+            adoption.adopt(desk, row, issued[row.id])
+            progressed()
+        batch = [row for row in batch if row.id not in issued]
         if time.monotonic() > self._forget_at:
             self._aliases, self._forget_at = {}, time.monotonic() + _REMEMBER_SECONDS
         # A few calls at a time, so that the first invoice does not wait for the last one's buyer.
         new = [each for each in dict.fromkeys(row.buyer_tax_id for row in batch) if each not in self._aliases]
         outage = self._look_up(new[: 2 * desk.settings.workers])
         with desk.db.writing(wake=True) as connection:
+            if series_behind(desk, connection):
+                return True
             for name in desk.settings.series:
                 if connection.scalar(select(invoice_series.c.series).where(invoice_series.c.series == name)) is None:
                     bulk.insert_if_new(connection, invoice_series, series=name, rejections_in_a_row=0)
@@ -86,6 +101,16 @@ class Router:
             raise outage
         return True
 
+    def _catch_up(self, names: list[str], progressed: Callable[[], None]) -> None:
+        waits = []
+        for name in names:
+            try:
+                catch_up(self._desk, name, progressed)
+            except NeedsLastNumber as wait:
+                waits.append(str(wait))
+        if waits:
+            raise NeedsLastNumber(" ".join(waits))
+
     def _look_up(self, tax_ids: list[str]) -> IntegratorDown | None:
         try:
             self._aliases.update(zip(tax_ids, self._threads.map(partial(alias_of, self._desk), tax_ids), strict=True))
@@ -95,8 +120,4 @@ class Router:
         return None
 
 
-_UNROUTED = (
-    select(*invoices.c["id", "request_id", "request", "buyer_tax_id", "attempt", "announced"])
-    .where(text(QUEUED), invoices.c.series.is_(None))
-    .order_by(invoices.c.id)
-)
+_UNROUTED = select(invoices).where(text(QUEUED), invoices.c.series.is_(None)).order_by(invoices.c.id)

@@ -13,13 +13,13 @@ from engine.invoicing import outcomes, ubl
 from engine.invoicing.desk import Desk, IntegratorDown, Invoice
 from engine.invoicing.integrator import Document, Duplicate, Rejected
 from engine.invoicing.request import from_stored
-from engine.invoicing.reservation import NOT_PAUSED, Claim, claim_lasts, reserve
+from engine.invoicing.reservation import NOT_PAUSED, Claim, claim_lasts, is_ahead, reserve
 from engine.invoicing.tables import QUEUED, RESERVED, State, invoice_documents, invoice_series, invoices
 from engine.scheduler import presence
 from engine.scheduler.alarm import Shift
 from engine.scheduler.backoff import wait_seconds
 from engine.scheduler.crew import insistently
-from engine.store.database import NOW, now
+from engine.store.clock import NOW, now
 
 FIRST_POLL_AFTER = timedelta(seconds=10)
 # What was just stored may not show in a look-up at once, so one "duplicate" with no trace of our UUID proves nothing.
@@ -76,7 +76,7 @@ def _reclaim(desk: Desk, engine_id: str) -> Claim | None:
         instant = now(connection)
         due = (
             select(invoices.c.id)
-            .where(text(RESERVED), invoices.c.next_try_at <= instant)
+            .where(text(RESERVED), invoices.c.next_try_at <= instant, invoices.c.series.not_in(_CATCHING_UP))
             .order_by(invoices.c.next_try_at)
         )
         found = connection.scalar(due.limit(1).with_for_update(skip_locked=True))
@@ -88,13 +88,14 @@ def _reclaim(desk: Desk, engine_id: str) -> Claim | None:
         invoice = connection.execute(
             invoices.update().where(invoices.c.id == found).values(values).returning(invoices)
         ).first()
-    return invoice and Claim(invoice, ask_first=True)
+    return invoice and Claim(invoice, instant, ask_first=True)
 
 
 def _see_through(desk: Desk, shift: Shift, claim: Claim) -> None:
     if document := insistently(shift, lambda: _document(desk, claim)):
-        answer = _offer(desk, document, claim.ask_first)
-        insistently(shift, lambda: _record(desk, claim.invoice, answer))
+        is_misdated = is_ahead(desk, claim.invoice.issued_at, claim.claimed_at)
+        answer = _offer(desk, document, claim.ask_first, is_misdated=is_misdated)
+        insistently(shift, lambda: _record(desk, claim, answer))
 
 
 def _document(desk: Desk, claim: Claim) -> Document | None:
@@ -121,12 +122,14 @@ def _document(desk: Desk, claim: Claim) -> Document | None:
     return Document(seal.kind, seal.number, seal.uuid, invoice.alias, stored or xml)
 
 
-def _offer(desk: Desk, document: Document, ask_first: bool) -> Answer:
+def _offer(desk: Desk, document: Document, ask_first: bool, *, is_misdated: bool) -> Answer:
     try:
         if ask_first and (answer := _look_up(desk, document)):
             return answer
     except IntegratorDown as outage:
         return Answer(State.RESERVED, str(outage))
+    if is_misdated:
+        return Answer(State.REJECTED, "a wrong clock dated it in the future, so it was not sent; void and reissue it")
     try:
         desk.ask(lambda integrator: integrator.send(document))
         return Answer(State.ACCEPTED)
@@ -149,15 +152,15 @@ def _look_up(desk: Desk, document: Document) -> Answer | None:
     return Answer(State.CONFLICT, f"the integrator has this request already, as {desk.safe(number)}")
 
 
-def _record(desk: Desk, invoice: Invoice, answer: Answer) -> None:
+def _record(desk: Desk, claim: Claim, answer: Answer) -> None:
+    invoice = claim.invoice
     if answer.duplicate and invoice.duplicates + 1 >= _DUPLICATES_FOR_A_CONFLICT:
         answer = Answer(State.CONFLICT, f"another document holds its number ({answer.detail})")
     with desk.db.writing() as connection:
         if answer.state is State.RESERVED:
             _try_later(connection, invoice, answer)
             return
-        claimed_at = invoice.next_try_at - claim_lasts(desk)
-        poll_at = claimed_at + FIRST_POLL_AFTER if answer.state is State.ACCEPTED else None
+        poll_at = claim.claimed_at + FIRST_POLL_AFTER if answer.state is State.ACCEPTED else None
         if not outcomes.settle(desk, connection, invoice, answer.state, answer.detail, next_try_at=poll_at):
             return
         if answer.state is State.CONFLICT:
@@ -180,6 +183,8 @@ def _try_later(connection: Connection, invoice: Invoice, answer: Answer) -> None
         outcomes.note(connection, invoice.request_id, "duplicate" if answer.duplicate else "unanswered", answer.detail)
 
 
+# One of these may have been corrected and sent since the backup, which catching up finds out.
+_CATCHING_UP = select(invoice_series.c.series).where(invoice_series.c.catch_up_from.is_not(None))
 _STORED = select(invoice_documents.c.xml).where(invoice_documents.c.uuid == bindparam("uuid"))
 _STORE = invoice_documents.insert()
 _OF_SERIES = invoices.c.series == invoice_series.c.series

@@ -1,20 +1,21 @@
 """Is each series whole? It is worked out from the invoices themselves, number by number."""
 
-from collections import Counter
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
+from itertools import chain
 
-from sqlalchemy import Connection, and_, func, select
+from sqlalchemy import Connection, func, select
 
 from engine.invoicing.desk import Desk
+from engine.invoicing.handovers import Handover, Whose, all_ranges
 from engine.invoicing.numbers import Number
-from engine.invoicing.tables import State, invoice_counters, invoice_documents, invoice_handovers, invoices
-from engine.messaging.outbox import outbox
+from engine.invoicing.tables import State, invoice_counters, invoice_handovers, invoices
 from engine.scheduler import presence
-from engine.scheduler.attention import Finding
 from engine.store.bulk import stream
-from engine.store.database import Database, now
+from engine.store.clock import now
+from engine.store.database import Database
 from engine.store.paging import starts_with
 
 _LISTED = 100
@@ -39,6 +40,7 @@ class SeriesAudit:
     conflicts: list[str] = field(default_factory=list)
     void: list[dict[str, str]] = field(default_factory=list)
     other_system: list[dict[str, str]] = field(default_factory=list)
+    awaiting_request: list[dict[str, str]] = field(default_factory=list)
 
     def faults(self) -> dict[str, list[str]]:
         """What no ordinary working of the engine leaves behind."""
@@ -54,24 +56,27 @@ class SeriesAudit:
 
 def audit_series(desk: Desk) -> list[SeriesAudit]:
     with desk.db.reading() as connection:
-        return _audit(desk.db, connection)
+        return audit_all(desk.db, connection)
 
 
 def numbers_missing(desk: Desk) -> Counter[str]:
     """By series. It only counts, so it is quick enough to keep on a screen."""
     missing = Counter[str]()
     with desk.db.reading() as connection:
-        for series, year, last, _ in connection.execute(select(invoice_counters)).all():
+        for series, year, last in connection.execute(select(*invoice_counters.c["series", "year", "last"])).all():
             ours = select(func.count(invoices.c.number)).where(starts_with(invoices.c.number, f"{series}{year}"))
             missing[series] += last - (connection.scalar(ours) or 0)
-        for each in connection.execute(select(invoice_handovers)):
+        for each in connection.execute(select(invoice_handovers).where(invoice_handovers.c.kind != Whose.MISSING)):
             missing[each.series] -= each.last - each.first + 1
     return missing
 
 
-def _audit(db: Database, connection: Connection) -> list[SeriesAudit]:
+def audit_all(db: Database, connection: Connection) -> list[SeriesAudit]:
     instant, audits, reached = now(connection), dict[tuple[str, int], SeriesAudit](), dict[tuple[str, int], int]()
-    handovers = connection.execute(select(invoice_handovers).order_by(invoice_handovers.c.first)).all()
+    handovers: defaultdict[tuple[str, int], list[Handover]] = defaultdict(list)
+    for each in all_ranges(connection):
+        if each.kind != Whose.MISSING:
+            handovers[each.series, each.year].append(each)
     dead = presence.dead_among(
         db, connection, select(invoices.c.claimed_by).where(invoices.c.state == State.RESERVED.value)
     )
@@ -79,7 +84,7 @@ def _audit(db: Database, connection: Connection) -> list[SeriesAudit]:
     def account_for(series: str, year: int, through: int) -> SeriesAudit:
         """Whatever lies between the last number seen and `through` is a gap, unless it was handed over."""
         audit, start = audits.setdefault((series, year), SeriesAudit(series, year)), reached.get((series, year), 0) + 1
-        theirs = [(each.first, each.last) for each in handovers if (each.series, each.year) == (series, year)]
+        theirs = ((each.first, each.last) for each in handovers[series, year])
         for first, last in [*theirs, (through + 1, through)] if start <= through else ():
             if start < min(first, through + 1):
                 _list(audit.gaps, _range(series, year, start, min(first - 1, through)))
@@ -93,26 +98,30 @@ def _audit(db: Database, connection: Connection) -> list[SeriesAudit]:
         audit = account_for(number.series, number.year, number.sequence - 1)
         reached[number[:2]] = number.sequence
         audit.first, audit.last, audit.count = audit.first or row.number, row.number, audit.count + 1
-        handed_over = any(each[:2] == number[:2] and each.first <= number.sequence <= each.last for each in handovers)
-        if handed_over or (previous and previous[0] == number):
+        ranges = handovers[number.series, number.year]
+        place = bisect_right(ranges, number.sequence, key=lambda each: each.first)
+        if (place and ranges[place - 1].last >= number.sequence) or (previous and previous[0] == number):
             _list(audit.duplicates, row.number)
-        if row.issue_date.year != number.year or (
-            previous and previous[0].series == number.series and row.issue_date < previous[1]
+        if row.issue_date and (  # an invoice that was adopted from an adapter with no archive has no known date
+            row.issue_date.year != number.year
+            or (previous and previous[0].series == number.series and row.issue_date < previous[1])
         ):
             _list(audit.out_of_order, row.number)
         _count_state(
             audit, row.number, row.state, row.error, _is_on_its_way(row.issued_at, instant, row.claimed_by, dead)
         )
-        previous = number, row.issue_date
+        previous = (number, row.issue_date) if row.issue_date else previous
     for counter in connection.execute(select(invoice_counters)):
         audit = account_for(counter.series, counter.year, counter.last)
         if reached.pop(counter[:2], 0) > counter.last:
             _list(audit.duplicates, f"{Number(counter.series, counter.year, counter.last + 1)} (the counter is behind)")
-    for each in handovers:
-        audit = audits.setdefault(each[:2], SeriesAudit(each.series, each.year))
-        audit.other_system.append(
-            {"numbers": _range(each.series, each.year, each.first, each.last), "reason": each.reason}
-        )
+    for each in chain.from_iterable(handovers.values()):
+        audit = audits.setdefault((each.series, each.year), SeriesAudit(each.series, each.year))
+        if each.kind == Whose.VOID:
+            audit.void.append({"number": each.numbers, "reason": each.reason})
+        else:
+            elsewhere = audit.awaiting_request if each.kind == Whose.RECOVERED else audit.other_system
+            elsewhere.append({"numbers": each.numbers, "reason": each.reason})
     return [audits[key] for key in sorted(audits)]
 
 
@@ -139,27 +148,3 @@ def _list(found: list[str], item: str) -> None:
 
 def _range(series: str, year: int, first: int, last: int) -> str:
     return " to ".join(str(Number(series, year, sequence)) for sequence in sorted({first, last}))
-
-
-def series_are_whole(db: Database, connection: Connection) -> Iterator[Finding]:
-    for audit in _audit(db, connection):
-        for fault, numbers in audit.faults().items():
-            yield from (Finding("invoice numbers", number, f"it is among the series' {fault}") for number in numbers)
-
-
-def invoices_have_their_records(db: Database, connection: Connection) -> Iterator[Finding]:
-    sent = select(invoice_documents.c.uuid).where(invoice_documents.c.uuid == invoices.c.uuid)
-    query = select(invoices.c.request_id).where(invoices.c.state == State.ACCEPTED.value, ~sent.exists())
-    for (request_id,) in stream(connection, query):
-        yield Finding("invoice records", request_id, "it is accepted, and its document is missing")
-    prefix = "invoice:" + invoices.c.request_id + ":"
-    ending = ":" + func.cast(invoices.c.announced, invoices.c.request.type)
-    latest = outbox.c.key.in_([prefix + invoices.c.state + ending, prefix + "confirmed" + ending])
-    settled = invoices.c.state.not_in([State.QUEUED.value, State.RESERVED.value])
-    for (request_id,) in stream(
-        connection, select(invoices.c.request_id).where(and_(settled, ~select(outbox.c.id).where(latest).exists()))
-    ):
-        yield Finding("invoice records", request_id, "its outcome is not in the outbox")
-
-
-CHECKS = (series_are_whole, invoices_have_their_records)

@@ -88,15 +88,20 @@ invoice_attempts = Table(
     Index("invoice_attempts_by_request", "request_id"),
 )
 
-# A series' row is its lock.
+# A series' row is its lock. While `catch_up_from` is set it takes no number, and `told_last` is an operator's word on
+# the integrator's last one. `stand_in` takes its invoices for as long as its own last is dated ahead of the clock.
 invoice_series = Table(
     "invoice_series",
     metadata,
     Column("series", Identifier, primary_key=True),
     Column("stopped", Text),
     Column("rejections_in_a_row", Integer, nullable=False),
+    Column("stand_in", Identifier),
+    Column("catch_up_from", Date),
+    Column("told_last", Identifier),
 )
 
+# A year that a wrong clock opened too soon is `set_aside`, so that its dates do not hold up the present year.
 invoice_counters = Table(
     "invoice_counters",
     metadata,
@@ -104,9 +109,10 @@ invoice_counters = Table(
     Column("year", Integer, primary_key=True),
     Column("last", Integer, nullable=False),
     Column("last_issued_at", Instant),
+    Column("set_aside", Boolean, nullable=False, default=False),
 )
 
-# Numbers that another system issued. They are no gap.
+# Numbers that no invoice here holds. `kind` is a `handovers.Whose`.
 invoice_handovers = Table(
     "invoice_handovers",
     metadata,
@@ -115,6 +121,9 @@ invoice_handovers = Table(
     Column("first", Integer, primary_key=True),
     Column("last", Integer, nullable=False),
     Column("reason", Text, nullable=False),
+    Column("kind", Identifier, nullable=False),
+    Column("uuid", Identifier),
+    Index("invoice_handovers_by_uuid", "uuid"),
 )
 
 parked_messages = Table(

@@ -3,11 +3,13 @@
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
 from lxml import etree
 
+from engine.clock.zones import zone
 from engine.config.invoicing import Kind, Party
+from engine.errors import Refusal
 from engine.invoicing.codes import NOT_AN_EXEMPTION
 from engine.invoicing.request import InvoiceRequest, Line
 from engine.invoicing.totals import Taxed
@@ -33,6 +35,34 @@ class Seal:
     number: str
     uuid: str
     issued_local: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What a finished document says of itself."""
+
+    number: str
+    uuid: str
+    issued_at: datetime
+    buyer_tax_id: str
+    payable: Decimal
+
+
+def read_summary(xml: bytes, zone_name: str) -> Summary:
+    """Raises a Refusal if it is no invoice. Its date and time are taken to be in that zone."""
+    try:
+        invoice = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
+        day, time_of_day = invoice.findtext(CBC + "IssueDate", ""), invoice.findtext(CBC + "IssueTime") or "00:00:00"
+        buyer = f"{CAC}AccountingCustomerParty/{CAC}Party/{CAC}PartyIdentification/{CBC}ID"
+        return Summary(
+            number=invoice.findtext(CBC + "ID", ""),
+            uuid=invoice.findtext(CBC + "UUID", "").lower(),
+            issued_at=datetime.fromisoformat(f"{day[:10]}T{time_of_day[:8]}").replace(tzinfo=zone(zone_name)),
+            buyer_tax_id=invoice.findtext(buyer, ""),
+            payable=Decimal(invoice.findtext(f"{CAC}LegalMonetaryTotal/{CBC}PayableAmount", "")),
+        )
+    except (etree.XMLSyntaxError, ValueError, InvalidOperation):
+        raise Refusal("The document is not a UBL invoice.") from None
 
 
 def render(request: InvoiceRequest, seller: Party, seal: Seal) -> bytes:
@@ -81,7 +111,9 @@ def render(request: InvoiceRequest, seller: Party, seal: Seal) -> bytes:
 
 def with_signature_slots(xml: bytes) -> bytes:
     """The official schema demands both elements, even of a document that is not signed yet."""
-    invoice = etree.fromstring(xml)
+    invoice = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
+    if invoice.find(EXT + "UBLExtensions") is not None:  # it came back from the integrator, signed
+        return xml
     supplier = next(invoice.iter(CAC + "AccountingSupplierParty"))
     extensions = content = etree.SubElement(invoice, EXT + "UBLExtensions")
     for tag in (EXT + "UBLExtension", EXT + "ExtensionContent", "{urn:vade:unsigned}Unsigned"):

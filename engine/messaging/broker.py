@@ -3,32 +3,47 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import pika
 from pika.adapters.thread_safe_connection import Connection
+from pika.exceptions import ChannelClosedByBroker
 
 from engine.config import Broker
+from engine.deadline import within
 from engine.errors import Refusal, Unavailable
+from engine.urls import with_password_escaped
 
 _PATIENCE_SECONDS = 20
+_HEARTBEAT_SECONDS = 15
+_LARGE_CHARACTERS = 65_536
+_ACCESS_REFUSED, _PRECONDITION_FAILED = 403, 406
 
 # We report each failure once ourselves; pika would add a dozen lines and a traceback for every attempt.
 logging.getLogger("pika").setLevel(logging.CRITICAL + 1)
 
 
+class TooLarge(Unavailable):
+    """The broker refused a message for its size."""
+
+
 def parameters(broker: Broker) -> pika.URLParameters:
-    url = broker.url.get_secret_value()
+    url = with_password_escaped(broker.url.get_secret_value())
+    advice = "Write it like amqp://user:password@host:5672/."
+    if not url.startswith(("amqp://", "amqps://")):
+        raise Refusal(f"broker.url is not an AMQP URL. {advice}")
     try:
-        if url.startswith(("amqp://", "amqps://")):
-            found = pika.URLParameters(url)
-            found.blocked_connection_timeout = found.blocked_connection_timeout or _PATIENCE_SECONDS
-            return found
-    except (ValueError, TypeError):
-        pass
-    raise Refusal("broker.url is not an AMQP URL. Write it like amqp://user:password@host:5672/.")
+        found = pika.URLParameters(url)
+    except OSError as error:
+        raise Refusal(f"broker.url has ssl_options with a file that cannot be used: {error.strerror}") from None
+    except Exception:  # noqa: BLE001 (pika evaluates the options, and its messages quote them)
+        raise Refusal(f"broker.url has a port or an option that cannot be read. {advice}") from None
+    found.blocked_connection_timeout = found.blocked_connection_timeout or _PATIENCE_SECONDS
+    # By these the broker learns that an engine is frozen or cut off, and gives its messages to another.
+    found.heartbeat = found.heartbeat or _HEARTBEAT_SECONDS
+    return found
 
 
 class Queue:
@@ -41,8 +56,29 @@ class Queue:
         self._connection: Connection | None = None
         with self._talking():
             self._connection = Connection(address, timeout=5)
+            self._declare(self._connection)
             self._channel = self._connection.channel()
-            self._channel.queue_declare(name, durable=True)
+
+    def _declare(self, connection: Connection) -> None:
+        """A queue that its owner has declared is used as it is, provided that it outlives a restart."""
+        channel = connection.channel()
+        try:
+            channel.queue_declare(self.name, durable=True)
+        except ChannelClosedByBroker as refusal:
+            if refusal.reply_code not in (_ACCESS_REFUSED, _PRECONDITION_FAILED):
+                raise
+            # The broker names the first difference, and compares these two first.
+            if "'durable'" in refusal.reply_text or "'auto_delete'" in refusal.reply_text:
+                raise Unavailable(f"the queue {self.name} is not durable, so it would lose messages") from None
+            channel = connection.channel()
+            channel.queue_declare(self.name, passive=True)
+        channel.close()
+
+    def answers(self) -> bool:
+        """Whether the broker replies. A connection can be open and carry nothing."""
+        with suppress(Unavailable), self._talking():
+            return self.is_open and bool(self._channel.queue_declare(self.name, passive=True))
+        return False
 
     @property
     def is_open(self) -> bool:
@@ -63,7 +99,8 @@ class Queue:
             cause = getattr(error, "reply_text", None) or (
                 str(error) if isinstance(error, Unavailable) else type(error).__name__
             )
-            raise Unavailable(f"The broker at {self._where} cannot be used: {cause}") from None
+            kind = TooLarge if isinstance(error, TooLarge) else Unavailable
+            raise kind(f"The broker at {self._where} cannot be used: {cause}") from None
 
 
 class Publisher(Queue):
@@ -83,16 +120,26 @@ class Publisher(Queue):
             with self._changed:
                 self._unconfirmed = set(range(self._sent + 1, self._sent + len(messages) + 1))
             self._sent += len(messages)
-            for key, topic, payload in messages:
-                properties = pika.BasicProperties(
-                    message_id=key,
-                    type=topic,
-                    app_id="vade",
-                    content_type="application/json",
-                    delivery_mode=pika.DeliveryMode.Persistent,
-                )
-                self._channel.basic_publish("", self.name, payload.encode(), properties, mandatory=True)
-            self._await_confirms()
+            try:
+                within(3 * _PATIENCE_SECONDS, lambda: self._send(messages))
+                self._await_confirms()
+            except Exception:
+                # pika does not say why the broker closed a channel. Over a large message, it was for its size.
+                only_channel_closed = self._connection and self._connection.is_open and self._channel.is_closed
+                if only_channel_closed and any(len(payload) > _LARGE_CHARACTERS for *_, payload in messages):
+                    raise TooLarge("it refused a message") from None
+                raise
+
+    def _send(self, messages: Sequence[tuple[str, str, str]]) -> None:
+        for key, topic, payload in messages:
+            properties = pika.BasicProperties(
+                message_id=key,
+                type=topic,
+                app_id="vade",
+                content_type="application/json",
+                delivery_mode=pika.DeliveryMode.Persistent,
+            )
+            self._channel.basic_publish("", self.name, payload.encode(), properties, mandatory=True)
 
     def _await_confirms(self) -> None:
         with self._changed:
@@ -121,6 +168,7 @@ class Consumer(Queue):
     def __init__(self, broker: Broker, name: str, prefetch: int) -> None:
         super().__init__(broker, name)
         self._arrived: SimpleQueue[tuple[int, bytes]] = SimpleQueue()
+        self._in_hand: list[tuple[int, bytes]] = []
         self._cancelled = False
         with self._talking():
             self._channel.add_on_cancel_callback(self._queue_deleted)
@@ -134,20 +182,22 @@ class Consumer(Queue):
         return super().is_open and not self._cancelled
 
     def consume(self, store: Callable[[list[bytes]], object], wait_seconds: float) -> None:
-        """Hands what has arrived to `store`, and acknowledges it only once that has returned."""
-        try:
-            batch = [self._arrived.get(timeout=wait_seconds)]
-        except Empty:
+        """Hands what has arrived to `store`, and acknowledges it only once that has returned.
+
+        If `store` fails, the messages stay in hand for the next call, even if the connection is lost meanwhile.
+        Giving them back would count against a quorum queue's delivery limit, and in the end drop them.
+        """
+        with suppress(Empty):
+            self._in_hand.append(self._arrived.get(timeout=0 if self._in_hand else wait_seconds))
+            while True:
+                self._in_hand.append(self._arrived.get_nowait())
+        if not self._in_hand:
             return
-        while not self._arrived.empty():
-            batch.append(self._arrived.get())
-        try:
-            store([body for _, body in batch])
-        except BaseException:
-            self.close()  # which gives them back to the broker
-            raise
-        with self._talking():
-            self._channel.basic_ack(batch[-1][0], multiple=True)
+        store([body for _, body in self._in_hand])
+        last_tag, self._in_hand = self._in_hand[-1][0], []
+        if self.is_open:
+            with self._talking():
+                self._channel.basic_ack(last_tag, multiple=True)
 
     def _queue_deleted(self, *_: object) -> None:
         self._cancelled = True

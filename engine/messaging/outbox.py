@@ -6,9 +6,10 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from sqlalchemy import Column, Connection, Date, Index, Table, Text, func, select
+from sqlalchemy import BigInteger, Column, Connection, Date, Index, Table, Text, func, select
 
 from engine import jsontext
+from engine.checksums import checksum
 from engine.store import bulk
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 
@@ -37,6 +38,7 @@ outbox = Table(
     Column("created_at", Instant, nullable=False),
     Column("published_at", Instant),
     Column("mail", Identifier),
+    Column("checksum", BigInteger),
     Index("outbox_once", "key", unique=True),
     Index("outbox_by_policy", "policy_id"),
     partial_index("outbox_unpublished", "id", where="published_at IS NULL"),
@@ -76,7 +78,12 @@ def message(
 
 
 def add(connection: Connection, messages: Sequence[Message], instant: datetime) -> None:
-    bulk.insert(connection, outbox, (*Message._fields, "created_at"), [(*each, instant) for each in messages])
+    rows = [(*each, instant, checksum_of(each.key, each.topic, each.payload)) for each in messages]
+    bulk.insert(connection, outbox, (*Message._fields, "created_at", "checksum"), rows)
+
+
+def checksum_of(key: str, topic: str, payload: str) -> int:
+    return checksum(f"{key} {topic} {payload}")
 
 
 def withdraw_mail(connection: Connection, keys: Sequence[str]) -> None:

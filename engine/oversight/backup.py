@@ -13,7 +13,7 @@ from sqlalchemy import URL
 from engine import audit
 from engine.config import Config
 from engine.errors import Refusal
-from engine.scheduler import brake
+from engine.oversight.restored import Restored, enter_restored_state
 from engine.store import schema
 from engine.store.database import IN_USE, Database, database_url, sqlite_file
 from engine.store.locks import FileLocks, holding
@@ -31,8 +31,8 @@ def backup(config: Config, target: Path) -> None:
         copy.rename(target)
 
 
-def restore(config: Config, source: Path, warrant: audit.Warrant) -> Path | None:
-    """The database comes back with every job paused. Returns where the one that it replaced was put."""
+def restore(config: Config, source: Path, warrant: audit.Warrant) -> tuple[Restored, Path | None]:
+    """The database comes back in the restored state. Also returns where the one that it replaced was put."""
     file = _file(config)
     if not source.is_file():
         raise Refusal(f"There is no backup {source}.")
@@ -41,7 +41,7 @@ def restore(config: Config, source: Path, warrant: audit.Warrant) -> Path | None
         if not alone:
             raise Refusal("The database is in use. Stop every `vade serve`, run and console, then restore.")
         _copy(source, staged)
-        _prepare(staged, source, warrant)
+        restored = _prepare(config, staged, source, warrant)
         kept = None
         if file.exists():
             kept = file.with_name(f"{file.name}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}")
@@ -50,15 +50,13 @@ def restore(config: Config, source: Path, warrant: audit.Warrant) -> Path | None
             if (companion := Path(f"{file}{suffix}")).exists():
                 companion.rename(f"{kept}{suffix}") if kept else companion.unlink()
         staged.replace(file)
-    return kept
+    return restored, kept
 
 
 def _file(config: Config) -> Path:
     if file := sqlite_file(database_url(config)):
         return file
-    raise Refusal(
-        "This is for SQLite. On PostgreSQL use pg_dump and pg_restore, then start with `vade serve --paused`."
-    )
+    raise Refusal("This is for SQLite. On PostgreSQL use pg_dump and pg_restore, then `vade db restored --reason R`.")
 
 
 @contextmanager
@@ -85,7 +83,7 @@ def _copy(source: Path, target: Path) -> None:
         raise Refusal(f"{source} could not be copied as a sound database: {verdict}")
 
 
-def _prepare(staged: Path, source: Path, warrant: audit.Warrant) -> None:
+def _prepare(config: Config, staged: Path, source: Path, warrant: audit.Warrant) -> Restored:
     with closing(Database(URL.create("sqlite", database=str(staged)))) as db:
         with db.reading() as connection:
             found = schema.revision(connection)
@@ -93,7 +91,4 @@ def _prepare(staged: Path, source: Path, warrant: audit.Warrant) -> None:
             raise Refusal(f"{source} is not a Vade database.")
         schema.refuse_unknown(found, str(source))
         schema.upgrade(db)
-        # Whatever happened after the backup is unknown to it, so nothing may run until someone has looked.
-        brake.pause(db, list(brake.Work), warrant)
-        with db.writing() as connection:
-            audit.record(connection, warrant, "restore", str(source))
+        return enter_restored_state(db, config, warrant, str(source), database_url(config))

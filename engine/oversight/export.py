@@ -19,6 +19,7 @@ from engine.exports import Export, Format, Json, Selection, Writer, create_priva
 from engine.invoicing import lookup as invoicing
 from engine.messaging.outbox import Message, outbox
 from engine.oversight.office import Office
+from engine.store import bulk
 from engine.store.selecting import selected
 from engine.text import quoted
 
@@ -38,6 +39,8 @@ def export(office: Office, what: str, selection: Selection, file: TextIO, form: 
     if selection.policy_id is not None and not tables[what].by_policy:
         raise Refusal(f"{what} belong to no policy. Leave out --policy.")
     with office.db.reading() as connection:
+        if selection.policy_id is None:
+            bulk.plan_for_whole_tables(connection)
         Writer(file, tables[what].columns, form).write(tables[what].rows(connection, selection))
 
 

@@ -13,14 +13,18 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from engine import jsontext
+from engine.anniversary.runs.live import live_runs
 from engine.campaigns import consent
+from engine.deadline import within
 from engine.errors import Unavailable, VadeError
 from engine.oversight.metrics import exposition
 from engine.oversight.office import Office
 from engine.scheduler import presence
 from engine.scheduler.alarm import Job, Shift
+from engine.store.clock import now
 
 MAX_BODY_BYTES = 16_384
+_HEALTH_SECONDS = 3
 
 _HTML, _JSON = "text/html; charset=utf-8", "application/json"
 _PAGE = '<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>✉</title>{}'
@@ -37,16 +41,16 @@ logging.getLogger("waitress").setLevel(logging.ERROR)
 
 
 class ListenerJob(Job):
-    name = "http"
+    name, dated = "http", False
 
     def __init__(self, office: Office) -> None:
         self._office = office
-        self._presence: presence.Presence | None = None
+        self._shift: Shift | None = None
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
 
     def perform(self, shift: Shift) -> None:
-        self._presence = shift.presence
+        self._shift = shift
         if self._thread is None:
             self._listen()
 
@@ -111,15 +115,26 @@ class ListenerJob(Job):
         return HTTPStatus.NOT_FOUND, _JSON, '{"status":"not found"}'
 
     def _health(self) -> Response:
-        """Of the engine, not of its work: a failed policy is no reason to restart anything."""
-        with self._office.db.reading() as connection:
-            engines = presence.alive(self._office.db, connection)
-        well = any(self._presence and engine.id == self._presence.id and not engine.silent for engine in engines)
+        """Whether work gets done, not how it turns out: a failed policy is no reason to restart anything."""
+        assert self._shift
+        try:
+            fault = self._shift.health.fault() or within(_HEALTH_SECONDS, self._fault_in_database)
+        except TimeoutError:
+            fault = "the database does not answer"
         return (
-            HTTPStatus.OK if well else HTTPStatus.SERVICE_UNAVAILABLE,
+            HTTPStatus.SERVICE_UNAVAILABLE if fault else HTTPStatus.OK,
             _JSON,
-            jsontext.dumps({"status": "ok" if well else "not sweeping"}),
+            jsontext.dumps({"status": fault or "ok"}),
         )
+
+    def _fault_in_database(self) -> str | None:
+        assert self._shift
+        db = self._office.db
+        with db.reading() as connection:
+            instant, runs = now(connection), live_runs(db, connection)
+        if not presence.is_alive(db, self._shift.presence.id):
+            return "not sweeping"
+        return "a run is making no progress" if any(run.is_stalled(instant) for run in runs) else None
 
     def _unsubscribe(self, token: str, only_looking: bool) -> Response:
         # A GET changes nothing, since link scanners follow every link.

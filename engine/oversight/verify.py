@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from engine.anniversary import checks as anniversary
+from engine.audit import audit, audit_seals, seal_of
 from engine.campaigns import attention as campaigns
-from engine.invoicing import series_audit as invoicing
+from engine.invoicing import checks as invoicing
+from engine.messaging.outbox import checksum_of, outbox
+from engine.messaging.restores import restores
 from engine.oversight.office import Office
+from engine.oversight.restored import message_key
 from engine.scheduler.attention import Finding
-from engine.store import schema
+from engine.store import bulk, guards
 
 SHOWN_PER_CHECK = 100
-
-_GUARDS = {
-    "sqlite": ("{}_no_update", "{}_no_delete", "{}_no_replace"),
-    "postgresql": ("{}_append_only",),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +31,10 @@ def verify(office: Office) -> Verdict:
     """In one snapshot, so it can run beside an engine."""
     findings, count = [], 0
     with office.db.reading() as connection:
+        bulk.plan_for_whole_tables(connection)
         checks = {check.__name__: check(office.book, connection) for check in anniversary.CHECKS}
         checks |= {check.__name__: check(office.db, connection) for check in (*invoicing.CHECKS, *campaigns.CHECKS)}
-        checks["guards_in_place"] = _guards_in_place(connection)
+        checks |= {check.__name__: check(connection) for check in (messages_unchanged, audit_is_whole, guards_in_place)}
         for found in checks.values():
             for place, finding in enumerate(found):
                 count += 1
@@ -42,7 +42,30 @@ def verify(office: Office) -> Verdict:
     return Verdict(not count, [name.replace("_", " ") for name in checks], count, findings)
 
 
-def _guards_in_place(connection: Connection) -> Iterator[Finding]:
-    wanted = {name.format(table) for table in ("journal", "audit") for name in _GUARDS[connection.dialect.name]}
-    for name in sorted((wanted | {"journal_open_period", "policies_version"}) - schema.triggers(connection)):
+def messages_unchanged(connection: Connection) -> Iterator[Finding]:
+    for key, topic, payload, checksum in bulk.stream(
+        connection, select(*outbox.c["key", "topic", "payload", "checksum"])
+    ):
+        if checksum != checksum_of(key, topic, payload):
+            yield Finding("messages unchanged", key, "it is not as it was written")
+    for key in map(message_key, connection.scalars(select(restores.c.key_tag)).all()):
+        if connection.scalar(select(outbox.c.id).where(outbox.c.key == key)) is None:
+            yield Finding("outbox complete", key, "the message of this restore is not in the outbox")
+
+
+def audit_is_whole(connection: Connection) -> Iterator[Finding]:
+    texts = audit.c["actor", "action", "subject", "reason", "detail"]
+    query = select(audit.c.id, audit_seals.c.checksum, *texts).outerjoin(audit_seals, audit_seals.c.id == audit.c.id)
+    for entry_id, checksum, *entry in bulk.stream(connection, query):
+        if checksum != seal_of(entry):
+            yield Finding("audit trail", f"entry {entry_id}", "it was changed, or was not written by Vade")
+    kept = select(audit.c.id).where(audit.c.id == audit_seals.c.id)
+    for (entry_id,) in bulk.stream(connection, select(audit_seals.c.id).where(~kept.exists())):
+        yield Finding("audit trail", f"entry {entry_id}", "it has been deleted")
+
+
+def guards_in_place(connection: Connection) -> Iterator[Finding]:
+    for name in guards.missing_triggers(connection):
         yield Finding("guards in place", name, "this trigger has been dropped or disabled")
+    for name in guards.missing_unique_keys(connection):
+        yield Finding("guards in place", name, "this unique key has been dropped")

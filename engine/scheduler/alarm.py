@@ -4,20 +4,27 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from sqlalchemy import Connection
 
 from engine.errors import VadeError
 from engine.scheduler import brake, occurrences
 from engine.scheduler.backoff import Backoff
+from engine.scheduler.clock_watch import ClockWatch
+from engine.scheduler.health import STALLED_AFTER_SECONDS, Health
 from engine.scheduler.presence import Presence
+from engine.store.clock import WrongClock
 from engine.store.database import Database
+from engine.store.failures import Busy
 
 SWEEP_SECONDS = 2
+CLOCK_TROUBLE = "clock"
+"""The name under which an engine reports that it does not trust the clock."""
 
 log = logging.getLogger("vade.engine")
 
@@ -30,9 +37,13 @@ class Shift:
     stopping: threading.Event
     db: Database
     work: brake.Work | None
+    health: Health = field(default_factory=Health)
+    progressed: Callable[[], None] = lambda: None
+    """Says that the job is getting on, in the middle of a long unit of work."""
 
     def goes_on(self) -> bool:
-        """False once the engine is stopping or the job is paused. Ask between units of work."""
+        """False once the engine is stopping or the job is paused. Ask between units of work: it counts as progress."""
+        self.progressed()
         if self.stopping.is_set() or self.work is None:
             return not self.stopping.is_set()
         with self.db.reading() as connection:
@@ -52,6 +63,10 @@ class Job(ABC):
     """The brake that stops it."""
     every_seconds: float = 0
     """It is not performed more often than this."""
+    patience_seconds: float = STALLED_AFTER_SECONDS
+    """It is reported as stuck once it has made no progress for this long."""
+    dated: bool = True
+    """It waits while the clock cannot be trusted."""
 
     def without_database(self, trouble: str) -> None:  # noqa: B027 (most jobs can only wait)
         """The sweep has failed. It is called in place of `perform`."""
@@ -82,7 +97,7 @@ class Engine:
 
         self._db = db
         self._slots = [_Slot(job) for job in jobs]
-        self._presence = Presence(db)
+        self._presence, self._clock, self._health = Presence(db), ClockWatch(db), Health()
         self._stopping = threading.Event()
         self._state = threading.Lock()
         self._one_sweep = threading.Lock()
@@ -153,9 +168,20 @@ class Engine:
                 self._note("sweep", fault_of("the sweep", error))
 
     def _record_and_dispatch(self) -> None:
+        self._db.evict_frozen_sessions()
+        now = self._trusted_now()
+        stuck = self._health.stuck_jobs()
+        for name in (slot.job.name for slot in self._slots):
+            self._note(f"{name} progress", "it is stuck, and has made no progress" if name in stuck else None)
         with self._state:
             troubles = {name: trouble for name, trouble in self._troubles.items() if name != "database"}
-        now = self._presence.keep_up(troubles)
+        self._presence.keep_up(troubles)
+        self._health.swept(clock_is_wrong=now is None)
+        if now is None:
+            for slot in self._slots:
+                if not slot.job.dated:
+                    self._dispatch(slot)
+            return
         host_now = datetime.now(UTC)
         with self._db.reading() as connection:
             self._paused = set(brake.paused(connection))
@@ -176,6 +202,15 @@ class Engine:
             # The wait is the database's; the host's clock only counts it down.
             self._alarm.add_job(self._sweep, "date", run_date=host_now + soonest + timedelta(milliseconds=2))
 
+    def _trusted_now(self) -> datetime | None:
+        try:
+            now = self._clock.trusted_now()
+        except WrongClock as fault:
+            self._note(CLOCK_TROUBLE, str(fault))
+            return None
+        self._note(CLOCK_TROUBLE, None)
+        return now
+
     def _dispatch(self, slot: _Slot, outage: str | None = None) -> None:
         with self._state:
             if slot.job.work in self._paused:
@@ -187,14 +222,20 @@ class Engine:
                 self._threads.submit(self._perform, slot, outage)
 
     def _perform(self, slot: _Slot, outage: str | None) -> None:
-        trouble = None
+        trouble, locked_out = None, False
+        progressed = partial(self._health.progressed, slot.job.name, slot.job.patience_seconds)
+        shift = Shift(self._presence, self._stopping, self._db, slot.job.work, self._health, progressed)
+        progressed()
         try:
             if outage:
                 slot.job.without_database(outage)
             else:
-                slot.job.perform(Shift(self._presence, self._stopping, self._db, slot.job.work))
+                slot.job.perform(shift)
+        except WrongClock:
+            pass  # the sweep reports it, once for all jobs
         except Exception as error:  # noqa: BLE001 (one job's fault must not stop the others)
-            trouble = fault_of(slot.job.name, error)
+            trouble, locked_out = fault_of(slot.job.name, error), isinstance(error, Busy)
+        self._health.rested(slot.job.name, locked_out=locked_out)
         if not outage:
             self._note(slot.job.name, trouble)
         with self._state:

@@ -8,8 +8,9 @@ from sqlalchemy import Column, Connection, Table, Text, select
 
 from engine import audit
 from engine.store import bulk
+from engine.store.clock import now
 from engine.store.columns import Identifier, Instant, metadata
-from engine.store.database import Database, now
+from engine.store.database import Database
 
 brakes = Table(
     "brakes",
@@ -46,18 +47,23 @@ def paused(connection: Connection) -> dict[Work, Pause]:
 
 def pause(db: Database, jobs: list[Work], warrant: audit.Warrant) -> None:
     """Pausing again moves `since`, which stops a run that was started by hand under the earlier pause."""
-    with db.writing() as connection:
-        connection.execute(brakes.delete().where(brakes.c.job.in_(jobs)))
-        for job in jobs:
-            bulk.insert_if_new(
-                connection, brakes, job=job.value, since=now(connection), actor=warrant.actor, reason=warrant.reason
-            )
-        audit.record(connection, warrant, "pause", ", ".join(jobs))
+    with db.writing(dated=False) as connection:
+        apply_pause(connection, jobs, warrant)
+
+
+def apply_pause(connection: Connection, jobs: list[Work], warrant: audit.Warrant) -> None:
+    """As `pause`, inside a transaction of the caller's."""
+    connection.execute(brakes.delete().where(brakes.c.job.in_(jobs)))
+    for job in jobs:
+        bulk.insert_if_new(
+            connection, brakes, job=job.value, since=now(connection), actor=warrant.actor, reason=warrant.reason
+        )
+    audit.record(connection, warrant, "pause", ", ".join(jobs))
 
 
 def resume(db: Database, jobs: list[Work], warrant: audit.Warrant) -> list[Work]:
     """Returns those that had been paused."""
-    with db.writing(wake=True) as connection:
+    with db.writing(wake=True, dated=False) as connection:
         released = sorted(connection.scalars(brakes.delete().where(brakes.c.job.in_(jobs)).returning(brakes.c.job)))
         if released:
             audit.record(connection, warrant, "resume", ", ".join(released))

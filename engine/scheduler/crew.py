@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from engine.errors import Unavailable, VadeError
 from engine.scheduler.alarm import Shift, fault_of
+from engine.store.failures import Busy
 
 T = TypeVar("T")
 
@@ -63,8 +64,10 @@ class Crew:
             assert self._shift
             try:
                 self._work(self._shift, self._wake_one)
+            except Busy as error:
+                self._trouble = str(error)
             except Unavailable:
-                pass  # the sweep reports a lost database, and calls again once it is back
+                pass  # the sweep reports a lost database or a wrong clock, and calls again once that is over
             except Exception as error:  # noqa: BLE001 (reported by the next call)
                 self._trouble = fault_of(self._name, error)
 

@@ -10,8 +10,8 @@ from sqlalchemy import Column, Connection, Index, Integer, Table, UniqueConstrai
 
 from engine.clock.walltime import Firing
 from engine.store import bulk
+from engine.store.clock import now
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
-from engine.store.database import now
 
 occurrences = Table(
     "occurrences",
@@ -94,3 +94,8 @@ def last_finished(connection: Connection, job: str) -> datetime | None:
     query = select(occurrences.c.wall).where(occurrences.c.job == job, occurrences.c.finished_at.is_not(None))
     wall = connection.scalar(query.order_by(occurrences.c.zone.desc(), occurrences.c.due_at.desc()).limit(1))
     return datetime.fromisoformat(wall) if wall else None
+
+
+def forget_after(connection: Connection, instant: datetime) -> None:
+    """Removes the occurrences that a wrong clock made too soon, so that each falls due again at its real time."""
+    connection.execute(occurrences.delete().where(occurrences.c.due_at > instant))

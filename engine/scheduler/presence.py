@@ -14,8 +14,9 @@ from engine import jsontext
 from engine.clock.zones import RULES_VERSION
 from engine.errors import Unavailable
 from engine.scheduler.zone_rules import note_ours
+from engine.store.clock import now
 from engine.store.columns import Identifier, Instant, metadata
-from engine.store.database import Database, now
+from engine.store.database import Database
 from engine.store.locks import Lock
 from engine.store.schema import ENGINES, exists
 
@@ -48,7 +49,11 @@ class LiveEngine:
 
 
 def is_alive(db: Database, engine_id: str) -> bool:
-    return db.locks.is_taken(f"engine:{engine_id}")
+    return db.locks.is_taken(_lock_name(engine_id))
+
+
+def _lock_name(engine_id: str) -> str:
+    return f"engine:{engine_id}"
 
 
 def alive(db: Database, connection: Connection) -> list[LiveEngine]:
@@ -72,35 +77,35 @@ class Presence:
         self._locks: list[Lock] = []
         self._last_beat: tuple[datetime, Mapping[str, str]] | None = None
 
-    def keep_up(self, troubles: Mapping[str, str]) -> datetime:
-        """Returns the database's time."""
+    def keep_up(self, troubles: Mapping[str, str]) -> None:
+        """Joins if it has lost its locks, and writes a heartbeat when one is due or its troubles have changed."""
         if not self._locks or not all(lock.is_held() for lock in self._locks):
             self._join()
-        instant = self._db.now()
+        with self._db.reading() as connection:
+            instant = now(connection)
         if self._last_beat and abs(instant - self._last_beat[0]) < HEARTBEAT and troubles == self._last_beat[1]:
-            return instant
-        with self._db.writing() as connection:
+            return
+        with self._db.writing(dated=False) as connection:
             beat = {"heartbeat_at": instant, "troubles": jsontext.dumps(troubles)}
             connection.execute(engines.update().where(engines.c.id == self.id).values(beat))
         self._last_beat = instant, troubles
-        return self._db.now()
 
     def leave(self) -> None:
         self._release()
-        with suppress(Unavailable), self._db.writing() as connection:
+        with suppress(Unavailable), self._db.writing(dated=False) as connection:
             connection.execute(engines.delete().where(engines.c.id == self.id))
 
     def _join(self) -> None:
         self._release()
         engine_id, joined = uuid.uuid4().hex[:12], False
         try:
-            for name, shared in ((ENGINES, True), (f"engine:{engine_id}", False)):
+            for name, shared in ((ENGINES, True), (_lock_name(engine_id), False)):
                 if not (lock := self._db.locks.acquire(name, shared=shared)):
                     raise Unavailable("The database is being upgraded.")
                 self._locks.append(lock)
             exists(self._db)  # it may have been upgraded while we were cut off
-            with self._db.writing() as connection:
-                dead = dead_among(self._db, connection, select(engines.c.id))
+            with self._db.writing(dated=False) as connection:
+                dead = [each for each in connection.scalars(select(engines.c.id)).all() if not is_alive(self._db, each)]
                 connection.execute(engines.delete().where(engines.c.id.in_(dead)))
                 note_ours(connection)
                 instant = now(connection)
@@ -117,5 +122,6 @@ class Presence:
 
 
 def dead_among(db: Database, connection: Connection, claimants: Select[str]) -> list[str]:
-    """Of the engines that a query names, those whose claims are void."""
-    return [each for each in connection.scalars(claimants.distinct()).all() if each and not is_alive(db, each)]
+    """Of the engines that a query names, those whose claims are void: the dead, and the long frozen."""
+    named = connection.scalars(claimants.distinct()).all()
+    return [each for each in named if each and not db.locks.is_attended(_lock_name(each))]

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from engine.errors import Unavailable
 from engine.store.failures import translated
 
 _LOOK_EVERY_SECONDS = 0.05
+_LISTEN_AGAIN_SECONDS = 10
 
 
 class Bell(Protocol):
@@ -36,8 +38,11 @@ class NotifyBell:
             with suppress(Unavailable), translated(self._where), self._engine.connect() as connection:
                 driver: Any = connection.connection.driver_connection
                 try:
-                    connection.exec_driver_sql("LISTEN vade")
+                    asked_at = 0.0
                     while not stopping.is_set():
+                        if time.monotonic() - asked_at > _LISTEN_AGAIN_SECONDS:  # or silence would go unnoticed
+                            connection.exec_driver_sql("LISTEN vade")
+                            asked_at = time.monotonic()
                         if list(driver.notifies(timeout=0.5, stop_after=1)):
                             on_ring()
                 finally:

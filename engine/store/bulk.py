@@ -97,6 +97,12 @@ def refresh_statistics(connection: Connection, table: Table) -> None:
         connection.exec_driver_sql(f"ANALYZE {table.name}")
 
 
+def plan_for_whole_tables(connection: Connection) -> None:
+    """For a transaction that joins large parts of tables, so that it stays linear even on stale statistics."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL enable_nestloop = off; SET LOCAL cursor_tuple_fraction = 1")
+
+
 def _driver(connection: Connection) -> Any:
     return connection.connection.driver_connection
 

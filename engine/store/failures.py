@@ -19,9 +19,13 @@ class RowRefused(Refusal):
 class Busy(Unavailable):
     """Another job holds a lock that this transaction needs."""
 
+    def __init__(
+        self, message: str = "Another job holds a lock that this needs. Try again when it has finished."
+    ) -> None:
+        super().__init__(message)
+
 
 _PREFIX = "the database refused a row: "
-_BUSY = "Another job holds a lock that this needs. Try again when it has finished."
 
 
 @contextmanager
@@ -42,7 +46,7 @@ def _from_sqlite(error: sqlite3.Error, where: str) -> VadeError | None:
     if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError):
         return RowRefused(str(error))
     if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-        return Busy(_BUSY)
+        return Busy()
     if name in ("", "SQLITE_ERROR"):
         return None
     return Unavailable(f"The database {where} cannot be used: {error}")
@@ -59,7 +63,7 @@ def _from_postgresql(error: BaseException | None, where: str) -> VadeError | Non
     if isinstance(error, psycopg.DataError | psycopg.IntegrityError) or state.startswith(("P0", "54")):
         return RowRefused(message)
     if state == "55P03" or state.startswith("40"):
-        return Busy(_BUSY)
+        return Busy()
     if (
         isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
         or state.startswith("25")

@@ -1,8 +1,14 @@
-"""Named locks that end with their holder, so that a death leaves no lease to wait out."""
+"""Named locks that end with their holder, so that a death leaves no lease to wait out.
+
+A holder gives a sign of life every few seconds. One that gives none is frozen or cut off, and may lose its lock.
+"""
 
 import fcntl
 import hashlib
 import os
+import threading
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,28 +20,67 @@ from sqlalchemy import BigInteger, Connection, Engine, func, literal, select, te
 from engine.errors import Unavailable
 from engine.store.failures import translated
 
+SIGN_OF_LIFE_SECONDS = 4
+FROZEN_AFTER_SECONDS = 40
+LOCK_PATIENCE_SECONDS = 120
+"""The longest that any statement waits for a lock."""
 
-class Lock(Protocol):
+
+class Lock(ABC):
+    """A lock that this process has taken."""
+
+    def __init__(self) -> None:
+        self._in_use = threading.Lock()
+        self._released = threading.Event()
+        self._keeper: threading.Thread | None = None
+
     def is_held(self) -> bool:
-        """False once the connection that held it is lost."""
+        """False once the lock has been lost, with its connection or to a takeover. Asking is a sign of life."""
+        with self._in_use:
+            return not self._released.is_set() and self._give_sign_of_life()
 
-    def release(self) -> None: ...
+    def release(self) -> None:
+        if not self._released.is_set():
+            self._released.set()
+            if self._keeper:
+                self._keeper.join()
+            with self._in_use:
+                self._let_go()
+
+    def keep_alive(self) -> None:
+        """Gives signs of life from a thread, however long the holder's own work takes."""
+
+        def keep() -> None:
+            while not self._released.wait(SIGN_OF_LIFE_SECONDS) and self.is_held():
+                pass
+
+        self._keeper = threading.Thread(target=keep, name="vade-lock", daemon=True)
+        self._keeper.start()
+
+    @abstractmethod
+    def _give_sign_of_life(self) -> bool: ...
+
+    @abstractmethod
+    def _let_go(self) -> None: ...
 
 
 class Locks(Protocol):
-    def acquire(self, name: str, *, shared: bool = False) -> Lock | None:
-        """Takes the lock, or returns None at once if another has it."""
+    def acquire(self, name: str, *, shared: bool = False, take_over: bool = False) -> Lock | None:
+        """Takes the lock, or returns None at once if another has it. `take_over` passes over a frozen holder."""
 
     def is_taken(self, name: str) -> bool:
         """Whether anyone holds it exclusively."""
 
+    def is_attended(self, name: str) -> bool:
+        """Whether anyone who is not known to be frozen holds it exclusively."""
+
 
 @contextmanager
-def holding(locks: Locks, name: str) -> Iterator[bool]:
-    """Says whether it got the lock, and if so keeps it for the block."""
-    lock = locks.acquire(name)
+def holding(locks: Locks, name: str, *, take_over: bool = False) -> Iterator[Lock | None]:
+    """Keeps the lock for the block. Gives None if another has it."""
+    lock = locks.acquire(name, take_over=take_over)
     try:
-        yield lock is not None
+        yield lock
     finally:
         if lock:
             lock.release()
@@ -64,8 +109,9 @@ def _number(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"vade:{name}".encode(), digest_size=8).digest()) >> 1
 
 
-class _AdvisoryLock:
+class _AdvisoryLock(Lock):
     def __init__(self, connection: Connection, where: str) -> None:
+        super().__init__()
         self._connection, self._where = connection, where
 
     def _ran(self, statement: str) -> bool:
@@ -76,19 +122,21 @@ class _AdvisoryLock:
                 return True
         return False
 
-    def is_held(self) -> bool:
+    def _give_sign_of_life(self) -> bool:
         return self._ran("SELECT 1")
 
-    def release(self) -> None:
+    def _let_go(self) -> None:
         self._ran("SELECT pg_advisory_unlock_all()")
         self._connection.close()
 
 
 class AdvisoryLocks:
+    """PostgreSQL's. A frozen holder loses its session to `eviction`, and every lock with it."""
+
     def __init__(self, engine: Engine, where: str) -> None:
         self._engine, self._where = engine.execution_options(isolation_level="AUTOCOMMIT"), where
 
-    def acquire(self, name: str, *, shared: bool = False) -> Lock | None:
+    def acquire(self, name: str, *, shared: bool = False, take_over: bool = False) -> Lock | None:
         attempt = func.pg_try_advisory_lock_shared if shared else func.pg_try_advisory_lock
         with translated(self._where):
             connection, won = self._engine.connect(), False
@@ -97,7 +145,11 @@ class AdvisoryLocks:
             finally:
                 if not won:
                     connection.close()
-        return _AdvisoryLock(connection, self._where) if won else None
+        if not won:
+            return None
+        lock = _AdvisoryLock(connection, self._where)
+        lock.keep_alive()
+        return lock
 
     def is_taken(self, name: str) -> bool:
         query = text(
@@ -108,21 +160,23 @@ class AdvisoryLocks:
         with translated(self._where), self._engine.connect() as connection:
             return bool(connection.scalar(query, {"number": _number(name)}))
 
+    is_attended = is_taken
 
-class _FileLock:
-    def __init__(self, descriptor: int, remove: Path | None) -> None:
-        self._descriptor: int | None = descriptor
-        self._remove = remove
 
-    def is_held(self) -> bool:
-        return self._descriptor is not None
+class _FileLock(Lock):
+    def __init__(self, descriptor: int, exclusive_path: Path | None) -> None:
+        super().__init__()
+        self._descriptor, self._exclusive_path = descriptor, exclusive_path
 
-    def release(self) -> None:
-        if self._descriptor is not None:
-            if self._remove:
-                self._remove.unlink(missing_ok=True)
-            os.close(self._descriptor)
-            self._descriptor = None
+    def _give_sign_of_life(self) -> bool:
+        if self._exclusive_path:
+            _stamp(self._descriptor)
+        return _has_a_name(self._descriptor)
+
+    def _let_go(self) -> None:
+        if self._exclusive_path and _has_a_name(self._descriptor):
+            self._exclusive_path.unlink(missing_ok=True)
+        os.close(self._descriptor)
 
 
 def lock_folder(database: Path) -> Path:
@@ -130,29 +184,44 @@ def lock_folder(database: Path) -> Path:
 
 
 class FileLocks:
+    """For SQLite. A lock's file holds its holder's last sign of life, and a takeover removes the file."""
+
     def __init__(self, database: Path) -> None:
         self._folder = lock_folder(database)
 
-    def acquire(self, name: str, *, shared: bool = False) -> Lock | None:
+    def acquire(self, name: str, *, shared: bool = False, take_over: bool = False) -> Lock | None:
         path = self._folder / quote(name, safe="")
         while True:
             try:
                 self._folder.mkdir(mode=0o700, exist_ok=True)
-                descriptor = os.open(path, os.O_CREAT | os.O_RDONLY, 0o600)
+                descriptor = os.open(path, os.O_CREAT | (os.O_RDONLY if shared else os.O_RDWR), 0o600)
             except OSError as error:
                 raise Unavailable(f"The lock folder {self._folder} cannot be used: {error.strerror}") from None
             if not _flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
-                os.close(descriptor)
-                return None
+                if not (take_over and _is_stale(descriptor)):
+                    os.close(descriptor)
+                    return None
+                if _has_a_name(descriptor):
+                    path.unlink(missing_ok=True)
             # An exclusive holder removes its file as it leaves, and a lock on a removed file excludes nobody.
-            if os.fstat(descriptor).st_nlink:
-                return _FileLock(descriptor, None if shared else path)
+            elif _has_a_name(descriptor):
+                lock = _FileLock(descriptor, None if shared else path)
+                if not shared:
+                    _stamp(descriptor)
+                    lock.keep_alive()
+                return lock
             os.close(descriptor)
 
     def is_taken(self, name: str) -> bool:
+        return self._has_holder(name, even_frozen=True)
+
+    def is_attended(self, name: str) -> bool:
+        return self._has_holder(name, even_frozen=False)
+
+    def _has_holder(self, name: str, *, even_frozen: bool) -> bool:
         try:
             with (self._folder / quote(name, safe="")).open("rb") as file:
-                return not _flock(file.fileno(), fcntl.LOCK_SH)
+                return not _flock(file.fileno(), fcntl.LOCK_SH) and (even_frozen or not _is_stale(file.fileno()))
         except FileNotFoundError:
             return False
 
@@ -163,3 +232,18 @@ def _flock(descriptor: int, mode: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def _has_a_name(descriptor: int) -> bool:
+    return os.fstat(descriptor).st_nlink > 0
+
+
+def _stamp(descriptor: int) -> None:
+    # All who share a SQLite file are on one host, so they share its monotonic clock too.
+    with suppress(OSError):  # on a full disk there is no stamp, and so no takeover
+        os.pwrite(descriptor, int(time.monotonic()).to_bytes(8), 0)
+
+
+def _is_stale(descriptor: int) -> bool:
+    stamp = os.pread(descriptor, 8, 0)
+    return bool(stamp) and time.monotonic() - int.from_bytes(stamp) > FROZEN_AFTER_SECONDS

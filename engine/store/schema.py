@@ -13,7 +13,7 @@ from engine.store.failures import translated
 from engine.store.locks import enter_gate, holding
 
 # The newest migration. It is named here so that an ordinary start need not load Alembic.
-HEAD = "0004"
+HEAD = "0005"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 # Every engine shares this lock, so that a migration can tell that none is alive.
@@ -58,23 +58,13 @@ def upgrade(db: Database) -> str | None:
     return found
 
 
-def triggers(connection: Connection) -> set[str]:
-    """The names of those in force."""
-    query = (
-        "SELECT name FROM sqlite_master WHERE type = 'trigger'"
-        if connection.dialect.name == "sqlite"
-        else "SELECT tgname FROM pg_trigger WHERE tgenabled <> 'D' AND pg_table_is_visible(tgrelid)"
-    )
-    return set(connection.exec_driver_sql(query).scalars())
-
-
 def _migrate(db: Database) -> None:
     from alembic import command
     from alembic.config import Config
 
     if db.file:
         _use_write_ahead_log(db)
-    with db.writing() as connection:
+    with db.writing(dated=False) as connection:
         enter_gate(connection, "schema", alone=True)
         if revision(connection) is None:
             _refuse_foreign_tables(connection, db)

@@ -3,7 +3,7 @@
 from engine.anniversary.runs.preview import Supervision
 from engine.audit import Warrant
 from engine.errors import Refusal, VadeError
-from engine.invoicing import intake, lookup, parked, recovery
+from engine.invoicing import intake, lookup, parked, recovery, series_control
 from engine.invoicing.lookup import Listed
 from engine.invoicing.tables import State
 from screens.actions import Action, Answers, Field, Form
@@ -119,7 +119,8 @@ def cancel(host: Host, name: str) -> Action:
 
 def resume_series(host: Host, series: str) -> Action:
     def perform(answers: Answers, _: Supervision) -> str:
-        return recovery.resume_series(host.office.desk, series, answers.warrant, answers["continue_after"] or None)
+        after, stand_in = answers["continue_after"] or None, answers["use"] or None
+        return series_control.resume_series(host.office.desk, series, answers.warrant, after, stand_in)
 
     after = Field(
         "continue_after", "after", placeholder="the other system's last number, if it has used any", required=False
@@ -127,12 +128,12 @@ def resume_series(host: Host, series: str) -> Action:
     form = Form(
         f"Resume series {series}",
         "Resume",
-        lambda answers: ["invoice", "resume", series, *answers.option("continue_after")],
+        lambda answers: ["invoice", "resume", series, *answers.option("continue_after"), *answers.option("use")],
         perform,
         lambda answers: (
             [f"Numbers up to {answers['continue_after']} are given up for good."] * bool(answers["continue_after"])
         ),
-        [after],
+        [after, Field("use", "use", placeholder="another series, while this one is dated ahead", required=False)],
     )
     return asking(host, "g", "resume", f"Restart the series {series}", form)
 

@@ -47,6 +47,7 @@ def _audit_text(audits: list[SeriesAudit]) -> Content:
         text += [labelled("void", f"{each['number']}, {each['reason']}") for each in audit.void]
         text += [
             *(labelled("another system's", f"{each['numbers']}, {each['reason']}") for each in audit.other_system),
+            *(labelled("no request here", f"{each['numbers']}, {each['reason']}") for each in audit.awaiting_request),
             "",
         ]
     return lines(text or [plain("No number has been taken yet.", MUTED)])

@@ -12,7 +12,7 @@ import time
 from collections import defaultdict
 from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -66,18 +66,24 @@ class Result:
 class Company:
     def __init__(self, folder, postgresql_url=None):
         self.folder, self.postgresql_url, self._processes = folder, postgresql_url, []
+        self._clock_file = clock.file_for(postgresql_url) if postgresql_url else folder / "clock"
         self.travel(NOW)
         self.configure()
 
     def travel(self, instant, frozen=False):
-        self._set_clock(*clock.setting(instant, frozen))
+        """Time really passes: every clock moves, the monotonic one too."""
+        self._set_clock(clock.setting(instant, frozen))
+
+    def wrong_clocks(self, database=timedelta(), host=timedelta()):
+        """With both, the only clock has leapt. With neither, they are right again."""
+        self._set_clock(self._clock._replace(database_error=database.total_seconds(), host_error=host.total_seconds()))
 
     def hurry(self, condition, step_seconds=25):
         """Waits for it while moving the clock on, so that no back-off has to be sat through."""
 
         def check():
             if not (result := condition()):
-                self._set_clock(self._clock[0], self._clock[1] + step_seconds)
+                self._set_clock(self._clock._replace(shift=self._clock.shift + step_seconds))
                 office.db.bell.ring()
                 time.sleep(0.1)
             return result
@@ -85,12 +91,13 @@ class Company:
         with self.office() as office:
             return eventually(check)
 
-    def _set_clock(self, speed, shift):
-        self._clock = speed, shift
+    def _set_clock(self, setting):
+        self._clock = setting
         if self.postgresql_url:
-            self.sql(f"UPDATE test.clock SET speed = {speed}, shift = {shift}")
-        else:
-            self.write("clock.new", f"{speed} {shift}").replace(self.folder / "clock")
+            self.sql(f"UPDATE test.clock SET speed = {setting.speed}, shift = {setting.shift + setting.database_error}")
+        draft = self._clock_file.with_suffix(".new")
+        draft.write_text(" ".join(map(str, setting)))
+        draft.replace(self._clock_file)
 
     def configure(self, plan=None, file="config.toml", **sections):
         document = {
@@ -157,6 +164,8 @@ class Company:
         return self.json("policy", "import", self.write_rows("book.csv", policies), "--as-of", as_of, status=status)
 
     def pay(self, through, status=0, **paid_to):
+        """With no payments, the feed repeats one that is known, since an empty one would be no evidence."""
+        paid_to = paid_to or dict(self.sql("SELECT policy_id, paid_to FROM policies WHERE paid_to IS NOT NULL LIMIT 1"))
         feed = "policy_id,paid_to\n" + "".join(f"{policy_id},{day}\n" for policy_id, day in paid_to.items())
         return self.json("policy", "payments", self.write("feed.csv", feed), "--through", through, status=status)
 
@@ -234,3 +243,5 @@ class Company:
     def close(self):
         for process in self._processes:
             self.kill(process)
+        if self.postgresql_url:
+            self._clock_file.unlink(missing_ok=True)

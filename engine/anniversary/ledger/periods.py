@@ -1,6 +1,7 @@
 """Accounting periods. A closed month never takes a posting; a trigger sees to that as well."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime
 
@@ -8,7 +9,9 @@ from sqlalchemy import Connection, func, select
 
 from engine import audit
 from engine.anniversary.book import Book, read_state
+from engine.anniversary.ledger import seals
 from engine.anniversary.ledger.postings import AccountTotal, Totals
+from engine.anniversary.ledger.seals import Seal
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import book_state, journal, period_seals, policies
 from engine.calendars.business_days import DAY
@@ -16,8 +19,10 @@ from engine.calendars.months import last_day, month_after
 from engine.calendars.todays import calendar_date
 from engine.clock.walltime import YEARS
 from engine.errors import Refusal
+from engine.messaging import outbox
+from engine.messaging.restores import key_tag
 from engine.store.bulk import Query
-from engine.store.database import now
+from engine.store.clock import now
 from engine.text import counted, quoted
 
 
@@ -75,11 +80,27 @@ def close(book: Book, month_end: date, warrant: audit.Warrant, *, force: bool = 
             raise Refusal(f"{month} has not ended. Wait until it has, or close it with --force.")
         # This waits for any posting in flight, even another application's, so the seals below miss nothing.
         connection.execute(book_state.update().values(closed_through=month_end))
-        sums = monthly_sums(connection, closed_through, month_end)
-        for end in sorted({*sums, month_end}):
-            connection.execute(period_seals.insert().values((end, *sums.get(end, (0, 0)), instant, warrant.actor)))
+        held = {month_end: seals.EMPTY} | seals.seals_of(connection, closed_through, month_end)
+        for end in sorted(held):
+            _seal(connection, end, held[end], instant, warrant)
         audit.record(connection, warrant, "period close", month, previously=closed_through, owed=owed)
     return int(owed)
+
+
+def _seal(connection: Connection, month_end: date, seal: Seal, instant: datetime, warrant: audit.Warrant) -> None:
+    """The digest also goes downstream, out of the reach of whoever can change this database."""
+    row = {"month_end": month_end, "lines": seal.lines, "debits": seal.debits, "digest": seal.digest}
+    connection.execute(period_seals.insert().values(**row, closed_at=instant, closed_by=warrant.actor))
+    revision = len(seals.announced_digests(connection, month_end)) + 1
+    data = {
+        "month": f"{month_end:%Y-%m}",
+        "revision": revision,
+        "lines": seal.lines,
+        "digest": seal.digest,
+        "accounts": seal.accounts,
+    }
+    key = f"{seals.key_prefix(month_end)}{revision}{key_tag(connection)}"
+    outbox.add(connection, [outbox.message(key, seals.TOPIC, None, month_end, data)], instant)
 
 
 def reopen(book: Book, month_end: date, warrant: audit.Warrant) -> date:
@@ -95,31 +116,27 @@ def reopen(book: Book, month_end: date, warrant: audit.Warrant) -> date:
     return still_closed
 
 
-def monthly_sums(connection: Connection, after: date | None, through: date) -> dict[date, tuple[int, int]]:
-    """The count of lines and the sum of debits, by month end."""
-    query = select(journal.c.posting_date, func.count(), func.sum(journal.c.debit)).where(
-        journal.c.posting_date > (after or date.min), journal.c.posting_date <= through
-    )
-    sums: dict[date, tuple[int, int]] = {}
-    for day, lines, debits in connection.execute(query.group_by(journal.c.posting_date)):
-        end = last_day(day.year, day.month)
-        before = sums.get(end, (0, 0))
-        sums[end] = before[0] + lines, before[1] + int(debits)
-    return sums
+def _open_lines(connection: Connection, closed_through: date | None) -> Counter[date]:
+    """How many lines each open month has, by its last day."""
+    query = select(journal.c.posting_date, func.count()).where(journal.c.posting_date > (closed_through or date.min))
+    counts = Counter[date]()
+    for day, lines in connection.execute(query.group_by(journal.c.posting_date)):
+        counts[last_day(day.year, day.month)] += lines
+    return counts
 
 
 def list_periods(book: Book) -> list[Period]:
     """From the first month with a posting or a closing, to this one."""
     with book.db.reading() as connection:
         closed_through = read_state(connection).closed_through
-        seals = connection.execute(select(period_seals).order_by(period_seals.c.month_end)).all()
-        lines = {seal.month_end: seal.lines for seal in seals}
-        lines |= {end: count for end, (count, _) in monthly_sums(connection, closed_through, date.max).items()}
+        closings = connection.execute(select(period_seals).order_by(period_seals.c.month_end)).all()
+        lines = {seal.month_end: seal.lines for seal in closings}
+        lines |= _open_lines(connection, closed_through)
         today = calendar_date(now(connection), book.config.business.zone)
     ends = [*lines, last_day(today.year, today.month), *filter(None, [closed_through])]
     periods, end = [], min(ends)
     while end <= max(ends):
-        seal = next((seal for seal in seals if seal.month_end >= end), None)
+        seal = next((seal for seal in closings if seal.month_end >= end), None)
         closing = (seal.closed_at, seal.closed_by) if seal else (None, None)
         periods.append(Period(f"{end:%Y-%m}", _state(end, closed_through), lines.get(end, 0), *closing))
         end = last_day(*month_after(end, 1))

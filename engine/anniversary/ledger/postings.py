@@ -42,18 +42,23 @@ class AccountTotal:
 
 
 class Keys:
-    """Hands out `policy:effective date:revision:kind:ordinal`."""
+    """Hands out `policy:effective date:revision:kind:ordinal`, followed by the database's tag if it was restored."""
 
-    __slots__ = ("_counts", "_prefix", "effective_date", "policy_id", "revision")
+    __slots__ = ("_counts", "_prefix", "_tag", "effective_date", "policy_id", "revision")
 
-    def __init__(self, policy_id: str, effective_date: date, revision: int) -> None:
+    def __init__(self, policy_id: str, effective_date: date, revision: int, tag: str) -> None:
         self.policy_id, self.effective_date, self.revision = policy_id, effective_date, revision
-        self._prefix = key_prefix(policy_id, effective_date, revision)
+        self._prefix, self._tag = key_prefix(policy_id, effective_date, revision), tag
         self._counts: dict[str, int] = {}
 
     def next(self, kind: str) -> str:
         self._counts[kind] = ordinal = self._counts.get(kind, 0) + 1
-        return f"{self._prefix}{kind}:{ordinal}"
+        return f"{self._prefix}{kind}:{ordinal}{self._tag}"
+
+
+def prefix_of(key: str) -> str:
+    """The part of a key that all of one anniversary's outputs share."""
+    return key.rsplit(":", 2)[0] + ":"
 
 
 def key_prefix(policy_id: str, effective_date: date, revision: int) -> str:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from sqlalchemy import Connection, select
 
 from engine import audit, jsontext
-from engine.anniversary.book import Book, read_policies, read_policy, read_state, write_standings
+from engine.anniversary.book import Book, BookState, read_policies, read_policy, read_state, write_standings
 from engine.anniversary.ledger import postings
 from engine.anniversary.ledger.postings import AccountTotal, JournalLine, Keys, Totals
 from engine.anniversary.policy import PolicyRow, Standing, Status
@@ -18,10 +18,11 @@ from engine.anniversary.tables import State, anniversaries, journal
 from engine.calendars.todays import posting_date
 from engine.errors import Refusal
 from engine.messaging import outbox
+from engine.messaging.restores import tag_of
 from engine.money import currency
 from engine.progress import Progress, Watcher, unwatched
 from engine.store import bulk
-from engine.store.database import now
+from engine.store.clock import now
 
 TOPIC = "anniversary.reversed"
 
@@ -127,10 +128,10 @@ def plan_undo(
     if not done:
         return undo
     lines, message_keys = _outputs(connection, first_numbers, min(each.effective_date for each in done))
-    closed_through = read_state(connection).closed_through
+    state = read_state(connection)
     for each in done:
         row, prefix = rows[each.policy_id], postings.key_prefix(each.policy_id, each.effective_date, each.revision)
-        compensating = [_compensating(line, prefix, closed_through) for line in lines[prefix]]
+        compensating = [_compensating(line, prefix, state) for line in lines[prefix]]
         data = {
             "number": each.number,
             "revision": each.revision,
@@ -139,7 +140,7 @@ def plan_undo(
             "currency": row.currency,
             "entries": postings.entries_for_message(compensating, currency(row.currency)),
         }
-        key = Keys(each.policy_id, each.effective_date, each.revision).next("reversal")
+        key = Keys(each.policy_id, each.effective_date, each.revision, state.key_tag).next("reversal")
         undo.messages.append(outbox.message(key, TOPIC, each.policy_id, each.effective_date, data))
         undo.lines += compensating
         undo.cancelled_messages += message_keys[prefix]
@@ -177,16 +178,16 @@ def _outputs(
     messages = outbox.outbox.c
     keys = select(messages.key).where(bulk.among(connection, messages.policy_id, ids), messages.effective_date >= since)
     for key in sorted(connection.scalars(keys)):
-        message_keys[key.rsplit(":", 2)[0] + ":"].append(key)
+        message_keys[postings.prefix_of(key)].append(key)
     return lines, message_keys
 
 
-def _compensating(line: JournalLine, prefix: str, closed_through: date | None) -> JournalLine:
+def _compensating(line: JournalLine, prefix: str, state: BookState) -> JournalLine:
     return line._replace(
-        key=prefix + postings.REVERSAL + line.key.removeprefix(prefix),
+        key=prefix + postings.REVERSAL + line.key.removeprefix(prefix).removesuffix(tag_of(line.key)) + state.key_tag,
         kind=postings.REVERSAL + line.kind,
         # Never before the entry that it cancels, even if an earlier month has been reopened since.
-        posting_date=posting_date(line.posting_date, closed_through),
+        posting_date=posting_date(line.posting_date, state.closed_through),
         debit=line.credit,
         credit=line.debit,
     )

@@ -15,7 +15,7 @@ from engine.anniversary.policies.columns import EXTRA, BadValue
 from engine.anniversary.rules.adoption import use_rules
 from engine.errors import Refusal
 from engine.money import currency
-from engine.store.database import now
+from engine.store.clock import now
 from engine.tabular.spelling import Spelling
 from engine.tabular.table import column_name
 from engine.text import quoted

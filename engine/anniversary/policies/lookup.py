@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from engine import jsontext
 from engine.anniversary.book import Book, PaymentEvidence, read_policy
-from engine.anniversary.ledger.postings import JournalLine, key_prefix
+from engine.anniversary.ledger.postings import JournalLine, key_prefix, prefix_of
 from engine.anniversary.policies.columns import AMOUNTS, EXTRA
 from engine.anniversary.policies.terms import Endorsement, read_endorsements, true_on
 from engine.anniversary.policy import Policy, PolicyRow, policy_of
@@ -24,7 +24,7 @@ from engine.anniversary.tables import State, anniversaries, journal, policy_even
 from engine.errors import Refusal
 from engine.messaging.outbox import outbox
 from engine.money import currency
-from engine.store.database import now
+from engine.store.clock import now
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +177,7 @@ def _anniversaries(book: Book, connection: Connection, policy_id: str) -> list[A
     letters = select(outbox.c.key, outbox.c.payload).where(
         outbox.c.policy_id == policy_id, outbox.c.topic == letter.TOPIC
     )
-    payloads = {key.rsplit(":", 2)[0] + ":": payload for key, payload in connection.execute(letters)}
+    payloads = {prefix_of(key): payload for key, payload in connection.execute(letters)}
     views = []
     for row in map(AnniversaryRow._make, connection.execute(query.order_by(*anniversaries.primary_key))):
         prefix = key_prefix(policy_id, row.effective_date, row.revision)

@@ -57,13 +57,15 @@ def load_payments(
         _stage(Table(path, _LAYOUT, options or ReadOptions()), spool)
         with book.changing() as connection:
             evidence, version = PaymentEvidence(connection), read_state(connection).version + 1
-            known = sum(_apply(connection, batch, evidence, version, report) for batch in bulk.batches(_latest(spool)))
-            if known or not report.rejected:
+            for batch in bulk.batches(_latest(spool)):
+                _apply(connection, batch, evidence, version, report)
+            if report.advanced or report.unchanged:
                 connection.execute(feeds.delete().where(feeds.c.through <= through))
                 connection.execute(feeds.insert().values(book_version=version, through=through))
             else:
-                # Most likely another book's file, or ids that lost their zeros. It would lapse those who have paid.
-                report.rejected.append(Rejected(0, "", "no id is known, so the file does not count as evidence"))
+                # Most likely a failed export, or another book's file. It would lapse those who have paid.
+                lacking = "no row could be used" if report.rejected else "it has no rows"
+                report.rejected.append(Rejected(0, "", f"{lacking}, so the file does not count as evidence"))
             connection.execute(book_state.update().values(version=version))
             counts = {"through": through, "advanced": report.advanced, "rejected": len(report.rejected)}
             audit.record(connection, warrant, "policy payments", path.name, **counts)
@@ -93,8 +95,7 @@ def _latest(spool: Spool[_Payment]) -> Iterator[_Payment]:
 
 def _apply(
     connection: Connection, batch: list[_Payment], evidence: PaymentEvidence, version: int, report: FeedReport
-) -> int:
-    """Returns how many of the ids are known."""
+) -> None:
     rows = read_policies(connection, [payment.policy_id for payment in batch])
     advanced, unvouched = [], []
     for key, paid_to, number in batch:
@@ -121,7 +122,6 @@ def _apply(
     bulk.update(
         connection, policies, ("policy_id", "paid_known_through", "paid_known_at_version"), list(set(unvouched))
     )
-    return len(rows)
 
 
 def _lookalikes(key: str) -> set[str]:

@@ -17,7 +17,7 @@ from engine.calendars.anniversaries import day_key
 from engine.calendars.months import whole_months
 from engine.config.anniversary import Plan
 from engine.errors import Refusal
-from engine.store.database import now
+from engine.store.clock import now
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ from engine.anniversary.tables import State, anniversaries
 from engine.calendars.todays import posting_date
 from engine.errors import Refusal
 from engine.money import currency
-from engine.store.database import now
+from engine.store.clock import now
 from engine.store.failures import RowRefused
 from engine.tabular.options import ReadOptions
 from engine.tabular.table import Layout, Table
@@ -115,12 +115,12 @@ def _end(
             f"{policy_id} is still owed its anniversary of {row.next_date}, from before it ended. Run that first: "
             f"`vade run --date {row.next_date} --to {day} --policy {policy_id}`."
         )
-    money, accounts = currency(row.currency), book.config.accounts
+    money, accounts, state = currency(row.currency), book.config.accounts, read_state(connection)
     released = money.from_minor(row.reserve or 0)
     lines = postings.lines_of(
         [entry("release", accounts.reserve, accounts.reserve_release, released)] if released else [],
-        postings.Keys(policy_id, day, postings.OUTSIDE_ANNIVERSARY),
-        posting_date(day, read_state(connection).closed_through),
+        postings.Keys(policy_id, day, postings.OUTSIDE_ANNIVERSARY, state.key_tag),
+        posting_date(day, state.closed_through),
         money,
         accounts.reserve,
     )

@@ -12,7 +12,7 @@ from engine.anniversary.book import Book, read_state
 from engine.anniversary.tables import OUTSTANDING, State, anniversaries, book_state, policies, rule_sets
 from engine.errors import Refusal
 from engine.store import bulk
-from engine.store.database import now
+from engine.store.clock import now
 
 # Changing one of these would change the meaning of what is stored about a product's policies.
 _FIXED_ONCE_SOLD = ("plan", "currency", "cycle")

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select, text
 
 from engine.anniversary.book import PaymentEvidence, read_policies
+from engine.anniversary.lost import LostAnniversary, read_lost
 from engine.anniversary.policies.terms import Endorsement, effective_on, read_endorsements
 from engine.anniversary.policy import Policy, PolicyRow, Standing, policy_of
+from engine.anniversary.runs.custom_steps import Breakdown
 from engine.anniversary.tables import NOT_DONE, State, anniversaries
 from engine.store import bulk
 
@@ -30,6 +32,8 @@ class Case(NamedTuple):
     history: Sequence[Endorsement]
     attempts: Sequence[Attempt]
     paid_known_through: date
+    lost: Sequence[LostAnniversary]
+    breakdown: Breakdown | None = None
 
     def policy_on(self, day: date) -> Policy:
         return policy_of(
@@ -60,13 +64,14 @@ def read_cases(connection: Connection, ids: Sequence[str], since: date, carried:
         query.where(bulk.among(connection, anniversaries.c.policy_id, ids), text(NOT_DONE))
     ):
         attempts[policy_id].append(Attempt(*attempt))
-    evidence = PaymentEvidence(connection)
+    evidence, lost = PaymentEvidence(connection), read_lost(connection, ids)
     return [
         Case(
             row.with_standing(carried[key]) if key in carried else row,
             history.get(key, ()),
             attempts.get(key, ()),
             evidence.through(row),
+            lost.get(key, ()),
         )
         for key in ids
         if (row := rows.get(key))

@@ -6,9 +6,11 @@ from typing import Any
 from engine import jsontext
 from engine.anniversary.book import BookState
 from engine.anniversary.ledger import postings
+from engine.anniversary.lost import checksum_of_all
 from engine.anniversary.policy import LIVE, PolicyRow, Standing, Status
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.cases import Case
+from engine.anniversary.runs.custom_steps import StepWatch, call_custom_step, cause_of
 from engine.anniversary.runs.outcome import AnniversaryRow, FlagRow, Outcome
 from engine.anniversary.steps.basis import StepFailure
 from engine.anniversary.steps.bonus import bonus_of
@@ -24,10 +26,11 @@ TOPIC = "anniversary.completed"
 _DONE = State.DONE.value
 
 
-def run_chain(rules: RuleBook, state: BookState, case: Case, number: int, day: date) -> Outcome:
+def run_chain(rules: RuleBook, state: BookState, case: Case, number: int, day: date, watch: StepWatch) -> Outcome:
     row = case.row
     terms = rules.terms(row.product, row.jurisdiction)
-    work = Work(case.policy_on(day), number, day, posting_date(day, state.closed_through), terms)
+    policy = case.policy_on(day)
+    work = Work(policy, number, day, posting_date(day, state.closed_through), terms)
     stored: dict[str, object] = {}
     stop: tuple[State, str, Obstacle | None, str | None] | None = None
     if number > row.next_number:
@@ -35,16 +38,20 @@ def run_chain(rules: RuleBook, state: BookState, case: Case, number: int, day: d
         stop = State.WAITING, f"the anniversary of {earlier} must run first", Obstacle.EARLIER, None
     else:
         try:
-            for name, perform, is_custom in rules.chains[row.product]:
-                result = perform(work)
-                if is_custom:  # here, so that a result which cannot be stored is that step's failure
-                    stored[name] = jsontext.Verbatim(jsontext.dumps(result))
-                work.keep(name, result)
+            for step in rules.chains[row.product]:
+                if not step.custom:
+                    result = step.perform(work)
+                elif case.breakdown and case.breakdown.step == step.name:
+                    raise StepFailure(case.breakdown.cause)
+                else:
+                    result, as_json = call_custom_step(step, work, watch)
+                    stored[step.name] = jsontext.Verbatim(as_json)
+                work.keep(step.name, result)
         except AwaitingPayments as waiting:
             stop = State.WAITING, str(waiting), Obstacle.PAYMENTS, None
-        except (Exception, SystemExit) as error:  # noqa: BLE001 (whatever a step raises fails this policy alone)
-            stop = State.FAILED, _cause(error), None, name
-    inputs = work.policy._asdict()
+        except Exception as error:  # noqa: BLE001 (whatever a step raises fails this policy alone)
+            stop = State.FAILED, cause_of(error), None, step.name
+    inputs = policy._asdict()
     inputs["extra"] = inputs["extra"].copy()
     identity = (
         row.policy_id, row.contract, number, case.revision(number, day), day, row.product, row.jurisdiction,
@@ -53,16 +60,15 @@ def run_chain(rules: RuleBook, state: BookState, case: Case, number: int, day: d
     )  # fmt: skip
     if stop:
         return Outcome(AnniversaryRow(*identity, State.PENDING, True), row.version).stopped(*stop)
-    return _done(rules, row, work, identity)
+    for lost in case.lost:
+        if lost.key_prefix == postings.key_prefix(row.policy_id, day, case.revision(number, day)):
+            as_before = _done(rules, row, work, identity, lost.key_tag)
+            if checksum_of_all(as_before.messages) == lost.checksum:
+                return as_before
+    return _done(rules, row, work, identity, state.key_tag)
 
 
-def _cause(error: BaseException) -> str:
-    if isinstance(error, StepFailure | ValueError) and str(error):
-        return str(error)
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
-def _done(rules: RuleBook, before: PolicyRow, work: Work, identity: tuple[Any, ...]) -> Outcome:
+def _done(rules: RuleBook, before: PolicyRow, work: Work, identity: tuple[Any, ...], key_tag: str) -> Outcome:
     policy_id, day, money, results = before.policy_id, work.effective_date, work.terms.money, work.results
     valuation, posted, lapse, bonus = results["valuation"], results["journal"], results.get("lapse"), bonus_of(work)
     status, arrears, tax = (
@@ -71,8 +77,10 @@ def _done(rules: RuleBook, before: PolicyRow, work: Work, identity: tuple[Any, .
         withheld(work),
     )
     figures = map(money.to_minor, (valuation.reserve, bonus.amount, bonus.cost, posted.released, posted.benefit, tax))
-    row = AnniversaryRow._make((*identity, _DONE, False, None, None, None, status, arrears, *figures))
-    keys = postings.Keys(policy_id, day, row.revision)
+    row = AnniversaryRow._make(
+        (*identity, _DONE, False, None, None, None, status, arrears, *figures, 1 + len(work.emissions))
+    )
+    keys = postings.Keys(policy_id, day, row.revision, key_tag)
     lines = postings.lines_of(work.entries, keys, work.posting_date, money, work.terms.accounts.reserve)
     data = {
         "number": work.number,

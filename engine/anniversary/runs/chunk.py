@@ -10,6 +10,7 @@ from engine.anniversary.policy import Standing
 from engine.anniversary.runs.cases import Case, read_cases
 from engine.anniversary.runs.chain import run_chain
 from engine.anniversary.runs.commit import commit
+from engine.anniversary.runs.custom_steps import Breakdown, StepWatch
 from engine.anniversary.runs.due import within_term
 from engine.anniversary.runs.outcome import Brief, Outcome
 from engine.anniversary.runs.tally import Tally
@@ -51,6 +52,8 @@ class Task:
     """
     give_up: bool = False
     """Another job has kept these policies locked: note that they are waiting."""
+    breakdowns: Mapping[str, Breakdown] = field(default_factory=dict)
+    """By policy, a custom step that has already hung or crashed for it."""
 
 
 @dataclass(slots=True)
@@ -66,18 +69,20 @@ class Report:
     briefs: list[Brief] = field(default_factory=list)
 
 
-def process(book: Book, task: Task) -> Report:
+def process(book: Book, task: Task, watch: StepWatch) -> Report:
     with holding(book.db.locks, task.claim) if task.claim else nullcontext(True) as mine:
-        return _process(book, task) if mine else Report(taken=list(task.policy_ids))
+        return _process(book, task, watch) if mine else Report(taken=list(task.policy_ids))
 
 
-def _process(book: Book, task: Task) -> Report:
+def _process(book: Book, task: Task, watch: StepWatch) -> Report:
     report, ids = Report(), task.policy_ids
     for _ in range(_RESTARTS):
         since = min([task.day, *task.rehearsal.todays.values()]) if task.rehearsal else task.day
         with book.db.reading() as connection:
             state, cases = read_state(connection), read_cases(connection, ids, since, task.carried)
-        outcomes = [outcome for case in cases if (outcome := _outcome(book, state, case, task, report))]
+        if task.breakdowns:
+            cases = [case._replace(breakdown=task.breakdowns.get(case.row.policy_id)) for case in cases]
+        outcomes = [outcome for case in cases if (outcome := _outcome(book, state, case, task, report, watch))]
         if task.rehearsal:
             return _rehearsed(task.rehearsal, outcomes, report)
         committed = commit(book, task.day, state, outcomes, lock=not task.give_up)
@@ -90,10 +95,10 @@ def _process(book: Book, task: Task) -> Report:
     return report
 
 
-def _outcome(book: Book, state: BookState, case: Case, task: Task, report: Report) -> Outcome | None:
+def _outcome(book: Book, state: BookState, case: Case, task: Task, report: Report, watch: StepWatch) -> Outcome | None:
     number = book.rules.schedule(case.row).number_on(task.day)
     if task.rehearsal and number:
-        case = _projected(book, state, case, number, task.rehearsal)
+        case = _projected(book, state, case, number, task.rehearsal, watch)
     row = case.row
     if number is None or number < row.next_number or row.next_date is None:
         return None  # someone else has done it, or ended the policy
@@ -101,7 +106,7 @@ def _outcome(book: Book, state: BookState, case: Case, task: Task, report: Repor
         return None
     if task.automatic and case.awaits_operator(number):
         return None
-    outcome = run_chain(book.rules, state, case, number, task.day)
+    outcome = run_chain(book.rules, state, case, number, task.day, watch)
     if task.give_up:
         return outcome.stopped(State.WAITING, "locked by another job", Obstacle.LOCK)
     if outcome.anniversary.arrears:
@@ -115,7 +120,7 @@ def _outcome(book: Book, state: BookState, case: Case, task: Task, report: Repor
     return outcome
 
 
-def _projected(book: Book, state: BookState, case: Case, number: int, rehearsal: Rehearsal) -> Case:
+def _projected(book: Book, state: BookState, case: Case, number: int, rehearsal: Rehearsal, watch: StepWatch) -> Case:
     """A future anniversary finds its premiums paid, and those between today and the range done."""
     today, schedule = rehearsal.todays[case.row.jurisdiction], book.rules.schedule(case.row)
 
@@ -130,7 +135,7 @@ def _projected(book: Book, state: BookState, case: Case, number: int, rehearsal:
         earlier, day = case.row.next_number, schedule.effective_date(case.row.next_number)
         if not today < day < rehearsal.first:
             break
-        if not (standing := run_chain(book.rules, state, paid_for(case, earlier), earlier, day).standing):
+        if not (standing := run_chain(book.rules, state, paid_for(case, earlier), earlier, day, watch).standing):
             break
         case = case._replace(row=case.row.with_standing(standing))
     return paid_for(case, number)

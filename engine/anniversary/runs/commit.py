@@ -18,7 +18,7 @@ from engine.calendars.todays import posting_date
 from engine.errors import Interrupted
 from engine.messaging import outbox
 from engine.store import bulk
-from engine.store.database import now
+from engine.store.clock import now
 from engine.store.failures import RowRefused
 
 
@@ -54,6 +54,8 @@ def _commit(book: Book, day: date, basis: BookState, outcomes: Sequence[Outcome]
         state = read_state(connection)
         if state.rules != book.rules.fingerprint:
             raise Interrupted(str(Superseded(book.rules.fingerprint, state.rules)))
+        if state.key_tag != basis.key_tag:
+            return Committed(changed=ids)
         if posting_date(day, state.closed_through) != posting_date(day, basis.closed_through):
             return Committed(changed=ids)
         query = select(policies.c.policy_id, policies.c.version).where(

@@ -56,6 +56,7 @@ class _Day:
         if not ids:
             return
         self._total = len(ids)
+        self._runner.workers.prepare(len(ids))
         self._show()
         try:
             self._share_out(ids, done)

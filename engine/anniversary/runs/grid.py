@@ -18,7 +18,7 @@ from engine.anniversary.runs.tally import Cause
 from engine.anniversary.tables import NOT_DONE, OUTSTANDING, State, anniversaries, policies
 from engine.config.anniversary import BUILT_IN_STEPS
 from engine.store.bulk import Query
-from engine.store.database import now
+from engine.store.clock import now
 from engine.store.paging import Seek, page
 
 _CAUSES_SHOWN = 50

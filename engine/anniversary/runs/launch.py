@@ -19,7 +19,7 @@ from engine.anniversary.runs.workers import Workers
 from engine.errors import Refusal, VadeError
 from engine.progress import Progress
 from engine.scheduler import brake, occurrences
-from engine.store.database import now
+from engine.store.clock import now
 
 
 def launch(
@@ -33,7 +33,7 @@ def launch(
     started, supervision = time.monotonic(), supervision or Supervision()
     if request.allow_lapses and not warrant.reason:
         raise Refusal("Letting held lapses through needs a --reason.")
-    with book.db.reading() as connection:
+    with book.db.reading(dated=True) as connection:
         todays = todays_in_scope(book, connection, request, now(connection))
     if request.last > max(todays.values()):
         where = ", ".join(f"{today} in {name}" for name, today in todays.items())

@@ -11,8 +11,10 @@ from sqlalchemy import Connection, select
 from engine.anniversary.tables import runs
 from engine.errors import Unavailable
 from engine.progress import Progress
-from engine.store.database import Database, now
-from engine.store.locks import Lock
+from engine.scheduler.health import STALLED_AFTER_SECONDS
+from engine.store.clock import now
+from engine.store.database import Database
+from engine.store.locks import FROZEN_AFTER_SECONDS, Lock
 
 _UPDATE_SECONDS = 0.5
 
@@ -35,6 +37,9 @@ class LiveRun:
     @property
     def seconds_left(self) -> float | None:
         return (self.total - self.settled) / self.per_second if self.settled else None
+
+    def is_stalled(self, instant: datetime) -> bool:
+        return (instant - self.updated_at).total_seconds() > STALLED_AFTER_SECONDS
 
 
 def live_runs(db: Database, connection: Connection) -> list[LiveRun]:
@@ -61,14 +66,16 @@ class Beacon:
         self._shown_at = 0.0
 
     def show(self, progress: Progress) -> None:
-        if self._lock is None:
+        if self._lock is None or (time.monotonic() - self._shown_at > FROZEN_AFTER_SECONDS and self._has_lost_lock()):
             self._lock = self._db.locks.acquire(f"run:{self._id}")
             with self._db.writing() as connection:
                 ids = connection.scalars(select(runs.c.id)).all()
                 dead = [other for other in ids if not self._db.locks.is_taken(f"run:{other}")]
-                connection.execute(runs.delete().where(runs.c.id.in_(dead)))
+                connection.execute(runs.delete().where(runs.c.id.in_([*dead, self._id])))
                 instant = now(connection)
-                connection.execute(runs.insert().values((*self._identity, instant, instant, progress.total, 0)))
+                connection.execute(
+                    runs.insert().values((*self._identity, instant, instant, progress.total, progress.done))
+                )
         elif time.monotonic() - self._shown_at > _UPDATE_SECONDS:
             with self._db.writing() as connection:
                 values = {"settled": progress.done, "updated_at": now(connection)}
@@ -76,6 +83,14 @@ class Beacon:
         else:
             return
         self._shown_at = time.monotonic()
+
+    def _has_lost_lock(self) -> bool:
+        """True for a run that wakes from a freeze, and must show itself anew."""
+        assert self._lock
+        if self._lock.is_held():
+            return False
+        self._lock.release()
+        return True
 
     def close(self) -> None:
         if self._lock:

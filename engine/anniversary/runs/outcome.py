@@ -42,6 +42,7 @@ class AnniversaryRow(NamedTuple):
     released: int | None = None
     benefit: int | None = None
     withheld: int | None = None
+    messages: int = 0
 
 
 class FlagRow(NamedTuple):

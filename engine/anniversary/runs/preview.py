@@ -16,7 +16,7 @@ from engine.anniversary.runs.request import Request, Scope, not_begun_notes, tod
 from engine.anniversary.runs.tally import Summary, Tally
 from engine.anniversary.runs.workers import Staffing, Workers
 from engine.progress import Watcher, unwatched
-from engine.store.database import now
+from engine.store.clock import now
 
 Checksums = dict[date, dict[str, int]]
 
@@ -46,7 +46,7 @@ def preview(
     """Hands each chunk's outcomes to the `readers`, and fills `checksums` and `briefs` if they are given."""
     started, supervision = time.monotonic(), supervision or Supervision()
     book.rules.check()
-    with book.db.reading() as connection:
+    with book.db.reading(dated=True) as connection:
         todays = todays_in_scope(book, connection, request, now(connection))
         check_fit(book, connection)
         in_force = read_state(connection).rules

@@ -1,26 +1,21 @@
-"""Where chunks are worked: in this process, or in a pool that is started only once there is enough to do."""
+"""Where chunks are worked: in this process, or in worker processes if there are many or they have custom steps."""
 
-import multiprocessing
 import os
-import signal
-import sys
-import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
-from dataclasses import dataclass
-
-from sqlalchemy import URL
+from dataclasses import dataclass, replace
+from math import ceil
+from multiprocessing.connection import wait
 
 from engine.anniversary.book import Book
-from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.chunk import CHUNK_POLICIES, Report, Task, process
-from engine.errors import Interrupted
-from engine.interpreter import tune_interpreter
-from engine.store.database import Database
+from engine.anniversary.runs.custom_steps import StepWatch
+from engine.anniversary.runs.worker_process import StepBrokeDown, WorkerProcess
 
 _WORTH_A_POOL_POLICIES = 3000
 _MOST_BY_DEFAULT = 8
-_STDOUT, _STDERR = 1, 2
+_LOOK_EVERY_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,85 +30,94 @@ class Workers:
     def __init__(self, book: Book, staffing: Staffing) -> None:
         self._book, self._staffing = book, staffing
         self._count = staffing.workers or min(_cores(), _MOST_BY_DEFAULT)
-        self._pool: ProcessPoolExecutor | None = None
+        self._pool: list[WorkerProcess] = []
+
+    def prepare(self, policies: int) -> None:
+        """Starts the processes for this much work. Call it before taking a lock, whose thread rules out a fork."""
+        while self._needs_pool(policies) and len(self._pool) < min(self._count, ceil(policies / CHUNK_POLICIES)):
+            self._start_one()
 
     def work(self, tasks: Iterable[Task], policies: int, goes_on: Callable[[], bool]) -> Iterator[Report]:
-        """Starts no task once `goes_on` says no. Whatever happens, every finished task is reported first."""
-        if not self._needs_pool(policies):
-            for task in tasks:
-                if not goes_on():
-                    return
-                yield process(self._book, task)
+        """Starts no task once `goes_on` says no. Whatever happens, every finished task is reported first.
+
+        An empty report says that slow custom steps are still getting on.
+        """
+        if self._needs_pool(policies):
+            yield from self._work_in_pool(iter(tasks), goes_on)
             return
-        running: set[Future[Report]] = set()
-        remaining = iter(tasks)
-        failure: BaseException | None = None
-        while True:
-            try:
-                while not failure and len(running) <= self._count and goes_on() and (each := next(remaining, None)):
-                    running.add(self._started_pool().submit(_process, each))
-            except Exception as error:  # noqa: BLE001 (raised below)
-                failure = error
-            if not running:
-                break
-            finished, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from (future.result() for future in finished if not future.exception())
-            failure = failure or next(filter(None, (future.exception() for future in finished)), None)
-        if isinstance(failure, BrokenExecutor):
-            raise Interrupted("A worker process died. Look for a lack of memory, or a custom step that exits.")
-        if failure:
-            raise failure
+        for task in tasks:
+            if not goes_on():
+                return
+            yield process(self._book, task, StepWatch())
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+        while self._pool:
+            self._pool.pop().end()
 
     def _needs_pool(self, policies: int) -> bool:
+        if self._book.rules.sources.plugins:  # only from outside its process can a step be stopped, or outlived
+            return True
         if self._staffing.beside_console:
-            return policies > CHUNK_POLICIES or self._pool is not None
+            return policies > CHUNK_POLICIES or bool(self._pool)
         enough = CHUNK_POLICIES if self._staffing.workers or self._pool else _WORTH_A_POOL_POLICIES
         return self._count > 1 and policies > enough
 
-    def _started_pool(self) -> ProcessPoolExecutor:
-        if self._pool is None:
-            db, rules = self._book.db, self._book.rules
-            # A fork starts at once, with the rules ready. It is safe only where no other thread can hold a lock.
-            if forks := sys.platform == "linux" and threading.active_count() == 1:
-                db.drop_idle_connections()
-            setup = db.url, db.read_only, rules if forks else rules.sources, self._staffing.beside_console
-            self._pool = ProcessPoolExecutor(
-                self._count, multiprocessing.get_context("fork" if forks else "spawn"), _start_worker, setup
-            )
-        return self._pool
+    def _start_one(self) -> WorkerProcess:
+        self._pool.append(WorkerProcess(self._book, beside_console=self._staffing.beside_console))
+        return self._pool[-1]
+
+    def _busy(self) -> list[WorkerProcess]:
+        return [worker for worker in self._pool if worker.task]
+
+    def _work_in_pool(self, tasks: Iterator[Task], goes_on: Callable[[], bool]) -> Iterator[Report]:
+        again: deque[Task] = deque()
+        failures: list[Exception] = []
+        reports: list[Report] = []
+        stopping = False
+        while True:
+            try:
+                while not (failures or stopping) and len(self._busy()) < self._count:
+                    if not (task := again.popleft() if again else next(tasks, None)) or (stopping := not goes_on()):
+                        break
+                    idle = next((worker for worker in self._pool if not worker.task), None)
+                    (idle or self._start_one()).give(task)
+            except Exception as error:  # noqa: BLE001 (raised below)
+                failures.append(error)
+            yield from reports
+            if not self._busy():
+                break
+            reports = self._collect(again, failures)
+        if failures:
+            raise failures[0]
+
+    def _collect(self, again: deque[Task], failures: list[Exception]) -> list[Report]:
+        """Waits a moment for the busy workers. Adds to `again` what a step's breakdown has left undone."""
+        started, reports = time.monotonic(), []
+        answered = wait([worker.pipe for worker in self._busy()], _LOOK_EVERY_SECONDS)
+        # Time for which this process was frozen does not count against a step: its worker was probably frozen too.
+        passed = min(time.monotonic() - started, 2 * _LOOK_EVERY_SECONDS)
+        for worker in self._busy():
+            task = worker.task
+            assert task
+            try:
+                if worker.pipe in answered:
+                    reports.append(worker.report())
+                elif worker.has_moved(passed, self._book.config.anniversary.step_timeout_seconds):
+                    reports.append(Report())
+            except StepBrokeDown as broken:
+                again.extend(_around(task, broken))
+            except Exception as error:  # noqa: BLE001 (raised once the other workers have finished)
+                failures.append(error)
+        self._pool = [worker for worker in self._pool if not worker.pipe.closed]
+        return reports
+
+
+def _around(task: Task, broken: StepBrokeDown) -> list[Task]:
+    """The task in two, cut after the policy that broke it, so that what came before commits whatever follows."""
+    cut = task.policy_ids.index(broken.policy_id) + 1
+    task = replace(task, claim=None, breakdowns={**task.breakdowns, broken.policy_id: broken.breakdown})
+    return [replace(task, policy_ids=ids) for ids in (task.policy_ids[:cut], task.policy_ids[cut:]) if ids]
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-_book: Book
-
-
-def _start_worker(url: URL, read_only: bool, rules: RuleBook | RuleSources, beside_console: bool) -> None:
-    global _book
-    # The parent decides when to stop, and lets the chunk in hand commit.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    if beside_console:
-        os.nice(5)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR)
-    os.dup2(_STDERR, _STDOUT)
-    tune_interpreter()
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    _book = Book(Database(url, read_only=read_only), rules if isinstance(rules, RuleBook) else RuleBook(rules))
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)
-
-
-def _process(task: Task) -> Report:
-    return process(_book, task)

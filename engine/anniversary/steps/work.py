@@ -1,10 +1,10 @@
 """What a step is given, and where it leaves its outputs."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, is_dataclass, replace
 from datetime import date
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -12,10 +12,15 @@ from engine import jsontext
 from engine.anniversary.policy import Policy, Status
 from engine.anniversary.steps.basis import Basis, StepFailure
 from engine.config.anniversary import Accounts, Jurisdiction, Language, Product, Regulatory
-from engine.money import LARGEST_AMOUNT, Currency
+from engine.money import LARGEST_AMOUNT, SUMS, Currency
 
 _NAME = re.compile(r"[A-Za-z][\w.-]{0,59}", re.ASCII)
-_OUR_TOPICS = ("anniversary.", "policy.", "invoice.")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_OUR_TOPICS = ("anniversary.", "policy.", "invoice.", "period.closed", "vade.")
+MAX_OUTPUT_BYTES = 4 * 2**20
+"""For a custom step's result, and for all that one anniversary emits. RabbitMQ takes 16 MiB in a message."""
+MAX_OUTPUTS = 1000
+"""For each of an anniversary's entries, flags and messages."""
 _REVISABLE = {"valuation": {"reserve"}, "bonus": {"amount", "cost"}, "tax": {"withheld", "cost_basis"}}
 
 
@@ -57,8 +62,8 @@ class Work:
     """One anniversary of one policy, on its way through the chain."""
 
     __slots__ = (
-        "_results", "effective_date", "emissions", "entries", "flags", "months", "number", "policy", "posting_date",
-        "results", "terms",
+        "_emitted_bytes", "_results", "effective_date", "emissions", "entries", "flags", "months", "number", "policy",
+        "posting_date", "results", "terms",
     )  # fmt: skip
 
     def __init__(self, policy: Policy, number: int, effective_date: date, posting_date: date, terms: Terms) -> None:
@@ -70,6 +75,7 @@ class Work:
         self.entries: list[Entry] = []
         self.emissions: list[Emission] = []
         self.flags: list[str] = []
+        self._emitted_bytes = 0
 
     @property
     def status(self) -> Status:
@@ -85,23 +91,30 @@ class Work:
     def post(self, debit: str, credit: str, amount: Decimal | int | str) -> None:
         """Adds a journal entry between two accounts."""
         for account in (debit, credit):
-            if not isinstance(account, str) or not 0 < len(account) <= 100:
+            if not _is_a_name(account):
                 raise StepFailure("post() takes the names of two accounts, then an amount")
             if account == self.terms.accounts.reserve:
                 raise StepFailure(f"only the journal step posts to {account}; use revise() to change the reserve")
+        _refuse_if_full(self.entries, "journal entries")
         self.enter("custom", debit, credit, self._money(amount))
 
     def flag(self, name: str) -> None:
-        if not isinstance(name, str) or not 0 < len(name) <= 100:
+        if not _is_a_name(name):
             raise StepFailure("flag() takes a name of up to 100 characters")
         if name not in self.flags:
+            _refuse_if_full(self.flags, "flags")
             self.flags.append(name)
 
     def emit(self, topic: str, data: object = None) -> None:
         """Adds a message to the outbox."""
         if not _NAME.fullmatch(topic) or topic.startswith(_OUR_TOPICS):
             raise StepFailure(f'emit() takes a topic like "house.review", outside {", ".join(_OUR_TOPICS)}')
-        self.emissions.append(Emission("event", topic, jsontext.Verbatim(jsontext.dumps(data))))
+        _refuse_if_full(self.emissions, "messages")
+        as_json = jsontext.dumps(data)
+        if (emitted_bytes := self._emitted_bytes + len(as_json.encode())) > MAX_OUTPUT_BYTES:
+            raise StepFailure(f"its messages are larger than the limit of {MAX_OUTPUT_BYTES:,} bytes")
+        self._emitted_bytes = emitted_bytes
+        self.emissions.append(Emission("event", topic, jsontext.Verbatim(as_json)))
 
     def revise(self, step: str, **figures: Decimal | int | str) -> None:
         """Replaces figures of a built-in step with your own. The steps that follow use them."""
@@ -121,7 +134,17 @@ class Work:
             self.entries.append(entry(kind, debit, credit, amount))
 
     def _money(self, amount: Decimal | int | str) -> Decimal:
-        exact = Decimal(str(amount))
-        if not exact.is_finite() or abs(exact) >= LARGEST_AMOUNT:
-            raise StepFailure(f"{amount} is not an amount that the ledger can hold")
-        return self.terms.money.round(exact)
+        with localcontext(SUMS):  # we are called from a custom step, which may have changed the context
+            exact = Decimal(str(amount))
+            if not exact.is_finite() or abs(exact) >= LARGEST_AMOUNT:
+                raise StepFailure(f"{amount} is not an amount that the ledger can hold")
+            return self.terms.money.round(exact)
+
+
+def _is_a_name(name: object) -> bool:
+    return isinstance(name, str) and 0 < len(name) <= 100 and not _UNSTORABLE.search(name)
+
+
+def _refuse_if_full(outputs: Sized, what: str) -> None:
+    if len(outputs) >= MAX_OUTPUTS:
+        raise StepFailure(f"an anniversary has a limit of {MAX_OUTPUTS:,} {what}")

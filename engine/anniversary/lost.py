@@ -1,0 +1,58 @@
+"""Anniversaries that were announced and then lost in a restore, so that a rerun can keep their keys."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
+from functools import reduce
+from itertools import chain, groupby
+from operator import xor
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, inspect, select
+
+from engine.anniversary.ledger.postings import prefix_of
+from engine.anniversary.tables import lost_anniversaries
+from engine.messaging.outbox import Message, checksum_of, outbox
+from engine.messaging.restores import tag_of
+from engine.store import bulk
+
+
+class LostAnniversary(NamedTuple):
+    policy_id: str
+    key_prefix: str
+    key_tag: str
+    checksum: int
+
+
+def checksum_of_all(messages: Iterable[Message]) -> int:
+    """The same for the same messages, in whatever order."""
+    return reduce(xor, (checksum_of(each.key, each.topic, each.payload) for each in messages))
+
+
+def read_lost(connection: Connection, policy_ids: Collection[str]) -> dict[str, list[LostAnniversary]]:
+    """By policy, for up to a batch of them."""
+    found = defaultdict(list)
+    query = select(lost_anniversaries).where(bulk.among(connection, lost_anniversaries.c.policy_id, policy_ids))
+    for row in connection.execute(query):
+        found[row.policy_id].append(LostAnniversary._make(row))
+    return found
+
+
+def carry_over(replaced: Connection, restored: Connection, since: datetime) -> None:
+    """Notes what the replaced database announced from `since` on, and what it had noted of earlier restores."""
+    earlier = bulk.stream(replaced, select(lost_anniversaries)) if inspect(replaced).has_table("restores") else ()
+    same = [column == bindparam(f"its_{column.name}") for column in lost_anniversaries.primary_key]
+    for batch in bulk.batches(chain(map(LostAnniversary._make, earlier), _announced(replaced, since))):
+        latest = {each.key_prefix: each for each in batch}.values()
+        keys = [{"its_policy_id": each.policy_id, "its_key_prefix": each.key_prefix} for each in latest]
+        restored.execute(lost_anniversaries.delete().where(*same), keys)
+        bulk.insert(restored, lost_anniversaries, LostAnniversary._fields, list(latest))
+
+
+def _announced(replaced: Connection, since: datetime) -> Iterator[LostAnniversary]:
+    """A reversal is summed in with the rest, so an anniversary that was reversed matches no rerun."""
+    query = select(*outbox.c[Message._fields]).where(outbox.c.created_at >= since, outbox.c.policy_id.is_not(None))
+    messages = map(Message._make, bulk.stream(replaced, query.order_by(outbox.c.key)))
+    for prefix, group in groupby(messages, lambda message: prefix_of(message.key)):
+        theirs = list(group)
+        yield LostAnniversary(str(theirs[0].policy_id), prefix, tag_of(theirs[0].key), checksum_of_all(theirs))

@@ -1,0 +1,61 @@
+"""What a restore means for mail: the database has forgotten who has had what, and who has refused."""
+
+from datetime import timedelta
+
+from sqlalchemy import Connection, select, text
+
+from engine.campaigns import mailings as mailing_life
+from engine.campaigns import timetable
+from engine.campaigns.post import enter_campaign, read_campaign
+from engine.campaigns.tables import (
+    MAY_HAVE_GONE,
+    OPEN,
+    PENDING,
+    SENDING,
+    Stage,
+    State,
+    campaigns,
+    deliveries,
+    mailings,
+    suppressions,
+)
+from engine.store import bulk
+from engine.store.clock import NOW
+
+
+def doubt_unsent_mail(connection: Connection) -> int:
+    """Marks as unknown all that is due by now and not known to have gone. Returns for how many recipients.
+
+    That includes what was held or paused at the backup, since an operator may have let it go.
+    """
+    count = 0
+    doubt = {"state": State.UNKNOWN.value, "started": True, "claimed_by": None, "reply": MAY_HAVE_GONE}
+    for name in connection.scalars(select(campaigns.c.name).where(~campaigns.c.cancelled)).all():
+        enter_campaign(connection, name)
+        campaign = read_campaign(connection, name)
+        timetable.follow_zone_rules_of(connection, campaign)
+        mailing_life.open_overdue(connection, campaign, late_after=timedelta.max)
+        for mailing in connection.execute(
+            select(mailings).where(mailings.c.campaign_id == campaign.id, text(OPEN))
+        ).all():
+            if mailing.listed_through is not None:
+                mailing_life.list_batch(connection, campaign, mailing, None)
+            for unsent in (PENDING, SENDING):
+                theirs = deliveries.update().where(deliveries.c.mailing_id == mailing.id, text(unsent))
+                count += connection.execute(
+                    theirs.values(changed_at=NOW, attempt=deliveries.c.attempt + 1, **doubt)
+                ).rowcount
+            mailing_life.set_stage(connection, mailing, Stage.FINISHED)
+    return count
+
+
+def carry_over_suppressions(replaced: Connection, restored: Connection) -> int:
+    """Returns how many the restored database lacked."""
+    count, columns = 0, ("address", "bar", "since", "detail")
+    for batch in bulk.batches(bulk.stream(replaced, select(*suppressions.c[columns]))):
+        listed = bulk.among(restored, suppressions.c.address, [row.address for row in batch])
+        known = {tuple(row) for row in restored.execute(select(*suppressions.c["address", "bar"]).where(listed))}
+        new = [tuple(row) for row in batch if (row.address, row.bar) not in known]
+        bulk.insert(restored, suppressions, columns, new)
+        count += len(new)
+    return count
