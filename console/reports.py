@@ -164,6 +164,7 @@ def describe_restore(restored: Restored) -> None:
         say(f"Mail for {counted(restored.recipients_unknown, 'recipient')} may have gone since, and is now unknown.")
     if salvage := restored.salvage:
         say(f"Carried over from the replaced database: {counted(salvage.suppressions, 'suppression')}, and its keys.")
+        say(*(f'Campaign "{name}" was changed after the backup, so it is paused.' for name in salvage.campaigns_paused))
         if salvage.lost_actions:
             say("These were done after the backup. Do again those that still apply:")
             say(*(f"  {action}" for action in salvage.lost_actions))
@@ -172,5 +173,6 @@ def describe_restore(restored: Restored) -> None:
             f"The replaced database was not read: {restored.why_no_salvage}",
             "  Suppressions since the backup are lost. Load them again before you resume campaigns.",
             "  Anniversaries that run again get new keys. Have consumers reconcile before you resume the outbox.",
+            *(f'  Check that "{name}" was not sent early, or cancelled.' for name in restored.campaigns_to_come),
         )
     say("Every job is paused. Check `vade status`, then: vade resume all --reason R")

@@ -52,7 +52,7 @@ def _size(value: object) -> int:
     size, unmeasured = 0, [value]
     while unmeasured and size <= MAX_CHARACTERS:
         each = unmeasured.pop()
-        if isinstance(each, str | bytes):
+        if isinstance(each, str | bytes | range):
             size += len(each)
         elif isinstance(each, int) and each.bit_length() > 3 * _MOST_DIGITS:
             raise TooMuch

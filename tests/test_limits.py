@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from tests.support import campaigns
+from tests.support import campaigns, invoices
 from tests.support.company import CUT_OVER, DAY, policy
 
 HEADER = ",".join(policy("A")) + "\n"
@@ -73,3 +73,8 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(lite, workers):
     assert lite.json("verify")["ok"]
     assert (lite.run()["done"], len(lite.messages("anniversary.completed"))) == (4000 - kept, 4000)
     assert lite.json("verify")["ok"]
+
+
+def test_a_file_of_too_many_requests_is_refused_before_any_is_read(lite, integrator):
+    lite.configure(invoicing=invoices.settings(integrator.url))
+    assert "limit of 1,000,000 lines" in lite.refusal("invoice", "submit", lite.write("many.jsonl", "x\n" * 1_000_001))

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from math import ceil
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
@@ -65,6 +66,8 @@ class Stored(NamedTuple):
     xml: bytes
     at: float
     failed: bool
+    service: str
+    issue_date: str
 
 
 class _Refuse(Exception):
@@ -107,7 +110,7 @@ class SandboxIntegrator:
 
     def send(self, service: str, alias: str | None, xml: bytes) -> object | None:
         """None drops the line."""
-        faults, number, uuid, profile, buyer = self.faults, *_identity(xml)
+        faults, (number, uuid, profile, buyer, issue_date) = self.faults, _identity(xml)
         with self._lock:
             self.offered.append((number, xml))
             if number in faults.stuck or self._happens(faults.down):
@@ -126,7 +129,12 @@ class SandboxIntegrator:
             if REJECT_WORD in xml or out_of_order or self._happens(faults.reject):
                 raise _Refuse(422, 2015, "number out of order" if out_of_order else "the document fails a rule")
             self.stored[uuid] = Stored(
-                number, xml, time.monotonic(), FAIL_LATE_WORD in xml or self._happens(faults.fail_late)
+                number,
+                xml,
+                time.monotonic(),
+                FAIL_LATE_WORD in xml or self._happens(faults.fail_late),
+                service,
+                issue_date,
             )
             self._holders[number] = uuid
             if self._happens(faults.error_after_storing):
@@ -148,18 +156,36 @@ class SandboxIntegrator:
             }
         return {"InvoiceStatus": {"Code": state}, "EnvelopeInfo": {"GIBCode": 1215 if found.failed else 1300}}
 
+    def listing(self, service: str, query: dict[str, list[str]]) -> object:
+        """One page of the documents that are dated within the range that was asked for."""
+        first, last = query.get("StartDate", ["0"])[0][:10], query.get("EndDate", ["9"])[0][:10]
+        page, size = int(query.get("Page", ["1"])[0]), min(int(query.get("PageSize", ["50"])[0]), 50)
+        with self._lock:
+            rows = [
+                {
+                    "UUID": uuid,
+                    "InvoiceNumber": each.number,
+                    "IssueDate": f"{each.issue_date}T00:00:00",
+                    "StatusCode": "error" if each.failed else "succeed",
+                }
+                for uuid, each in self.stored.items()
+                if each.service == service and first <= each.issue_date <= last
+            ]
+        counts = {"Page": page, "PageSize": size, "TotalCount": len(rows), "TotalPages": ceil(len(rows) / size)}
+        return counts | {"Content": rows[(page - 1) * size : page * size]}
+
     def _happens(self, share: float) -> bool:
         return share > 0 and self._chance.random() < share
 
 
-def _identity(xml: bytes) -> tuple[str, str, str, str]:
+def _identity(xml: bytes) -> list[str]:
     try:
         invoice = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
     except etree.XMLSyntaxError:
         raise _Refuse(400, 400, "not XML") from None
-    paths = "{*}ID", "{*}UUID", "{*}ProfileID", "{*}AccountingCustomerParty//{*}ID"
-    number, uuid, profile, buyer = (invoice.findtext(path) or "" for path in paths)
-    return number, uuid.lower(), profile, buyer
+    paths = "{*}ID", "{*}UUID", "{*}ProfileID", "{*}AccountingCustomerParty//{*}ID", "{*}IssueDate"
+    number, uuid, *rest = (invoice.findtext(path) or "" for path in paths)
+    return [number, uuid.lower(), *rest]
 
 
 class _Server(ThreadingHTTPServer):
@@ -188,6 +214,8 @@ class _Handler(BaseHTTPRequestHandler):
             return {"faults": self.server.sandbox.faults.model_dump(), "issued": self.server.sandbox.issued()}
         if found := re.fullmatch(r"/general/GlobalCompany/Check/TaxNumber/(\d+)", path):
             return [{"TaxNumber": found[1], "Name": "urn:mail:pk@example.com", "Type": "PK"}] * (len(found[1]) == 10)
+        if path in ("/einvoice/Sale", "/earchive/Invoices"):
+            return self.server.sandbox.listing(path.split("/")[1], parse_qs(urlsplit(self.path).query))
         if found := re.fullmatch(r"/(einvoice(?=/Sale)|earchive(?=/Invoices))/\w+/([\w-]+)/(Details|Status|xml)", path):
             return self.server.sandbox.about(found[1], found[2], found[3])
         raise _Refuse(404, 404, "no such call")

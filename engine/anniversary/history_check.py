@@ -66,7 +66,11 @@ def histories_agree(book: Book, connection: Connection) -> Iterator[Finding]:
         yield from _status(records["policies"][0], records["anniversaries"], records["policy_events"])
         if records["anniversaries"] or records["outbox"] or records["journal"] or records["policy_events"]:
             yield from _announced(policy_id, records["anniversaries"], records["policy_events"], records["outbox"])
-            said = {each.key: _data(each.payload) for each in records["outbox"] if each.topic in _TOPICS_WITH_ENTRIES}
+            said = {
+                each.key: jsontext.loads(each.payload)["data"]
+                for each in records["outbox"]
+                if each.topic in _TOPICS_WITH_ENTRIES
+            }
             yield from _posted_as_announced(records["journal"], said)
             yield from _stored_as_announced(records["anniversaries"], records["flags"], said)
 
@@ -74,25 +78,12 @@ def histories_agree(book: Book, connection: Connection) -> Iterator[Finding]:
 def policies_are_kept(book: Book, connection: Connection) -> Iterator[Finding]:
     """Vade deletes no policy, so the book holds as many as its imports added, even those that have no history."""
     details = connection.scalars(select(audit.c.detail).where(audit.c.action == "policy import"))
-    imported = sum(_loaded(detail).get("new", 0) for detail in details)
+    imported = sum(jsontext.loads(detail)["new"] for detail in details)
     if (count := connection.execute(select(func.count()).select_from(policies)).scalar_one()) != imported:
         yield Finding("policies kept", "the book", f"it has {count:,} policies, and its imports added {imported:,}")
         kept = select(policies.c.policy_id).where(policies.c.policy_id == holder_names.c.policy_id)
         for (policy_id,) in stream(connection, select(holder_names.c.policy_id).where(~kept.exists()).distinct()):
             yield Finding("policies kept", policy_id, "it was imported, and is not in the book")
-
-
-def _loaded(text: str) -> dict[str, Any]:
-    """Empty for a text that has been mangled, which its checksum reports."""
-    try:
-        return dict(jsontext.loads(text))
-    except (ValueError, TypeError):
-        return {}
-
-
-def _data(payload: str) -> dict[str, Any]:
-    data = _loaded(payload).get("data")
-    return data if isinstance(data, dict) else {}
 
 
 def _status(policy: Row[*tuple[Any, ...]], its_anniversaries: Records, events: Records) -> Iterator[Finding]:
@@ -121,7 +112,7 @@ def _announced(policy_id: str, its_anniversaries: Records, events: Records, mess
 
 
 def _posted_as_announced(lines: Records, said: dict[str, dict[str, Any]]) -> Iterator[Finding]:
-    announced = {entry.get("key"): entry for data in said.values() for entry in data.get("entries", ())}
+    announced = {entry["key"]: entry for data in said.values() for entry in data["entries"]}
     for key, group in groupby(sorted(lines, key=lambda line: (line.key, line.line)), lambda line: line.key):
         entry = [JournalLine(**{name: getattr(line, name) for name in JournalLine._fields}) for line in group]
         posted = entries_for_message(entry, currency(entry[0].currency)) if len(entry) == 2 else [None]
@@ -147,8 +138,8 @@ def _stored_as_announced(
         )
         if data := completed.get(prefix):
             stored = {figure: f"{amount(getattr(each, figure) or 0):f}" for figure in _FIGURES}
-            differing = [figure for figure in _FIGURES if data.get(figure) != stored[figure]]
-            if set(data.get("flags", ())) != raised[each.effective_date, each.revision]:
+            differing = [figure for figure in _FIGURES if data[figure] != stored[figure]]
+            if set(data["flags"]) != raised[each.effective_date, each.revision]:
                 differing.append("flags")
             if differing:
                 yield Finding("figures match", prefix, f"not as announced: {', '.join(differing)}")

@@ -23,6 +23,7 @@ from engine.campaigns.tables import (
 )
 from engine.scheduler import presence
 from engine.scheduler.brake import Work, brakes
+from engine.store.bulk import plan_by_index_order
 from engine.store.clock import HELD, NOW, now
 
 Delivery = Row[*tuple[Any, ...]]
@@ -49,8 +50,9 @@ class Result(NamedTuple):
 
 
 def turns(connection: Connection, post: Post) -> list[Turn]:
+    plan_by_index_order(connection)
     query = select(mailings.c.id, *campaigns.c["id", "version", "name"]).where(
-        *_MAY_SEND, _DUE.where(deliveries.c.mailing_id == mailings.c.id).exists()
+        *_MAY_SEND, _FIRST_DUE.where(deliveries.c.mailing_id == mailings.c.id).scalar_subquery().is_not(None)
     )
     return [
         Turn(*row)
@@ -61,6 +63,7 @@ def turns(connection: Connection, post: Post) -> list[Turn]:
 def claim(post: Post, connection: Connection, turn: Turn, engine_id: str, stale: datetime) -> Delivery | None:
     """None if nobody is due, or if the campaign has been paused, cancelled or rewritten since `turn` was read."""
     arguments = {"mailing": turn.mailing_id, "known": turn.version, "claimed_by": engine_id, "stale": stale}
+    plan_by_index_order(connection)
     if delivery := connection.execute(_CLAIM, arguments).first():
         post.db.clock.check(delivery.changed_at, held=delivery.held)
     return delivery
@@ -123,10 +126,13 @@ _MAY_SEND = (
     (mailings.c.active_at >= bindparam("stale", type_=mailings.c.active_at.type)) | (campaigns.c.name == LETTERS),
     ~select(brakes.c.job).where(brakes.c.job == Work.CAMPAIGNS.value).exists(),
 )
-_DUE = select(deliveries.c.id).where(text(PENDING), deliveries.c.due_at <= select(NOW).scalar_subquery())
-_NEXT = (
-    _DUE.where(deliveries.c.mailing_id == bindparam("mailing")).order_by(deliveries.c.due_at, deliveries.c.id).limit(1)
+_FIRST_DUE = (
+    select(deliveries.c.id)
+    .where(text(PENDING), deliveries.c.due_at <= select(NOW).scalar_subquery())
+    .order_by(deliveries.c.due_at, deliveries.c.id)
+    .limit(1)
 )
+_NEXT = _FIRST_DUE.where(deliveries.c.mailing_id == bindparam("mailing"))
 _STILL_AS_READ = select(mailings.c.id).where(
     *_MAY_SEND, mailings.c.id == bindparam("mailing"), campaigns.c.version == bindparam("known")
 )

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from sqlalchemy import Connection, select, text
+from sqlalchemy import Connection, select
 
 from engine import jsontext
 from engine.calendars.todays import calendar_date
@@ -10,12 +10,12 @@ from engine.campaigns import addresses
 from engine.campaigns.post import Post
 from engine.campaigns.tables import LETTERS, MAY_HAVE_GONE, Stage, State, campaigns, deliveries, mailings
 from engine.clock.walltime import Fold, Gap
-from engine.messaging.outbox import TO_MAIL, Mailing, outbox
+from engine.messaging.outbox import WANTED_BY_MAIL, Mailing, outbox
 from engine.messaging.restores import last_restored_on
 from engine.store import bulk
 from engine.store.clock import now
 
-_WANTED = select(*outbox.c["id", "key", "effective_date", "payload"]).where(text(TO_MAIL)).order_by(outbox.c.id)
+_WANTED = WANTED_BY_MAIL.add_columns(*outbox.c["id", "key", "effective_date", "payload"])
 _COLUMNS = (
     "mailing_id",
     "campaign_id",
@@ -38,9 +38,11 @@ def take_some(post: Post) -> bool:
         # A wrong clock may have made a letter ahead of its date. That one waits.
         today = max(calendar_date(now(connection), zone) for zone in post.config.zones)
         wanted = _WANTED.where(outbox.c.effective_date <= today)
+        bulk.plan_by_index_order(connection)
         if connection.execute(wanted.limit(1)).first() is None:
             return False
     with post.changing(LETTERS, wake=False) as connection:
+        bulk.plan_by_index_order(connection)
         batch = connection.execute(wanted.limit(bulk.BATCH_ROWS).with_for_update(skip_locked=True)).all()
         campaign_id, instant = _campaign(post, connection), now(connection)
         restored_on = last_restored_on(connection) or date.min

@@ -59,3 +59,22 @@ def carry_over_suppressions(replaced: Connection, restored: Connection) -> int:
         bulk.insert(restored, suppressions, columns, new)
         count += len(new)
     return count
+
+
+def pause_changed_campaigns(replaced: Connection, restored: Connection) -> list[str]:
+    """What the backup has of these is out of date: one may have been withdrawn, or brought forward and sent."""
+    state = select(*campaigns.c["name", "version", "paused", "cancelled"])
+    theirs = {row.name: row for row in replaced.execute(state)}
+    names = [
+        ours.name
+        for ours in restored.execute(
+            state.where(~campaigns.c.paused, ~campaigns.c.cancelled).order_by(campaigns.c.name)
+        ).all()
+        if theirs.get(ours.name, ours) != ours
+    ]
+    restored.execute(campaigns.update().where(campaigns.c.name.in_(names)).values(paused=True))
+    return names
+
+
+def one_offs_to_come(connection: Connection) -> list[str]:
+    return sorted({row.name for row in connection.execute(timetable.UPCOMING.where(campaigns.c.cron.is_(None)))})

@@ -13,6 +13,8 @@ from engine.campaigns.tables import LETTERS, OPEN, PENDING, Stage, campaign_zone
 def rewind(connection: Connection, instant: datetime) -> list[str]:
     """Returns the names of the campaigns that now fire sooner. Nothing that has gone will go again."""
     moved = []
+    # Their occurrences are about to be forgotten, and SQLite would give the same ids to new ones.
+    connection.execute(mailings.update().where(mailings.c.due_at > instant).values(occurrence_id=None))
     for name in connection.scalars(select(campaigns.c.name).where(~campaigns.c.cancelled)).all():
         enter_campaign(connection, name)
         campaign = read_campaign(connection, name)
@@ -30,7 +32,6 @@ def _drop_early_mailings(connection: Connection, campaign: Campaign, instant: da
     for mailing in connection.execute(select(mailings).where(*early)).all():
         theirs, same = deliveries.c.mailing_id == mailing.id, mailings.c.id == mailing.id
         if connection.scalar(select(deliveries.c.id).where(theirs, deliveries.c.attempt > 0).limit(1)):
-            connection.execute(mailings.update().where(same).values(occurrence_id=None))
             connection.execute(mailings.update().where(same, text(OPEN)).values(stage=Stage.HELD.value))
         elif campaign.cron or mailing.stage != Stage.CANCELLED:
             connection.execute(deliveries.delete().where(theirs))

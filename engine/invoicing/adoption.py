@@ -4,25 +4,32 @@ A UUID follows from the seller, the request's id and its count of corrections. S
 backup can be recognised in a database that has forgotten it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
 
 from sqlalchemy import Connection, select
 
 from engine.config.invoicing import Kind
-from engine.invoicing import handovers, outcomes, ubl
-from engine.invoicing.desk import Desk, Invoice
-from engine.invoicing.handovers import Whose
+from engine.errors import Refusal
+from engine.invoicing import handovers, intake, outcomes, ubl
+from engine.invoicing.desk import Desk, Invoice, NotOffered
+from engine.invoicing.handovers import Handover, Whose
 from engine.invoicing.integrator import Archive
-from engine.invoicing.numbers import Number, uuid_for
-from engine.invoicing.tables import State, invoice_documents, invoice_handovers
+from engine.invoicing.numbers import Number, reissue_id, uuid_for
+from engine.invoicing.tables import State, invoice_documents, invoice_handovers, invoices
 from engine.money import currency
 from engine.store import bulk
 from engine.store.clock import now
 
 ADOPTED = "adopted"
 """The line on an adopted invoice's timeline."""
+UNKNOWN_REQUEST = ""
+"""The `request` of a document that was sent for a correction which a restore has lost."""
 _CORRECTIONS_TRIED = 10
+_VOID_NUMBERS_TRIED = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +40,8 @@ class Found:
     kind: Kind
     uuid: str
     corrections: int
+    was_reissued: bool = False
+    """It was voided under this number, and its sale was issued as another request."""
 
 
 def possible_uuids(desk: Desk, invoice: Invoice) -> dict[str, int]:
@@ -51,7 +60,7 @@ def find_issued(desk: Desk, queued: Sequence[Invoice], progressed: Callable[[], 
             desk.settings.series[name].kind for name in connection.scalars(unlisted) if name in desk.settings.series
         }
         if connection.scalar(select(columns.uuid).where(columns.uuid.is_not(None)).limit(1)):
-            found = _among_listed(desk, connection, queued)
+            found = _reissued(desk, connection, queued) | _among_listed(desk, connection, queued)
     for invoice in queued if kinds else ():
         if invoice.id not in found and (answer := ask_for(desk, invoice, kinds)):
             found[invoice.id] = answer
@@ -68,49 +77,106 @@ def ask_for(desk: Desk, invoice: Invoice, kinds: set[Kind]) -> Found | None:
     return None
 
 
+def reissued_as(desk: Desk, connection: Connection, request_id: str, void_number: str) -> Number | None:
+    """The number under which the integrator has this sale's reissue, if that was made after the backup."""
+    uuid = uuid_for(desk.settings.seller.tax_id, reissue_id(request_id, void_number), 0)
+    row = connection.execute(select(invoice_handovers).where(invoice_handovers.c.uuid == uuid)).first()
+    return Number(row.series, row.year, row.first) if row else None
+
+
+def as_issued(document: ubl.Summary) -> dict[str, object]:
+    """The columns of `invoices` that say whom a document billed, and for how much."""
+    return {
+        "buyer_name": document.buyer_name,
+        "buyer_tax_id": document.buyer_tax_id,
+        "currency": document.currency,
+        "payable": currency(document.currency).to_minor(document.payable),
+    }
+
+
 def adopt(desk: Desk, invoice: Invoice, found: Found) -> None:
     """Does nothing if the invoice has moved on since it was read."""
-    xml = None
-    if isinstance(archive := desk.connect(), Archive):
-        xml = desk.ask(lambda _: archive.document(found.kind, found.uuid))
-    with desk.db.writing() as connection:
-        instant, state, detail = now(connection), State.ACCEPTED, "the integrator has it from before a restore"
-        columns: dict[str, object] = {
-            "series": found.number.series,
-            "kind": found.kind.value,
-            "number": str(found.number),
-            "uuid": found.uuid,
-            "corrections": found.corrections,
-            "issued_at": instant,
-            "next_try_at": instant,
-            "gib_status": None,
-        }
-        if xml:
-            issued = ubl.read_summary(xml, desk.config.business.zone)
-            payable = currency(invoice.currency).to_minor(issued.payable)
-            columns |= {"issued_at": issued.issued_at, "issue_date": issued.issued_at.date()}
-            if found.corrections > invoice.corrections:
-                columns["payable"] = payable
-            elif (payable, issued.buyer_tax_id) != (invoice.payable, invoice.buyer_tax_id):
-                state, columns["next_try_at"] = State.CONFLICT, None
-                detail = f"its request_id was issued before a restore, to {issued.buyer_tax_id} for {issued.payable}"
+    xml, document = (None, None) if found.was_reissued else _fetch(desk, found)
+    with desk.db.writing(wake=found.was_reissued) as connection:
+        holder = connection.scalar(select(invoices.c.request_id).where(invoices.c.number == str(found.number)))
+        if holder not in (None, invoice.request_id):
+            why = f"the integrator has it as {found.number}, which {holder} holds here; it is issued, so cancel it here"
+            outcomes.settle(desk, connection, invoice, State.REJECTED, why)
+            return
+        state, detail, columns = _outcome(invoice, found, document, now(connection))
         if not outcomes.settle(desk, connection, invoice, state, detail, event=None, **columns):
             return
         outcomes.note(connection, invoice.request_id, ADOPTED, str(found.number))
         handovers.hand_over(connection, found.number, Whose.UNLISTED, "before a number that the integrator has")
         handovers.take_out(connection, found.number)
+        if found.was_reissued:
+            intake.queue_reissue(connection, invoice, str(found.number))
         if xml:
-            document = {"request_id": invoice.request_id, "correction": found.corrections, "request": invoice.request}
-            bulk.insert_if_new(connection, invoice_documents, uuid=found.uuid, xml=xml, **document)
+            request = invoice.request if found.corrections == invoice.corrections else UNKNOWN_REQUEST
+            version = {"request_id": invoice.request_id, "correction": found.corrections, "request": request}
+            bulk.insert_if_new(connection, invoice_documents, uuid=found.uuid, xml=xml, **version)
+
+
+def _fetch(desk: Desk, found: Found) -> tuple[bytes, ubl.Summary] | tuple[None, None]:
+    """A document that is not to be had leaves its date unknown, and holds up no other invoice. An outage does."""
+    if isinstance(archive := desk.connect(), Archive):
+        with suppress(NotOffered, Refusal):
+            xml = desk.ask(lambda _: archive.document(found.kind, found.uuid))
+            return xml, ubl.read_summary(xml, desk.config.business.zone)
+    return None, None
+
+
+def _outcome(
+    invoice: Invoice, found: Found, document: ubl.Summary | None, instant: datetime
+) -> tuple[State, str, dict[str, object]]:
+    """The invoice's new state, the reason for it, and its other new columns."""
+    columns: dict[str, object] = {
+        "series": found.number.series,
+        "kind": found.kind.value,
+        "number": str(found.number),
+        "uuid": found.uuid,
+        "corrections": found.corrections,
+        "issued_at": invoice.issued_at or instant,
+        "gib_status": None,
+    }
+    if found.was_reissued:
+        return State.VOID, "it was voided and reissued before a restore", columns
+    if document:
+        columns |= {"issued_at": document.issued_at, "issue_date": document.issued_at.date()}
+        billed = as_issued(document)
+        if found.corrections > invoice.corrections:
+            columns |= billed
+        elif any(billed[name] != getattr(invoice, name) for name in ("buyer_tax_id", "currency", "payable")):
+            to_whom = f"to {document.buyer_tax_id} for {document.payable} {document.currency}"
+            return State.CONFLICT, f"its request_id was issued before a restore, {to_whom}", columns
+    return State.ACCEPTED, "the integrator has it from before a restore", columns | {"next_try_at": instant}
+
+
+def _reissued(desk: Desk, connection: Connection, queued: Sequence[Invoice]) -> dict[int, Found]:
+    """Those whose number never reached the integrator, and whose sale then did, under a new request."""
+    lost = select(invoice_handovers).where(invoice_handovers.c.kind.in_([Whose.MISSING, Whose.VOID]))
+    rows = connection.execute(lost.order_by(invoice_handovers.c.year.desc(), invoice_handovers.c.first.desc())).all()
+    numbers = (Number(row.series, row.year, each) for row in rows for each in range(row.first, row.last + 1))
+    seller, owners = desk.settings.seller.tax_id, {}
+    for number in islice(numbers, _VOID_NUMBERS_TRIED):
+        if series := desk.settings.series.get(number.series):
+            for each in queued:
+                own = Found(number, series.kind, uuid_for(seller, each.request_id, 0), 0, was_reissued=True)
+                owners[uuid_for(seller, reissue_id(each.request_id, str(number)), 0)] = each.id, own
+    return dict(owners[str(row.uuid)] for row in _listed_under(connection, owners))
+
+
+def _listed_under(connection: Connection, uuids: Iterable[str]) -> Iterator[Handover]:
+    for batch in bulk.batches(uuids):
+        query = select(invoice_handovers).where(bulk.among(connection, invoice_handovers.c.uuid, batch))
+        yield from (Handover(**row._asdict()) for row in connection.execute(query).all())
 
 
 def _among_listed(desk: Desk, connection: Connection, queued: Sequence[Invoice]) -> dict[int, Found]:
     owners = {uuid: (each.id, count) for each in queued for uuid, count in possible_uuids(desk, each).items()}
     found = {}
-    for batch in bulk.batches(owners):
-        query = select(invoice_handovers).where(bulk.among(connection, invoice_handovers.c.uuid, batch))
-        for row in connection.execute(query):
-            if series := desk.settings.series.get(row.series):
-                invoice_id, corrections = owners[row.uuid]
-                found[invoice_id] = Found(Number(row.series, row.year, row.first), series.kind, row.uuid, corrections)
+    for row in _listed_under(connection, owners):
+        if row.uuid and (series := desk.settings.series.get(row.series)):
+            invoice_id, corrections = owners[row.uuid]
+            found[invoice_id] = Found(Number(row.series, row.year, row.first), series.kind, row.uuid, corrections)
     return found

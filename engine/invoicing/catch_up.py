@@ -11,7 +11,7 @@ from engine.clock.walltime import start_of
 from engine.config.invoicing import NUMBER
 from engine.errors import VadeError
 from engine.invoicing import adoption, handovers, outcomes
-from engine.invoicing.desk import CannotList, Desk, Invoice
+from engine.invoicing.desk import Desk, Invoice, NotOffered
 from engine.invoicing.handovers import Handover, Whose
 from engine.invoicing.integrator import Archive, Issued
 from engine.invoicing.numbers import Number
@@ -67,7 +67,11 @@ def catch_up(desk: Desk, series: str, progressed: Callable[[], None]) -> None:
         unsettled = connection.execute(
             select(invoices).where(_UNSETTLED, invoices.c.series == series, invoices.c.number.is_not(None))
         ).all()
-    since = min([asked.catch_up_from, *(each.issue_date for each in unsettled if each.issue_date)]) - _DAY
+        of_series = invoice_counters.c.series == series, ~invoice_counters.c.set_aside
+        last_issued_at = connection.scalar(select(func.max(invoice_counters.c.last_issued_at)).where(*of_series))
+    # From the series' own last invoice too, so that nothing rests on knowing when the backup was taken.
+    last_known = desk.day_of(last_issued_at) if last_issued_at else asked.catch_up_from.replace(month=1, day=1)
+    since = min([asked.catch_up_from, last_known, *(each.issue_date for each in unsettled if each.issue_date)]) - _DAY
     listed = _listed(desk, series, since, progressed)
     if listed is None and asked.told_last is None:
         raise NeedsLastNumber(
@@ -94,7 +98,8 @@ def _listed(desk: Desk, series: str, since: date, progressed: Callable[[], None]
     """The series' documents at the integrator, or None if it cannot list them."""
     if not isinstance(archive := desk.connect(), Archive):
         return None
-    kind, until, found = desk.settings.series[series].kind, desk.day_of(desk.db.now()) + _DAY, dict[Number, Issued]()
+    kind, found = desk.settings.series[series].kind, dict[Number, Issued]()
+    until = date(desk.db.now().year + 1, 12, 31)  # a wrong clock may be why there was a restore
     try:
         documents = desk.ask(lambda _: iter(archive.issued(kind, since, until)))
         while batch := desk.ask(lambda _: list(islice(documents, _LISTED_AT_ONCE))):
@@ -103,7 +108,7 @@ def _listed(desk: Desk, series: str, since: date, progressed: Callable[[], None]
                 number = Number.parse(each.number)
                 if number not in found or found[number].failed:  # a failed one may have been sent again
                     found[number] = each
-    except CannotList:
+    except NotOffered:
         return None
     return found
 
@@ -125,6 +130,7 @@ def _take_in(desk: Desk, connection: Connection, series: str, listed: dict[Numbe
     connection.execute(invoice_handovers.update().where(*unlisted).values(kind=Whose.OTHER_SYSTEM.value))
     for year in sorted({number.year for number in listed}):
         theirs = {number: each for number, each in listed.items() if number.year == year}
+        handovers.hand_over_configured(connection, desk.settings.series[series], year)
         handovers.hand_over(connection, max(theirs), Whose.MISSING, "taken after the backup, and not at the integrator")
         _date_counter(
             connection,

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, func, select
 
 from engine.errors import Refusal
 from engine.invoicing import ubl
-from engine.invoicing.adoption import ADOPTED
+from engine.invoicing.adoption import ADOPTED, UNKNOWN_REQUEST
 from engine.invoicing.desk import Invoice
 from engine.invoicing.request import from_stored
 from engine.invoicing.series_audit import audit_all
@@ -62,8 +62,16 @@ def _difference(invoice: Invoice) -> str | None:
         sent = ubl.read_summary(invoice.xml, "UTC")
     except (Refusal, ValueError):
         return "its request or its document cannot be read"
-    if sent.payable != payable:
-        return f"its total is {payable}, and its document's {sent.payable}"
-    if (sent.number, sent.issued_at.date()) != (invoice.number, invoice.issue_date):
-        return f"its document is {sent.number} of {sent.issued_at.date()}"
-    return None if invoice.request == invoice.request_as_sent else "its request is not the one that was sent"
+    if (sent.payable, sent.currency) != (payable, invoice.currency):
+        return f"its total is {payable} {invoice.currency}, and its document's {sent.payable} {sent.currency}"
+    if (sent.number, sent.issued_at.date(), sent.buyer_tax_id) != (
+        invoice.number,
+        invoice.issue_date,
+        invoice.buyer_tax_id,
+    ):
+        return f"its document is {sent.number} of {sent.issued_at.date()}, to {sent.buyer_tax_id}"
+    return (
+        None
+        if invoice.request_as_sent in (invoice.request, UNKNOWN_REQUEST)
+        else "its request is not the one that was sent"
+    )

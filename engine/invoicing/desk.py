@@ -30,8 +30,8 @@ class IntegratorDown(Unavailable):
     """No answer, or a refusal that is about the account and not the document."""
 
 
-class CannotList(IntegratorDown):
-    """The integrator does not let this account list its documents."""
+class NotOffered(IntegratorDown):
+    """The integrator does not let this account list its documents, or fetch one."""
 
 
 class Desk:
@@ -57,7 +57,7 @@ class Desk:
             raise (Rejected if isinstance(answer, Rejected) else Duplicate)(self.safe(str(answer))) from None
         except Exception as error:  # noqa: BLE001 (an adapter's every other failure is an outage)
             cause = str(error) if isinstance(error, VadeError) else f"{type(error).__name__}: {error}"
-            kind = CannotList if isinstance(error, NotImplementedError) else IntegratorDown
+            kind = NotOffered if isinstance(error, NotImplementedError) else IntegratorDown
             raise kind(f"The integrator cannot be used: {self.safe(cause)}") from None
 
     def safe(self, text: str) -> str:

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from sqlalchemy import ColumnElement, Connection, select
 
+from engine.config.invoicing import Series
 from engine.invoicing.numbers import Number
 from engine.invoicing.tables import invoice_counters, invoice_handovers
 
@@ -58,6 +59,14 @@ def hand_over(connection: Connection, through: Number, whose: Whose, reason: str
         add(connection, Handover(through.series, through.year, last + 1, through.sequence, reason, whose.value))
         counter = invoice_counters.update().where(*counter_of(through.series, through.year))
         connection.execute(counter.values(last=through.sequence))
+
+
+def hand_over_configured(connection: Connection, settings: Series, year: int) -> int:
+    """Passes over the former system's numbers of that year, by `continue_after`. Returns its last, or 0."""
+    if not settings.continue_after or (theirs := Number.parse(settings.continue_after)).year != year:
+        return 0
+    hand_over(connection, theirs, Whose.OTHER_SYSTEM, "continue_after in the config")
+    return theirs.sequence
 
 
 def add(connection: Connection, handover: Handover) -> None:

@@ -13,8 +13,9 @@ from sqlalchemy import Connection, select
 
 from engine import audit
 from engine.errors import Refusal
-from engine.invoicing.desk import Desk
-from engine.invoicing.request import MAX_MESSAGE_BYTES, BadRequest, InvoiceRequest, checksum, parse_request
+from engine.invoicing.desk import Desk, Invoice
+from engine.invoicing.numbers import reissue_id
+from engine.invoicing.request import MAX_MESSAGE_BYTES, BadRequest, InvoiceRequest, checksum, from_stored, parse_request
 from engine.invoicing.tables import State, invoices, parked_messages
 from engine.messaging import outbox
 from engine.messaging.restores import key_tag
@@ -106,6 +107,15 @@ def admit_or_fault(connection: Connection, parsed: Sequence[Content | BadRequest
         else None
         for each in parsed
     ]
+
+
+def queue_reissue(connection: Connection, invoice: Invoice, void_number: str) -> str:
+    """Queues the sale of a void invoice again, and returns the new request's id."""
+    again = reissue_id(invoice.request_id, void_number)
+    copy = from_stored(invoice.request).model_copy(update={"request_id": again, "series": None})
+    if fault := admit_or_fault(connection, [content_of(copy)])[0]:
+        raise Refusal(f"It cannot be reissued as {again}: {fault}")
+    return again
 
 
 def content_or_fault(desk: Desk, body: bytes) -> Content | BadRequest:

@@ -81,4 +81,4 @@ class Archive(Protocol):
         """Every document of ours dated in that range, failed or not. NotImplementedError if the account cannot list."""
 
     def document(self, kind: Kind, uuid: str) -> bytes:
-        """The UBL of a stored document."""
+        """The UBL of a stored document. NotImplementedError if it is not to be had."""

@@ -17,6 +17,7 @@ _SERVICES = {Kind.EFATURA: ("einvoice", "Sale"), Kind.EARSIV: ("earchive", "Invo
 # These are about the account: its tax number, sender alias, series, template, credits or registration.
 _ACCOUNT_FAULTS = {1000, 2000, 2051, 2075, 2078, 3001, 3009, 3010, 3011, 3012}
 _PAGE_SIZE = 100
+_NOT_OFFERED = (httpx.codes.FORBIDDEN, httpx.codes.NOT_FOUND)
 _NOT_FOUND = {3003, 3004, 3006}
 
 # The tax authority's envelope codes.
@@ -80,7 +81,7 @@ class Nilvera:
         seen = set[str]()
         for number in count(1):
             response = self._call("GET", "/{}/{}".format(*_SERVICES[kind]), params=dates | {"Page": number})
-            if response.status_code == httpx.codes.FORBIDDEN:  # the key's scopes leave it out
+            if response.status_code in _NOT_OFFERED:
                 raise NotImplementedError
             page = _body(response)
             for row in page["Content"] or ():
@@ -94,6 +95,8 @@ class Nilvera:
 
     def document(self, kind: Kind, uuid: str) -> bytes:
         response = self._about(kind, uuid, "xml")
+        if response.status_code in _NOT_OFFERED:
+            raise NotImplementedError
         # The specification does not say whether it comes as a file or as a JSON string.
         is_file = response.is_success and not response.content.startswith(b'"')
         return response.content if is_file else str(_body(response)).encode()

@@ -30,3 +30,8 @@ class Number(NamedTuple):
 def uuid_for(seller_tax_id: str, request_id: str, corrections: int) -> str:
     """Derived, not drawn: a restored database offers the same one again, and the integrator knows it."""
     return str(uuid.uuid5(_NAMESPACE, f"{seller_tax_id}/{corrections}/{request_id}"))
+
+
+def reissue_id(request_id: str, void_number: str) -> str:
+    """The id of the request that takes the place of a void invoice."""
+    return f"{request_id[:20]}~{void_number}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -20,7 +19,6 @@ from engine.invoicing.request import BadRequest, InvoiceRequest, from_stored, pa
 from engine.invoicing.routing import alias_of, route_for
 from engine.invoicing.series_control import void_missing
 from engine.invoicing.tables import State, invoice_documents, invoices
-from engine.money import currency
 from engine.store.clock import now
 from engine.text import quoted
 
@@ -34,7 +32,7 @@ class _Held:
     uuid: str
     number: str
     request: str
-    payable: Decimal
+    document: ubl.Summary
 
 
 def cancel(desk: Desk, name: str, warrant: audit.Warrant) -> None:
@@ -66,9 +64,10 @@ def check(desk: Desk, name: str, warrant: audit.Warrant) -> str:
         if held.number != invoice.number:
             return f"The integrator has this request as {held.number}. Void {invoice.number}, without --reissue."
         with desk.db.writing(wake=True) as connection:
-            as_held = intake.content_of(from_stored(held.request))
-            payable = currency(as_held["currency"]).to_minor(held.payable)
-            as_held.update(uuid=held.uuid, payable=payable, next_try_at=now(connection))
+            as_held: dict[str, Any] = intake.content_of(
+                from_stored(held.request or invoice.request)
+            ) | adoption.as_issued(held.document)
+            as_held.update(uuid=held.uuid, next_try_at=now(connection))
             if not outcomes.settle(
                 desk, connection, invoice, State.ACCEPTED, "found by an operator's check", **as_held
             ):
@@ -149,10 +148,7 @@ def void(desk: Desk, name: str, warrant: audit.Warrant, *, reissue: bool = False
         if not outcomes.settle(desk, connection, invoice, State.VOID, warrant.reason):
             raise Refusal(_CHANGED)
         if reissue:
-            again = f"{invoice.request_id[:20]}~{invoice.number}"
-            copy = from_stored(invoice.request).model_copy(update={"request_id": again, "series": None})
-            if fault := intake.admit_or_fault(connection, [intake.content_of(copy)])[0]:
-                raise Refusal(f"It cannot be reissued as {again}: {fault}")
+            again = intake.queue_reissue(connection, invoice, invoice.number)
         audit.record(connection, warrant, "invoice void", invoice.request_id, number=invoice.number, reissued_as=again)
     return again
 
@@ -163,7 +159,7 @@ def _read(desk: Desk, name: str) -> Invoice:
 
 
 def _refuse_if_issued_before_a_restore(desk: Desk, invoice: Invoice) -> None:
-    if invoice.number or invoice.series:  # routing has ruled it out
+    if invoice.state != State.QUEUED or invoice.series:  # routing has ruled it out
         return
     with desk.db.reading() as connection:
         kinds = {desk.settings.series[name].kind for name in series_behind(desk, connection)}
@@ -171,6 +167,21 @@ def _refuse_if_issued_before_a_restore(desk: Desk, invoice: Invoice) -> None:
         invoice.id
     ):
         raise Refusal(f"{invoice.request_id} was issued as {found.number} before a restore, so it cannot be cancelled.")
+
+
+def _refuse_if_a_restore_lost_its_sequel(desk: Desk, invoice: Invoice, *, is_corrected: bool) -> None:
+    name = invoice.request_id
+    with desk.db.reading() as connection:
+        number = adoption.reissued_as(desk, connection, name, invoice.number)
+        last_sent = connection.scalar(
+            select(invoice_documents.c.request).where(invoice_documents.c.uuid == invoice.uuid)
+        )
+    if number:
+        raise Refusal(
+            f"{name} was reissued as {number} before a restore. `vade invoice void {name} --reissue` finds that."
+        )
+    if last_sent == adoption.UNKNOWN_REQUEST and not is_corrected:
+        raise Refusal(f"{name} was corrected, and a restore has lost the correction. Give it again with --corrected.")
 
 
 def _held(desk: Desk, invoice: Invoice) -> _Held | None:
@@ -185,7 +196,7 @@ def _held(desk: Desk, invoice: Invoice) -> _Held | None:
     for uuid, request, xml in sent:
         number = desk.ask(lambda integrator: integrator.find(Kind(invoice.kind), uuid))  # noqa: B023 (called at once)
         if number and authority.standing_of(desk, invoice.kind, uuid).verdict is not Verdict.FAILED:
-            return _Held(uuid, desk.safe(number), request, ubl.read_summary(xml, desk.config.business.zone).payable)
+            return _Held(uuid, desk.safe(number), request, ubl.read_summary(xml, desk.config.business.zone))
     return None
 
 
@@ -210,6 +221,7 @@ def _plan_resend(desk: Desk, invoice: Invoice, corrected: bytes | None) -> tuple
         return invoice, values | {"state": State.QUEUED.value}
     if held := _held(desk, invoice):
         raise _issued_after_all(invoice, held)
+    _refuse_if_a_restore_lost_its_sequel(desk, invoice, is_corrected=corrected is not None)
     route = route_for(desk, invoice.series, alias_of(desk, request.buyer.tax_id))
     if isinstance(route, str):
         raise Refusal(

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, bindparam, func, select, text
 
 from engine.invoicing.desk import Desk, Invoice
-from engine.invoicing.handovers import Whose, counter_of, hand_over, last_sequence
+from engine.invoicing.handovers import counter_of, hand_over_configured, last_sequence
 from engine.invoicing.numbers import LAST_SEQUENCE, Number, uuid_for
 from engine.invoicing.outcomes import stop_series
 from engine.invoicing.tables import (
@@ -17,9 +17,11 @@ from engine.invoicing.tables import (
     invoice_counters,
     invoice_series,
     invoices,
+    oldest_queued,
 )
 from engine.scheduler.brake import Work, brakes
 from engine.scheduler.clock_watch import has_gone_back
+from engine.store.bulk import plan_by_index_order
 from engine.store.clock import HELD, NOW, clock_state
 from engine.store.locks import limit_idling
 
@@ -51,6 +53,7 @@ def reserve(desk: Desk, series: str, engine_id: str) -> Claim | None:
     """The series' oldest queued invoice, numbered; or None if there is none, or it may not take a number now."""
     with desk.db.writing() as connection:
         limit_idling(connection)
+        plan_by_index_order(connection)
         asked = time.perf_counter_ns()
         state = connection.execute(_LOCK, {"name": series}).first()
         locked = time.perf_counter_ns()
@@ -98,10 +101,9 @@ def reserve(desk: Desk, series: str, engine_id: str) -> Claim | None:
 
 
 def _next_number(desk: Desk, connection: Connection, series: str, year: int, last: int) -> Number:
-    former = desk.settings.series[series].continue_after
-    if former and (theirs := Number.parse(former)).year == year and theirs.sequence > last:
-        hand_over(connection, theirs, Whose.OTHER_SYSTEM, "continue_after in the config")
-        last = theirs.sequence
+    settings = desk.settings.series[series]
+    if settings.continue_after and Number.parse(settings.continue_after) > Number(series, year, last):
+        last = max(last, hand_over_configured(connection, settings, year))
     return Number(series, year, last + 1)
 
 
@@ -122,7 +124,8 @@ _LATEST = (
 )
 # All that the decision needs, in one round trip. An invoice that an operator is cancelling is passed over.
 _NEXT = (
-    select(
+    oldest_queued(
+        _NAME,
         *invoices.c["id", "request_id", "corrections"],
         NOW.label("now"),
         HELD.label("held"),
@@ -134,9 +137,7 @@ _NEXT = (
             for column in invoice_counters.c["year", "last", "last_issued_at"]
         ),
     )
-    .where(text(QUEUED), invoices.c.series == _NAME, NOT_PAUSED)
-    .order_by(invoices.c.id)
-    .limit(1)
+    .where(NOT_PAUSED)
     .with_for_update(skip_locked=True)
 )
 _NEEDED_TO_SEND = (

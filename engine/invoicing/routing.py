@@ -1,18 +1,18 @@
 """e-Fatura or e-Arşiv: the registry decides, before a number is taken."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import select, text
+from sqlalchemy import Connection, select, text
 
 from engine import jsontext
 from engine.config.invoicing import Kind
 from engine.invoicing import adoption, outcomes
 from engine.invoicing.catch_up import NeedsLastNumber, catch_up, series_behind
-from engine.invoicing.desk import Desk, IntegratorDown
+from engine.invoicing.desk import Desk, IntegratorDown, Invoice
 from engine.invoicing.integrator import Rejected
 from engine.invoicing.tables import QUEUED, State, invoice_series, invoices
 from engine.store import bulk
@@ -57,7 +57,7 @@ class Router:
 
     def has_work(self) -> bool:
         with self._desk.db.reading() as connection:
-            return bool(series_behind(self._desk, connection) or connection.execute(_UNROUTED.limit(1)).first())
+            return bool(series_behind(self._desk, connection) or _unrouted(connection, 1))
 
     def route_some(self, progressed: Callable[[], None] = lambda: None) -> bool:
         """In order of arrival. Returns whether there were any.
@@ -66,7 +66,7 @@ class Router:
         """
         desk = self._desk
         with desk.db.reading() as connection:
-            behind, batch = series_behind(desk, connection), connection.execute(_UNROUTED.limit(_BATCH_INVOICES)).all()
+            behind, batch = series_behind(desk, connection), _unrouted(connection, _BATCH_INVOICES)
         if behind:
             self._catch_up(behind, progressed)
             return True
@@ -120,4 +120,7 @@ class Router:
         return None
 
 
-_UNROUTED = select(invoices).where(text(QUEUED), invoices.c.series.is_(None)).order_by(invoices.c.id)
+def _unrouted(connection: Connection, limit: int) -> Sequence[Invoice]:
+    bulk.plan_by_index_order(connection)
+    query = select(invoices).where(text(QUEUED), invoices.c.series.is_(None))
+    return connection.execute(query.order_by(invoices.c.series, invoices.c.id).limit(limit)).all()

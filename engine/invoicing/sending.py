@@ -14,11 +14,12 @@ from engine.invoicing.desk import Desk, IntegratorDown, Invoice
 from engine.invoicing.integrator import Document, Duplicate, Rejected
 from engine.invoicing.request import from_stored
 from engine.invoicing.reservation import NOT_PAUSED, Claim, claim_lasts, is_ahead, reserve
-from engine.invoicing.tables import QUEUED, RESERVED, State, invoice_documents, invoice_series, invoices
+from engine.invoicing.tables import RESERVED, State, invoice_documents, invoice_series, invoices, oldest_queued
 from engine.scheduler import presence
 from engine.scheduler.alarm import Shift
 from engine.scheduler.backoff import wait_seconds
 from engine.scheduler.crew import insistently
+from engine.store.bulk import plan_by_index_order
 from engine.store.clock import NOW, now
 
 FIRST_POLL_AFTER = timedelta(seconds=10)
@@ -61,6 +62,7 @@ def release_orphans(desk: Desk) -> None:
 def _next_claim(desk: Desk, engine_id: str) -> Claim | None:
     """A number that is waiting for its answer comes before a new one."""
     with desk.db.reading() as connection:
+        plan_by_index_order(connection)
         outlook = connection.execute(_OUTLOOK).all()
     if any(row.retries for row in outlook) and (claim := _reclaim(desk, engine_id)):
         return claim
@@ -192,7 +194,7 @@ _IN_FLIGHT = select(func.count()).select_from(invoices).where(text(RESERVED), _O
 # A look without locks, so that an idle or blocked worker never touches the series' row. Empty while the job is paused.
 _OUTLOOK = select(
     *invoice_series.c["series", "stopped"],
-    select(func.min(invoices.c.id)).where(text(QUEUED), _OF_SERIES).scalar_subquery().label("oldest"),
+    oldest_queued(invoice_series.c.series, invoices.c.id).scalar_subquery().label("oldest"),
     _IN_FLIGHT.scalar_subquery().label("in_flight"),
     _IN_FLIGHT.where(invoices.c.next_try_at <= NOW).scalar_subquery().label("retries"),
 ).where(NOT_PAUSED)

@@ -114,10 +114,8 @@ def _continue_after(
     series, said = theirs.series, " It first catches up with the integrator, and adopts any invoices of ours there."
     if not catching_up:
         ours = handovers.last_sequence(connection, series, theirs.year)
-        last_dated = select(invoice_counters.c.last_issued_at).where(*handovers.counter_of(series, theirs.year))
-        since = connection.scalar(last_dated)
         handovers.hand_over(connection, theirs, Whose.UNLISTED, warrant.reason or "")
-        require_catch_up(connection, [series], desk.day_of(since) if since else date(theirs.year, 1, 1))
+        require_catch_up(connection, [series], desk.day_of(now(connection)))
         left, following = max(theirs.sequence - ours, 0), Number(series, theirs.year, max(theirs.sequence, ours) + 1)
         said = f" It leaves {counted(left, 'more number')} to the other system, and its next is {following}." + said
     connection.execute(invoice_series.update().where(invoice_series.c.series == series).values(told_last=str(theirs)))

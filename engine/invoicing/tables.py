@@ -1,9 +1,11 @@
 """The invoicing job's tables."""
 
 from enum import StrEnum
+from typing import Any
 
-from sqlalchemy import Boolean, Column, Date, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import Boolean, Column, ColumnElement, Date, Index, Integer, LargeBinary, Table, Text, select, text
 
+from engine.store.bulk import Query
 from engine.store.columns import Identifier, Instant, MinorUnits, Serial, metadata, partial_index
 
 
@@ -138,3 +140,9 @@ parked_messages = Table(
     Column("dealt_with", Boolean, nullable=False),
     partial_index("parked_messages_once", "checksum", where="NOT dealt_with", unique=True),
 )
+
+
+def oldest_queued(series: ColumnElement[str], *columns: ColumnElement[Any]) -> Query:
+    """The head of a series' queue. As a range, the series stays part of the order, which only one index then has."""
+    in_series = text(QUEUED), invoices.c.series >= series, invoices.c.series <= series
+    return select(*columns).where(*in_series).order_by(invoices.c.series, invoices.c.id).limit(1)

@@ -45,6 +45,8 @@ class Summary:
     uuid: str
     issued_at: datetime
     buyer_tax_id: str
+    buyer_name: str
+    currency: str
     payable: Decimal
 
 
@@ -53,12 +55,15 @@ def read_summary(xml: bytes, zone_name: str) -> Summary:
     try:
         invoice = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
         day, time_of_day = invoice.findtext(CBC + "IssueDate", ""), invoice.findtext(CBC + "IssueTime") or "00:00:00"
-        buyer = f"{CAC}AccountingCustomerParty/{CAC}Party/{CAC}PartyIdentification/{CBC}ID"
+        buyer = f"{CAC}AccountingCustomerParty/{CAC}Party/"
+        names = f"{CAC}PartyName/{CBC}Name", f"{CAC}Person/{CBC}FirstName", f"{CAC}Person/{CBC}FamilyName"
         return Summary(
             number=invoice.findtext(CBC + "ID", ""),
             uuid=invoice.findtext(CBC + "UUID", "").lower(),
             issued_at=datetime.fromisoformat(f"{day[:10]}T{time_of_day[:8]}").replace(tzinfo=zone(zone_name)),
-            buyer_tax_id=invoice.findtext(buyer, ""),
+            buyer_tax_id=invoice.findtext(f"{buyer}{CAC}PartyIdentification/{CBC}ID", ""),
+            buyer_name=" ".join(filter(None, (invoice.findtext(buyer + path) for path in names))),
+            currency=invoice.findtext(CBC + "DocumentCurrencyCode", ""),
             payable=Decimal(invoice.findtext(f"{CAC}LegalMonetaryTotal/{CBC}PayableAmount", "")),
         )
     except (etree.XMLSyntaxError, ValueError, InvalidOperation):

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Column, Connection, Date, Index, Table, Text, func, select
+from sqlalchemy import BigInteger, Column, Connection, Date, Index, Table, Text, func, select, text
 
 from engine import jsontext
 from engine.checksums import checksum
@@ -41,9 +41,14 @@ outbox = Table(
     Column("checksum", BigInteger),
     Index("outbox_once", "key", unique=True),
     Index("outbox_by_policy", "policy_id"),
-    partial_index("outbox_unpublished", "id", where="published_at IS NULL"),
-    partial_index("outbox_to_mail", "id", where=TO_MAIL),
+    partial_index("outbox_unpublished", "published_at", "id", where="published_at IS NULL"),
+    partial_index("outbox_to_mail", "effective_date", "id", where=TO_MAIL),
 )
+
+
+# Each queue in the order of its own index. An order by id alone would let the planner walk the primary key.
+UNPUBLISHED = select().where(outbox.c.published_at.is_(None)).order_by(outbox.c.published_at, outbox.c.id)
+WANTED_BY_MAIL = select().where(text(TO_MAIL)).order_by(outbox.c.effective_date, outbox.c.id)
 
 
 class Message(NamedTuple):
@@ -95,5 +100,5 @@ def withdraw_mail(connection: Connection, keys: Sequence[str]) -> None:
 
 def backlog(connection: Connection) -> Backlog:
     unpublished = outbox.c.published_at.is_(None)
-    oldest = connection.scalar(select(outbox.c.created_at).where(unpublished).order_by(outbox.c.id).limit(1))
+    oldest = connection.scalar(UNPUBLISHED.add_columns(outbox.c.created_at).limit(1))
     return Backlog(connection.scalar(select(func.count(outbox.c.id)).where(unpublished)) or 0, oldest)

@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import func, literal, select
+from sqlalchemy import func, literal
 
 from engine.config import Broker
 from engine.errors import Unavailable
 from engine.messaging.broker import Publisher, TooLarge, parameters
-from engine.messaging.outbox import outbox
+from engine.messaging.outbox import UNPUBLISHED, outbox
 from engine.scheduler.alarm import Job, Shift
 from engine.scheduler.brake import Work
+from engine.store.bulk import plan_by_index_order
 from engine.store.clock import now
 from engine.store.database import Database
 from engine.store.locks import holding
@@ -75,7 +76,8 @@ class OutboxJob(Job):
             self._publisher = None
 
     def _unpublished(self, limit: int) -> list[_Unpublished]:
-        query = select(*outbox.c[_Unpublished._fields]).where(outbox.c.published_at.is_(None))
+        query = UNPUBLISHED.add_columns(*outbox.c[_Unpublished._fields])
         query = query.where(outbox.c.id.not_in(self._too_large)) if self._too_large else query
         with self._db.reading() as connection:
-            return list(map(_Unpublished._make, connection.execute(query.order_by(outbox.c.id).limit(limit))))
+            plan_by_index_order(connection)
+            return list(map(_Unpublished._make, connection.execute(query.limit(limit))))

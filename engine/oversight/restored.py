@@ -1,9 +1,9 @@
 """The state that a database is put in when it has been restored, and no longer knows what was done since its backup."""
 
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import URL, Connection, func, select
+from sqlalchemy import URL, ColumnElement, Connection, select, text
 
 from engine import audit
 from engine.anniversary import lost
@@ -17,7 +17,6 @@ from engine.invoicing.tables import invoice_series
 from engine.messaging import outbox
 from engine.messaging.restores import record_restore
 from engine.scheduler import brake
-from engine.scheduler.clock_watch import read_clock_state
 from engine.store import schema
 from engine.store.clock import now
 from engine.store.database import Database, reading_another
@@ -25,6 +24,8 @@ from engine.store.database import Database, reading_another
 TOPIC = "vade.restored"
 
 _ACTIONS_LISTED = 50
+_DONE_AFTER_A_RESTORE = ("restore", "pause", "resume", "invoice resume", "clock accept")
+_BEFORE_ANY_DATA = datetime(2000, 1, 1, tzinfo=UTC)
 # A transaction that was open at the backup stamped its rows a little earlier.
 _LONGEST_TRANSACTION = timedelta(hours=1)
 
@@ -33,8 +34,10 @@ _LONGEST_TRANSACTION = timedelta(hours=1)
 class Salvage:
     """What could be learnt from the database that the backup replaced."""
 
-    suppressions: int = 0
-    lost_actions: list[str] = field(default_factory=list)
+    suppressions: int
+    campaigns_paused: list[str]
+    """Those that were changed, paused or cancelled after the backup."""
+    lost_actions: list[str]
     """The first of the changes that operators made after the backup."""
 
 
@@ -43,6 +46,8 @@ class Restored:
     reconcile_from: datetime
     """The last moment that the backup knows of."""
     recipients_unknown: int
+    campaigns_to_come: list[str]
+    """The one-off campaigns that are not yet due. One may have been brought forward and sent after the backup."""
     series_to_catch_up: list[str]
     salvage: Salvage | None
     why_no_salvage: str | None
@@ -76,7 +81,14 @@ def enter_restored_state(
             }
         )
         require_catch_up(connection, series, calendar_date(since, config.business.zone))
-        result = Restored(since, mail.doubt_unsent_mail(connection), series, salvage, None if salvage else why_not)
+        result = Restored(
+            reconcile_from=since,
+            recipients_unknown=mail.doubt_unsent_mail(connection),
+            campaigns_to_come=mail.one_offs_to_come(connection),
+            series_to_catch_up=series,
+            salvage=salvage,
+            why_no_salvage=None if salvage else why_not,
+        )
         data = {
             "reconcile_from": utc_text(since),
             "restored_at": utc_text(instant),
@@ -94,12 +106,20 @@ def message_key(tag: str) -> str:
 
 
 def _last_known_moment(connection: Connection, instant: datetime) -> datetime:
-    """A stamp that is after `instant` came from a wrong clock, and says nothing."""
-    stamps = [read_clock_state(connection).latest]
-    for stamp in (audit.audit.c.at, outbox.outbox.c.created_at):
-        latest = select(stamp).where(stamp <= instant).order_by(stamp.table.c.id.desc()).limit(1)
-        stamps.append(connection.scalar(latest))
-    return max((stamp for stamp in stamps if stamp and stamp <= instant), default=instant)
+    """Too early does no harm and too late does, so what is usually done just after a restore does not count.
+
+    Nor does a stamp that is after `instant`, which came from a wrong clock.
+    """
+    entries, messages = audit.audit.c, outbox.outbox.c
+    stamps = (
+        _latest(connection, entries.at, entries.at <= instant, entries.action.not_in(_DONE_AFTER_A_RESTORE)),
+        _latest(connection, messages.created_at, messages.created_at <= instant, messages.topic != TOPIC),
+    )
+    return max(stamps)
+
+
+def _latest(connection: Connection, stamp: ColumnElement[datetime], *conditions: ColumnElement[bool]) -> datetime:
+    return connection.scalar(select(stamp).where(*conditions).order_by(text("id DESC")).limit(1)) or _BEFORE_ANY_DATA
 
 
 def _salvage(replaced: Connection, restored: Connection, since: datetime) -> Salvage:
@@ -108,10 +128,9 @@ def _salvage(replaced: Connection, restored: Connection, since: datetime) -> Sal
     suppressions = mail.carry_over_suppressions(replaced, restored)
     lost.carry_over(replaced, restored, since - _LONGEST_TRANSACTION)
     entries = audit.audit.c
-    known = restored.scalar(select(func.max(entries.id))) or 0
-    later = select(*entries["at", "actor", "action", "subject"]).where(entries.id > known).order_by(entries.id)
+    later = select(*entries["at", "actor", "action", "subject"]).where(entries.at > since).order_by(entries.id)
     actions = [
         f"{utc_text(entry.at)} {entry.action} {entry.subject}, by {entry.actor}"
         for entry in replaced.execute(later.limit(_ACTIONS_LISTED))
     ]
-    return Salvage(suppressions, actions)
+    return Salvage(suppressions, mail.pause_changed_campaigns(replaced, restored), actions)

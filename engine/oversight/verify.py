@@ -35,18 +35,27 @@ def verify(office: Office) -> Verdict:
         checks = {check.__name__: check(office.book, connection) for check in anniversary.CHECKS}
         checks |= {check.__name__: check(office.db, connection) for check in (*invoicing.CHECKS, *campaigns.CHECKS)}
         checks |= {check.__name__: check(connection) for check in (messages_unchanged, audit_is_whole, guards_in_place)}
-        for found in checks.values():
-            for place, finding in enumerate(found):
+        for name, found in checks.items():
+            for place, finding in enumerate(_as_far_as_it_gets(name, found)):
                 count += 1
                 findings += [finding] if place < SHOWN_PER_CHECK else []
     return Verdict(not count, [name.replace("_", " ") for name in checks], count, findings)
 
 
+def _as_far_as_it_gets(name: str, findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Damage may leave a record that cannot even be read. That is a finding too, and the other checks go on."""
+    try:
+        yield from findings
+    except (ValueError, LookupError, TypeError) as error:
+        yield Finding(
+            name.replace("_", " "), "a record", f"it cannot be read ({type(error).__name__}), so this check stopped"
+        )
+
+
 def messages_unchanged(connection: Connection) -> Iterator[Finding]:
-    for key, topic, payload, checksum in bulk.stream(
-        connection, select(*outbox.c["key", "topic", "payload", "checksum"])
-    ):
-        if checksum != checksum_of(key, topic, payload):
+    query = select(*outbox.c["key", "topic", "payload", "checksum", "effective_date"])
+    for key, topic, payload, checksum, day in bulk.stream(connection, query):
+        if checksum != checksum_of(key, topic, payload) or f'"effective_date":"{day}"' not in payload:
             yield Finding("messages unchanged", key, "it is not as it was written")
     for key in map(message_key, connection.scalars(select(restores.c.key_tag)).all()):
         if connection.scalar(select(outbox.c.id).where(outbox.c.key == key)) is None:

@@ -103,6 +103,15 @@ def plan_for_whole_tables(connection: Connection) -> None:
         connection.exec_driver_sql("SET LOCAL enable_nestloop = off; SET LOCAL cursor_tuple_fraction = 1")
 
 
+def plan_by_index_order(connection: Connection) -> None:
+    """For a transaction that takes the first rows of a queue, so that on stale statistics it does not read the rest.
+
+    Its queries must ask for an order that only the queue's own index has, or the primary key may be walked instead.
+    """
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL enable_sort = off")
+
+
 def _driver(connection: Connection) -> Any:
     return connection.connection.driver_connection
 

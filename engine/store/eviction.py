@@ -13,8 +13,8 @@ from typing import Any
 from engine.store.locks import FROZEN_AFTER_SECONDS, SIGN_OF_LIFE_SECONDS
 
 # Sessions of ours that hold something and are waiting for their client, and whether that has lasted long.
-_WAITING_HOLDERS = f"""
-    SELECT pid, state_change, pg_catalog.clock_timestamp() - state_change > interval '{FROZEN_AFTER_SECONDS} s'
+_WAITING_HOLDERS = """
+    SELECT pid, state_change, pg_catalog.clock_timestamp() - state_change > %s * interval '1 s'
     FROM pg_stat_activity
     WHERE datname = current_database() AND application_name IN ('vade', current_setting('application_name'))
         AND wait_event_type = 'Client' AND state_change IS NOT NULL
@@ -36,7 +36,8 @@ class Evictor:
         """Ends the sessions that have stood still for too long. `driver` is a psycopg connection in autocommit."""
         from psycopg.errors import InsufficientPrivilege
 
-        waiting = {(pid, since): is_long for pid, since, is_long in driver.execute(_WAITING_HOLDERS).fetchall()}
+        rows = driver.execute(_WAITING_HOLDERS, [FROZEN_AFTER_SECONDS]).fetchall()
+        waiting = {(pid, since): is_long for pid, since, is_long in rows}
         moment = time.monotonic()
         with self._remembering:
             self._first_seen = seen = {session: self._first_seen.get(session, moment) for session in waiting}

@@ -62,7 +62,7 @@ class Operator(RuleBasedStateMachine):
         for key in POLICIES:
             for day in DAYS:
                 self.attempt(endorsement.endorse, [key], {"broken": "no"}, day, WHY)
-        self.feed("")
+        self.feed("PAYS,2026-03-12\n")
         for day in DAYS:
             launch(self.book, Request(day, day), WHY)
         self.verify_is_clean()

@@ -242,3 +242,11 @@ def test_a_policy_that_lapsed_in_the_former_system_can_be_reinstated(co):
     co.load(policy("A", status="lapsed"))
     assert co.run()["done"] == 1
     co.vade("verify")
+
+
+@pytest.mark.parametrize("rows", ["", "OTHER,\n", "OTHER,2020-01-01\n"], ids=["none", "blank", "backward"])
+def test_a_feed_with_no_usable_row_is_no_evidence(co, rows):
+    co.load(policy("A", paid_to="2025-01-12"), policy("OTHER"), as_of="2025-01-20")
+    feed = co.write("feed.csv", f"policy_id,paid_to\n{rows}")
+    assert "does not count as evidence" in co.vade("policy", "payments", feed, "--through", CUT_OVER, status=1).out
+    assert co.run(status=1)["waiting"] == 1

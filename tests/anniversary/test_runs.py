@@ -258,7 +258,7 @@ def test_sigterm_lets_the_chunk_in_hand_commit(lite):
     lite.add_step("open('begun', 'w').close()\nwhile os.path.exists('stall'):\n    time.sleep(0.01)")
     lite.load(*(policy(f"P{n:04}") for n in range(600)))
     lite.write("stall", "")
-    process = lite.start("run", "--date", DAY)
+    process = lite.start("run", "--date", DAY, "--workers", 1)
     eventually((lite.folder / "begun").exists)
     process.send_signal(signal.SIGTERM)
     (lite.folder / "stall").unlink()

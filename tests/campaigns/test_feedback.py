@@ -81,7 +81,7 @@ def test_one_click_unsubscribes_and_a_get_or_a_forged_token_does_not(co, relay):
         eventually(lambda: accepts(port))
         assert "<form" in client.get(looked).text
         assert [client.post(clicked, data=click).status_code for _ in range(2)] == [200, 200]
-        assert client.post(forged.rpartition(".")[0] + "." + clicked.rpartition(".")[2], data=click).status_code == 404
+        assert client.post(forged[:-20] + clicked[-20:], data=click).status_code == 404
         assert client.post(forged, content=b"x" * 20_000).status_code == 413
     assert second_campaign(co, people(3)) == [people(3)[1]]
 

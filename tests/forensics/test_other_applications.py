@@ -137,3 +137,15 @@ def test_text_keeps_its_spelling_and_values_with_an_offset_are_left_alone(lite, 
     assert [each["kind"] for each in found["findings"]] == ["mixed_types"]
     lite.vade(*repair(legacy), "--apply", *BECAUSE)
     assert legacy.times() == ["2025-01-15T08:00", "2025-01-15 08:00:00.250", "2025-01-15T09:00:00Z"]
+
+
+@pytest.mark.parametrize("column", ["send_at", "created_at"])
+def test_a_row_that_never_went_is_shown_however_old(lite, legacy, column):
+    legacy.insert("2019-05-01 09:00:00", "2021-05-01 09:00:00", "2037-05-01 09:00:00")
+    legacy.insert("2018-05-01 09:00:00", status="SENT")
+    legacy.sql("UPDATE mails SET created_at = send_at")
+    command = "doctor", "--url", legacy.url, "--table", "mails", "--column", column, "--zone", "Europe/Istanbul"
+    found = lite.json(*command, "--only", "status=NEW", status=1)
+    assert [row["key"] for row in found["overdue"]] == ["1", "2"]
+    assert "row 1, holds 2019-05-01" in found["findings"][0]["summary"]
+    assert "3 rows past due by both clocks. Add --only" in lite.vade(*command, status=None).out

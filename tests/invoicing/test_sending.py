@@ -237,14 +237,13 @@ def test_a_number_held_by_another_system_stops_only_its_series(co, integrator):
     )
 
 
-def test_a_restored_database_cannot_issue_a_request_twice(lite, integrator):
+def test_a_database_that_was_put_back_unannounced_cannot_issue_a_request_twice(lite, integrator):
     prepare(lite, integrator, request("first"), request("second"), max_in_flight=1)
-    lite.vade("backup", "before.db")
+    backup = lite.back_up()
     lite.vade("invoice", "cancel", "first", *BECAUSE)
     with lite.engine():
         reach(lite, accepted=1, cancelled=1)
-    lite.vade("restore", "before.db")
-    lite.vade("resume", "all", *BECAUSE)
+    backup.replace(lite.folder / "data/vade.db")
     with lite.engine():
         reach(lite, conflict=1, queued=1)
         lite.vade("invoice", "resume", "EFT", *BECAUSE)
@@ -269,7 +268,7 @@ def test_the_year_turns_in_the_sellers_zone_and_dates_never_go_back(co, integrat
             eventually(lambda: {row["state"] for row in co.export("invoices")} == {"accepted"})
         co.travel("2025-06-01T00:00Z")
         submit(co, request("far back"))
-        eventually(lambda: any("clock is more than a day behind" in item["summary"] for item in co.attention()))
+        eventually(lambda: any("ahead of the clock" in item["summary"] for item in co.attention()))
     found = [(row["number"], row["issue_date"]) for row in co.export("invoices")]
     assert found == [
         ("EFT2025000000042", "2025-12-31"),

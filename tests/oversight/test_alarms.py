@@ -1,5 +1,6 @@
 import json
 import threading
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
@@ -18,6 +19,7 @@ def pager(monkeypatch):
         def do_POST(self):
             page = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.refusals, refused = max(server.refusals - 1, 0), server.refusals > 0
+            refused |= len(page["message"].encode()) > 2000 or "POISON" in page["message"]
             server.pages += [] if refused else [(page["title"].rpartition(": ")[2], page["message"])]
             self.send_response_only(500 if refused else 200)
             self.end_headers()
@@ -98,3 +100,24 @@ def test_the_log_is_json_in_utc_and_holds_no_secret_or_letter(lite, integrator, 
     assert engine.wait(30) == 0
     assert all(json.loads(line)["at"].endswith("Z") for line in log.read_text().splitlines())
     assert not any(secret in log.read_text() for secret in ("hunter2", "the-secret-key", "Gül"))
+
+
+def test_long_alerts_are_split_and_one_that_is_refused_holds_up_no_other(lite, pager):
+    lite.add_step("raise ValueError(work.policy.policy_id + ' ' + 'ş' * 480)")
+    names = ["POISON", *(f"CAUSE{n:02}" for n in range(12))]
+    lite.load(*(policy(name, issue_date=f"2015-03-{day:02}") for day, name in enumerate(names, 2)), as_of="2025-03-01")
+    lite.run("--to", "2025-03-20", day="2025-03-02", status=1)
+    with lite.engine():
+        assert eventually(lambda: all(name in str(pager.pages) for name in names[1:]))
+
+
+def test_a_wrong_clock_is_one_alert_and_clears_no_other(lite, pager):
+    lite.load(policy("A"))
+    with lite.engine():
+        eventually(lambda: pager.pages)
+        lite.wrong_clocks(database=timedelta(days=-365))
+        eventually(lambda: len(pager.pages) > 1)
+    assert [(title, "clock" in message) for title, message in pager.pages] == [
+        ("needs attention", False),
+        ("needs attention", True),
+    ]

@@ -52,8 +52,8 @@ def test_it_catches_up_oldest_first_and_names_what_is_too_old(co):
 
 
 def test_an_overdue_day_is_an_alert_though_no_engine_has_ever_run(co):
-    co.load(policy("A"))
     co.travel("2025-03-11T21:04:00Z")
+    co.load(policy("A"))
     assert co.attention() == []
     co.travel("2025-03-11T21:07:00Z")
     assert [item["effective_date"] for item in co.attention()] == [DAY]

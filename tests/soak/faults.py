@@ -7,9 +7,13 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from datetime import timedelta
+from unittest import mock
 
 from engine.calendars.months import last_day
 from tests.support.company import BECAUSE
+from tests.support.proxy import Proxy
+from tests.support.servers import eventually
 
 _WEIGHTS = {
     "kill": 22,
@@ -20,7 +24,13 @@ _WEIGHTS = {
     "close_or_reopen": 7,
     "crash_database": 5,
     "crash_broker": 2,
+    "skew_database_clock": 3,
+    "leap_the_only_clock": 3,
+    "silence_connections": 2,
+    "restore": 2,
+    "freeze_a_lock_holder": 1,
 }
+_CLOCK_ERRORS = timedelta(days=365), timedelta(days=2), timedelta(days=-2)
 
 
 def schedule(count, seed):
@@ -35,7 +45,9 @@ class Faults:
     def __init__(self, world, seed):
         self.struck = Counter()
         self._world, self._chance = world, random.Random(seed)
-        self._engines = [world.co.start("serve") for _ in range(2)]
+        # Each engine has its own way to the database and to the broker, so that either can go silent.
+        self._proxies = [(Proxy(world.postgresql.port), Proxy(world.rabbitmq.port)) for _ in range(2)]
+        self._engines = [self._start(place) for place in range(2)]
         self._mending, self._broker_boot, self._as_closed = [], None, None
 
     @property
@@ -53,6 +65,11 @@ class Faults:
             thread.join()
         self._world.integrator.switch(lost_reply=0, error_after_storing=0)
 
+    def close(self):
+        self.mend_all()
+        for proxy in (proxy for pair in self._proxies for proxy in pair):
+            proxy.close()
+
     def stop_engines(self):
         self.supervise()
         for engine in self._engines:
@@ -68,7 +85,7 @@ class Faults:
     def kill(self):
         place = self._chance.randrange(2)
         self._world.co.kill(self._engines[place])
-        self._engines[place] = self._world.co.start("serve")
+        self._engines[place] = self._start(place)
 
     def freeze(self):
         engine = self._chance.choice(self._engines)
@@ -76,6 +93,62 @@ class Faults:
         self._later(
             self._chance.uniform(0.5, 6), lambda: engine.poll() is None and os.killpg(engine.pid, signal.SIGCONT)
         )
+
+    def freeze_a_lock_holder(self):
+        """For as long as it takes the other engine to get its locks, in mid-COPY if that comes soon."""
+        self.mend_all()
+        world, place, frozen = self._world, self._chance.randrange(2), threading.Event()
+        engine, proxy = self._engines[place], self._proxies[place][0]
+
+        def freeze(data=b"COPY "):
+            if (b"COPY " in data or b"pg_advisory_xact_lock" in data) and not frozen.is_set():
+                frozen.set()
+                os.killpg(engine.pid, signal.SIGSTOP)
+
+        def others_have_taken_over():
+            time.sleep(1)
+            return self.supervise() or (self._awake() == {self._engines[1 - place].pid} and world.is_idle())
+
+        proxy.on_request = freeze
+        world.post_requests()
+        frozen.wait(3)
+        freeze()
+        world.hurry_outside_services(True)
+        try:
+            eventually(others_have_taken_over, 90)
+        except TimeoutError:
+            world.complaints.append(f"90 s after an engine froze: {world.co.attention()}")
+        world.hurry_outside_services(False)
+        os.killpg(engine.pid, signal.SIGCONT)
+
+    def silence_connections(self):
+        for proxy in self._chance.choice(self._proxies):
+            proxy.go_silent()
+
+    def skew_database_clock(self):
+        self._world.co.wrong_clocks(database=self._chance.choice(_CLOCK_ERRORS))
+        time.sleep(self._chance.uniform(0.5, 4))
+        self._world.co.wrong_clocks()
+
+    def leap_the_only_clock(self):
+        """Both engines must be up and have looked at the clock: one that starts on a wrong clock cannot know."""
+        self.mend_all()
+        co, error = self._world.co, self._chance.choice(_CLOCK_ERRORS)
+        eventually(lambda: self.supervise() or self._awake() == {engine.pid for engine in self._engines}, 120)
+        co.wrong_clocks(database=error, host=error)
+        eventually(lambda: co.sql("SELECT leap_to FROM clock_state")[0][0], 120)
+        time.sleep(self._chance.uniform(0, 2))
+        co.wrong_clocks()
+        co.vade("clock", "accept", *BECAUSE)
+
+    def restore(self):
+        """From this morning's backup, by the runbook."""
+        self.mend_all()
+        for engine in self._engines:
+            self._world.co.kill(engine)
+        self._world.restore(readable=self._chance.random() < 0.5)
+        self._as_closed = self._world.closed and self._world.closed_ledger()
+        self._engines = [self._start(place) for place in range(2)]
 
     def crash_database(self):
         self._world.postgresql.crash()
@@ -128,7 +201,19 @@ class Faults:
             # One that starts while the database is down says so, with status 2, and its supervisor starts it again.
             if (status := engine.poll()) is not None:
                 self._world.complaints += [f"an engine exited with {status}"] * (status != 2)
-                self._engines[place] = self._world.co.start("serve")
+                self._engines[place] = self._start(place)
+
+    def _start(self, place):
+        world, (to_database, to_broker) = self._world, self._proxies[place]
+        urls = {
+            "VADE_DATABASE_URL": to_database.instead_of(world.co.postgresql_url),
+            "VADE_BROKER_URL": to_broker.instead_of(world.rabbitmq.url),
+        }
+        with mock.patch.dict(os.environ, urls):
+            return world.co.start("serve")
+
+    def _awake(self):
+        return {engine["pid"] for engine in self._world.co.json("status", status=None)["engines"]}
 
     def _later(self, seconds, mend):
         self._mending.append(threading.Timer(seconds, mend))

@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 
 from lxml import etree
 
+from engine.invoicing.numbers import Number
 from tests.soak.world import EVENTS, FIRST_DAY, install
 from tests.support import amqp
+from tests.support.company import BECAUSE
 
 
 def judge(world, calm):
@@ -16,6 +18,10 @@ def judge(world, calm):
     for command in world.endorsements:
         calm.vade(*command)
     calm.vade("run", "--date", FIRST_DAY, "--to", world.today)
+    for gap in (gap for each in world.co.json("invoice", "audit", status=None)["series"] for gap in each["gaps"]):
+        first, last = Number.parse(gap[:16]), Number.parse(gap[-16:])  # refused, unless a restore lost it
+        for sequence in range(first.sequence, last.sequence + 1):
+            world.co.vade("invoice", "void", first._replace(sequence=sequence), *BECAUSE, status=None)
     _same(world, "vade verify's status", [0], [world.co.vade("verify", status=None).status])
     return _ledger(world, calm) | _queue(world, calm) | _invoices(world) | _mail(world)
 
@@ -27,9 +33,13 @@ def _same(world, what, expected, found):
             world.complaints.append(f"{what}: {odd.total()} {kind}, such as {next(iter(odd))}")
 
 
+def _untagged(key):
+    return key.partition("~")[0]
+
+
 def _ledger(world, calm):
     def lines(co):  # a close moves the posting date, and nothing else
-        return [(row["key"], row["account"], row["debit"], row["credit"]) for row in co.export("journal")]
+        return [(_untagged(row["key"]), row["account"], row["debit"], row["credit"]) for row in co.export("journal")]
 
     found = lines(world.co)
     _same(world, "journal lines", lines(calm), found)
@@ -41,8 +51,9 @@ def _queue(world, calm):
     """The outbox may repeat a message, under the same key and with the same body."""
     received = [(each.message_id, body) for each, body in amqp.take_all(world.rabbitmq.url, EVENTS)]
     keys = [key for key, _ in set(received)]
-    _same(world, "messages", (row["key"] for row in world.co.export("outbox")), keys)
-    ours = (key for key in keys if not key.startswith("invoice"))
+    standing = [row["key"] for row in world.co.export("outbox")]
+    _same(world, "messages", {*standing, *world.lost_keys.intersection(keys)}, keys)
+    ours = (_untagged(key) for key in standing if key.startswith("P"))
     _same(world, "anniversary messages", (row["key"] for row in calm.export("outbox")), ours)
     return {"messages": len(keys), "messages repeated under their key": len(received) - len(keys)}
 
@@ -56,15 +67,23 @@ def _invoices(world):
         world, "invoices", (f"order {each}." for each in world.requested), (n for n in notes if n.startswith("order"))
     )
     series = defaultdict(list)
+    void = world.co.sql("SELECT series || year, first FROM invoice_handovers WHERE kind = 'void'")
     for number in sorted(documents):
         series[number[:7]].append(number)
     for name, numbers in series.items():
-        _same(world, "numbers", (f"{name}{n:09}" for n in range(1, len(numbers) + 1)), numbers)
+        used = numbers + [f"{name}{n:09}" for of, n in void if of == name]
+        _same(world, "numbers", (f"{name}{n:09}" for n in range(1, len(used) + 1)), used)
         times = [(documents[n].findtext("{*}IssueDate"), documents[n].findtext("{*}IssueTime")) for n in numbers]
         world.complaints += [f"{name} is not dated in the order of its numbers"] * (times != sorted(times))
     _same(world, "documents offered", list(documents), (number for number, _ in set(world.integrator.offered)))
     _same(world, "numbers on record", list(documents), (row["number"] for row in world.co.export("invoices")))
-    return {"invoices": len(documents), "calls to send them": len(world.integrator.offered)}
+    dates = {document.findtext("{*}IssueDate") for document in documents.values()}
+    world.complaints += [f"an invoice is dated {day}" for day in dates if not str(FIRST_DAY) <= day <= str(world.today)]
+    return {
+        "invoices": len(documents),
+        "numbers lost in a restore, and voided": len(void),
+        "calls to send them": len(world.integrator.offered),
+    }
 
 
 def _mail(world):

@@ -4,6 +4,7 @@ import os
 import shutil
 import uuid
 from contextlib import ExitStack, closing
+from functools import partial
 from math import ceil
 from unittest import mock
 
@@ -22,6 +23,8 @@ SAFEGUARDS = {
     "unknown-mail": ("campaigns/sending.py", "Fate.UNKNOWN: State.UNKNOWN", "Fate.UNKNOWN: State.PENDING"),
     "dead-engines-mail": ("campaigns/claims.py", '"state": State.UNKNOWN.value', '"state": State.PENDING.value'),
     "invoice-look-up": ("invoicing/sending.py", "    if number is None:\n", "    if True:\n"),
+    "clock-witness": ("store/clock.py", "TOLERANCE = timedelta(minutes=5)", "TOLERANCE = timedelta(days=1000)"),
+    "eviction": ("store/eviction.py", "if driver.execute(_END, session).fetchone():", "if False:"),
     "closed-period": (
         "anniversary/runs/commit.py",
         "posting_date(day, state.closed_through) != posting_date(day, basis.closed_through)",
@@ -39,15 +42,18 @@ def soak(folder, count, seed, without=None, say=lambda line: None):
         stack.enter_context(mock.patch.dict(os.environ, kept | settings, clear=True))
         postgresql, rabbitmq, integrator, relay = (
             stack.enter_context(closing(server()))
-            for server in (servers.PostgreSQL, servers.RabbitMQ, SandboxIntegrator, Relay)
+            for server in (
+                partial(servers.PostgreSQL, "max_connections=300"),
+                servers.RabbitMQ,
+                SandboxIntegrator,
+                Relay,
+            )
         )
         rabbitmq.get_past_first_boot()
-        integrator.switch(latency_ms=250)
-        relay.seconds_a_message = 0.15
         co, calm = (stack.enter_context(closing(_company(folder / name, postgresql))) for name in ("tried", "calm"))
         world = World(co, postgresql, rabbitmq, integrator, relay, ceil(count / _FAULTS_A_DAY), seed)
-        faults = Faults(world, seed)
-        stack.callback(faults.mend_all)
+        world.hurry_outside_services(False)
+        faults = stack.enter_context(closing(Faults(world, seed)))
         busy = 0
         for place, kind in enumerate(schedule(count, seed)):
             if place % _FAULTS_A_DAY == 0:
@@ -56,13 +62,12 @@ def soak(folder, count, seed, without=None, say=lambda line: None):
             if faults.broker_is_up:
                 world.post_requests()
             faults.strike(kind)
-            busy += not _is_idle(world)
+            busy += not world.is_idle()
         faults.mend_all()
         world.post_requests()
-        integrator.switch(latency_ms=0)
-        relay.seconds_a_message = 0
+        world.hurry_outside_services(True)
         try:
-            servers.eventually(lambda: faults.supervise() or _is_idle(world), 60 + count)
+            servers.eventually(lambda: faults.supervise() or world.is_idle(), 60 + count)
         except TimeoutError:
             world.complaints.append(f"work is still owed: {co.attention()}")
         faults.stop_engines()
@@ -78,16 +83,6 @@ def _company(folder, postgresql):
     postgresql.execute(f"CREATE DATABASE {name}")
     postgresql.execute(clock.POSTGRESQL_CLOCK, name)
     return Company(folder, postgresql.url(name))
-
-
-def _is_idle(world):
-    return world.co.sql(
-        f"""SELECT NOT EXISTS (SELECT FROM policies WHERE next_date <= '{world.today}')
-            AND NOT EXISTS (SELECT FROM outbox WHERE published_at IS NULL)
-            AND (SELECT count(*) FROM invoices WHERE state = 'accepted' AND next_try_at IS NULL)
-                >= {len(world.requested)}
-            AND (SELECT count(*) FROM deliveries WHERE state NOT IN ('pending', 'sending')) >= {len(world.addressed)}"""
-    )[0][0]
 
 
 def _weakened(folder, file, old, new):

@@ -2,9 +2,11 @@
 
 import random
 from datetime import date, timedelta
+from pathlib import Path
+from typing import NamedTuple
 
 from tests.support import amqp, campaigns, invoices
-from tests.support.company import CUT_OVER, DAY, policy, product
+from tests.support.company import BECAUSE, CUT_OVER, DAY, policy, product
 
 EVENTS, REQUESTS = "soak.events", "soak.invoices"
 FIRST_DAY = date.fromisoformat(DAY)
@@ -45,6 +47,12 @@ def install(co, book, step_seconds, **sections):
     co.load(*book)
 
 
+class _Backup(NamedTuple):
+    file: Path
+    closed: date | None
+    endorsements: int
+
+
 class World:
     def __init__(self, co, postgresql, rabbitmq, integrator, relay, days, seed):
         self.co, self.postgresql, self.rabbitmq = co, postgresql, rabbitmq
@@ -52,7 +60,9 @@ class World:
         self.book, self.today = make_book(days, seed), FIRST_DAY - timedelta(days=1)
         self.requested, self.addressed, self.endorsements = [], [], []
         self.closed, self.complaints = None, []
-        self._chance, self._unsent = random.Random(seed), []
+        self.lost_keys = set()
+        """Those of messages that were made, and then lost in a restore."""
+        self._chance, self._unsent, self._bodies, self._backup = random.Random(seed), [], {}, None
         install(
             co,
             self.book,
@@ -71,17 +81,49 @@ class World:
         self.addressed += people
         self.co.travel(f"{self.today}T09:00:00Z")
         self.co.pay(self.today)
+        if self._backup:
+            self._backup.file.unlink()
+        self._backup = _Backup(self.co.back_up(), self.closed, len(self.endorsements))
         for request_id in (f"{self.today}.{n}" for n in range(_INVOICES_A_DAY)):
             buyer = self._chance.choice((invoices.FIRM, invoices.PERSON))
             body = invoices.request(request_id, buyer=buyer, note=f"order {request_id}.")
             self._unsent += [body] * self._chance.choice((1, 1, 2))
             self.requested.append(request_id)
+            self._bodies[request_id] = body
 
     def post_requests(self):
         """Call it while the broker is up."""
         if self._unsent:
             amqp.put(self.rabbitmq.url, REQUESTS, self._unsent)
             self._unsent = []
+
+    def restore(self, *, readable):
+        """Then the operator does again what was lost, and the producer sends again what the database lacks."""
+        co = self.co
+        before = {key for (key,) in co.sql("SELECT key FROM outbox")}
+        co.restore(self._backup.file, readable=readable)
+        self.lost_keys |= before - {key for (key,) in co.sql("SELECT key FROM outbox")}
+        self.closed = self._backup.closed
+        for command in self.endorsements[self._backup.endorsements :]:
+            co.vade(*command)
+        known = {request_id for (request_id,) in co.sql("SELECT request_id FROM invoices")}
+        self._unsent += [body for request_id, body in self._bodies.items() if request_id not in known]
+        co.vade("resume", "all", *BECAUSE)
+
+    def hurry_outside_services(self, hurry):
+        """They are slow otherwise, so that a fault finds calls in flight."""
+        self.integrator.switch(latency_ms=0 if hurry else 250)
+        self.relay.seconds_a_message = 0 if hurry else 0.15
+
+    def is_idle(self):
+        return self.co.sql(
+            f"""SELECT NOT EXISTS (SELECT FROM policies WHERE next_date <= '{self.today}')
+                AND NOT EXISTS (SELECT FROM outbox WHERE published_at IS NULL)
+                AND (SELECT count(*) FROM invoices WHERE state = 'accepted' AND next_try_at IS NULL)
+                    >= {len(self.requested)}
+                AND (SELECT count(*) FROM deliveries WHERE state NOT IN ('pending', 'sending'))
+                    >= {len(self.addressed)}"""
+        )[0][0]
 
     def closed_ledger(self):
         return self.co.vade("export", "journal", "--from", self.closed.replace(day=1), "--to", self.closed).out

@@ -4,11 +4,13 @@ import csv
 import io
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
 import time
+import uuid
 from collections import defaultdict
 from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -23,7 +25,7 @@ from engine.config import load_config
 from engine.config.anniversary import BUILT_IN_STEPS
 from engine.service import build_engine, open_for_writing
 from tests.support import clock
-from tests.support.servers import eventually
+from tests.support.servers import eventually, postgresql_program
 
 ROOT = Path(__file__).parents[2]
 NOW = "2025-03-20T10:00:00Z"
@@ -203,6 +205,31 @@ class Company:
             rows = cursor.fetchall() if cursor.description is not None else None
             connection.commit()
         return rows
+
+    def back_up(self):
+        file = self.folder / f"backup-{uuid.uuid4().hex}"
+        if self.postgresql_url:
+            subprocess.run([postgresql_program("pg_dump"), "-Fc", "-Z0", "-f", file, self.postgresql_url], check=True)
+        else:
+            self.vade("backup", file)
+        return file
+
+    def restore(self, backup, *, readable=True):
+        """As the runbook says, with the replaced database at hand or lost. Returns what Vade said."""
+        if not self.postgresql_url:
+            if not readable:
+                shutil.rmtree(self.folder / "data")
+            return self.vade("restore", backup, *BECAUSE).out
+        server, _, name = self.postgresql_url.rpartition("/")
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE IF EXISTS {name}_replaced")
+            connection.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'")
+            connection.execute(f"ALTER DATABASE {name} RENAME TO {name}_replaced")
+            connection.execute(f"CREATE DATABASE {name}")
+        subprocess.run([postgresql_program("pg_restore"), "-1", "-d", self.postgresql_url, backup], check=True)
+        self._set_clock(self._clock)
+        replaced = ["--replaced", f"{self.postgresql_url}_replaced"] if readable else []
+        return self.vade("db", "restored", *replaced, *BECAUSE).out
 
     def office(self):
         return open_for_writing(load_config(self.folder / "config.toml"))

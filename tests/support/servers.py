@@ -48,6 +48,10 @@ def installed(name, package, *folders):
     return str(program)
 
 
+def postgresql_program(name):
+    return installed(name, "postgresql", "usr/lib/postgresql/*/bin")
+
+
 class _Server:
     """Database servers refuse to run as root."""
 
@@ -81,7 +85,7 @@ class PostgreSQL(_Server):
     """Its own zone is not UTC, so that an unpinned session would show."""
 
     def __init__(self, *settings):
-        initdb = installed("initdb", "postgresql", "usr/lib/postgresql/*/bin")
+        initdb = postgresql_program("initdb")
         super().__init__()
         self._program, self._settings = str(Path(initdb).with_name("postgres")), settings
         arguments = ["--pgdata=data", "--username=vade", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
@@ -116,13 +120,35 @@ class PostgreSQL(_Server):
         return True
 
 
+class PgBouncer(_Server):
+    """It offers one database twice, named after the pooling mode."""
+
+    def __init__(self, postgresql, database):
+        program = installed("pgbouncer", "pgbouncer", "usr/sbin")
+        super().__init__()
+        target = f"host=127.0.0.1 port={postgresql.port} dbname={database} user=vade"
+        pools = "".join(f"{mode} = {target} pool_mode={mode}\n" for mode in ("session", "transaction"))
+        settings = f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\nauth_type = any\n"
+        (self.folder / "pooler.ini").write_text(f"[databases]\n{pools}[pgbouncer]\n{settings}")
+        self.process = self._launch([program, "pooler.ini"])
+        eventually(lambda: accepts(self.port))
+
+    def url(self, mode):
+        return f"postgresql://vade@127.0.0.1:{self.port}/{mode}"
+
+    def stop(self):
+        self._stop(signal.SIGKILL)
+
+
 class RabbitMQ(_Server):
     def __init__(self):
         self._program = installed("rabbitmq-server", "rabbitmq-server", "usr/lib/rabbitmq/bin")
         super().__init__()
         self.user, self.url = None, f"amqp://guest:guest@127.0.0.1:{self.port}/"
         names_port = free_port()
-        (self.folder / "node.conf").write_text(f"listeners.tcp.default = 127.0.0.1:{self.port}\n")
+        (self.folder / "node.conf").write_text(
+            f"listeners.tcp.default = 127.0.0.1:{self.port}\nmax_message_size = 2000000\n"
+        )
         (self.folder / "no-plugins").write_text("[].\n")
         files = {"CONFIG_FILE": "node.conf", "CONF_ENV_FILE": "none", "ENABLED_PLUGINS_FILE": "no-plugins"}
         files |= {"MNESIA_BASE": "data", "LOG_BASE": "logs"}

@@ -58,14 +58,23 @@ def run_chain(rules: RuleBook, state: BookState, case: Case, number: int, day: d
         row.currency, rules.fingerprint, row.version + state.version,
         jsontext.dumps_ours(inputs), jsontext.dumps_ours(work.results | stored),
     )  # fmt: skip
-    if stop:
-        return Outcome(AnniversaryRow(*identity, State.PENDING, True), row.version).stopped(*stop)
+    if not stop:
+        try:
+            return _done_under_its_keys(rules, case, work, identity, state.key_tag)
+        except Exception as error:  # noqa: BLE001 (a custom step has meddled with the outputs)
+            stop = State.FAILED, f"its outputs cannot be stored: {cause_of(error)}", None, "commit"
+    return Outcome(AnniversaryRow(*identity, State.PENDING, True), row.version).stopped(*stop)
+
+
+def _done_under_its_keys(rules: RuleBook, case: Case, work: Work, identity: tuple[Any, ...], key_tag: str) -> Outcome:
+    """One that was announced before a restore keeps the keys that it had then, if it has come out the same."""
+    row, day = case.row, work.effective_date
     for lost in case.lost:
-        if lost.key_prefix == postings.key_prefix(row.policy_id, day, case.revision(number, day)):
+        if lost.key_prefix == postings.key_prefix(row.policy_id, day, case.revision(work.number, day)):
             as_before = _done(rules, row, work, identity, lost.key_tag)
             if checksum_of_all(as_before.messages) == lost.checksum:
                 return as_before
-    return _done(rules, row, work, identity, state.key_tag)
+    return _done(rules, row, work, identity, key_tag)
 
 
 def _done(rules: RuleBook, before: PolicyRow, work: Work, identity: tuple[Any, ...], key_tag: str) -> Outcome:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 from engine.config.anniversary import Plan
+from engine.money import SUMS
 
 ZERO, ONE = Decimal(0), Decimal(1)
 
@@ -29,7 +30,8 @@ class Basis:
         """For the years that remain. None is for life."""
         key = age, cover_years, premium_years
         if (found := self._factors.get(key)) is None:
-            found = self._factors[key] = self._sum(age, cover_years, premium_years)
+            with localcontext(SUMS):  # they are kept for other policies, and a custom step may be the first to ask
+                found = self._factors[key] = self._sum(age, cover_years, premium_years)
         return found
 
     def _sum(self, age: int, cover_years: int | None, premium_years: int | None) -> Factors:

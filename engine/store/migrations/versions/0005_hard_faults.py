@@ -26,6 +26,16 @@ def upgrade() -> None:
     _restores()
     _checksums()
     _currencies()
+    _queue_indexes()
+
+
+def _queue_indexes() -> None:
+    for name, first_column, where in (
+        ("outbox_unpublished", "published_at", "published_at IS NULL"),
+        ("outbox_to_mail", "effective_date", "mail = 'wanted'"),
+    ):
+        op.drop_index(name, "outbox")
+        index(name, "outbox", first_column, "id", where=where)
 
 
 def _clock() -> None:

@@ -1,0 +1,288 @@
+from collections import Counter
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from tests.support import campaigns, invoices
+from tests.support.company import BECAUSE, DAY, policy
+from tests.support.invoices import line, numbers, reach, request, submit
+from tests.support.servers import accepts, eventually, free_port
+
+FIVE_METHODS = """
+from engine.invoicing.nilvera import Nilvera
+class Plain:
+    def __init__(self, *arguments):
+        inner = Nilvera(*arguments)
+        for name in ("alias", "send", "find", "status", "close"):
+            setattr(self, name, getattr(inner, name))
+"""
+
+
+@contextmanager
+def lost(co, *, readable=True):
+    """What is done inside the block is lost in a restore, after which every job is resumed."""
+    backup = co.back_up()
+    yield
+    co.restore(backup, readable=readable)
+    co.vade("resume", "all", *BECAUSE)
+
+
+def issue(co, **counts):
+    with co.engine():
+        reach(co, **counts)
+        co.hurry(lambda: all(row["gib_status"] for row in co.export("invoices") if row["state"] == "accepted"))
+    return invoices.invoices(co)
+
+
+def prepare(co, integrator, *ids, **settings):
+    co.configure(invoicing=invoices.settings(integrator.url, max_in_flight=1, **settings))
+    submit(co, *map(request, ids))
+
+
+def numbered(found):
+    return {key: int(row["number"][-3:]) for key, row in found.items() if row["number"]}
+
+
+def test_a_series_adopts_its_invoices_and_goes_on_after_the_last(co, integrator):
+    prepare(co, integrator, "a", "b", "c")
+    with lost(co, readable=False):
+        co.vade("invoice", "cancel", "a", *BECAUSE)
+        submit(co, request("late"), request("person", buyer=invoices.PERSON))
+        before = issue(co, accepted=4, cancelled=1)
+        co.travel("2025-03-24T10:00:00Z")
+        co.vade("pause", "all", *BECAUSE)
+    assert "before a restore" in co.refusal("invoice", "cancel", "b", *BECAUSE)
+    assert co.messages("vade.restored")[0]["data"]["reconcile_from"].startswith("2025-03-20T10:00")
+    submit(co, request("new"))
+    assert numbered(issue(co, accepted=4)) == {"b": 1, "c": 2, "a": 4, "new": 5}
+    assert {item["subject"] for item in co.attention()} == {numbers(3)[2], "EAR2025000000001"}
+    co.vade("invoice", "audit")
+
+    submit(co, request("late"), request("person", buyer=invoices.PERSON))
+    after = issue(co, accepted=6)
+    for key in ("b", "c", "late", "person"):
+        assert [after[key][name] for name in ("number", "uuid", "issue_date")] == [
+            before[key][name] for name in ("number", "uuid", "issue_date")
+        ]
+    assert len(integrator.offered) == 6
+    assert co.vade("invoice", "show", "late", "--as-sent").out.encode() == integrator.stored[after["late"]["uuid"]].xml
+    assert co.attention() == []
+    co.vade("verify")
+
+
+@pytest.mark.parametrize("told", [1, 2])
+def test_the_last_number_given_by_hand_does_no_harm(lite, integrator, told):
+    prepare(lite, integrator, "a", "b")
+    with lost(lite):
+        issue(lite, accepted=2)
+    lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(told)[-1], *BECAUSE)
+    submit(lite, request("new"))
+    assert numbered(issue(lite, accepted=3)) == {"a": 1, "b": 2, "new": 3}
+
+
+def test_a_last_number_that_is_too_high_stops_the_series_and_leaves_no_gap(lite, integrator):
+    prepare(lite, integrator, "a")
+    with lost(lite):
+        issue(lite, accepted=1)
+    lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(11)[-1], *BECAUSE)
+    submit(lite, request("new"))
+    issue(lite, accepted=1, queued=1)
+    assert "the last in use is EFT2025000000001" in lite.attention()[0]["summary"]
+    lite.vade("invoice", "resume", "EFT", *BECAUSE)
+    assert numbered(issue(lite, accepted=2)) == {"a": 1, "new": 2}
+
+
+def test_a_restore_that_vade_was_not_told_of_is_mended_by_the_last_number(lite, integrator):
+    prepare(lite, integrator, "a", "b")
+    backup = lite.back_up()
+    issue(lite, accepted=2)
+    backup.replace(lite.folder / "data/vade.db")
+    lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(2)[-1], *BECAUSE)
+    submit(lite, request("new"))
+    assert numbered(issue(lite, accepted=3)) == {"a": 1, "b": 2, "new": 3}
+    assert lite.json("invoice", "audit")["series"][0]["other_system"] == []
+
+
+def test_an_adapter_that_cannot_list_waits_for_the_last_number_and_then_asks_for_each_request(lite, integrator):
+    lite.write("ours.py", FIVE_METHODS)
+    lite.configure(
+        invoicing=invoices.settings(integrator.url, integrator="ours:Plain", series={"EFT": {"kind": "efatura"}})
+    )
+    submit(lite, request("a"))
+    with lost(lite):
+        issue(lite, accepted=1)
+        submit(lite, request("late"))
+        issue(lite, accepted=2)
+    with lite.engine():
+        eventually(lambda: any("--continue-after" in item["summary"] for item in lite.attention()))
+    lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(2)[-1], *BECAUSE)
+    submit(lite, request("new"), request("late"))
+    found = issue(lite, accepted=3)
+    assert (numbered(found), found["late"]["issue_date"]) == ({"a": 1, "late": 2, "new": 3}, None)
+    lite.vade("verify")
+
+
+def test_corrections_since_the_backup_are_adopted_and_a_number_that_never_arrived_is_voided(co, integrator):
+    co.configure(invoicing=invoices.settings(integrator.url, max_in_flight=1))
+    submit(co, request("wrong", lines=[line(name="SANDBOX-REJECT")]))
+    issue(co, rejected=1)
+    with lost(co):
+        co.vade(
+            "invoice",
+            "resend",
+            "wrong",
+            "--corrected",
+            co.write("fix.json", request("wrong", lines=[line(quantity=2)], currency="EUR", exchange_rate=40)),
+            *BECAUSE,
+        )
+        submit(co, request("refused", lines=[line(name="SANDBOX-REJECT")]), request("fine"))
+        issue(co, accepted=2, rejected=1)
+    assert "catch up" in co.refusal("invoice", "void", "wrong", *BECAUSE)
+    submit(co, request("fine", lines=[line(quantity=9)]))
+    found = issue(co, accepted=1, conflict=1)
+    assert (found["wrong"]["payable"], found["wrong"]["currency"], found["fine"]["number"]) == (
+        "120.00",
+        "EUR",
+        numbers(3)[2],
+    )
+    assert "for 60.00" in found["fine"]["error"]
+    co.vade("invoice", "check", "fine")
+
+    assert co.json("invoice", "audit", status=1)["series"][0]["gaps"] == [numbers(2)[1]]
+    assert [item["kind"] for item in co.attention()] == ["missing"]
+    co.vade("invoice", "void", numbers(2)[1], *BECAUSE)
+    assert co.json("invoice", "audit")["series"][0]["void"] == [{"number": numbers(2)[1], "reason": "a test"}]
+    co.vade("verify")
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_mail_that_may_have_gone_is_unknown_and_refusals_and_links_survive(co, relay, readable):
+    port, (stays, leaves, clicks) = free_port(), campaigns.people(3)
+    mail = campaigns.mail(relay, send_letters=True, unsubscribe_url=f"http://127.0.0.1:{port}")
+    co.configure(mail=mail, http={"listen": f":{port}"})
+    co.load(policy("A", issue_date="2015-03-21", email="holder@example.org"))
+    co.vade(*campaigns.creation(co, [stays, leaves, clicks]), "--zone", "Europe/Istanbul", "--cron", "0 9 * * *")
+    with lost(co, readable=readable):
+        co.travel(campaigns.NINE)
+        with co.engine():
+            eventually(lambda: len(relay.received) == 4)
+        co.vade("campaign", "suppress", leaves, *BECAUSE)
+    with co.engine():
+        eventually(lambda: accepts(port) and Counter(campaigns.deliveries(co).values()) == {"unknown": 4})
+        link = relay.message_to(clicks)["List-Unsubscribe"].strip("<>")
+        assert httpx.post(link, trust_env=False).status_code == 200
+        co.travel("2025-03-22T06:00:00Z")
+        eventually(lambda: co.sql("SELECT 1 FROM mailings WHERE stage = 'finished' AND wall LIKE '2025-03-22%'"))
+    assert relay.count() == {"holder@example.org": 1, stays: 2, leaves: 1 if readable else 2, clicks: 1}
+    co.vade("verify")
+
+
+def meanings(co, seen):
+    """Adds each key to what consumers have seen. A key that is there already must mean the same."""
+    for row in co.export("outbox"):
+        assert seen.setdefault(row["key"], row["payload"]) == row["payload"]
+    for row in co.export("journal"):
+        assert seen.setdefault((row["key"], row["account"]), row) == row
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_a_key_never_means_two_things_however_often_one_backup_is_restored(co, readable):
+    co.load(policy("A"), policy("ENDS", issue_date="2015-03-25"))
+    backup, seen = co.back_up(), {}
+    for cover in (50_000, 70_000, 90_000):
+        for later in (0, 1):
+            co.vade("policy", "endorse", "A", "--set", f"sum_assured={cover + later}", "--effective", DAY, *BECAUSE)
+            co.run()
+            co.vade("reverse", "--date", DAY, "--reason", f"for {cover}")
+        co.vade(
+            "policy",
+            "terminate",
+            "ENDS",
+            "--date",
+            DAY,
+            "--cause",
+            "death" if cover > 50_000 else "surrender",
+            *BECAUSE,
+        )
+        co.vade("period", "close", "2025-03", "--force", *BECAUSE)
+        meanings(co, seen)
+        co.vade("verify")
+        co.restore(backup, readable=readable)
+    (restored,) = co.messages("vade.restored")
+    assert restored["data"]["reconcile_from"].startswith("2025-03-20T10:00:0")
+    assert restored["data"]["keys_kept"] is readable
+
+
+def test_an_anniversary_that_comes_out_the_same_keeps_its_keys_so_consumers_skip_it(co):
+    co.load(policy("SAME"), policy("DIFFERS"))
+    backup, seen = co.back_up(), {}
+    co.vade("policy", "endorse", "DIFFERS", "--set", "sum_assured=5000", "--effective", DAY, *BECAUSE)
+    co.run()
+    meanings(co, seen)
+    co.travel("2025-03-24T10:00:00Z")
+    for new_for in ({"DIFFERS"}, set()):
+        output = co.restore(backup)
+        co.run()
+        assert {row["policy_id"] for row in co.export("outbox") if row["key"] not in seen} == {None, *new_for}
+        meanings(co, seen)
+        co.vade("verify")
+        assert "run 2025-03-12" in output
+
+
+def test_a_replaced_database_that_is_named_must_be_readable_and_another_one(pg):
+    pg.load(policy("A"))
+    assert "absent" in pg.refusal("db", "restored", "--replaced", f"{pg.postgresql_url}absent", *BECAUSE)
+    assert "itself" in pg.refusal("db", "restored", "--replaced", pg.postgresql_url, *BECAUSE)
+
+
+@pytest.mark.parametrize("rejected_before_the_backup", [False, True])
+def test_a_sale_that_was_reissued_after_the_backup_is_not_issued_again(lite, integrator, rejected_before_the_backup):
+    prepare(lite, integrator, "a")
+    integrator.switch(reject=1)
+    if rejected_before_the_backup:
+        issue(lite, rejected=1)
+    with lost(lite):
+        issue(lite, rejected=1)
+        integrator.switch(reject=0)
+        lite.vade("invoice", "void", "a", "--reissue", *BECAUSE)
+        issue(lite, void=1, accepted=1)
+    if rejected_before_the_backup:
+        with lite.engine():
+            eventually(lambda: "behind" not in [item["kind"] for item in lite.attention()])
+        assert "was reissued as" in lite.refusal("invoice", "resend", "a", *BECAUSE)
+        lite.vade("invoice", "void", "a", "--reissue", *BECAUSE)
+    assert numbered(issue(lite, void=1, accepted=1)) == {"a": 1, "a~EFT2025000000001": 2}
+    assert (len(integrator.issued()), lite.attention()) == (1, [])
+    lite.vade("verify")
+
+
+def test_catching_up_knows_the_former_systems_numbers_and_sees_those_dated_in_the_future(lite, integrator):
+    prepare(lite, integrator, "a", series={"EFT": {"kind": "efatura", "continue_after": numbers(120)[-1]}})
+    with lost(lite):
+        lite.travel("2025-04-20T10:00:00Z")
+        issue(lite, accepted=1)
+        lite.travel("2025-03-20T11:00:00Z")
+    submit(lite, request("new"))
+    assert issue(lite, accepted=1, queued=1)["a"]["issue_date"] == "2025-04-20"
+    assert [item["kind"] for item in lite.attention()] == ["stopped"]
+    lite.vade("verify")
+
+
+def test_a_document_that_cannot_be_read_holds_up_no_invoice(lite, integrator):
+    prepare(lite, integrator, "a")
+    with lost(lite):
+        uuid = issue(lite, accepted=1)["a"]["uuid"]
+    integrator.stored[uuid] = integrator.stored[uuid]._replace(xml=b"<html>")
+    submit(lite, request("new"))
+    assert numbered(issue(lite, accepted=2)) == {"a": 1, "new": 2}
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_a_campaign_that_was_changed_after_the_backup_is_paused_or_at_least_named(lite, relay, readable):
+    lite.configure(mail=campaigns.mail(relay))
+    lite.vade(*campaigns.creation(lite, campaigns.people(1)), *campaigns.AT_NINE)
+    backup = lite.back_up()
+    lite.vade("campaign", "update", "news", "--at", "2025-03-20 14:00", *BECAUSE)
+    assert '"news"' in lite.restore(backup, readable=readable)
+    assert campaigns.show(lite)["state"] == ("paused" if readable else "scheduled")

@@ -1,0 +1,131 @@
+"""No statement may need fresh statistics to be linear. Work is counted in the rows and pages of each plan."""
+
+from contextlib import contextmanager
+
+import pytest
+from sqlalchemy import Engine, event
+
+from engine.anniversary import owed
+from engine.anniversary.runs import grid
+from engine.campaigns import claims, mailings
+from engine.config import Broker
+from engine.invoicing.routing import Router
+from engine.invoicing.sending import _next_claim
+from engine.messaging.relay import OutboxJob
+from engine.store.paging import Seek
+from tests.support import campaigns, invoices
+from tests.support.company import BECAUSE, DAY, policy
+
+SIZE = 3000
+
+
+def effort(plan):
+    rows = plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0) + plan.get("Rows Removed by Join Filter", 0)
+    below = plan.get("Plans", ())
+    return rows * plan["Actual Loops"] + sum(map(effort, below)) + (0 if below else plan["Shared Hit Blocks"])
+
+
+@contextmanager
+def no_statement_costs_more_than(limit):
+    worst = {}
+
+    def explain(connection, cursor, statement, parameters, context, many):
+        driver = connection.connection.driver_connection
+        if statement.startswith(("SELECT", "UPDATE", "DELETE")) and "pg_" not in statement and not many:
+            with driver.transaction(force_rollback=True):
+                plan = driver.execute(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}", parameters).fetchone()
+            worst[statement] = max(worst.get(statement, 0), effort(plan[0][0]["Plan"]))
+
+    def explain_in_transaction(connection, *rest):
+        if connection.dialect.name == "postgresql" and not connection.connection.driver_connection.autocommit:
+            connection.connection.driver_connection.execute("SELECT 1")  # so that the explaining is a savepoint
+            explain(connection, *rest)
+
+    event.listen(Engine, "before_cursor_execute", explain_in_transaction)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "before_cursor_execute", explain_in_transaction)
+    assert worst
+    assert {statement: cost for statement, cost in worst.items() if cost > limit} == {}
+
+
+def take_statistics(co):
+    with co.connect() as connection:
+        connection.autocommit = True
+        for (table,) in connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").fetchall():
+            connection.execute(f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
+        connection.execute("VACUUM ANALYZE")
+
+
+@pytest.mark.parametrize("taken_after", ["nothing", "import", "run", "reversal"])
+def test_anniversaries(pg, monkeypatch, taken_after):
+    monkeypatch.setattr("engine.store.bulk.refresh_statistics", lambda *_: None)
+    rows = (policy(f"P{n:04}", paid_to="2025-01-01" if n % 2 else "2026-03-12") for n in range(SIZE))
+    steps = {
+        "nothing": lambda: None,
+        "import": lambda: pg.load(*rows, as_of="2025-01-15"),
+        "wait": lambda: pg.run("--workers", 1, status=1),
+        "run": lambda: (pg.pay(DAY), pg.run("--workers", 1, "--allow-lapses", *BECAUSE)),
+        "reversal": lambda: pg.vade("reverse", "--date", DAY, *BECAUSE),
+        "rerun": lambda: pg.run("--workers", 1, "--allow-lapses", *BECAUSE),
+    }
+    with no_statement_costs_more_than(60 * SIZE):
+        for name, step in steps.items():
+            step()
+            if name == taken_after:
+                take_statistics(pg)
+            pg.attention()
+            with pg.office() as office, office.db.reading() as connection:
+                day = office.db.now().date().replace(day=12)
+                owed.worth_retrying(connection, "TR", day, locked_too=True)
+                grid.day_view(office.book, day), grid.grid(office.book, day, grid.GridFilter(), Seek())
+        pg.vade("verify")
+        pg.export("flags")
+
+
+@pytest.mark.parametrize("taken_when", ["empty", "all wait", "none waits"])
+def test_taking_the_next_invoice_or_recipient_costs_the_same_however_many_there_are(pg, integrator, relay, taken_when):
+    pg.configure(invoicing=invoices.settings(integrator.url), mail=campaigns.mail(relay))
+
+    def at(moment):
+        if moment == taken_when:
+            take_statistics(pg)
+
+    def set_states(invoice, delivery, where="true"):
+        pg.sql(f"UPDATE invoices SET state = '{invoice}', series = 'EFT' WHERE {where}")
+        pg.sql(f"UPDATE deliveries SET state = '{delivery}' WHERE {where}")
+        pg.sql(f"UPDATE outbox SET published_at = {'NULL' if delivery == 'pending' else 'created_at'} WHERE {where}")
+
+    at("empty")
+    invoices.submit(pg, *(invoices.request(f"r{n}") for n in range(SIZE)))
+    pg.vade(*campaigns.creation(pg, [f"p{n}@example.org" for n in range(SIZE)]), *campaigns.AT_NINE)
+    pg.sql("INSERT INTO invoice_series (series, rejections_in_a_row) VALUES ('EFT', 0)")
+    pg.sql(
+        "INSERT INTO outbox (key, topic, effective_date, payload, created_at)"
+        f" SELECT n, 't', now(), '', now() FROM generate_series(1, {SIZE}) AS n"
+    )
+    pg.travel(campaigns.NINE)
+    with pg.office() as office:
+        with office.post.changing("news") as connection:
+            mailings.open_overdue(connection, mailings.read_campaign(connection, "news"), office.post.late_after)
+        while mailings.list_some(office.post):
+            pass
+        set_states("queued", "pending")
+        at("all wait")
+        set_states("cancelled", "accepted")
+        at("none waits")
+        set_states("queued", "pending", f"id > {SIZE // 2}")
+        outbox = OutboxJob(office.db, Broker(url="amqp://127.0.0.1/"))
+
+        def take_the_next():
+            assert _next_claim(office.desk, "engine")
+            assert not Router(office.desk, None).has_work()
+            with office.db.writing() as connection:
+                (turn,), stale = claims.turns(connection, office.post), office.db.now() - office.post.late_after
+                assert claims.claim(office.post, connection, turn, "engine", stale)
+            assert outbox._unpublished(1)
+
+        take_the_next()  # the first time also clears away the old row versions that this test has left
+        with no_statement_costs_more_than(SIZE // 10):
+            take_the_next()

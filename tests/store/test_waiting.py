@@ -1,0 +1,172 @@
+"""Nothing waits for ever. The waits themselves are shortened here; the soak sits through the real ones."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import httpx
+import pytest
+
+from engine.errors import Unavailable
+from engine.scheduler import alarm, health
+from engine.store import eviction, locks, silence
+from tests.support import invoices
+from tests.support.company import DAY, policy
+from tests.support.invoices import reach, request, submit
+from tests.support.proxy import Proxy
+from tests.support.servers import accepts, eventually, free_port
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    for module in (locks, eviction):
+        monkeypatch.setattr(module, "SIGN_OF_LIFE_SECONDS", 0.3)
+        monkeypatch.setattr(module, "FROZEN_AFTER_SECONDS", 4)
+    monkeypatch.setattr(silence, "_ASK_EVERY_SECONDS", 0.5)
+
+
+@pytest.fixture
+def proxy(postgresql):
+    with closing(Proxy(postgresql.port)) as running:
+        yield running
+
+
+def done(co):
+    return co.sql("SELECT count(*) FROM anniversaries WHERE state = 'done'")[0][0]
+
+
+@pytest.mark.parametrize("taking_over", ["engine", "command"])
+def test_a_process_frozen_in_copy_holds_up_nobody_and_wakes_to_no_harm(pg, proxy, impatient, monkeypatch, taking_over):
+    pg.load(*(policy(f"P{n}", issue_date="2015-03-19") for n in range(50)))
+    frozen = threading.Event()
+
+    def freeze_in_copy(data):
+        if b"COPY " in data and not frozen.is_set():
+            os.killpg(sleeper.pid, signal.SIGSTOP)
+            frozen.set()
+
+    proxy.on_request = freeze_in_copy
+    with monkeypatch.context() as patch:
+        patch.setenv("VADE_DATABASE_URL", proxy.instead_of(pg.postgresql_url))
+        sleeper = pg.start("serve")
+    assert frozen.wait(60)
+    if taking_over == "command":
+        assert pg.run(day="2025-03-19")["done"] == 50
+    else:
+        with pg.engine():
+            eventually(lambda: done(pg) == 50)
+    os.killpg(sleeper.pid, signal.SIGCONT)
+    pg.load(policy("LATER", issue_date="2015-03-20"))
+    eventually(lambda: done(pg) == 51)
+    pg.vade("verify")
+
+
+def test_an_engine_frozen_with_the_routing_lock_loses_it(co, integrator, impatient):
+    co.configure(invoicing=invoices.settings(integrator.url))
+    submit(co, request("sale"))
+    integrator.switch(latency_ms=1500)
+    sleeper = co.start("serve")
+    with co.office() as office:
+        eventually(lambda: office.db.locks.is_taken("invoice routing"))
+    with co.connect() as connection:  # on SQLite, so that it is not frozen in the middle of a write
+        connection.execute("UPDATE book_state SET version = version")
+        os.killpg(sleeper.pid, signal.SIGSTOP)
+    integrator.switch(latency_ms=0)
+    with co.engine():
+        eventually(lambda: invoices.invoices(co)["sale"]["state"] == "accepted")
+    os.killpg(sleeper.pid, signal.SIGCONT)
+    submit(co, request("next"))
+    reach(co, accepted=2)
+    assert len(integrator.offered) == 2
+
+
+def test_a_holder_that_is_merely_slow_keeps_its_lock(co, impatient):
+    with co.office() as slow, co.office() as other, locks.holding(slow.db.locks, "outbox") as lock:
+        for _ in range(25):
+            other.db.evict_frozen_sessions()
+            assert other.db.locks.acquire("outbox", take_over=True) is None
+            threading.Event().wait(0.2)
+        assert lock.is_held()
+
+
+def test_a_silent_connection_is_given_up_and_a_slow_statement_is_not(pg, proxy, impatient):
+    pg.configure(database={"url": proxy.instead_of(pg.postgresql_url)})
+    with pg.office() as office:
+        with office.db.reading() as connection:
+            assert connection.exec_driver_sql("SELECT 1 FROM pg_sleep(2.5)").scalar() == 1
+        lock = office.db.locks.acquire("outbox")
+
+        def write_into_silence():
+            with office.db.writing() as connection:
+                connection.exec_driver_sql("UPDATE book_state SET version = 7")
+                proxy.go_silent()
+
+        with pytest.raises(Unavailable, match="went silent"):
+            write_into_silence()
+        assert not lock.is_held()
+        lock.release()
+        eventually(lambda: not office.db.locks.is_taken("outbox"))
+        with office.db.writing() as connection:
+            assert connection.exec_driver_sql("UPDATE book_state SET id = 1 RETURNING version").scalar() == 0
+
+
+def test_sigterm_ends_an_engine_whose_work_never_does(lite):
+    lite.add_step("open('begun', 'w').write(str(os.getpid()))\ntime.sleep(1000)")
+    lite.load(policy("A", issue_date="2015-03-19"))
+    script = "import tests.support.clock; from console import cli, signals; signals.STOP_WITHIN_SECONDS = 1; cli.main()"
+    with subprocess.Popen(
+        [sys.executable, "-c", script, "serve"], cwd=lite.folder, stderr=subprocess.PIPE, text=True
+    ) as engine:
+        eventually((lite.folder / "begun").exists)
+        engine.terminate()
+        assert "work unfinished" in engine.communicate(timeout=40)[1]  # its end shows that the worker has gone too
+    assert (engine.returncode, lite.anniversaries()) == (0, {})
+
+
+def test_a_run_that_makes_no_progress_is_an_item_hides_no_date_and_fails_the_health_check(co):
+    port = free_port()
+    co.add_step("open('begun', 'w').close()\nwhile os.path.exists('stall'):\n    time.sleep(0.05)")
+    co.write("config.toml", (co.folder / "config.toml").read_text() + f'http = {{listen = ":{port}"}}\n')
+    co.load(policy("A"), policy("OLD", issue_date="2015-03-10"), as_of="2025-03-01")
+    co.write("stall", "")
+    run = co.start("run", "--date", "2025-03-10")
+    eventually((co.folder / "begun").exists)
+    assert [(item["kind"], item["effective_date"]) for item in co.attention()] == [("missed", DAY)]
+    with co.engine():
+        eventually(lambda: accepts(port))
+        assert httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False).status_code == 200
+        co.hurry(lambda: "stalled" in [item["kind"] for item in co.attention()])
+        answer = httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False)
+        assert (answer.status_code, answer.json()) == (503, {"status": "a run is making no progress"})
+    (co.folder / "stall").unlink()
+    assert run.wait(60) == 0
+
+
+def test_slow_steps_that_get_on_are_progress(lite):
+    lite.add_step("time.sleep(0.4)")
+    lite.load(*(policy(f"P{n:02}") for n in range(40)))
+    lite.start("run", "--date", DAY)
+    stamps = set()
+    assert eventually(
+        lambda: stamps.update(lite.sql("SELECT updated_at FROM runs WHERE settled = 0")) or len(stamps) > 2
+    )
+
+
+def test_an_engine_that_is_kept_out_by_someones_lock_says_so_and_fails_the_health_check(pg, monkeypatch):
+    monkeypatch.setattr(alarm.Job, "patience_seconds", 1)
+    monkeypatch.setattr(health, "STALLED_AFTER_SECONDS", 1)
+    port = free_port()
+    pg.configure(http={"listen": f":{port}"})
+    pg.load(policy("A", issue_date="2015-03-19"))
+
+    def health_status():
+        return accepts(port) and httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False).status_code
+
+    with pg.connect() as other, pg.engine():
+        other.execute("LOCK TABLE journal IN EXCLUSIVE MODE")
+        eventually(lambda: health_status() == 503 and any("no progress" in each["summary"] for each in pg.attention()))
+        other.rollback()
+        eventually(lambda: done(pg) and health_status() == 200 and not pg.attention())
