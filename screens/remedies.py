@@ -40,7 +40,11 @@ def fix_for(host: Host, item: Attention) -> Action | None:
         return brake_action(host, Work(item.subject), key="g")
     if item.kind in (clocks.LEAPT, clocks.WENT_BACK):
         return accept_clock(host)
-    if item.job == Work.ANNIVERSARY and (day := item.effective_date) and item.kind not in ("ahead", "stalled"):
+    if item.job == Work.ANNIVERSARY and (day := item.effective_date) and item.kind != "stalled":
+        if item.kind == "ahead":
+            return Action(
+                "u", "reverse", f"Reverse {day}", lambda: host.ask(forms.reverse_form(host, day)), writes=True
+            )
         if item.kind == Obstacle.PAYMENTS:
             return Action(
                 "F", "feed", "Load the premium feed", lambda: host.ask(forms.payments_form(host)), writes=True
@@ -84,7 +88,7 @@ _FIXES: dict[str, Callable[[Host, str], Action]] = {
     "unknown": partial(campaign_forms.retry, unknown_too=True),
     "rejected": invoice_forms.resend,
     "conflict": invoice_forms.void,
-    "missing": invoice_forms.void,
+    "missing": partial(invoice_forms.void, has_request=False),
     "stopped": invoice_forms.resume_series,
     "unanswered": invoice_forms.check,
     "authority": invoice_forms.check,

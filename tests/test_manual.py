@@ -49,7 +49,7 @@ def test_the_readme(reader):
 
 
 def test_moving_a_book_in_and_the_runbook(reader):
-    for page in ("book", "anniversaries", "recovery"):
+    for page in ("book", "anniversaries", "recovery", "restores"):
         follow(reader, f"docs/{page}.md")
     policies = reader.policies()
     assert (policies["00104"]["status"], policies["00105"]["status"]) == ("in_force", "terminated")

@@ -94,7 +94,7 @@ def _after_a_restore(desk: Desk, connection: Connection) -> Iterator[Attention]:
             severity, summary = Severity.HELD, f"{what} taken after the backup, and never reached the integrator"
             remedy = f"vade invoice void {number} --reason R; vade invoice audit lists them all"
         else:
-            severity, summary = Severity.NOTICE, f"{what} issued after the backup, for a request that is not here"
+            severity, summary = Severity.NOTICE, f"{what} issued after the backup, with no request here"
             remedy = "have the producer send its requests since the backup again; each then finds its invoice"
         yield Attention(
             f"{JOB}:{series}{year}:{whose}",

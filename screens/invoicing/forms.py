@@ -83,21 +83,24 @@ def check(host: Host, name: str) -> Action:
     )
 
 
-def void(host: Host, name: str) -> Action:
+def void(host: Host, name: str, *, has_request: bool = True) -> Action:
+    """A number whose request was lost in a restore has no sale to reissue."""
+
     def reissues(answers: Answers) -> bool:
-        return answers["reissue"].lower() in ("y", "yes")
+        return has_request and answers["reissue"].lower() in ("y", "yes")
 
     def perform(answers: Answers, _: Supervision) -> str:
         again = recovery.void(host.office.desk, name, answers.warrant, reissue=reissues(answers))
         return f"{name} is void." + (f" The sale is queued as {again}." if again else "")
 
+    reissue = Field("reissue", "reissue", placeholder="yes: queue the sale again, for a new number", required=False)
     form = Form(
         f"Void {name}",
         "Void",
         lambda answers: ["invoice", "void", name, *["--reissue"] * reissues(answers)],
         perform,
         lambda _: ["Its number will never be issued. The series' audit will always show the reason."],
-        [Field("reissue", "reissue", placeholder="yes: queue the sale again, for a new number", required=False)],
+        [reissue] if has_request else [],
     )
     return asking(host, "v", "void", "Account for its number as never issued", form)
 
@@ -122,6 +125,13 @@ def resume_series(host: Host, series: str) -> Action:
         after, stand_in = answers["continue_after"] or None, answers["use"] or None
         return series_control.resume_series(host.office.desk, series, answers.warrant, after, stand_in)
 
+    def explain(answers: Answers) -> list[str]:
+        after, stand_in = answers["continue_after"], answers["use"]
+        return [
+            f"{stand_in} takes its invoices until the date of its last." if stand_in else "It takes numbers again.",
+            *([f"Numbers up to {after} are given up for good."] if after else []),
+        ]
+
     after = Field(
         "continue_after", "after", placeholder="the other system's last number, if it has used any", required=False
     )
@@ -130,9 +140,7 @@ def resume_series(host: Host, series: str) -> Action:
         "Resume",
         lambda answers: ["invoice", "resume", series, *answers.option("continue_after"), *answers.option("use")],
         perform,
-        lambda answers: (
-            [f"Numbers up to {answers['continue_after']} are given up for good."] * bool(answers["continue_after"])
-        ),
+        explain,
         [after, Field("use", "use", placeholder="another series, while this one is dated ahead", required=False)],
     )
     return asking(host, "g", "resume", f"Restart the series {series}", form)

@@ -142,8 +142,10 @@ class Faults:
         co.vade("clock", "accept", *BECAUSE)
 
     def restore(self):
-        """From this morning's backup, by the runbook."""
+        """From this morning's backup, by the runbook, once some of the mail that it knows nothing of has gone."""
         self.mend_all()
+        share = self._chance.uniform(0.3, 0.9)
+        eventually(lambda: self.supervise() or self._world.share_of_todays_mail_settled() > share, 120)
         for engine in self._engines:
             self._world.co.kill(engine)
         self._world.restore(readable=self._chance.random() < 0.5)

@@ -110,6 +110,10 @@ class World:
         self._unsent += [body for request_id, body in self._bodies.items() if request_id not in known]
         co.vade("resume", "all", *BECAUSE)
 
+    def share_of_todays_mail_settled(self):
+        settled = f"email LIKE '{self.today}.%%' AND state NOT IN ('pending', 'sending')"
+        return self.co.sql(f"SELECT count(*) FROM deliveries WHERE {settled}")[0][0] / _RECIPIENTS_A_DAY
+
     def hurry_outside_services(self, hurry):
         """They are slow otherwise, so that a fault finds calls in flight."""
         self.integrator.switch(latency_ms=0 if hurry else 250)
