@@ -111,7 +111,7 @@ class World:
         co.vade("resume", "all", *BECAUSE)
 
     def share_of_todays_mail_settled(self):
-        settled = f"email LIKE '{self.today}.%%' AND state NOT IN ('pending', 'sending')"
+        settled = f"email LIKE '{self.today}.%' AND state NOT IN ('pending', 'sending')"
         return self.co.sql(f"SELECT count(*) FROM deliveries WHERE {settled}")[0][0] / _RECIPIENTS_A_DAY
 
     def hurry_outside_services(self, hurry):
