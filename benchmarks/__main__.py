@@ -16,6 +16,7 @@ BENCHMARKS = {
     "million": anniversaries.million,
     "aged": anniversaries.aged,
     "tenfold": anniversaries.tenfold,
+    "reversal": anniversaries.reversal,
     "invoices": invoices.one_series,
     "campaign": campaigns.against_a_bare_loop,
     "engine": engine.idle_and_punctual,

@@ -80,6 +80,16 @@ def aged(bench: Bench) -> None:
         console.browsing(site, "a million")
 
 
+def reversal(bench: Bench) -> None:
+    """Nothing analyses the tables in between, so the planner's statistics are as wrong as they get."""
+    with bench.site() as site:
+        site.load(100_000)
+        site.vade("run", "--date", DAY)
+        report("reversing 100,000", site.vade("reverse", "--date", DAY, "--reason", "a benchmark"))
+        report("vade status just after", site.vade("status", allowed=(1,)))
+        report("vade verify", site.vade("verify"))
+
+
 def tenfold(bench: Bench) -> None:
     small = _small_day(bench)
     with bench.site() as loaded:
