@@ -8,11 +8,11 @@ from pathlib import Path
 
 from benchmarks import campaigns, invoices
 from benchmarks.harness import DUE, Bench, Site, percentile, report
-from console.sandbox.integrator import Faults, SandboxIntegrator
-from engine.audit import Warrant
-from engine.campaigns import planning
-from engine.campaigns.timetable import When
-from engine.campaigns.wording import Wording
+from console.sandbox.integrator import SandboxFaults, SandboxIntegrator
+from engine.audit import Actor
+from engine.campaigns.composing.template import MessageTemplate
+from engine.campaigns.scheduling import planning
+from engine.campaigns.scheduling.timetable import When
 from engine.service import open_for_writing
 from engine.tabular.options import ReadOptions
 from tests.support.servers import eventually
@@ -55,13 +55,13 @@ def _schedule_firings(site: Site) -> list[datetime]:
     (site.folder / "one.csv").write_text("email\na@example.org\n")
     first = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=10)
     instants = [first + timedelta(seconds=place) for place in range(FIRINGS)]
-    with open_for_writing(site.config()) as office:
+    with open_for_writing(site.config()) as installation:
         for place, due in enumerate(instants):
             file, when = (
                 planning.ListFile(site.folder / "one.csv", ReadOptions()),
                 When("UTC", at=f"{due:%Y-%m-%d %H:%M:%S}"),
             )
-            planning.create(office.post, f"c{place}", Wording("s", "b", None), file, when, Warrant())
+            planning.create(installation.mail, f"c{place}", MessageTemplate("s", "b", None), file, when, Actor())
     return instants
 
 
@@ -86,7 +86,7 @@ def two_engines(bench: Bench) -> None:
         shares = sorted(file.stat().st_size for file in site.folder.glob("worked-*"))
         report(f"of {DUE // 2:,} endowments, the killed engine and the other did", f"{shares[0]:,} and {shares[1]:,}")
     with (
-        closing(SandboxIntegrator(faults=Faults(latency_ms=50))) as integrator,
+        closing(SandboxIntegrator(faults=SandboxFaults(latency_ms=50))) as integrator,
         bench.site(settings=invoices.SETTINGS.format(url=integrator.url)) as site,
     ):
         invoices.write_requests(site, 1000)

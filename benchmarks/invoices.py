@@ -12,7 +12,7 @@ import psycopg
 from stdnum.tr import vkn
 
 from benchmarks.harness import Bench, Site, percentile, report
-from console.sandbox.integrator import Faults, SandboxIntegrator
+from console.sandbox.integrator import SandboxFaults, SandboxIntegrator
 from tests.support.servers import eventually
 
 INVOICES, BUYERS, WORKERS, CALL_SECONDS = 2400, 200, 8, 0.1
@@ -63,7 +63,7 @@ def _share(rate: float) -> str:
 
 def _vade(bench: Bench) -> tuple[float, float]:
     with (
-        closing(SandboxIntegrator(faults=Faults(latency_ms=1000 * CALL_SECONDS))) as integrator,
+        closing(SandboxIntegrator(faults=SandboxFaults(latency_ms=1000 * CALL_SECONDS))) as integrator,
         bench.site(settings=SETTINGS.format(url=integrator.url)) as site,
     ):
         write_requests(site, INVOICES)

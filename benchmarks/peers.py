@@ -18,11 +18,11 @@ from sqlalchemy.dialects import postgresql
 from benchmarks.harness import DAY, DUE, Site
 from engine.anniversary.book import BookState
 from engine.anniversary.ledger.postings import JournalLine
-from engine.anniversary.policy import PolicyRow, Standing
+from engine.anniversary.policy import PolicyRow, PolicyState
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
-from engine.anniversary.runs.cases import Case
-from engine.anniversary.runs.chain import run_chain
-from engine.anniversary.runs.custom_steps import StepWatch
+from engine.anniversary.runs.execution.cases import Case
+from engine.anniversary.runs.execution.chain import run_chain
+from engine.anniversary.runs.execution.custom_steps import StepWatch
 from engine.anniversary.runs.outcome import AnniversaryRow
 from engine.anniversary.tables import anniversaries, journal
 from engine.messaging.outbox import Message, outbox
@@ -43,7 +43,7 @@ def _statement(lines: int, placeholder: Callable[[], str]) -> str:
         insert(outbox, (*Message._fields, "created_at"), 2),
     ]
     inserts += [insert(journal, JournalLine._fields, lines)] if lines else []
-    changes = ", ".join(f"{column} = {placeholder()}" for column in Standing._fields)
+    changes = ", ".join(f"{column} = {placeholder()}" for column in PolicyState._fields)
     return (
         f"WITH {', '.join(inserts)} UPDATE policies SET version = version + 1, {changes} "
         f"WHERE policy_id = {placeholder()}"
@@ -68,11 +68,11 @@ class _Job:
         outcome = run_chain(
             self.rules, _STATE, Case(row, (), (), row.paid_known_through, ()), row.next_number, DAY, _WATCH
         )
-        assert outcome.standing, outcome.anniversary.error
+        assert outcome.policy_state, outcome.anniversary.error
         rows = (*outcome.anniversary, now), *((*message, now) for message in outcome.messages), *outcome.lines
         return self._writes[len(outcome.lines)], [
             *(value for each in rows for value in each),
-            *outcome.standing,
+            *outcome.policy_state,
             row.policy_id,
         ]
 

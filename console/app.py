@@ -14,11 +14,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.widgets import Input
 
-from console.session import STAFFING, Session, Task
-from engine.anniversary.runs.preview import Supervision
+from console.session import WORKER_OPTIONS, BackgroundTask, Session
+from engine.anniversary.runs.previews.preview import RunControl
 from engine.errors import Unavailable, VadeError, explain_os_error
-from engine.oversight.office import Office
-from engine.oversight.status import Status, status
+from engine.oversight.installation import Installation
+from engine.oversight.status import StatusReport, status
 from engine.progress import Progress
 from engine.text import duration, printable, printable_lines
 from screens.actions import Action, Form
@@ -61,7 +61,7 @@ class Console(App[None]):
         super().__init__()
         self.session, self._badge, self._tour = session, badge or "READ-ONLY" * session.read_only, tour
         self.animation_level = "none"
-        self.status: Status | None = None
+        self.status: StatusReport | None = None
         self._status_at = time.monotonic()
         self._trouble: VadeError | None = None
         self._stacks: list[list[View]] = [[] for _ in TABS]
@@ -74,8 +74,8 @@ class Console(App[None]):
         self.COMMANDS = {palette(lambda: [*self._here(), *self._everywhere()], self._run_action)}  # type: ignore[misc]
 
     @property
-    def office(self) -> Office:
-        return self.session.office
+    def installation(self) -> Installation:
+        return self.session.installation
 
     @property
     def view(self) -> View:
@@ -125,16 +125,16 @@ class Console(App[None]):
             self._enter()
 
     def ask(self, form: Form) -> None:
-        self.push_screen(Dialog(form, production=self.office.config.business.production))
+        self.push_screen(Dialog(form, production=self.installation.config.business.production))
 
     def start(
         self,
         label: str,
-        work: Callable[[Supervision], str | None],
+        work: Callable[[RunControl], str | None],
         on_progress: Callable[[Progress], object],
         on_end: Callable[[VadeError | None], object],
     ) -> Callable[[], None]:
-        task = Task(label)
+        task = BackgroundTask(label)
 
         def watch(progress: Progress) -> None:
             task.progress = progress
@@ -143,7 +143,11 @@ class Console(App[None]):
         def run() -> None:
             try:
                 ending = partial(
-                    self._ended, task, on_end, work(Supervision(STAFFING, watch, lambda: not task.stop.is_set())), None
+                    self._ended,
+                    task,
+                    on_end,
+                    work(RunControl(WORKER_OPTIONS, watch, lambda: not task.stop.is_set())),
+                    None,
                 )
             except VadeError as error:
                 ending = partial(self._ended, task, on_end, None, error)
@@ -165,7 +169,7 @@ class Console(App[None]):
         stale = self._trouble is not None or age > _STALE_AFTER_SECONDS
         self._header.show(
             frame.header(
-                self.office.config, self.status, self.view.effective_date, self._badge, stale=stale, width=width
+                self.installation.config, self.status, self.view.effective_date, self._badge, stale=stale, width=width
             )
         )
         self._tabs.show(frame.tabs(list(TABS), self._tab, width))
@@ -253,7 +257,7 @@ class Console(App[None]):
         self.theme = _LIGHT if self.current_theme.dark else _DARK
 
     def _reload_config(self) -> None:
-        def work(_: Supervision) -> str:
+        def work(_: RunControl) -> str:
             self.session.reload_config()
             return "The config is read again."
 
@@ -282,11 +286,11 @@ class Console(App[None]):
 
     def _refresh(self, *, routine: bool) -> None:
         (self._statuses.poll if routine else self._statuses.fetch)(
-            partial(status, self.office), partial(self._arrived, routine)
+            partial(status, self.installation), partial(self._arrived, routine)
         )
         self.redraw_frame()
 
-    def _arrived(self, routine: bool, found: Status) -> None:
+    def _arrived(self, routine: bool, found: StatusReport) -> None:
         routine = routine and self.status is not None and self._trouble is None
         self.status, self._status_at, self._trouble = found, time.monotonic(), None
         if self.view.is_mounted:
@@ -298,7 +302,7 @@ class Console(App[None]):
         self.redraw_frame()
 
     def _ended(
-        self, task: Task, on_end: Callable[[VadeError | None], Any], said: str | None, error: VadeError | None
+        self, task: BackgroundTask, on_end: Callable[[VadeError | None], Any], said: str | None, error: VadeError | None
     ) -> None:
         self.session.tasks.remove(task)
         on_end(error)

@@ -7,13 +7,13 @@ from console.output import facts, say, table
 from engine.anniversary.attention import remedy
 from engine.anniversary.ledger.postings import AccountTotal
 from engine.anniversary.policies.importing import ImportReport
-from engine.anniversary.policies.lookup import Story, in_words
-from engine.anniversary.runs.compare import FIGURES, Comparison
-from engine.anniversary.runs.request import Request
-from engine.anniversary.runs.tally import Summary
+from engine.anniversary.policies.lookup import PolicyHistory, in_words
+from engine.anniversary.runs.previews.compare import FIGURES, Comparison
+from engine.anniversary.runs.request import RunRequest
+from engine.anniversary.runs.tally import RunSummary
 from engine.clock.walltime import utc_text
 from engine.oversight.restored import Restored
-from engine.oversight.status import Status
+from engine.oversight.status import StatusReport
 from engine.text import counted
 
 _DIFFERENCES_SHOWN = 20
@@ -24,7 +24,7 @@ def accounts(totals: Sequence[AccountTotal]) -> None:
     table(("account", "currency", "debit", "credit"), rows, "  ")
 
 
-def describe_run(summary: Summary, request: Request, comparison: Comparison | None, out: Path | None) -> None:
+def describe_run(summary: RunSummary, request: RunRequest, comparison: Comparison | None, out: Path | None) -> None:
     dates = str(request.first) + (f" to {request.last}" if request.last != request.first else "")
     counts = f"{summary.due:,} due, {summary.done:,} {'would be done' if summary.dry_run else 'done'}"
     others = ("already_done", "failed", "waiting", "held")
@@ -52,7 +52,7 @@ def describe_run(summary: Summary, request: Request, comparison: Comparison | No
         say(f"Nothing was written. Digest: {summary.digest}")
 
 
-def _nonzero(summary: Summary, names: Sequence[str]) -> list[str]:
+def _nonzero(summary: RunSummary, names: Sequence[str]) -> list[str]:
     return [f"{count:,} {name.replace('_', ' ')}" for name in names if (count := getattr(summary, name))]
 
 
@@ -107,13 +107,13 @@ def describe_import(report: ImportReport) -> None:
         )
 
 
-def describe_story(story: Story) -> None:
-    policy, following = story.policy._asdict(), story.next_anniversary
+def describe_history(history: PolicyHistory) -> None:
+    policy, following = history.policy._asdict(), history.next_anniversary
     del policy["premium_months"], policy["given_months"]
     extra = policy.pop("extra")
-    facts([*policy.items(), *extra.items(), ("cut_over", story.cut_over)])
-    timeline = [(event.effective_date, [f"{event.kind}: {in_words(event.detail)}"]) for event in story.events]
-    for each in story.anniversaries:
+    facts([*policy.items(), *extra.items(), ("cut_over", history.cut_over)])
+    timeline = [(event.effective_date, [f"{event.kind}: {in_words(event.detail)}"]) for event in history.events]
+    for each in history.anniversaries:
         lines = [f"anniversary {each.number}, revision {each.revision}: {each.state} {each.note}".rstrip()]
         lines += [f"  {step.name:<11} {step.mark:<13} {step.figures}".rstrip() for step in each.steps]
         timeline.append((each.effective_date, lines))
@@ -123,7 +123,7 @@ def describe_story(story: Story) -> None:
         say("", f"Next: anniversary {following.number} on {following.effective_date}, by {following.rule}.")
 
 
-def describe_status(status: Status, past_grace: int) -> None:
+def describe_status(status: StatusReport, past_grace: int) -> None:
     todays = status.todays
     dates = f"calendar {todays.calendar}, accounting {todays.accounting}"
     say(f"{status.business}: {status.now:%Y-%m-%d %H:%M:%S} UTC, {dates}", "")

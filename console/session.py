@@ -4,19 +4,19 @@ import threading
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from engine.anniversary.runs.workers import Staffing
+from engine.anniversary.runs.execution.workers import WorkerOptions
 from engine.config import Config, load_config
 from engine.errors import Refusal
-from engine.oversight.office import Office
+from engine.oversight.installation import Installation
 from engine.progress import Progress
-from engine.scheduler.alarm import Engine
+from engine.scheduler.engine import Engine
 from engine.service import build_engine, open_for_reading, open_for_writing
 
-STAFFING = Staffing(beside_console=True)
+WORKER_OPTIONS = WorkerOptions(beside_console=True)
 
 
 @dataclass(eq=False)
-class Task:
+class BackgroundTask:
     label: str
     stop: threading.Event = field(default_factory=threading.Event)
     thread: threading.Thread | None = None
@@ -28,14 +28,14 @@ class Session(ExitStack):
         """A `sealed` config takes nothing from the environment."""
         super().__init__()
         self.read_only, self._sealed = read_only, sealed
-        self.tasks: list[Task] = []
-        self.office = self.enter_context((open_for_reading if read_only else open_for_writing)(config))
+        self.tasks: list[BackgroundTask] = []
+        self.installation = self.enter_context((open_for_reading if read_only else open_for_writing)(config))
         self.engine: Engine | None = None
         try:
-            if self.office.is_blank:
+            if self.installation.is_blank:
                 raise Refusal("Nothing has been written to this database yet, so there is nothing to watch.")
-            _ = self.office.book
-            self.engine = build_engine(self.office, STAFFING) if engine else None
+            _ = self.installation.book
+            self.engine = build_engine(self.installation, WORKER_OPTIONS) if engine else None
         except BaseException:
             self.close()
             raise
@@ -47,18 +47,18 @@ class Session(ExitStack):
 
     def reload_config(self) -> None:
         """A config that cannot be used leaves everything as it was."""
-        config = load_config(self.office.config.path, use_environment=not self._sealed)
+        config = load_config(self.installation.config.path, use_environment=not self._sealed)
         if self._sealed:
-            config = config.model_copy(update={"secrets": self.office.config.secrets})
-        if config.database != self.office.config.database:
+            config = config.model_copy(update={"secrets": self.installation.config.secrets})
+        if config.database != self.installation.config.database:
             raise Refusal("The config now names another database. Quit, and start again.")
-        office = Office(config, self.office.db)
-        office.book.rules.check()
-        successor = build_engine(office, STAFFING) if self.engine else None
+        installation = Installation(config, self.installation.db)
+        installation.book.rules.check()
+        successor = build_engine(installation, WORKER_OPTIONS) if self.engine else None
         if self.engine:
             self.engine.stop()
-        self.office.close()
-        self.office, self.engine = office, successor
+        self.installation.close()
+        self.installation, self.engine = installation, successor
         self.start()
 
     def _finish(self) -> None:
@@ -69,4 +69,4 @@ class Session(ExitStack):
         for task in list(self.tasks):
             if task.thread:
                 task.thread.join()
-        self.office.close()
+        self.installation.close()

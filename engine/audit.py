@@ -52,11 +52,11 @@ def login_and_host() -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Warrant:
+class Actor:
     """Who asks for a change, and why."""
 
     reason: str | None = None
-    actor: str = field(default_factory=login_and_host)
+    name: str = field(default_factory=login_and_host)
 
     def __post_init__(self) -> None:
         if self.reason is not None and not self.reason.strip():
@@ -74,17 +74,17 @@ class AuditEntry:
     detail: str
 
 
-def engine_warrant() -> Warrant:
-    return Warrant(actor=f"engine ({login_and_host()})")
+def engine_actor() -> Actor:
+    return Actor(name=f"engine ({login_and_host()})")
 
 
-def record(connection: Connection, warrant: Warrant, action: str, subject: str, **detail: object) -> None:
+def record(connection: Connection, actor: Actor, action: str, subject: str, **detail: object) -> None:
     """Call it in the transaction of the change, so that both commit or neither does."""
     texts = {
-        "actor": warrant.actor,
+        "actor": actor.name,
         "action": action,
         "subject": printable(subject),
-        "reason": warrant.reason and printable(warrant.reason),
+        "reason": actor.reason and printable(actor.reason),
         "detail": jsontext.dumps(detail),
     }
     entry_id = connection.scalar(audit.insert().values(at=now(connection), **texts).returning(audit.c.id))

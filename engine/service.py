@@ -7,30 +7,30 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
-from engine.anniversary.job import AnniversaryJob
-from engine.anniversary.runs.workers import Staffing
+from engine.anniversary.runs.execution.workers import WorkerOptions
+from engine.anniversary.worker import AnniversaryWorker
 from engine.config import Config
 from engine.errors import Unavailable
-from engine.oversight.office import Office
-from engine.scheduler.alarm import Engine, Job
+from engine.oversight.installation import Installation
 from engine.scheduler.clock_watch import note_time
+from engine.scheduler.engine import Engine, Worker
 from engine.store import schema
 from engine.store.currencies import load_scales
 from engine.store.database import Database, database_name, database_url, sqlite_file
 
 
 @contextmanager
-def open_for_writing(config: Config) -> Iterator[Office]:
+def open_for_writing(config: Config) -> Iterator[Installation]:
     with closing(Database(database_url(config))) as db:
         schema.create_if_empty(db)
         load_scales(db)
         note_time(db)
-        with closing(Office(config, db)) as office:
-            yield office
+        with closing(Installation(config, db)) as installation:
+            yield installation
 
 
 @contextmanager
-def open_for_reading(config: Config, *, must_exist: bool = False) -> Iterator[Office]:
+def open_for_reading(config: Config, *, must_exist: bool = False) -> Iterator[Installation]:
     """The connection itself refuses writes. Where nothing has been written yet, it reads as an empty book.
 
     A check says `must_exist`, since a database that has been lost would pass as an empty one.
@@ -42,7 +42,7 @@ def open_for_reading(config: Config, *, must_exist: bool = False) -> Iterator[Of
             db = stack.enter_context(closing(Database(url, read_only=True)))
             if schema.exists(db):
                 load_scales(db)
-                yield Office(config, db)
+                yield Installation(config, db)
                 return
         if must_exist:
             raise Unavailable(
@@ -54,32 +54,35 @@ def open_for_reading(config: Config, *, must_exist: bool = False) -> Iterator[Of
         with closing(Database(url)) as blank:
             schema.create_if_empty(blank)
             load_scales(blank)
-        yield Office(config, stack.enter_context(closing(Database(url, read_only=True))), is_blank=True)
+        yield Installation(config, stack.enter_context(closing(Database(url, read_only=True))), is_blank=True)
 
 
-def build_engine(office: Office, staffing: Staffing | None = None) -> Engine:
-    config, jobs = office.config, list[Job]()
+def build_engine(installation: Installation, worker_options: WorkerOptions | None = None) -> Engine:
+    config, jobs = installation.config, list[Worker]()
     if config.products:
-        office.book.rules.check()
-        jobs += [AnniversaryJob(office.book, place, staffing or Staffing()) for place in config.jurisdictions]
+        installation.book.rules.check()
+        jobs += [
+            AnniversaryWorker(installation.book, place, worker_options or WorkerOptions())
+            for place in config.jurisdictions
+        ]
     if config.invoicing:
-        from engine.invoicing.jobs import invoicing_jobs
+        from engine.invoicing.workers import invoicing_workers
 
-        jobs += invoicing_jobs(office.desk)
+        jobs += invoicing_workers(installation.invoicing)
     if config.mail:
-        from engine.campaigns.jobs import campaign_jobs
+        from engine.campaigns.workers import campaign_workers
 
-        jobs += campaign_jobs(office.post)
+        jobs += campaign_workers(installation.mail)
     if config.broker:
-        from engine.messaging.relay import OutboxJob
+        from engine.messaging.publisher import OutboxPublisher
 
-        jobs.append(OutboxJob(office.db, config.broker))
+        jobs.append(OutboxPublisher(installation.db, config.broker))
     if config.alerts and config.alerts.notify:
-        from engine.oversight.alerts import AlertJob
+        from engine.oversight.alerts import AlertSender
 
-        jobs.append(AlertJob(office))
+        jobs.append(AlertSender(installation))
     if config.http:
-        from engine.oversight.listener import ListenerJob
+        from engine.oversight.listener import HttpListener
 
-        jobs.append(ListenerJob(office))
-    return Engine(office.db, jobs)
+        jobs.append(HttpListener(installation))
+    return Engine(installation.db, jobs)

@@ -33,7 +33,7 @@ _MOST_DIGITS = 4000
 _rendering = threading.local()
 
 
-class TooMuch(ValueError):
+class TemplateLimitPassed(ValueError):
     def __init__(self) -> None:
         super().__init__(f"the template is past its limit of {MAX_SECONDS:g} seconds or {MAX_CHARACTERS:,} characters")
 
@@ -44,7 +44,7 @@ def _spend(size: int = 0) -> None:
     if _rendering.began is None:
         _rendering.began = spent
     if size > MAX_CHARACTERS or spent - _rendering.began > MAX_SECONDS:
-        raise TooMuch
+        raise TemplateLimitPassed
 
 
 def _size(value: object) -> int:
@@ -55,7 +55,7 @@ def _size(value: object) -> int:
         if isinstance(each, str | bytes | range):
             size += len(each)
         elif isinstance(each, int) and each.bit_length() > 3 * _MOST_DIGITS:
-            raise TooMuch
+            raise TemplateLimitPassed
         elif isinstance(each, list | tuple | dict):
             size += len(each)
             unmeasured += each.items() if isinstance(each, dict) else each
@@ -110,7 +110,7 @@ def _joined(parts: Iterable[str]) -> str:
     for part in parts:
         size += len(part)
         if size > MAX_CHARACTERS:
-            raise TooMuch
+            raise TemplateLimitPassed
         kept.append(part)
     return "".join(kept)
 

@@ -7,8 +7,8 @@ from datetime import date
 from functools import partial
 from typing import TypeVar
 
-from engine.anniversary.runs.preview import Supervision
-from engine.audit import Warrant
+from engine.anniversary.runs.previews.preview import RunControl
+from engine.audit import Actor
 from engine.clock.walltime import parse_date
 
 T = TypeVar("T")
@@ -59,8 +59,8 @@ class Answers:
         return [f"--{name.replace('_', '-')}", self[name]] if self[name] else []
 
     @property
-    def warrant(self) -> Warrant:
-        return Warrant(self["reason"])
+    def actor(self) -> Actor:
+        return Actor(self["reason"])
 
 
 def say_nothing(answers: Answers) -> Sequence[object]:
@@ -75,7 +75,7 @@ class Form:
     verb: str
     command: Callable[[Answers], Sequence[str]] | None
     """The same on the command line, after `vade`."""
-    perform: Callable[[Answers, Supervision], str]
+    perform: Callable[[Answers, RunControl], str]
     explain: Callable[[Answers], Sequence[object]] = say_nothing
     fields: Sequence[Field] = ()
     writes: bool = True

@@ -58,7 +58,7 @@ class AuditView(View):
         ]
 
     def _narrow(self, text: str) -> None:
-        self._rows.restart(partial(entries, self.host.office.db, text))
+        self._rows.restart(partial(entries, self.host.installation.db, text))
 
 
 def _in_full(entry: AuditEntry) -> Content:

@@ -4,7 +4,7 @@ from functools import partial
 
 from textual.app import ComposeResult
 
-from engine.forensics.doctor import Checkup
+from engine.forensics.doctor import ClockReport
 from engine.oversight.status import doctor
 from engine.scheduler.attention import JobStatus
 from screens.actions import Action
@@ -36,12 +36,12 @@ class ClocksView(View):
         yield Panel("Pending", self._pending)
 
     def reload(self, *, routine: bool = False) -> None:
-        self.load(partial(doctor, self.host.office), self._arrived, routine=routine)
+        self.load(partial(doctor, self.host.installation), self._arrived, routine=routine)
 
     def actions(self) -> list[Action]:
         return [accept_clock(self.host)]
 
-    def _arrived(self, found: Checkup) -> None:
+    def _arrived(self, found: ClockReport) -> None:
         rows = [
             (
                 "database",

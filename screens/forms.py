@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from engine.anniversary.runs.preview import Supervision
+from engine.anniversary.runs.previews.preview import RunControl
 from engine.clock.walltime import utc_text
 from engine.errors import Refusal
 from engine.exports import Selection, create_private
 from engine.oversight import clocks
 from engine.oversight.export import export
-from engine.scheduler import brake
-from engine.scheduler.brake import Work
+from engine.scheduler import pauses
+from engine.scheduler.pauses import JobName
 from screens.actions import Action, Answers, Field, Form
 from screens.host import Host
 
@@ -18,12 +18,12 @@ def asking(host: Host, key: str, label: str, description: str, form: Form) -> Ac
     return Action(key, label, description, lambda: host.ask(form), writes=form.writes)
 
 
-def brake_action(host: Host, job: Work, key: str = "P") -> Action:
+def pause_action(host: Host, job: JobName, key: str = "P") -> Action:
     is_paused = bool(host.status and any(pause.job is job for pause in host.status.paused))
     verb = "resume" if is_paused else "pause"
 
-    def perform(answers: Answers, _: Supervision) -> str:
-        (brake.resume if is_paused else brake.pause)(host.office.db, [job], answers.warrant)
+    def perform(answers: Answers, _: RunControl) -> str:
+        (pauses.resume if is_paused else pauses.pause)(host.installation.db, [job], answers.actor)
         return f"{job.capitalize()} is {verb}d."
 
     effect = (
@@ -34,8 +34,8 @@ def brake_action(host: Host, job: Work, key: str = "P") -> Action:
 
 
 def accept_clock(host: Host) -> Action:
-    def perform(answers: Answers, _: Supervision) -> str:
-        return f"The clock is accepted at {utc_text(clocks.accept(host.office.db, answers.warrant).now)}."
+    def perform(answers: Answers, _: RunControl) -> str:
+        return f"The clock is accepted at {utc_text(clocks.accept(host.installation.db, answers.actor).now)}."
 
     def explain(_: Answers) -> list[str]:
         reads = f"It reads {utc_text(host.status.now)}. " if host.status else ""
@@ -53,10 +53,10 @@ def export_action(host: Host, what: str, selection: Selection | None = None) -> 
     options = {"--from": chosen.first, "--to": chosen.last, "--policy": chosen.policy_id}
     words = [str(word) for option, value in options.items() if value for word in (option, value)]
 
-    def perform(answers: Answers, _: Supervision) -> str:
+    def perform(answers: Answers, _: RunControl) -> str:
         path = new_path(answers["file"])
         with create_private(path) as file:
-            export(host.office, what, chosen, file)
+            export(host.installation, what, chosen, file)
         return f"Wrote {path}."
 
     name = Field("file", "file", "-".join([what, *([str(chosen.first)] if chosen.first else [])]) + ".csv")

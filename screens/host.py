@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Protocol, cast
 
 from textual.dom import DOMNode
 
-from engine.anniversary.runs.preview import Supervision
+from engine.anniversary.runs.previews.preview import RunControl
 from engine.errors import VadeError
-from engine.oversight.office import Office
-from engine.oversight.status import Status
+from engine.oversight.installation import Installation
+from engine.oversight.status import StatusReport
 from engine.progress import Progress
 from screens.actions import Form
 
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 class Host(Protocol):
     @property
-    def office(self) -> Office: ...
+    def installation(self) -> Installation: ...
 
     @property
-    def status(self) -> Status | None:
+    def status(self) -> StatusReport | None:
         """The latest, refreshed every second."""
 
     def open(self, view: "View") -> None:
@@ -34,7 +34,7 @@ class Host(Protocol):
     def start(
         self,
         label: str,
-        work: Callable[[Supervision], str | None],
+        work: Callable[[RunControl], str | None],
         on_progress: Callable[[Progress], object],
         on_end: Callable[[VadeError | None], object],
     ) -> Callable[[], None]:

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 
 from engine.audit import entries
-from engine.oversight.status import Status, past_grace
+from engine.oversight.status import StatusReport, past_grace
 from engine.scheduler.attention import Attention, JobStatus, Severity
 from engine.scheduler.presence import LiveEngine
 from engine.text import counted, duration
@@ -86,10 +86,10 @@ class OverviewView(View):
         self._jobs_panel.styles.height = 3 + min(max(len(status.jobs), 1), max(self.app.size.height // 4 - 1, 2))
         self._show_engines(status)
         if self._changes_panel.display:
-            self._changes.restart(partial(entries, self.host.office.db, ""))
+            self._changes.restart(partial(entries, self.host.installation.db, ""))
         if not routine or status.now.second == 0:
-            office = self.host.office
-            self.fetcher.poll(lambda: past_grace(office), self._counted)
+            installation = self.host.installation
+            self.fetcher.poll(lambda: past_grace(installation), self._counted)
 
     def on_rows_moved(self) -> None:
         item = self._attention.current
@@ -118,7 +118,7 @@ class OverviewView(View):
         if self.host.status:
             self._show_engines(self.host.status)
 
-    def _show_engines(self, status: Status) -> None:
+    def _show_engines(self, status: StatusReport) -> None:
         def heartbeat(engine: LiveEngine) -> Content:
             age = duration(max((status.now - engine.heartbeat_at).total_seconds(), 0))
             return joined(

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 
-from engine.anniversary.runs.preview import Supervision
+from engine.anniversary.runs.previews.preview import RunControl
 from engine.anniversary.tables import Obstacle
 from engine.oversight import clocks, status
 from engine.scheduler.attention import Attention
-from engine.scheduler.brake import Work
+from engine.scheduler.pauses import JobName
 from screens.actions import Action, Answers, Field, Form
 from screens.anniversary import forms
 from screens.anniversary.day import DayView
 from screens.campaigns import forms as campaign_forms
 from screens.campaigns.campaign import CampaignView
 from screens.clocks import ClocksView
-from screens.forms import accept_clock, asking, brake_action
+from screens.forms import accept_clock, asking, pause_action
 from screens.host import Host
 from screens.invoicing import forms as invoice_forms
 from screens.invoicing.invoice import InvoiceView, ParkedView
@@ -23,11 +23,11 @@ from screens.widgets.view import View
 
 
 def cause_of(item: Attention) -> Callable[[], View] | None:
-    if item.job == Work.ANNIVERSARY and (day := item.effective_date):
+    if item.job == JobName.ANNIVERSARY and (day := item.effective_date):
         return lambda: DayView(day, unfinished_only=item.kind not in ("missed", "ahead", "stalled"))
-    if item.job == Work.CAMPAIGNS and item.kind != "paused" and (name := item.subject):
+    if item.job == JobName.CAMPAIGNS and item.kind != "paused" and (name := item.subject):
         return lambda: CampaignView(name)
-    if item.job == Work.INVOICING and item.kind != "paused":
+    if item.job == JobName.INVOICING and item.kind != "paused":
         if item.kind == "parked":
             return ParkedView
         about_a_series = item.kind in ("stopped", "behind", "missing", "recovered")
@@ -37,10 +37,10 @@ def cause_of(item: Attention) -> Callable[[], View] | None:
 
 def fix_for(host: Host, item: Attention) -> Action | None:
     if item.kind == "paused" and item.subject:
-        return brake_action(host, Work(item.subject), key="g")
+        return pause_action(host, JobName(item.subject), key="g")
     if item.kind in (clocks.LEAPT, clocks.WENT_BACK):
         return accept_clock(host)
-    if item.job == Work.ANNIVERSARY and (day := item.effective_date) and item.kind != "stalled":
+    if item.job == JobName.ANNIVERSARY and (day := item.effective_date) and item.kind != "stalled":
         if item.kind == "ahead":
             return Action(
                 "u", "reverse", f"Reverse {day}", lambda: host.ask(forms.reverse_form(host, day)), writes=True
@@ -59,14 +59,14 @@ def fix_for(host: Host, item: Attention) -> Action | None:
             )
         verb = "run" if item.kind == "missed" else "rerun"
         return Action("r", verb, f"{verb.capitalize()} {day}", lambda: host.ask(forms.run_form(host, day)), writes=True)
-    if item.job in (Work.CAMPAIGNS, Work.INVOICING) and item.subject and (fix := _FIXES.get(item.kind)):
+    if item.job in (JobName.CAMPAIGNS, JobName.INVOICING) and item.subject and (fix := _FIXES.get(item.kind)):
         return fix(host, item.subject)
     return None
 
 
 def acknowledge(host: Host, item: Attention) -> Action:
-    def perform(answers: Answers, _: Supervision) -> str:
-        status.acknowledge(host.office, item.id, answers.day("until"), answers.warrant)
+    def perform(answers: Answers, _: RunControl) -> str:
+        status.acknowledge(host.installation, item.id, answers.day("until"), answers.actor)
         return f"Quiet through {answers['until']}."
 
     today = str(host.status.todays.calendar) if host.status else ""

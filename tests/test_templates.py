@@ -1,6 +1,6 @@
 import pytest
 
-from engine.templates import TooMuch, compile_template, render
+from engine.templates import TemplateLimitPassed, compile_template, render
 
 DOUBLING = "{% set n = namespace(x=START) %}{% for _ in range(60) %}STEP{% endfor %}"
 TOO_MUCH = {
@@ -34,7 +34,7 @@ ORDINARY = {
 
 @pytest.mark.parametrize("source", TOO_MUCH.values(), ids=TOO_MUCH)
 def test_no_way_of_growing_a_value_gets_past_the_limit(source):
-    with pytest.raises(TooMuch):
+    with pytest.raises(TemplateLimitPassed):
         render(compile_template(source, "test"), {})
 
 

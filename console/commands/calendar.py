@@ -21,8 +21,8 @@ def due(
     """The policies whose anniversary is effective on a date."""
     from engine.anniversary.policies.lookup import due_on
 
-    with reading(context) as office:
-        found = due_on(office.book, day)
+    with reading(context) as installation:
+        found = due_on(installation.book, day)
 
     def describe(_: object) -> None:
         table(("policy_id", "product", "jurisdiction", "number", "state"), map(astuple, found))

@@ -9,7 +9,7 @@ import typer
 from console import output
 from console.commands import options
 from console.commands.clock import At, Cron, FoldOption, GapOption, Zone
-from console.commands.options import AsJson, DryRun, OptionalReason, Reason, reading, warrant, writing
+from console.commands.options import AsJson, DryRun, OptionalReason, Reason, actor, reading, writing
 from console.output import facts, fields_of, finish, say, table
 from engine.errors import Refusal
 from engine.text import counted
@@ -46,20 +46,20 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Schedule a campaign, once every recipient's message has been checked."""
-    from engine.campaigns import planning
-    from engine.campaigns.timetable import When
-    from engine.campaigns.wording import Wording, read_bodies
+    from engine.campaigns.composing.template import MessageTemplate, read_bodies
+    from engine.campaigns.scheduling import planning
+    from engine.campaigns.scheduling.timetable import When
 
     file = planning.ListFile(recipients, options.read_options(encoding, sheet, renames, constants))
-    wording, when = Wording(subject, *read_bodies(body, html)), When(zone, at, cron, gap, fold)
-    with writing(context, unless=dry_run) as office, output.progress() as watcher:
+    template, when = MessageTemplate(subject, *read_bodies(body, html)), When(zone, at, cron, gap, fold)
+    with writing(context, unless=dry_run) as installation, output.progress() as watcher:
         plan = planning.create(
-            office.post,
+            installation.mail,
             name,
-            wording,
+            template,
             file,
             when,
-            warrant(reason),
+            actor(reason),
             recipient_local=recipient_local,
             dry_run=dry_run,
             watcher=watcher,
@@ -102,8 +102,9 @@ def update(
     sheet: options.Sheet = None,
 ) -> None:
     """Change the list, text or time of what has not been sent."""
-    from engine.campaigns import lookup, planning
-    from engine.campaigns.wording import read_bodies
+    from engine.campaigns.composing.template import read_bodies
+    from engine.campaigns.queries import lookup
+    from engine.campaigns.scheduling import planning
 
     if html and not body:
         raise Refusal("--html goes with --body, so that the two versions cannot drift apart.")
@@ -111,9 +112,9 @@ def update(
         planning.ListFile(recipients, options.read_options(encoding, sheet, renames, constants)) if recipients else None
     )
     changes = planning.Changes(subject, read_bodies(body, html) if body else None, file, zone, at, cron, gap, fold)
-    with writing(context) as office, output.progress() as watcher:
-        planning.update(office.post, name, changes, warrant(reason), watcher)
-        found = lookup.in_full(office.post, name).campaign
+    with writing(context) as installation, output.progress() as watcher:
+        planning.update(installation.mail, name, changes, actor(reason), watcher)
+        found = lookup.campaign_detail(installation.mail, name).campaign
     say(
         f"{name} is updated. It is {found.state}, for {output.text(found.send_at_local)} "
         f"({output.text(found.send_at_utc)})."
@@ -125,20 +126,20 @@ def send_sample(
     context: typer.Context, name: Name, to: Annotated[str, typer.Option(metavar="EMAIL")], reason: OptionalReason = None
 ) -> None:
     """Send one sample now. It counts as no delivery."""
-    from engine.campaigns.messages import send_test
+    from engine.campaigns.composing.messages import send_test
 
-    with writing(context) as office:
-        say(f"The relay accepted the sample: {send_test(office.post, name, to, warrant(reason))}")
+    with writing(context) as installation:
+        say(f"The relay accepted the sample: {send_test(installation.mail, name, to, actor(reason))}")
 
 
 @app.command("list")
 def list_(context: typer.Context, as_json: AsJson = False) -> None:
     """The campaigns, newest first."""
-    from engine.campaigns import lookup
+    from engine.campaigns.queries import lookup
     from engine.store.paging import Seek
 
-    with reading(context) as office:
-        found = lookup.listed(office.post, "", Seek(limit=10_000))
+    with reading(context) as installation:
+        found = lookup.listed(installation.mail, "", Seek(limit=10_000))
     rows = ((each.name, each.state, each.send_at_local, each.zone, each.send_at_utc, each.schedule) for each in found)
     finish(found, as_json, lambda _: table(("name", "state", "local", "zone", "UTC", "schedule"), rows))
 
@@ -146,10 +147,10 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
 @app.command()
 def show(context: typer.Context, name: Name, as_json: AsJson = False) -> None:
     """A campaign's state, its time on both clocks, and its counts."""
-    from engine.campaigns import lookup
+    from engine.campaigns.queries import lookup
 
-    with reading(context) as office:
-        found = lookup.in_full(office.post, name)
+    with reading(context) as installation:
+        found = lookup.campaign_detail(installation.mail, name)
     shown = fields_of(found.campaign) | {"alignment": found.alignment.explanation}
     del shown["id"]
 
@@ -169,8 +170,8 @@ def pause(context: typer.Context, name: Name, reason: Reason) -> None:
     """Stop sending it, until it is resumed."""
     from engine.campaigns import controls
 
-    with writing(context) as office:
-        controls.pause(office.post, name, warrant(reason))
+    with writing(context) as installation:
+        controls.pause(installation.mail, name, actor(reason))
     say(f"{name} is paused.")
 
 
@@ -179,8 +180,8 @@ def resume(context: typer.Context, name: Name, reason: Reason) -> None:
     """Let a paused campaign go on."""
     from engine.campaigns import controls
 
-    with writing(context) as office:
-        controls.resume(office.post, name, warrant(reason))
+    with writing(context) as installation:
+        controls.resume(installation.mail, name, actor(reason))
     say(f"{name} is resumed.")
 
 
@@ -197,8 +198,8 @@ def cancel(
 
     if zone and not held:
         raise Refusal("--zone goes with --held.")
-    with writing(context) as office:
-        controls.cancel(office.post, name, warrant(reason), held_only=held, zone=zone)
+    with writing(context) as installation:
+        controls.cancel(installation.mail, name, actor(reason), held_only=held, zone=zone)
     say(f"What was held of {name} is cancelled." if held else f"{name} is cancelled.")
 
 
@@ -216,9 +217,9 @@ def release(
     """Send what was held for lateness."""
     from engine.campaigns import controls
 
-    with writing(context) as office:
+    with writing(context) as installation:
         going, staying = controls.release(
-            office.post, name, warrant(reason), zone=zone, occurrence=occurrence, everything=everything
+            installation.mail, name, actor(reason), zone=zone, occurrence=occurrence, everything=everything
         )
     say(f"Released {counted(going, 'occurrence')} of {name}.")
     if staying:
@@ -235,8 +236,8 @@ def retry(
     """Send again to those who failed."""
     from engine.campaigns import controls
 
-    with writing(context) as office:
-        count = controls.retry(office.post, name, warrant(reason), unknown_too=unknown)
+    with writing(context) as installation:
+        count = controls.retry(installation.mail, name, actor(reason), unknown_too=unknown)
     say(f"{counted(count, 'recipient')} will be sent it again.")
 
 
@@ -251,13 +252,13 @@ def suppress(
     sheet: options.Sheet = None,
 ) -> None:
     """Send these addresses no more campaigns. No list undoes it."""
-    from engine.campaigns import consent
+    from engine.campaigns.delivery import consent
 
     if not (emails or file):
         raise Refusal("Give some addresses, or --file.")
-    with writing(context) as office:
+    with writing(context) as installation:
         new = consent.suppress(
-            office.post, emails or (), file, warrant(reason), options.read_options(encoding, sheet, renames)
+            installation.mail, emails or (), file, actor(reason), options.read_options(encoding, sheet, renames)
         )
     say(f"{new:,} newly suppressed.")
 
@@ -267,8 +268,8 @@ def feedback(
     context: typer.Context, paths: Annotated[list[Path], typer.Argument(metavar="PATH...")], as_json: AsJson = False
 ) -> None:
     """Read delivery reports, bounces and unsubscribe mails from .eml files or a Maildir."""
-    from engine.campaigns.feedback import read_paths
+    from engine.campaigns.delivery.feedback import read_paths
 
-    with writing(context) as office:
-        counts = read_paths(office.post, paths, warrant(None))
+    with writing(context) as installation:
+        counts = read_paths(installation.mail, paths, actor(None))
     finish(counts, as_json, lambda _: say(", ".join(f"{count:,} {name}" for name, count in counts.items())))

@@ -12,11 +12,11 @@ from console.commands.options import (
     AsJson,
     OptionalReason,
     Reason,
+    actor,
     group,
     invocation,
     pairs,
     reading,
-    warrant,
     writing,
 )
 from console.output import facts, fields_of, finish, remark, say, table
@@ -70,8 +70,8 @@ def accept(context: typer.Context, reason: Reason, as_json: AsJson = False) -> N
     from engine.clock.walltime import utc_text
     from engine.oversight import clocks
 
-    with writing(context) as office:
-        result = clocks.accept(office.db, warrant(reason))
+    with writing(context) as installation:
+        result = clocks.accept(installation.db, actor(reason))
 
     def describe(_: object) -> None:
         outcome = "Dated work goes on." if result.was_in_doubt else "It was not in doubt."
@@ -109,7 +109,7 @@ def repair(
     choices = Gap(gap) if gap else None, Fold(fold) if fold else None
     conversion = Conversion(from_zone, parse_wall(since), parse_wall(until), *choices, skip_repaired)
     result = repair(
-        Address(url, table_name, column, key, pairs("--only", only)), conversion, warrant(reason) if apply else None
+        Address(url, table_name, column, key, pairs("--only", only)), conversion, actor(reason) if apply else None
     )
 
     def describe(_: object) -> None:
@@ -181,8 +181,8 @@ def doctor(
 def _ours(context: typer.Context, as_json: bool) -> None:
     from engine.oversight.status import doctor
 
-    with reading(context) as office:
-        found = doctor(office)
+    with reading(context) as installation:
+        found = doctor(installation)
 
     def describe(_: object) -> None:
         facts((name, value) for name, value in fields_of(found).items() if name not in ("pending", "findings"))

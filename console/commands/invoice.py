@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from console.commands.options import AsJson, DryRun, OptionalReason, Reason, group, pairs, reading, warrant, writing
+from console.commands.options import AsJson, DryRun, OptionalReason, Reason, actor, group, pairs, reading, writing
 from console.output import facts, fields_of, finish, remark, say, table
 from engine.errors import Refusal
 from engine.text import counted, printable_lines
@@ -28,10 +28,10 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Queue requests: all of them, or none. The engine sends them."""
-    from engine.invoicing.intake import submit_file
+    from engine.invoicing.incoming.intake import submit_file
 
-    with writing(context, unless=dry_run) as office:
-        result = submit_file(office.desk, file, warrant(reason), dry_run=dry_run)
+    with writing(context, unless=dry_run) as installation:
+        result = submit_file(installation.invoicing, file, actor(reason), dry_run=dry_run)
     payable = "".join(f", {amount} {code}" for code, amount in result.payable.items())
     known = f"; {result.already_known:,} already known" * bool(result.already_known)
     finish(
@@ -50,14 +50,14 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """An invoice's state, attempts and document."""
-    from engine.invoicing import lookup
+    from engine.invoicing.queries import lookup
 
-    with reading(context) as office:
-        found = lookup.in_full(office.desk, name)
+    with reading(context) as installation:
+        found = lookup.invoice_detail(installation.invoicing, name)
         if xml or as_sent:
             if not found.invoice.number:
                 remark("This is a draft: it has no number or date yet.")
-            document = lookup.document(office.desk, name, as_sent=as_sent).decode()
+            document = lookup.document(installation.invoicing, name, as_sent=as_sent).decode()
             sys.stdout.write(printable_lines(document) if sys.stdout.isatty() else document)
             return
     shown = fields_of(found.invoice) | {"lock_wait_ms": found.lock_wait_ms, "lock_hold_ms": found.lock_hold_ms}
@@ -76,19 +76,20 @@ def cancel(context: typer.Context, name: InvoiceId, reason: Reason) -> None:
     """Withdraw an invoice that has no number yet."""
     from engine.invoicing import recovery
 
-    with writing(context) as office:
-        recovery.cancel(office.desk, name, warrant(reason))
+    with writing(context) as installation:
+        recovery.cancel(installation.invoicing, name, actor(reason))
     say(f"Cancelled {name}. It took no number.")
 
 
 @app.command()
 def check(context: typer.Context, name: InvoiceId, as_json: AsJson = False) -> None:
     """Ask the integrator about an invoice now."""
-    from engine.invoicing import lookup, recovery
+    from engine.invoicing import recovery
+    from engine.invoicing.queries import lookup
 
-    with writing(context) as office:
-        answer = recovery.check(office.desk, name, warrant(None))
-        invoice = lookup.in_full(office.desk, name).invoice
+    with writing(context) as installation:
+        answer = recovery.check(installation.invoicing, name, actor(None))
+        invoice = lookup.invoice_detail(installation.invoicing, name).invoice
     result = fields_of(invoice) | {"answer": answer}
     finish(
         result,
@@ -111,14 +112,15 @@ def resend(
     everyone: Annotated[bool, typer.Option("--all", help="Every rejected invoice, as it is.")] = False,
 ) -> None:
     """Send a rejected invoice again, under its number and date."""
-    from engine.invoicing import intake, recovery
+    from engine.invoicing import recovery
+    from engine.invoicing.incoming import intake
 
     if everyone == bool(name) or (everyone and (corrected or settings)) or (corrected and settings):
         raise Refusal("Give either ID, alone or with one of --corrected and --set, or --all.")
-    with writing(context) as office:
-        names = [name] if name else recovery.rejected(office.desk)
-        body = recovery.with_changes(office.desk, names[0], pairs("--set", settings)) if settings else None
-        recovery.resend(office.desk, names, warrant(reason), intake.read_one(corrected) if corrected else body)
+    with writing(context) as installation:
+        names = [name] if name else recovery.rejected(installation.invoicing)
+        body = recovery.with_changes(installation.invoicing, names[0], pairs("--set", settings)) if settings else None
+        recovery.resend(installation.invoicing, names, actor(reason), intake.read_one(corrected) if corrected else body)
     say(f"{counted(len(names), 'invoice')} will be sent again by the engine.")
 
 
@@ -132,8 +134,8 @@ def void(
     """Account for a number that will never be issued."""
     from engine.invoicing import recovery
 
-    with writing(context) as office:
-        again = recovery.void(office.desk, name, warrant(reason), reissue=reissue)
+    with writing(context) as installation:
+        again = recovery.void(installation.invoicing, name, actor(reason), reissue=reissue)
     say(
         f"{name} is void, and the series' audit will always say why."
         + (f" The sale is queued as {again}." if again else "")
@@ -153,10 +155,10 @@ def resume(
     ] = None,
 ) -> None:
     """Restart a series that is stopped, or that a wrong clock has dated in the future."""
-    from engine.invoicing.series_control import resume_series
+    from engine.invoicing.series.series_control import resume_series
 
-    with writing(context) as office:
-        say(resume_series(office.desk, series, warrant(reason), continue_after, stand_in))
+    with writing(context) as installation:
+        say(resume_series(installation.invoicing, series, actor(reason), continue_after, stand_in))
 
 
 @app.command()
@@ -172,15 +174,15 @@ def parked(
     as_json: AsJson = False,
 ) -> None:
     """Messages that could not be queued, and why."""
-    from engine.invoicing import parked as messages
+    from engine.invoicing.incoming import parked as messages
     from engine.store.paging import Seek
 
     if (replay and discard) or (discard and reason is None):
         raise Refusal("Give either --replay, or --discard with a --reason.")
-    with writing(context, unless=not (replay or discard)) as office:
+    with writing(context, unless=not (replay or discard)) as installation:
         if ids := replay or discard:
-            (messages.replay if replay else messages.discard)(office.desk, ids, warrant(reason))
-        found = messages.parked(office.desk, Seek(limit=_PARKED_SHOWN))
+            (messages.replay if replay else messages.discard)(installation.invoicing, ids, actor(reason))
+        found = messages.parked(installation.invoicing, Seek(limit=_PARKED_SHOWN))
 
     def describe(_: object) -> None:
         table(("n", "received", "request_id", "reason"), (astuple(each)[:4] for each in found))
@@ -192,11 +194,11 @@ def parked(
 @app.command()
 def audit(context: typer.Context, as_json: AsJson = False) -> None:
     """Each series and year: first, last, gaps, duplicates, date order and what is unanswered."""
-    from engine.invoicing import lookup
-    from engine.invoicing.series_audit import audit_series
+    from engine.invoicing.queries import lookup
+    from engine.invoicing.series.series_audit import audit_series
 
-    with reading(context) as office:
-        audits, series = audit_series(office.desk), lookup.status(office.desk).series
+    with reading(context) as installation:
+        audits, series = audit_series(installation.invoicing), lookup.status(installation.invoicing).series
 
     def describe(_: object) -> None:
         rows = (
@@ -237,6 +239,6 @@ def audit(context: typer.Context, as_json: AsJson = False) -> None:
 @app.command()
 def schema() -> None:
     """The JSON Schema of a request, for producers."""
-    from engine.invoicing.request import json_schema
+    from engine.invoicing.documents.request import json_schema
 
     finish(json_schema(), True, print)

@@ -13,11 +13,11 @@ from console.commands.options import (
     AsJson,
     OptionalReason,
     Reason,
+    actor,
     date_option,
     group,
     invocation,
     reading,
-    warrant,
     writing,
 )
 from console.output import fields_of, finish, say, table
@@ -40,8 +40,11 @@ def status(
     from console.reports import describe_status
     from engine.oversight import status as oversight
 
-    with reading(context, must_exist=True) as office:
-        found, past_grace = oversight.status(office, expect_engine=expect_engine), oversight.past_grace(office)
+    with reading(context, must_exist=True) as installation:
+        found, past_grace = (
+            oversight.status(installation, expect_engine=expect_engine),
+            oversight.past_grace(installation),
+        )
     document = fields_of(found) | {"past_grace": past_grace}
     finish(document, as_json, lambda _: describe_status(found, past_grace), attention=bool(found.attention))
 
@@ -56,27 +59,27 @@ def ack(
     """Quiet a known item of `vade status`. It comes back if it grows."""
     from engine.oversight.status import acknowledge
 
-    with writing(context) as office:
-        say(f"Quiet through {until}: {acknowledge(office, item_id, until, warrant(reason)).summary}")
+    with writing(context) as installation:
+        say(f"Quiet through {until}: {acknowledge(installation, item_id, until, actor(reason)).summary}")
 
 
 @app.command()
 def pause(context: typer.Context, job: Job, reason: Reason) -> None:
     """Stop a job on every engine, until it is resumed."""
-    from engine.scheduler import brake
+    from engine.scheduler import pauses
 
-    with writing(context) as office:
-        brake.pause(office.db, brake.named(job), warrant(reason))
+    with writing(context) as installation:
+        pauses.pause(installation.db, pauses.named(job), actor(reason))
     say(f"Paused {job}. What is in flight will finish.")
 
 
 @app.command()
 def resume(context: typer.Context, job: Job, reason: Reason) -> None:
     """Let a paused job go on."""
-    from engine.scheduler import brake
+    from engine.scheduler import pauses
 
-    with writing(context) as office:
-        released = brake.resume(office.db, brake.named(job), warrant(reason))
+    with writing(context) as installation:
+        released = pauses.resume(installation.db, pauses.named(job), actor(reason))
     say(f"Resumed {', '.join(released)}." if released else "It was not paused.")
 
 
@@ -85,8 +88,8 @@ def verify(context: typer.Context, as_json: AsJson = False) -> None:
     """Check the guarantees on the stored data."""
     from engine.oversight.verify import verify
 
-    with reading(context, must_exist=True) as office:
-        verdict = verify(office)
+    with reading(context, must_exist=True) as installation:
+        verdict = verify(installation)
 
     def describe(_: object) -> None:
         table(("check", "subject", "problem"), ((each.check, each.subject, each.problem) for each in verdict.findings))
@@ -112,8 +115,8 @@ def export(
     from engine.exports import Format, Selection
     from engine.oversight.export import export
 
-    with reading(context) as office:
-        export(office, what, Selection(first, last, policy_id), sys.stdout, Format(form))
+    with reading(context) as installation:
+        export(installation, what, Selection(first, last, policy_id), sys.stdout, Format(form))
         sys.stdout.flush()
 
 
@@ -147,9 +150,7 @@ def restore(
     from console.reports import describe_restore
     from engine.oversight.backup import restore
 
-    result, kept = restore(
-        invocation(context).config_to_change(), file, warrant(reason or f"restored from {file.name}")
-    )
+    result, kept = restore(invocation(context).config_to_change(), file, actor(reason or f"restored from {file.name}"))
     say(f"Restored {file}." + (f" The database that it replaced is {kept}." if kept else ""))
     describe_restore(result)
 
@@ -172,10 +173,12 @@ def restored(
     from engine.store.database import parse_database_url
 
     url = parse_database_url(replaced, "--replaced", Path()) if replaced else None
-    with reading(context, must_exist=True), writing(context) as office:
-        if url == office.db.url:
+    with reading(context, must_exist=True), writing(context) as installation:
+        if url == installation.db.url:
             raise Refusal(
                 "--replaced names the restored database itself. Name the one that it replaced, or leave it out."
             )
-        result = enter_restored_state(office.db, office.config, warrant(reason), office.db.name, url, insist=True)
+        result = enter_restored_state(
+            installation.db, installation.config, actor(reason), installation.db.name, url, insist=True
+        )
     finish(result, as_json, describe_restore)

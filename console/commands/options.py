@@ -13,9 +13,9 @@ from engine.tabular.options import DateOrder, DecimalMark, ReadOptions
 from engine.text import quoted
 
 if TYPE_CHECKING:
-    from engine.audit import Warrant
+    from engine.audit import Actor
     from engine.config import Config
-    from engine.oversight.office import Office
+    from engine.oversight.installation import Installation
 
 # Typer's own crash report would print local variables, and ours hold customers' data.
 SETTINGS: dict[str, Any] = {
@@ -100,20 +100,20 @@ def invocation(context: typer.Context) -> Invocation:
     return found
 
 
-def reading(context: typer.Context, *, must_exist: bool = False) -> AbstractContextManager["Office"]:
+def reading(context: typer.Context, *, must_exist: bool = False) -> AbstractContextManager["Installation"]:
     from engine.service import open_for_reading
 
     return open_for_reading(invocation(context).config(), must_exist=must_exist)
 
 
-def writing(context: typer.Context, *, unless: bool = False) -> AbstractContextManager["Office"]:
+def writing(context: typer.Context, *, unless: bool = False) -> AbstractContextManager["Installation"]:
     """`unless` is for a dry run, which gets a connection that cannot write."""
     from engine.service import open_for_writing
 
     return reading(context) if unless else open_for_writing(invocation(context).config_to_change())
 
 
-def warrant(reason: str | None) -> "Warrant":
-    from engine.audit import Warrant
+def actor(reason: str | None) -> "Actor":
+    from engine.audit import Actor
 
-    return Warrant(reason)
+    return Actor(reason)

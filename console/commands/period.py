@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from console.commands.options import AsJson, Reason, group, reading, warrant, writing
+from console.commands.options import AsJson, Reason, actor, group, reading, writing
 from console.output import finish, say, table
 from engine.text import counted
 
@@ -26,8 +26,8 @@ def close(
     from engine.anniversary.ledger import periods
 
     month_end = periods.parse_month(month)
-    with writing(context) as office:
-        owed = periods.close(office.book, month_end, warrant(reason), force=force)
+    with writing(context) as installation:
+        owed = periods.close(installation.book, month_end, actor(reason), force=force)
     later = (
         f" The anniversaries still owed to {counted(owed, 'policy')} will post as prior-period items." if owed else ""
     )
@@ -39,8 +39,8 @@ def reopen(context: typer.Context, month: Month, reason: Reason, as_json: AsJson
     """Reopen a month and all after it."""
     from engine.anniversary.ledger import periods
 
-    with writing(context) as office:
-        closed = periods.reopen(office.book, periods.parse_month(month), warrant(reason))
+    with writing(context) as installation:
+        closed = periods.reopen(installation.book, periods.parse_month(month), actor(reason))
     finish(
         {"closed_through": closed}, as_json, lambda _: say(f"{month} is open. The books are closed through {closed}.")
     )
@@ -51,8 +51,8 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
     """Each month, and whether it is closed."""
     from engine.anniversary.ledger import periods
 
-    with reading(context) as office:
-        found = periods.list_periods(office.book)
+    with reading(context) as installation:
+        found = periods.list_periods(installation.book)
     finish(found, as_json, lambda _: table(("month", "state", "lines", "closed_at", "closed_by"), map(astuple, found)))
 
 
@@ -62,8 +62,8 @@ def report(context: typer.Context, month: Month, as_json: AsJson = False) -> Non
     from console.reports import accounts
     from engine.anniversary.ledger import periods
 
-    with reading(context) as office:
-        found = periods.report(office.book, periods.parse_month(month))
+    with reading(context) as installation:
+        found = periods.report(installation.book, periods.parse_month(month))
 
     def describe(_: object) -> None:
         say(f"{month} is {found.state}" + ("." if found.accounts else ", with no postings."))

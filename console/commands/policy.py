@@ -8,7 +8,7 @@ import typer
 
 from console import output
 from console.commands import options
-from console.commands.options import AsJson, DryRun, OptionalReason, Reason, date_option, reading, warrant, writing
+from console.commands.options import AsJson, DryRun, OptionalReason, Reason, actor, date_option, reading, writing
 from console.output import finish, say
 from engine.errors import Refusal
 from engine.text import counted
@@ -41,8 +41,8 @@ def import_(
     from engine.anniversary.policies.importing import import_policies
 
     how = options.read_options(encoding, sheet, renames, constants, date_order, decimal)
-    with writing(context, unless=dry_run) as office, output.progress() as watcher:
-        report = import_policies(office.book, file, as_of, warrant(reason), how, dry_run=dry_run, watcher=watcher)
+    with writing(context, unless=dry_run) as installation, output.progress() as watcher:
+        report = import_policies(installation.book, file, as_of, actor(reason), how, dry_run=dry_run, watcher=watcher)
     finish(report, as_json, describe_import, attention=bool(report.conflicts))
 
 
@@ -61,9 +61,9 @@ def payments(
     """Load the premium feed: policy_id and paid_to."""
     from engine.anniversary.policies.payments import load_payments
 
-    with writing(context) as office:
+    with writing(context) as installation:
         how = options.read_options(encoding, sheet, renames, date_order=date_order)
-        report = load_payments(office.book, file, through, warrant(reason), how)
+        report = load_payments(installation.book, file, through, actor(reason), how)
 
     def describe(_: object) -> None:
         counts = f"{report.advanced:,} advanced, {report.unchanged:,} unchanged, {len(report.rejected):,} not loaded"
@@ -79,11 +79,11 @@ def payments(
 @app.command()
 def show(context: typer.Context, policy_id: PolicyId, as_json: AsJson = False) -> None:
     """A policy, its timeline step by step, and why its next anniversary falls when it does."""
-    from console.reports import describe_story
-    from engine.anniversary.policies.lookup import story
+    from console.reports import describe_history
+    from engine.anniversary.policies.lookup import policy_history
 
-    with reading(context) as office:
-        finish(story(office.book, policy_id), as_json, describe_story)
+    with reading(context) as installation:
+        finish(policy_history(installation.book, policy_id), as_json, describe_history)
 
 
 @app.command()
@@ -98,9 +98,9 @@ def endorse(
     """Change a policy for its anniversaries from a date on."""
     from engine.anniversary.policies import endorsement
 
-    with writing(context) as office:
+    with writing(context) as installation:
         results = endorsement.endorse(
-            office.book, policy_ids, options.pairs("--set", settings), effective, warrant(reason)
+            installation.book, policy_ids, options.pairs("--set", settings), effective, actor(reason)
         )
     rows = (
         (result.policy_id, result.effective_date, change.column, change.before, change.after)
@@ -128,12 +128,16 @@ def terminate(
     """End a policy: reverse its later anniversaries for good, and release its reserve."""
     from engine.anniversary.policies import termination
 
-    with writing(context) as office:
+    with writing(context) as installation:
         if file and not (policy_id or day or cause):
             how = options.read_options(encoding, sheet, renames, constants, date_order)
-            ended = termination.terminate_file(office.book, file, warrant(reason), how)
+            ended = termination.terminate_file(installation.book, file, actor(reason), how)
         elif policy_id and day and cause and not file:
-            ended = [termination.terminate(office.book, policy_id, day, termination.Cause(cause), warrant(reason))]
+            ended = [
+                termination.terminate(
+                    installation.book, policy_id, day, termination.TerminationCause(cause), actor(reason)
+                )
+            ]
         else:
             raise Refusal("Give either ID with --date and --cause, or --file alone.")
 
@@ -155,10 +159,10 @@ def reinstate(
 ) -> None:
     """Undo a lapse, as continuous cover or as a new contract."""
     from engine.anniversary.policies import reinstatement
-    from engine.anniversary.runs.request import Request
+    from engine.anniversary.runs.request import RunRequest
 
-    with writing(context) as office:
-        result = reinstatement.reinstate(office.book, policy_id, warrant(reason), new_contract)
+    with writing(context) as installation:
+        result = reinstatement.reinstate(installation.book, policy_id, actor(reason), new_contract)
 
     def describe(_: object) -> None:
         how = f"under a new contract from {new_contract}" if new_contract else "with continuous cover"
@@ -166,7 +170,7 @@ def reinstate(
         if result.still_in_arrears:
             say("On the payments known, it would lapse again. Load its payment first with `vade policy payments`.")
         if result.next_anniversary <= result.today:
-            say(f"To run what it is owed: {Request(result.next_anniversary, result.today, (policy_id,)).command()}")
+            say(f"To run what it is owed: {RunRequest(result.next_anniversary, result.today, (policy_id,)).command()}")
         else:
             say(f"Its next anniversary is {result.next_anniversary}.")
 

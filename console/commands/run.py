@@ -14,10 +14,10 @@ from console.commands.options import (
     AsJson,
     DryRun,
     OptionalReason,
+    actor,
     date_option,
     group,
     reading,
-    warrant,
     writing,
 )
 from console.output import finish, say
@@ -27,10 +27,10 @@ from engine.text import counted
 if TYPE_CHECKING:
     from engine.anniversary.book import Book
     from engine.anniversary.ledger.reversal import Reversed
-    from engine.anniversary.runs.compare import Comparison
-    from engine.anniversary.runs.preview import Supervision
-    from engine.anniversary.runs.request import Request
-    from engine.anniversary.runs.tally import Summary
+    from engine.anniversary.runs.previews.compare import Comparison
+    from engine.anniversary.runs.previews.preview import RunControl
+    from engine.anniversary.runs.request import RunRequest
+    from engine.anniversary.runs.tally import RunSummary
 
 app = typer.Typer(**SETTINGS)
 rules = group("The products, calendars and holidays in force.")
@@ -58,28 +58,28 @@ def run(
     """Run the anniversaries of a date. What is done is never repeated."""
     from console import reports
     from console.signals import stop_requested
+    from engine.anniversary.runs.execution.workers import WorkerOptions
     from engine.anniversary.runs.launch import launch
-    from engine.anniversary.runs.preview import Supervision
-    from engine.anniversary.runs.request import Request
-    from engine.anniversary.runs.workers import Staffing
+    from engine.anniversary.runs.previews.preview import RunControl
+    from engine.anniversary.runs.request import RunRequest
 
     if (out or other) and not dry_run:
         raise Refusal("--out and --compare go with --dry-run. After a real run, use `vade export`.")
     if dry_run and expect is not None:
         raise Refusal("--expect is for the real run. Leave out --dry-run.")
-    request, comparison = Request(first, last or first, tuple(policies or ()), allow_lapses), None
+    request, comparison = RunRequest(first, last or first, tuple(policies or ()), allow_lapses), None
     # Whatever a custom step prints must not end up in the JSON.
     with (
-        writing(context, unless=dry_run) as office,
+        writing(context, unless=dry_run) as installation,
         stop_requested() as stop,
         redirect_stdout(sys.stderr),
         output.progress() as watcher,
     ):
-        supervision = Supervision(Staffing(workers), watcher, lambda: not stop.is_set())
+        control = RunControl(WorkerOptions(workers), watcher, lambda: not stop.is_set())
         if dry_run:
-            summary, comparison = _preview(office.book, request, supervision, out, other)
+            summary, comparison = _preview(installation.book, request, control, out, other)
         else:
-            summary = launch(office.book, request, warrant(reason), supervision, expect=expect)
+            summary = launch(installation.book, request, actor(reason), control, expect=expect)
     document = output.fields_of(summary) | ({"compare": comparison} if comparison else {})
     finish(
         document,
@@ -90,11 +90,11 @@ def run(
 
 
 def _preview(
-    book: "Book", request: "Request", supervision: "Supervision", out: Path | None, other: Path | None
-) -> "tuple[Summary, Comparison | None]":
+    book: "Book", request: "RunRequest", control: "RunControl", out: Path | None, other: Path | None
+) -> "tuple[RunSummary, Comparison | None]":
     from engine.anniversary.rules.rulebook import RuleBook, RuleSources
-    from engine.anniversary.runs.compare import Recorder, compare
-    from engine.anniversary.runs.preview import preview
+    from engine.anniversary.runs.previews.compare import Recorder, compare
+    from engine.anniversary.runs.previews.preview import preview
     from engine.config import load_config
     from engine.oversight.export import PreviewFiles
 
@@ -102,10 +102,10 @@ def _preview(
     with ExitStack() as stack:
         files = stack.enter_context(PreviewFiles(out)) if out else None
         recorder = Recorder() if other_rules else None
-        summary = preview(book, request, supervision, readers=[reader for reader in (files, recorder) if reader])
+        summary = preview(book, request, control, readers=[reader for reader in (files, recorder) if reader])
         if not (other_rules and recorder):
             return summary, None
-        comparison = compare(book, summary, recorder, other_rules, request, supervision)
+        comparison = compare(book, summary, recorder, other_rules, request, control)
         if files:
             files.write_differences(comparison.policies)
         return summary, comparison
@@ -127,11 +127,11 @@ def reverse(
 
     if reason is None and not dry_run:
         raise Refusal("A reversal needs a --reason.")
-    with writing(context, unless=dry_run) as office, output.progress() as watcher:
+    with writing(context, unless=dry_run) as installation, output.progress() as watcher:
         result = reversal.reverse(
-            office.book,
+            installation.book,
             day,
-            warrant(reason),
+            actor(reason),
             policy_ids=policies or (),
             product=product,
             dry_run=dry_run,
@@ -139,14 +139,14 @@ def reverse(
         )
 
     def describe(result: "Reversed") -> None:
-        from engine.anniversary.runs.request import Request
+        from engine.anniversary.runs.request import RunRequest
 
         verb = "Would reverse" if dry_run else "Reversed"
         say(f"{verb} {counted(result.anniversaries, 'anniversary')} of {counted(result.policies, 'policy')}.")
         reports.accounts(result.accounts)
         if result.left:
             say(f"Left as they are, being terminated or renewed since: {', '.join(result.left)}")
-        say(f"To run them again: {Request(day, result.last_date, tuple(policies or ())).command()}")
+        say(f"To run them again: {RunRequest(day, result.last_date, tuple(policies or ())).command()}")
 
     finish(result, as_json, describe, attention=bool(result.left))
 
@@ -156,8 +156,8 @@ def show_rules(context: typer.Context, as_json: AsJson = False) -> None:
     """This config's fingerprint, and how it differs from the rules in force."""
     from engine.anniversary.rules import adoption
 
-    with reading(context) as office:
-        found = adoption.standing(office.book)
+    with reading(context) as installation:
+        found = adoption.rules_status(installation.book)
 
     def describe(_: object) -> None:
         output.facts([("this config", f"{found.fingerprint} ({found.state})"), ("in force", found.in_force)])
@@ -171,8 +171,8 @@ def adopt(context: typer.Context, reason: OptionalReason = None) -> None:
     """Put this config's rules in force, even if they were superseded."""
     from engine.anniversary.rules import adoption
 
-    with writing(context) as office:
-        changes, fingerprint = adoption.adopt(office.book, warrant(reason)), office.book.rules.fingerprint
+    with writing(context) as installation:
+        changes, fingerprint = adoption.adopt(installation.book, actor(reason)), installation.book.rules.fingerprint
     say(
         f"Rules {fingerprint} are {'already' if changes is None else 'now'} in force.",
         *(f"  {line}" for line in changes or ()),

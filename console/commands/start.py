@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from console.commands.options import SETTINGS, pairs, warrant, writing
+from console.commands.options import SETTINGS, actor, pairs, writing
 from console.output import say
 from engine.errors import Refusal
 
@@ -87,14 +87,14 @@ def serve(
     """Run the engine alone, until SIGTERM."""
     from console.logs import log_to
     from console.signals import stop_requested
-    from engine.scheduler import brake
+    from engine.scheduler import pauses
     from engine.service import build_engine
 
     log_to(sys.stderr)
-    with stop_requested(exit_status=0) as stop, writing(context) as office:
-        engine = build_engine(office)
+    with stop_requested(exit_status=0) as stop, writing(context) as installation:
+        engine = build_engine(installation)
         if paused:
-            brake.pause(office.db, list(brake.Work), warrant("started with serve --paused"))
+            pauses.pause(installation.db, list(pauses.JobName), actor("started with serve --paused"))
         engine.start()
         stop.wait()
         engine.stop()

@@ -23,8 +23,8 @@ def run_demo(folder: Path | None) -> None:
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vade-demo-")))
         with output.progress() as watcher:
             demo = stack.enter_context(demo_company(folder, watcher=watcher))
-        stop, office = threading.Event(), stack.enter_context(open_for_writing(demo.config))
-        seller = threading.Thread(target=keep_selling, args=(office.desk, demo.integrator, stop))
+        stop, installation = threading.Event(), stack.enter_context(open_for_writing(demo.config))
+        seller = threading.Thread(target=keep_selling, args=(installation.invoicing, demo.integrator, stop))
         seller.start()
         stack.callback(seller.join)
         stack.callback(stop.set)

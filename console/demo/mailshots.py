@@ -6,11 +6,11 @@ from datetime import timedelta
 from pathlib import Path
 
 from console.demo.book import FAMILY_NAMES, GIVEN_NAMES
-from engine.audit import Warrant
-from engine.campaigns import mailings, planning, timetable
-from engine.campaigns.post import Post, read_campaign
-from engine.campaigns.timetable import When
-from engine.campaigns.wording import Wording
+from engine.audit import Actor
+from engine.campaigns.composing.template import MessageTemplate
+from engine.campaigns.context import MailContext, read_campaign
+from engine.campaigns.scheduling import mailings, planning, timetable
+from engine.campaigns.scheduling.timetable import When
 from engine.clock.zones import zone
 from engine.scheduler import occurrences
 from engine.tabular.options import ReadOptions
@@ -21,8 +21,8 @@ LATE, SOON = "günaydın", "premium-reminder"
 _LATE_BY = timedelta(hours=3, minutes=2)
 
 
-def seed_campaigns(post: Post, recipients: int, warrant: Warrant) -> None:
-    now, home = post.db.now(), post.config.business.zone
+def seed_campaigns(mail: MailContext, recipients: int, actor: Actor) -> None:
+    now, home = mail.db.now(), mail.config.business.zone
     late, soon = (now - _LATE_BY).astimezone(zone(home)), (now + timedelta(minutes=2)).astimezone(zone(home))
     daily = When(home, cron=f"{late.minute} {late.hour} * * *")
     plans = {
@@ -31,18 +31,18 @@ def seed_campaigns(post: Post, recipients: int, warrant: Warrant) -> None:
         LATE: (daily, "Günaydın {{ name }}", recipients),
     }
     for name, (when, subject, size) in plans.items():
-        wording = Wording(
+        template = MessageTemplate(
             subject, "Sayın {{ name }},\n\nİyi günler dileriz.\n\nAyrılmak için: {{ unsubscribe_url }}\n", None
         )
-        file = planning.ListFile(_write_list(post.config.folder / f"list-{size}.csv", size), ReadOptions())
-        planning.create(post, name, wording, file, when, warrant)
+        file = planning.ListFile(_write_list(mail.config.folder / f"list-{size}.csv", size), ReadOptions())
+        planning.create(mail, name, template, file, when, actor)
     # As if the daily one had been set up yesterday, and no engine had been up at its time today.
-    with post.changing(LATE) as connection:
+    with mail.changing(LATE) as connection:
         missed = next(daily.schedule().after(now - _LATE_BY - timedelta(minutes=1)))
         timetable.set_next(connection, read_campaign(connection, LATE).id, home, missed)
         for each in timetable.timetables(connection, now):
             occurrences.create_due(connection, each, now)
-    mailings.open_due(post)
+    mailings.open_due(mail)
 
 
 def _write_list(path: Path, size: int) -> Path:
@@ -52,6 +52,6 @@ def _write_list(path: Path, size: int) -> Path:
         writer.writerow(("email", "name"))
         for number in range(size):
             given, family = chance.choice(GIVEN_NAMES), chance.choice(FAMILY_NAMES)
-            fate = {7: "bounce.", 11: "refuse."}.get(number % 150, "")  # the sink acts on these
-            writer.writerow((f"{fate}{folded(given)}.{folded(family)}{number}@example.com", given))
+            outcome = {7: "bounce.", 11: "refuse."}.get(number % 150, "")  # the sink acts on these
+            writer.writerow((f"{outcome}{folded(given)}.{folded(family)}{number}@example.com", given))
     return path

@@ -12,11 +12,12 @@ from console.demo.book import FAMILY_NAMES, GIVEN_NAMES
 from console.sandbox.integrator import SandboxIntegrator
 from engine import jsontext
 from engine.errors import Unavailable
-from engine.invoicing import intake, sending
-from engine.invoicing.desk import Desk
-from engine.invoicing.reservation import reserve
-from engine.invoicing.routing import Router
-from engine.scheduler.alarm import Shift
+from engine.invoicing.context import InvoicingContext
+from engine.invoicing.incoming import intake
+from engine.invoicing.issuing import sending
+from engine.invoicing.issuing.reservation import reserve
+from engine.invoicing.issuing.routing import Router
+from engine.scheduler.engine import WorkerContext
 from engine.scheduler.presence import Presence
 
 GONE_TAX_ID, NEW_TAX_ID = (digits + vkn.calc_check_digit(digits) for digits in ("123456789", "222333444"))
@@ -29,30 +30,32 @@ _TRADES = ("Lojistik", "Gıda", "Yapı", "Tekstil", "Bilişim", "Turizm")
 _SERVICES = ("Aktüeryal danışmanlık", "Risk değerlendirmesi", "Eğitim hizmeti", "Ofis kirası")
 
 
-def seed_invoices(desk: Desk, integrator: SandboxIntegrator) -> None:
+def seed_invoices(invoicing: InvoicingContext, integrator: SandboxIntegrator) -> None:
     integrator.switch(gone_buyers=[GONE_TAX_ID])
-    intake.receive(desk, [_request(order) for order in range(_FIRST_ORDER, _FIRST_ARRIVAL - 1)])
+    intake.receive(invoicing, [_request(order) for order in range(_FIRST_ORDER, _FIRST_ARRIVAL - 1)])
     with ThreadPoolExecutor(4) as threads:
-        router = Router(desk, threads)
+        router = Router(invoicing, threads)
         while router.route_some():
             pass
-        sending.send_all(desk, Shift(Presence(desk.db), threading.Event(), desk.db, None), lambda: None)
-        intake.receive(desk, [_request(_FIRST_ARRIVAL - 1)])
+        sending.send_all(
+            invoicing, WorkerContext(Presence(invoicing.db), threading.Event(), invoicing.db, None), lambda: None
+        )
+        intake.receive(invoicing, [_request(_FIRST_ARRIVAL - 1)])
         router.route_some()
     # An engine takes a number and dies. The integrator is then down for that one, or you would never get to see it.
-    orphan = reserve(desk, "EFT", "an engine that has died")
+    orphan = reserve(invoicing, "EFT", "an engine that has died")
     assert orphan
     integrator.switch(stuck=[orphan.invoice.number], latency_ms=80)
 
 
-def keep_selling(desk: Desk, integrator: SandboxIntegrator, stop: threading.Event) -> None:
+def keep_selling(invoicing: InvoicingContext, integrator: SandboxIntegrator, stop: threading.Event) -> None:
     for order in count(_FIRST_ARRIVAL):
         if stop.wait(_ARRIVES_EVERY_SECONDS):
             return
         if (order - _FIRST_ARRIVAL) * _ARRIVES_EVERY_SECONDS >= ORPHAN_WAITS_SECONDS:
             integrator.switch(stuck=[])
         with suppress(Unavailable):
-            intake.receive(desk, [_request(order)])
+            intake.receive(invoicing, [_request(order)])
 
 
 def _request(order: int) -> bytes:

@@ -16,13 +16,13 @@ from console.sandbox.mail import MailSink
 from engine.anniversary.ledger import periods
 from engine.anniversary.policies.importing import import_policies
 from engine.anniversary.policies.payments import load_payments
+from engine.anniversary.runs.execution.workers import WorkerOptions
 from engine.anniversary.runs.launch import launch
-from engine.anniversary.runs.preview import Supervision
-from engine.anniversary.runs.request import Request
-from engine.anniversary.runs.workers import Staffing
-from engine.audit import Warrant
+from engine.anniversary.runs.previews.preview import RunControl
+from engine.anniversary.runs.request import RunRequest
+from engine.audit import Actor
 from engine.config import Config, Secrets, load_config
-from engine.oversight.office import Office
+from engine.oversight.installation import Installation
 from engine.progress import Progress, Watcher, unwatched
 from engine.service import open_for_writing
 
@@ -49,17 +49,17 @@ def demo_company(
         closing(MailSink(folder / "mail", latency_ms=40, reports=folder / "reports")) as sink,
     ):
         config = _install(folder, integrator.url, sink.port)
-        with open_for_writing(config) as office:
-            dates = Dates(office.book.latest_today(office.db.now()))
-            _anniversaries(office, dates, policies, watcher)
+        with open_for_writing(config) as installation:
+            dates = Dates(installation.book.latest_today(installation.db.now()))
+            _anniversaries(installation, dates, policies, watcher)
             watcher(Progress("Invoices and campaigns", 0, 1))
-            sales.seed_invoices(office.desk, integrator)
-            mailshots.seed_campaigns(office.post, recipients, _by("this month's plan"))
+            sales.seed_invoices(installation.invoicing, integrator)
+            mailshots.seed_campaigns(installation.mail, recipients, _by("this month's plan"))
         yield Demo(config, dates, integrator)
 
 
-def _by(reason: str) -> Warrant:
-    return Warrant(reason, "demo@vade")
+def _by(reason: str) -> Actor:
+    return Actor(reason, "demo@vade")
 
 
 def _install(folder: Path, integrator_url: str, mail_port: int) -> Config:
@@ -72,25 +72,27 @@ def _install(folder: Path, integrator_url: str, mail_port: int) -> Config:
     return config.model_copy(update={"secrets": Secrets(integrator_key=SecretStr("demo-only"))})
 
 
-def _anniversaries(office: Office, dates: Dates, size: int, watcher: Watcher) -> None:
-    folder = office.config.folder
+def _anniversaries(installation: Installation, dates: Dates, size: int, watcher: Watcher) -> None:
+    folder = installation.config.folder
     book.write_book(folder / "policies.csv", dates, size)
     book.write_leap_policy(folder / "pilot.csv", dates)
-    import_policies(office.book, folder / "pilot.csv", dates.pilot_cut_over, _by("a pilot, ahead of the book"))
-    import_policies(office.book, folder / "policies.csv", dates.cut_over, _by("move the book in"), watcher=watcher)
+    import_policies(installation.book, folder / "pilot.csv", dates.pilot_cut_over, _by("a pilot, ahead of the book"))
+    import_policies(
+        installation.book, folder / "policies.csv", dates.cut_over, _by("move the book in"), watcher=watcher
+    )
     (folder / "payments.csv").write_text(f"policy_id,paid_to\n{book.LEAP_POLICY},{dates.leap_policy_paid_to}\n")
-    load_payments(office.book, folder / "payments.csv", dates.today, _by("the daily feed"))
-    schedule = office.book.rules.calendar.schedule("endowment", "TR", book.LEAP_DAY)
+    load_payments(installation.book, folder / "payments.csv", dates.today, _by("the daily feed"))
+    schedule = installation.book.rules.calendar.schedule("endowment", "TR", book.LEAP_DAY)
     pilot = (
         schedule.effective_date(number)
         for number in range(schedule.first_after(dates.pilot_cut_over), schedule.first_after(dates.cut_over))
     )
     runs = [
-        *(Request(day, day, (book.LEAP_POLICY,)) for day in pilot),
-        Request(dates.cut_over + _DAY, dates.missed - _DAY),
-        Request(dates.missed + _DAY, dates.today),
+        *(RunRequest(day, day, (book.LEAP_POLICY,)) for day in pilot),
+        RunRequest(dates.cut_over + _DAY, dates.missed - _DAY),
+        RunRequest(dates.missed + _DAY, dates.today),
     ]
     for place, request in enumerate(runs):
         watcher(Progress("Running past dates", place, len(runs)))
-        launch(office.book, request, _by("catch up after the cut-over"), Supervision(Staffing(workers=1)))
-    periods.close(office.book, dates.closed_through, _by("month end"), force=True)
+        launch(installation.book, request, _by("catch up after the cut-over"), RunControl(WorkerOptions(workers=1)))
+    periods.close(installation.book, dates.closed_through, _by("month end"), force=True)

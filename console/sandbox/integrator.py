@@ -26,7 +26,7 @@ _ACCOUNT_FAULTS = {"key": (401, 401), "credits": (422, 2000), "series": (404, 30
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Faults(BaseModel):
+class SandboxFaults(BaseModel):
     """A share is of the calls to send."""
 
     model_config = ConfigDict(extra="forbid")
@@ -51,13 +51,13 @@ class Faults(BaseModel):
     """Tax ids whose invoices are refused, their alias being no longer in use."""
 
 
-def parse_faults(settings: dict[str, str]) -> Faults:
+def parse_faults(settings: dict[str, str]) -> SandboxFaults:
     lists = {name: settings[name].split(",") for name in ("taken", "stuck", "gone_buyers") if name in settings}
     try:
-        return Faults.model_validate(settings | lists)
+        return SandboxFaults.model_validate(settings | lists)
     except ValidationError as error:
         raise Refusal(
-            f"--fault {describe_fault(error.errors()[0])}. The faults are {', '.join(Faults.model_fields)}."
+            f"--fault {describe_fault(error.errors()[0])}. The faults are {', '.join(SandboxFaults.model_fields)}."
         ) from None
 
 
@@ -82,8 +82,8 @@ class _Refuse(Exception):
 class SandboxIntegrator:
     """Companies are e-Fatura users and people are not. Any key is good. It keeps what it is sent in memory."""
 
-    def __init__(self, port: int = 0, faults: Faults | None = None, seed: int = 0) -> None:
-        self.faults = faults or Faults()
+    def __init__(self, port: int = 0, faults: SandboxFaults | None = None, seed: int = 0) -> None:
+        self.faults = faults or SandboxFaults()
         self.stored: dict[str, Stored] = {}
         self.offered: list[tuple[str, bytes]] = []
         self._holders: dict[str, str] = {}
@@ -101,7 +101,7 @@ class SandboxIntegrator:
         self._server.server_close()
 
     def switch(self, **faults: object) -> None:
-        self.faults = Faults.model_validate(self.faults.model_dump() | faults)
+        self.faults = SandboxFaults.model_validate(self.faults.model_dump() | faults)
 
     def issued(self) -> dict[str, str]:
         """Each number that stands, and its UUID."""

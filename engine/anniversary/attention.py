@@ -7,9 +7,9 @@ from sqlalchemy import Connection, func, select, text
 
 from engine.anniversary import owed
 from engine.anniversary.book import Book
-from engine.anniversary.policy import Status
-from engine.anniversary.runs.live import LiveRun
-from engine.anniversary.tables import OUTSTANDING, Obstacle, State, anniversaries, policies
+from engine.anniversary.policy import PolicyStatus
+from engine.anniversary.runs.queries.live import LiveRun
+from engine.anniversary.tables import OUTSTANDING, AnniversaryState, Obstacle, anniversaries, policies
 from engine.calendars.months import add_months
 from engine.scheduler import occurrences
 from engine.scheduler.attention import OVERDUE_AFTER, Attention, JobStatus, Severity
@@ -34,13 +34,15 @@ def _left_over(connection: Connection) -> Iterator[Attention]:
     groups = anniversaries.c["effective_date", "state", "step", "obstacle"]
     errors = anniversaries.c.error
     query: bulk.Query = select(*groups, func.count(), func.min(errors), func.max(errors)).group_by(*groups)
-    query = query.where(text(OUTSTANDING), anniversaries.c.state != State.REVERSED.value)
+    query = query.where(text(OUTSTANDING), anniversaries.c.state != AnniversaryState.REVERSED.value)
     for day, state, step, obstacle, count, error, other_error in connection.execute(query):
-        verb = f"failed at {step}" if state == State.FAILED else f"{'is' if count == 1 else 'are'} {state}"
+        verb = f"failed at {step}" if state == AnniversaryState.FAILED else f"{'is' if count == 1 else 'are'} {state}"
         summary = f"{counted(count, 'policy')} {verb} on {day}: {error}" + (
             ", and others" if other_error != error else ""
         )
-        severity = {State.FAILED: Severity.FAILED, State.HELD: Severity.HELD}.get(state, Severity.LATE)
+        severity = {AnniversaryState.FAILED: Severity.FAILED, AnniversaryState.HELD: Severity.HELD}.get(
+            state, Severity.LATE
+        )
         identity = f"{JOB}:{day}:{state}:{step or obstacle}"
         yield Attention(identity, severity, JOB, obstacle or state, summary, remedy(day, obstacle), day, step, count)
 
@@ -64,7 +66,7 @@ def remedy(day: date, obstacle: str | None) -> str:
 
 def _reversed(connection: Connection) -> Iterator[Attention]:
     owed_again = select(owed.if_next(policies.c.next_date).label("day")).select_from(anniversaries)
-    days = owed_again.where(text(OUTSTANDING), anniversaries.c.state == State.REVERSED.value).subquery()
+    days = owed_again.where(text(OUTSTANDING), anniversaries.c.state == AnniversaryState.REVERSED.value).subquery()
     for day, count in connection.execute(select(days.c.day, func.count()).group_by(days.c.day)):
         if day is None:
             continue
@@ -89,7 +91,10 @@ def _stalled(now: datetime, running: list[LiveRun]) -> Iterator[Attention]:
 
 def _ahead(book: Book, connection: Connection, now: datetime) -> Iterator[Attention]:
     """Anniversaries that a wrong clock had run before their date."""
-    early = anniversaries.c.effective_date > book.latest_today(now), anniversaries.c.state == State.DONE.value
+    early = (
+        anniversaries.c.effective_date > book.latest_today(now),
+        anniversaries.c.state == AnniversaryState.DONE.value,
+    )
     count, day = connection.execute(select(func.count(), func.min(anniversaries.c.effective_date)).where(*early)).one()
     if count:
         summary = f"{counted(count, 'anniversary')} done ahead of the clock, the first for {day}"
@@ -144,7 +149,7 @@ def count_past_grace(book: Book, connection: Connection, now: datetime) -> int:
     shortest_grace = timedelta(days=min((product.grace_days for product in products.values()), default=0))
     years = func.coalesce(policies.c.premium_years, policies.c.term_years)
     query = select(*policies.c["product", "jurisdiction", "issue_date", "paid_to"], years)
-    query = query.where(policies.c.status == Status.IN_FORCE.value, policies.c.paid_to < latest - shortest_grace)
+    query = query.where(policies.c.status == PolicyStatus.IN_FORCE.value, policies.c.paid_to < latest - shortest_grace)
     todays = {place: book.today(now, place) for place in book.config.jurisdictions}
     return sum(
         product in products

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from engine.anniversary.policy import PolicyRow, Standing
+from engine.anniversary.policy import PolicyRow, PolicyState
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.tables import book_state, feeds, policies
 from engine.calendars.todays import CalendarDate, calendar_date
@@ -83,10 +83,10 @@ def write_policies(connection: Connection, rows: list[PolicyRow]) -> None:
     bulk.update(connection, policies, PolicyRow._fields, [row._replace(version=row.version + 1) for row in rows])
 
 
-def write_standings(connection: Connection, standings: list[tuple[str, int, Standing]]) -> None:
+def write_policy_states(connection: Connection, policy_states: list[tuple[str, int, PolicyState]]) -> None:
     """Takes each policy's id, the version that was read, and its new standing."""
-    rows = [(policy_id, version + 1, *standing) for policy_id, version, standing in standings]
-    bulk.update(connection, policies, ("policy_id", "version", *Standing._fields), rows)
+    rows = [(policy_id, version + 1, *policy_state) for policy_id, version, policy_state in policy_states]
+    bulk.update(connection, policies, ("policy_id", "version", *PolicyState._fields), rows)
 
 
 class PaymentEvidence:

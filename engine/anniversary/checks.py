@@ -10,13 +10,13 @@ from engine.anniversary.history_check import histories_agree, policies_are_kept
 from engine.anniversary.ledger import seals
 from engine.anniversary.ledger.postings import OUTSIDE_ANNIVERSARY, key_prefix
 from engine.anniversary.policy import LIVE
-from engine.anniversary.tables import State, anniversaries, journal, period_seals, policies
+from engine.anniversary.tables import AnniversaryState, anniversaries, journal, period_seals, policies
 from engine.errors import Refusal
 from engine.money import currency
 from engine.scheduler.attention import Finding
 from engine.store.bulk import stream
 
-_DONE = anniversaries.c.state == State.DONE.value
+_DONE = anniversaries.c.state == AnniversaryState.DONE.value
 _OF_POLICY = anniversaries.c.policy_id == policies.c.policy_id
 
 

@@ -10,7 +10,7 @@ from engine.anniversary.ledger.postings import JournalLine
 from engine.anniversary.policies.terms import read_endorsements, true_on
 from engine.anniversary.policy import PolicyRow
 from engine.anniversary.runs.outcome import AnniversaryRow
-from engine.anniversary.tables import State, anniversaries, flags, journal, policies
+from engine.anniversary.tables import AnniversaryState, anniversaries, flags, journal, policies
 from engine.exports import Export, Json, Selection
 from engine.money import currency
 from engine.store.bulk import batches
@@ -98,7 +98,7 @@ def _flag_rows(connection: Connection, selection: Selection) -> Iterator[Sequenc
     query = select(*flags.c["policy_id", "effective_date", "flag"]).order_by(
         *flags.c["effective_date", "policy_id", "flag"]
     )
-    query = query.join(anniversaries, and_(*same, anniversaries.c.state == State.DONE.value))
+    query = query.join(anniversaries, and_(*same, anniversaries.c.state == AnniversaryState.DONE.value))
     return selected(connection, query, selection, flags.c.effective_date, flags.c.policy_id)
 
 

@@ -21,9 +21,17 @@ from engine.anniversary.ledger.postings import (
     key_prefix,
     prefix_of,
 )
-from engine.anniversary.policy import LIVE, Status
-from engine.anniversary.runs.chain import TOPIC as COMPLETED
-from engine.anniversary.tables import State, anniversaries, flags, holder_names, journal, policies, policy_events
+from engine.anniversary.policy import LIVE, PolicyStatus
+from engine.anniversary.runs.execution.chain import TOPIC as COMPLETED
+from engine.anniversary.tables import (
+    AnniversaryState,
+    anniversaries,
+    flags,
+    holder_names,
+    journal,
+    policies,
+    policy_events,
+)
 from engine.audit import audit
 from engine.messaging.outbox import outbox
 from engine.money import currency
@@ -87,10 +95,12 @@ def policies_are_kept(book: Book, connection: Connection) -> Iterator[Finding]:
 
 
 def _status(policy: Row[*tuple[Any, ...]], its_anniversaries: Records, events: Records) -> Iterator[Finding]:
-    done = [each for each in its_anniversaries if each.state == State.DONE and each.contract == policy.contract]
+    done = [
+        each for each in its_anniversaries if each.state == AnniversaryState.DONE and each.contract == policy.contract
+    ]
     expected = max(done, key=lambda each: each.number).policy_status if done else None
     if any(event.kind == "terminated" for event in events):
-        expected = Status.TERMINATED
+        expected = PolicyStatus.TERMINATED
     if expected and policy.status != expected:
         yield Finding("statuses tie", policy.policy_id, f"it is {policy.status}, and its history makes it {expected}")
     # The former system may have handed over an ended policy with a balance.
@@ -102,7 +112,7 @@ def _announced(policy_id: str, its_anniversaries: Records, events: Records, mess
     expected = Counter(key_prefix(policy_id, event.effective_date, OUTSIDE_ANNIVERSARY) for event in events)
     for each in its_anniversaries:
         expected[key_prefix(policy_id, each.effective_date, each.revision)] += each.messages + (
-            each.state == State.REVERSED
+            each.state == AnniversaryState.REVERSED
         )
     found = Counter(prefix_of(message.key) for message in messages)
     for prefix in sorted(expected.keys() | found.keys()):

@@ -6,7 +6,7 @@ from typing import TypeVar
 from sqlalchemy import ColumnElement, Connection, Integer, ScalarSelect, cast, func, select, text
 
 from engine.anniversary.book import Book, read_state
-from engine.anniversary.tables import NOT_DONE, OUTSTANDING, Obstacle, State, anniversaries, policies
+from engine.anniversary.tables import NOT_DONE, OUTSTANDING, AnniversaryState, Obstacle, anniversaries, policies
 from engine.calendars.business_days import DAY
 from engine.clock.recurrence import Recurrence
 from engine.clock.walltime import start_of
@@ -61,7 +61,11 @@ def worth_retrying(connection: Connection, jurisdiction: str, last: date, *, loc
     locked = (anniversaries.c.obstacle == Obstacle.LOCK.value) & if_next(policies.c.version).is_not(None)
     query = (
         select(anniversaries.c.effective_date, anniversaries.c.policy_id)
-        .where(text(OUTSTANDING), anniversaries.c.state == State.WAITING.value, anniversaries.c.effective_date <= last)
+        .where(
+            text(OUTSTANDING),
+            anniversaries.c.state == AnniversaryState.WAITING.value,
+            anniversaries.c.effective_date <= last,
+        )
         .where(anniversaries.c.jurisdiction == jurisdiction)
         .where(changed | locked if locked_too else changed)
     )

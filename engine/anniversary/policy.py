@@ -12,7 +12,7 @@ from engine.calendars.months import whole_months
 from engine.money import currency
 
 
-class Status(StrEnum):
+class PolicyStatus(StrEnum):
     IN_FORCE = "in_force"
     PAID_UP = "paid_up"
     LAPSED = "lapsed"
@@ -21,13 +21,13 @@ class Status(StrEnum):
     TERMINATED = "terminated"
 
 
-LIVE = frozenset({Status.IN_FORCE, Status.PAID_UP})
+LIVE = frozenset({PolicyStatus.IN_FORCE, PolicyStatus.PAID_UP})
 
-_STATUSES = {status.value: status for status in Status}
+_STATUSES = {status.value: status for status in PolicyStatus}
 _NO_EXTRA: Mapping[str, str] = MappingProxyType({})
 
 
-class Standing(NamedTuple):
+class PolicyState(NamedTuple):
     """What an anniversary changes, in storage's units."""
 
     status: str
@@ -86,8 +86,8 @@ class PolicyRow(NamedTuple):
     tax_band: str | None
     premium_months: int
 
-    def with_standing(self, standing: Standing) -> "PolicyRow":
-        return PolicyRow._make(self[: -len(standing)] + standing)
+    def with_state(self, policy_state: PolicyState) -> "PolicyRow":
+        return PolicyRow._make(self[: -len(policy_state)] + policy_state)
 
 
 class Policy(NamedTuple):
@@ -109,7 +109,7 @@ class Policy(NamedTuple):
     extra: Mapping[str, str]
     paid_to: date | None
     paid_known_through: date
-    status: Status
+    status: PolicyStatus
     bonus: Decimal
     reserve: Decimal | None
     """What the ledger carries, or a savings plan's balance. None if it could not be worked out at cut-over."""

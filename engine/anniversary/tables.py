@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, Date, Index
 from engine.store.columns import Identifier, Instant, MinorUnits, Serial, metadata, partial_index
 
 
-class State(StrEnum):
+class AnniversaryState(StrEnum):
     PENDING = "pending"
     DONE = "done"
     FAILED = "failed"

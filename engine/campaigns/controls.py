@@ -3,17 +3,17 @@
 from sqlalchemy import Connection, select, text
 
 from engine import audit
-from engine.campaigns import timetable
-from engine.campaigns.lookup import stage_of
-from engine.campaigns.mailings import Mailing, set_stage
-from engine.campaigns.post import Campaign, Post, read_campaign
+from engine.campaigns.context import Campaign, MailContext, read_campaign
+from engine.campaigns.queries.lookup import stage_of
+from engine.campaigns.scheduling import timetable
+from engine.campaigns.scheduling.mailings import Mailing, set_stage
 from engine.campaigns.tables import (
     LETTERS,
     OPEN,
     TROUBLED,
-    Bar,
-    Stage,
-    State,
+    DeliveryState,
+    MailingStage,
+    SuppressionReason,
     campaign_zones,
     campaigns,
     deliveries,
@@ -26,26 +26,38 @@ from engine.store import bulk
 from engine.store.clock import NOW
 
 
-def pause(post: Post, name: str, warrant: audit.Warrant) -> None:
-    with post.changing(name, dated=False) as connection:
-        campaign = _in_stage(connection, name, "paused", Stage.SCHEDULED, Stage.HELD, Stage.SENDING)
+def pause(context: MailContext, name: str, actor: audit.Actor) -> None:
+    with context.changing(name, dated=False) as connection:
+        campaign = _in_stage(
+            connection, name, "paused", MailingStage.SCHEDULED, MailingStage.HELD, MailingStage.SENDING
+        )
         connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(paused=True))
-        audit.record(connection, warrant, "campaign pause", name)
+        audit.record(connection, actor, "campaign pause", name)
 
 
-def resume(post: Post, name: str, warrant: audit.Warrant) -> None:
+def resume(context: MailContext, name: str, actor: audit.Actor) -> None:
     """What was being sent goes on. What fell due meanwhile is held if it is now too late."""
-    with post.changing(name) as connection:
-        campaign = _in_stage(connection, name, "resumed", Stage.PAUSED)
+    with context.changing(name) as connection:
+        campaign = _in_stage(connection, name, "resumed", MailingStage.PAUSED)
         connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(paused=False))
-        sending = mailings.c.campaign_id == campaign.id, mailings.c.stage == Stage.SENDING.value
+        sending = mailings.c.campaign_id == campaign.id, mailings.c.stage == MailingStage.SENDING.value
         connection.execute(mailings.update().where(*sending).values(active_at=NOW))
-        audit.record(connection, warrant, "campaign resume", name)
+        audit.record(connection, actor, "campaign resume", name)
 
 
-def cancel(post: Post, name: str, warrant: audit.Warrant, *, held_only: bool = False, zone: str | None = None) -> None:
-    with post.changing(name, dated=False) as connection:
-        campaign = _in_stage(connection, name, "cancelled", Stage.SCHEDULED, Stage.HELD, Stage.SENDING, Stage.PAUSED)
+def cancel(
+    context: MailContext, name: str, actor: audit.Actor, *, held_only: bool = False, zone: str | None = None
+) -> None:
+    with context.changing(name, dated=False) as connection:
+        campaign = _in_stage(
+            connection,
+            name,
+            "cancelled",
+            MailingStage.SCHEDULED,
+            MailingStage.HELD,
+            MailingStage.SENDING,
+            MailingStage.PAUSED,
+        )
         if name == LETTERS:
             raise Refusal("Letters are owed to their holders. Pause them, or turn mail.send_letters off.")
         if held_only:
@@ -64,14 +76,14 @@ def cancel(post: Post, name: str, warrant: audit.Warrant, *, held_only: bool = F
                 connection, [each.id for each in occurrences.owed(connection, timetable.job_name(campaign.id))]
             )
         for mailing in dropped:
-            set_stage(connection, mailing, Stage.CANCELLED)
-        audit.record(connection, warrant, "campaign cancel", name, held_only=held_only, occurrences=_named(dropped))
+            set_stage(connection, mailing, MailingStage.CANCELLED)
+        audit.record(connection, actor, "campaign cancel", name, held_only=held_only, occurrences=_named(dropped))
 
 
 def release(
-    post: Post,
+    context: MailContext,
     name: str,
-    warrant: audit.Warrant,
+    actor: audit.Actor,
     *,
     zone: str | None = None,
     occurrence: str | None = None,
@@ -81,19 +93,19 @@ def release(
 
     Returns how many go and how many stay.
     """
-    with post.changing(name) as connection:
+    with context.changing(name) as connection:
         held = _held(connection, read_campaign(connection, name), zone, occurrence)
         going = held if everything else list({mailing.zone: mailing for mailing in held}.values())
         for mailing in going:
-            set_stage(connection, mailing, Stage.SENDING, active_at=NOW)
-        audit.record(connection, warrant, "campaign release", name, occurrences=_named(going))
+            set_stage(connection, mailing, MailingStage.SENDING, active_at=NOW)
+        audit.record(connection, actor, "campaign release", name, occurrences=_named(going))
     return len(going), len(held) - len(going)
 
 
-def retry(post: Post, name: str, warrant: audit.Warrant, *, unknown_too: bool = False) -> int:
+def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: bool = False) -> int:
     """Of a recurring campaign, each zone's latest occurrence only. Returns how many will be sent again."""
-    states = [State.FAILED.value, *[State.UNKNOWN.value] * unknown_too]
-    with post.changing(name) as connection:
+    states = [DeliveryState.FAILED.value, *[DeliveryState.UNKNOWN.value] * unknown_too]
+    with context.changing(name) as connection:
         bulk.plan_for_whole_tables(connection)
         campaign = read_campaign(connection, name)
         if campaign.cancelled:
@@ -107,33 +119,34 @@ def retry(post: Post, name: str, warrant: audit.Warrant, *, unknown_too: bool = 
             theirs = deliveries.c.mailing_id == mailing.id, text(TROUBLED), deliveries.c.state.in_(states)
             # The operator overrules the relay's refusal. A bounce or an unsubscribe still stands.
             refused = (
-                suppressions.c.bar == Bar.REFUSED.value,
+                suppressions.c.bar == SuppressionReason.REFUSED.value,
                 suppressions.c.address.in_(select(deliveries.c.address).where(*theirs)),
             )
             connection.execute(suppressions.delete().where(*refused))
             again = (
                 deliveries.update()
                 .where(*theirs)
-                .values(state=State.PENDING.value, due_at=NOW, attempt=deliveries.c.attempt + 1)
+                .values(state=DeliveryState.PENDING.value, due_at=NOW, attempt=deliveries.c.attempt + 1)
             )
-            if mailing.stage != Stage.CANCELLED and (retried := connection.execute(again).rowcount):
+            if mailing.stage != MailingStage.CANCELLED and (retried := connection.execute(again).rowcount):
                 count += retried
-                if mailing.stage != Stage.HELD:
-                    set_stage(connection, mailing, Stage.SENDING, active_at=NOW)
+                if mailing.stage != MailingStage.HELD:
+                    set_stage(connection, mailing, MailingStage.SENDING, active_at=NOW)
         if not count:
             raise Refusal(
                 f"Nobody in {name} has failed"
                 + (" or is unknown." if unknown_too else ". Add --unknown for those who may have had it.")
             )
-        audit.record(connection, warrant, "campaign retry", name, recipients=count, unknown_too=unknown_too)
+        audit.record(connection, actor, "campaign retry", name, recipients=count, unknown_too=unknown_too)
     return count
 
 
-def _in_stage(connection: Connection, name: str, verb: str, *allowed: Stage) -> Campaign:
+def _in_stage(connection: Connection, name: str, verb: str, *allowed: MailingStage) -> Campaign:
     campaign = read_campaign(connection, name)
     if (stage := stage_of(connection, campaign)) not in allowed:
         raise Refusal(
-            f"{name} is {stage}, so it cannot be {verb}." + " Use `vade campaign release`." * (stage is Stage.HELD)
+            f"{name} is {stage}, so it cannot be {verb}."
+            + " Use `vade campaign release`." * (stage is MailingStage.HELD)
         )
     return campaign
 
@@ -141,7 +154,7 @@ def _in_stage(connection: Connection, name: str, verb: str, *allowed: Stage) -> 
 def _held(connection: Connection, campaign: Campaign, zone: str | None, occurrence: str | None) -> list[Mailing]:
     """Oldest first."""
     query = select(mailings).where(
-        mailings.c.campaign_id == campaign.id, text(OPEN), mailings.c.stage == Stage.HELD.value
+        mailings.c.campaign_id == campaign.id, text(OPEN), mailings.c.stage == MailingStage.HELD.value
     )
     held = [
         mailing

@@ -4,16 +4,16 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, select, text
 
-from engine.campaigns import mailings as mailing_life
-from engine.campaigns import timetable
-from engine.campaigns.post import enter_campaign, read_campaign
+from engine.campaigns.context import enter_campaign, read_campaign
+from engine.campaigns.scheduling import mailings as mailing_life
+from engine.campaigns.scheduling import timetable
 from engine.campaigns.tables import (
     MAY_HAVE_GONE,
     OPEN,
     PENDING,
     SENDING,
-    Stage,
-    State,
+    DeliveryState,
+    MailingStage,
     campaigns,
     deliveries,
     mailings,
@@ -29,7 +29,7 @@ def doubt_unsent_mail(connection: Connection) -> int:
     That includes what was held or paused at the backup, since an operator may have let it go.
     """
     count = 0
-    doubt = {"state": State.UNKNOWN.value, "started": True, "claimed_by": None, "reply": MAY_HAVE_GONE}
+    doubt = {"state": DeliveryState.UNKNOWN.value, "started": True, "claimed_by": None, "reply": MAY_HAVE_GONE}
     for name in connection.scalars(select(campaigns.c.name).where(~campaigns.c.cancelled)).all():
         enter_campaign(connection, name)
         campaign = read_campaign(connection, name)
@@ -45,7 +45,7 @@ def doubt_unsent_mail(connection: Connection) -> int:
                 count += connection.execute(
                     theirs.values(changed_at=NOW, attempt=deliveries.c.attempt + 1, **doubt)
                 ).rowcount
-            mailing_life.set_stage(connection, mailing, Stage.FINISHED)
+            mailing_life.set_stage(connection, mailing, MailingStage.FINISHED)
     return count
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 
 
-class Stage(StrEnum):
+class MailingStage(StrEnum):
     """Of a mailing, and of a campaign."""
 
     SCHEDULED = "scheduled"
@@ -18,7 +18,7 @@ class Stage(StrEnum):
     CANCELLED = "cancelled"
 
 
-class State(StrEnum):
+class DeliveryState(StrEnum):
     """Of a delivery."""
 
     PENDING = "pending"
@@ -31,7 +31,7 @@ class State(StrEnum):
     SUPPRESSED = "suppressed"
 
 
-class Bar(StrEnum):
+class SuppressionReason(StrEnum):
     """Why an address gets no mail."""
 
     UNSUBSCRIBED = "unsubscribed"

@@ -28,7 +28,7 @@ class Diagnosis:
 
 
 @dataclass(frozen=True, slots=True)
-class Checkup:
+class ClockReport:
     host_utc_now: datetime
     host_local_now: datetime
     host_zone: str
@@ -44,7 +44,7 @@ class Checkup:
     findings: list[Diagnosis]
 
 
-def checkup(db: Database, pending: list[JobStatus]) -> Checkup:
+def checkup(db: Database, pending: list[JobStatus]) -> ClockReport:
     with db.reading() as connection:
         session, newest, engines = session_zone(connection), newest_seen(connection), presence.alive(db, connection)
         db_now, host_now = side_by_side(lambda: now(connection))
@@ -56,7 +56,7 @@ def checkup(db: Database, pending: list[JobStatus]) -> Checkup:
     findings = [*skewed(skew), *_zone_rules(stale_months, behind, newest), *_overdue(pending)]
     age = "from this year" if stale_months < 0 else f"at least {stale_months} months old"
     zones = session, server_zone(db.url), os.environ.get("PGTZ")
-    return Checkup(
+    return ClockReport(
         host_now,
         host_now.astimezone(),
         host_zone(),

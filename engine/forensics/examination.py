@@ -10,7 +10,7 @@ from sqlalchemy import select
 from engine.clock.walltime import resolve
 from engine.clock.zones import zone
 from engine.forensics.doctor import Diagnosis, host_zone, side_by_side, skewed
-from engine.forensics.target import Address, Holds, Target, open_target, read_value
+from engine.forensics.target import Address, ColumnKind, Target, open_target, read_value
 from engine.text import counted, duration
 
 ROWS_SHOWN = 50
@@ -64,8 +64,8 @@ def examine(address: Address, zone_name: str) -> Examination:
         now, host_now = side_by_side(target.utc_now)
         kinds = {column.name: (column, holds) for column in target.table.c if (holds := target.what_it_holds(column))}
         columns = {name: f"{target.type_name(column)}: {holds}" for name, (column, holds) in kinds.items()}
-        disputed = [] if target.holds is Holds.INSTANT else list(_disputed(target, zone_name, now))
-        spellings = _spellings(target) if target.holds is Holds.TEXT else Counter[str]()
+        disputed = [] if target.holds is ColumnKind.INSTANT else list(_disputed(target, zone_name, now))
+        spellings = _spellings(target) if target.holds is ColumnKind.TEXT else Counter[str]()
         overdue_count, overdue = _overdue(target, zone_name, now)
         skew = (host_now - now).total_seconds()
         findings = [
@@ -102,7 +102,7 @@ def _overdue(target: Target, zone_name: str, now: datetime) -> tuple[int, list[O
     With `only` to say which rows have not gone, the oldest matter most. Without it most have gone, so the newest do.
     """
     latest = now + _WIDEST_OFFSET
-    past = target.around(None, latest if target.holds is Holds.INSTANT else latest.replace(tzinfo=None))
+    past = target.around(None, latest if target.holds is ColumnKind.INSTANT else latest.replace(tzinfo=None))
     order = (target.column, target.key) if target.only else (target.column.desc(), target.key.desc())
     query = select(target.key.label("key"), target.stored.label("stored")).where(*past).order_by(*order)
     count, shown = 0, []
@@ -110,7 +110,7 @@ def _overdue(target: Target, zone_name: str, now: datetime) -> tuple[int, list[O
         if (moment := read_value(stored)) is None:
             continue
         due_at = as_utc = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-        is_wall_time = not moment.tzinfo and target.holds is not Holds.INSTANT
+        is_wall_time = not moment.tzinfo and target.holds is not ColumnKind.INSTANT
         if (
             is_wall_time
             and (count < ROWS_SHOWN or now - as_utc < _WIDEST_OFFSET)
@@ -136,13 +136,13 @@ def _never_went(count: int, overdue: list[Overdue]) -> Iterator[Diagnosis]:
 
 
 def _spellings(target: Target) -> Counter[str]:
-    def spelling(value: object) -> str:
+    def cell_parser(value: object) -> str:
         if (moment := read_value(value)) is None:
             return "a number" if isinstance(value, int | float) else "no time at all"
         return f"{'an offset' if moment.tzinfo else 'no zone'} and {'a T' if 'T' in str(value) else 'a space'}"
 
     latest = select(target.stored).where(target.column.is_not(None), *target.only).order_by(target.key.desc())
-    return Counter(map(spelling, target.connection.scalars(latest.limit(_SAMPLED_ROWS))))
+    return Counter(map(cell_parser, target.connection.scalars(latest.limit(_SAMPLED_ROWS))))
 
 
 def _due_by_one_clock(address: Address, zone_name: str, disputed: list[Disputed]) -> Iterator[Diagnosis]:
@@ -174,21 +174,23 @@ def _due_by_one_clock(address: Address, zone_name: str, disputed: list[Disputed]
 
 
 def _column_faults(
-    target: Target, zone_name: str, kinds: dict[str, Holds], spellings: Counter[str]
+    target: Target, zone_name: str, kinds: dict[str, ColumnKind], spellings: Counter[str]
 ) -> Iterator[Diagnosis]:
     name = target.column.name
-    zoneless = target.holds is Holds.WALL_TIME or any(spelling.startswith("no zone") for spelling in spellings)
+    zoneless = target.holds is ColumnKind.WALL_TIME or any(
+        cell_parser.startswith("no zone") for cell_parser in spellings
+    )
     if zoneless and zone_name not in ("UTC", "Etc/UTC"):
         summary = f"{name} stores no zone, so its writer and its readers can each take it for a different instant."
         yield Diagnosis("zoneless_column", summary, "Store UTC instants, with the IANA zone in a column beside them.")
-    if {Holds.WALL_TIME, Holds.INSTANT} <= set(kinds.values()):
+    if {ColumnKind.WALL_TIME, ColumnKind.INSTANT} <= set(kinds.values()):
         listed = "; ".join(f"{column} holds {holds}" for column, holds in kinds.items())
         summary = f"The table has mixed column types: {listed}. Comparing them goes by each session's zone."
         yield Diagnosis(
             "mixed_types", summary, "Give them all the type that holds instants, and pin every session to UTC."
         )
     if len(spellings) > 1:
-        listed = ", ".join(f"{count:,} with {spelling}" for spelling, count in spellings.most_common())
+        listed = ", ".join(f"{count:,} with {cell_parser}" for cell_parser, count in spellings.most_common())
         yield Diagnosis(
             "mixed_types",
             f"{name} has mixed spellings, which do not sort as times: {listed}.",

@@ -11,7 +11,7 @@ from engine import audit, jsontext
 from engine.clock.walltime import Fold, Gap, passes, resolve
 from engine.clock.zones import zone
 from engine.errors import Refusal
-from engine.forensics.target import Address, Holds, Target, open_target, read_value
+from engine.forensics.target import Address, ColumnKind, Target, open_target, read_value
 from engine.store.bulk import batches
 from engine.text import counted
 
@@ -32,7 +32,7 @@ class Conversion:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class RowChange:
     key: str
     old: str
     new: str
@@ -53,20 +53,20 @@ class Repair:
     already_repaired: int = 0
     left_alone: int = 0
     """Those that have an offset already, or that are in a gap and skipped."""
-    changes: list[Change] = field(default_factory=list)
+    changes: list[RowChange] = field(default_factory=list)
     undecided: list[Undecided] = field(default_factory=list)
 
 
-def repair(address: Address, conversion: Conversion, warrant: audit.Warrant | None) -> Repair:
+def repair(address: Address, conversion: Conversion, actor: audit.Actor | None) -> Repair:
     """With no `warrant`, it is a preview."""
     zone(conversion.zone)
     if conversion.until <= conversion.since:
         raise Refusal("--until must be after --since.")
-    with open_target(address, write=warrant is not None) as target:
+    with open_target(address, write=actor is not None) as target:
         _check_target(target)
         repairs, repaired = _record_tables(target)
         result, updates = _plan(target, conversion, repaired)
-        if warrant is None:
+        if actor is None:
             return result
         _check_plan(result)
         # MySQL commits when it creates a table, so that comes before the transaction that counts.
@@ -80,8 +80,8 @@ def repair(address: Address, conversion: Conversion, warrant: audit.Warrant | No
         summary = {"from_zone": conversion.zone, "since": str(conversion.since), "until": str(conversion.until)}
         summary |= {
             "only_where": jsontext.dumps(address.only or {}),
-            "actor": warrant.actor,
-            "reason": warrant.reason or "",
+            "actor": actor.name,
+            "reason": actor.reason or "",
         }
         target.connection.execute(
             repairs.insert().values(id=repair_id, at_utc=target.utc_now().replace(tzinfo=None), **where, **summary)
@@ -90,7 +90,7 @@ def repair(address: Address, conversion: Conversion, warrant: audit.Warrant | No
         update = update.values(
             {
                 target.column: bindparam(
-                    "vade_new", type_=target.stored.type if target.holds is not Holds.TEXT else String
+                    "vade_new", type_=target.stored.type if target.holds is not ColumnKind.TEXT else String
                 )
             }
         )
@@ -109,7 +109,7 @@ def repair(address: Address, conversion: Conversion, warrant: audit.Warrant | No
 
 
 def _check_target(target: Target) -> None:
-    if target.holds is Holds.INSTANT:
+    if target.holds is ColumnKind.INSTANT:
         raise Refusal(f"{target.column.name} holds instants, not wall times, so there is nothing to convert.")
     if target.key is target.column:
         raise Refusal("--key must be another column than the one that is converted.")
@@ -170,7 +170,7 @@ def _plan(
         elif firing := resolve(wall, conversion.zone, conversion.gap or Gap.NEXT_VALID, conversion.fold or Fold.FIRST):
             new = _spelt_like(stored, firing.instant.replace(tzinfo=None))
             updates.append((key, stored, new))
-            result.changes += [Change(str(key), str(stored), str(new))] if len(updates) <= ROWS_SHOWN else []
+            result.changes += [RowChange(str(key), str(stored), str(new))] if len(updates) <= ROWS_SHOWN else []
         else:
             result.left_alone += 1
     result.rows = len(updates)

@@ -52,7 +52,7 @@ _CLOCK = {
 }
 
 
-class Holds(StrEnum):
+class ColumnKind(StrEnum):
     WALL_TIME = "wall times with no zone"
     INSTANT = "instants"
     TEXT = "whatever is written to it"
@@ -89,7 +89,7 @@ class Target:
         self.only = [self._equals(self._column(name), value) for name, value in (address.only or {}).items()]
         # SQLite's values come as they are stored, since one column may hold several spellings.
         self.stored: ColumnElement[Any] = (
-            type_coerce(self.column, NullType()) if self.holds is Holds.TEXT else self.column
+            type_coerce(self.column, NullType()) if self.holds is ColumnKind.TEXT else self.column
         )
 
     def utc_now(self) -> datetime:
@@ -99,17 +99,17 @@ class Target:
     def type_name(self, column: Column[Any]) -> str:
         return "untyped" if isinstance(column.type, NullType) else column.type.compile(self.connection.dialect).lower()
 
-    def what_it_holds(self, column: Column[Any]) -> Holds | None:
+    def what_it_holds(self, column: Column[Any]) -> ColumnKind | None:
         if self.dialect == "sqlite":
-            return Holds.TEXT if column is self.column or isinstance(column.type, DateTime) else None
+            return ColumnKind.TEXT if column is self.column or isinstance(column.type, DateTime) else None
         if not isinstance(column.type, DateTime):
-            return Holds.TEXT if column is self.column and isinstance(column.type, String) else None
+            return ColumnKind.TEXT if column is self.column and isinstance(column.type, String) else None
         zoned = column.type.timezone if self.dialect == "postgresql" else self.type_name(column).startswith("timestamp")
-        return Holds.INSTANT if zoned else Holds.WALL_TIME
+        return ColumnKind.INSTANT if zoned else ColumnKind.WALL_TIME
 
     def around(self, first: datetime | None, last: datetime) -> list[ColumnElement[bool]]:
         """At least the rows whose stored value reads from `first` to `last`. Text is narrowed by its date alone."""
-        as_text = self.holds is Holds.TEXT
+        as_text = self.holds is ColumnKind.TEXT
         since = [self.stored >= (str(first.date()) if as_text else first)] if first else []
         return [*since, self.stored <= (str(last.date() + timedelta(days=1)) if as_text else last), *self.only]
 

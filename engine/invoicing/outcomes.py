@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection, bindparam, select
 
-from engine.invoicing.desk import Desk, Invoice
-from engine.invoicing.tables import State, invoice_attempts, invoice_series, invoices
+from engine.invoicing.context import Invoice, InvoicingContext
+from engine.invoicing.tables import InvoiceState, invoice_attempts, invoice_series, invoices
 from engine.messaging import outbox
 from engine.messaging.restores import KEY_TAG
 from engine.money import currency
@@ -27,23 +27,27 @@ _END_STREAK = (
 
 
 def settle(
-    desk: Desk,
+    context: InvoicingContext,
     connection: Connection,
     invoice: Invoice,
-    state: State,
+    state: InvoiceState,
     detail: str | None,
     *,
     event: str | None = None,
     **columns: object,
 ) -> bool:
     """Does nothing, and returns False, if the invoice has moved on since `invoice` was read."""
-    values = {"claimed_by": None, "next_try_at": None, "error": None if state is State.ACCEPTED else detail} | columns
+    values = {
+        "claimed_by": None,
+        "next_try_at": None,
+        "error": None if state is InvoiceState.ACCEPTED else detail,
+    } | columns
     values |= {"state": state.value, "attempt": invoice.attempt + 1, "announced": invoice.announced + 1}
     after = connection.execute(_SETTLE, {"invoice": invoice.id, "ours": invoice.attempt} | values).first()
     if after is None:
         return False
     event, instant = event or state.value, after.now
-    desk.db.clock.check(instant, held=False)
+    context.db.clock.check(instant, held=False)
     note(connection, invoice.request_id, event, detail)
     data = {
         "request_id": after.request_id,
@@ -58,7 +62,7 @@ def settle(
         "reason": after.error,
     }
     key = f"invoice:{after.request_id}:{event}:{invoice.announced + 1}{after.key_tag}"
-    day = after.issue_date or desk.day_of(instant)
+    day = after.issue_date or context.day_of(instant)
     outbox.add(connection, [outbox.message(key, f"invoice.{event}", None, day, data)], instant)
     return True
 
@@ -82,8 +86,8 @@ def count_answer(connection: Connection, series: str, *, rejected: bool) -> None
 
 def stop_if_all_fail(connection: Connection, series: str) -> None:
     """The same for failures at the tax authority, which each follow an acceptance."""
-    rejected = invoices.c.state == State.REJECTED.value
-    confirmed = (invoices.c.state == State.ACCEPTED.value) & invoices.c.next_try_at.is_(None)
+    rejected = invoices.c.state == InvoiceState.REJECTED.value
+    confirmed = (invoices.c.state == InvoiceState.ACCEPTED.value) & invoices.c.next_try_at.is_(None)
     latest = select(rejected).where(starts_with(invoices.c.number, series), rejected | confirmed)
     if (
         sum(connection.scalars(latest.order_by(invoices.c.number.desc()).limit(STOP_AFTER_REJECTIONS)))

@@ -10,15 +10,19 @@ from sqlalchemy import select
 from engine import audit, jsontext
 from engine.config.invoicing import Kind
 from engine.errors import Refusal
-from engine.invoicing import adoption, authority, intake, outcomes, ubl
-from engine.invoicing.catch_up import series_behind
-from engine.invoicing.desk import Desk, Invoice, read_invoice
+from engine.invoicing import outcomes
+from engine.invoicing.context import Invoice, InvoicingContext, read_invoice
+from engine.invoicing.documents import ubl
+from engine.invoicing.documents.request import BadRequest, InvoiceRequest, from_stored, parse_request
+from engine.invoicing.incoming import intake
 from engine.invoicing.integrator import Verdict
+from engine.invoicing.issuing import authority
+from engine.invoicing.issuing.routing import alias_of, route_for
 from engine.invoicing.numbers import uuid_for
-from engine.invoicing.request import BadRequest, InvoiceRequest, from_stored, parse_request
-from engine.invoicing.routing import alias_of, route_for
-from engine.invoicing.series_control import void_missing
-from engine.invoicing.tables import State, invoice_documents, invoices
+from engine.invoicing.series import adoption
+from engine.invoicing.series.catch_up import series_behind
+from engine.invoicing.series.series_control import void_missing
+from engine.invoicing.tables import InvoiceState, invoice_documents, invoices
 from engine.store.clock import now
 from engine.text import quoted
 
@@ -32,57 +36,57 @@ class _Held:
     uuid: str
     number: str
     request: str
-    document: ubl.Summary
+    document: ubl.DocumentSummary
 
 
-def cancel(desk: Desk, name: str, warrant: audit.Warrant) -> None:
-    _refuse_if_issued_before_a_restore(desk, _read(desk, name))
-    with desk.db.writing() as connection:
+def cancel(context: InvoicingContext, name: str, actor: audit.Actor) -> None:
+    _refuse_if_issued_before_a_restore(context, _read(context, name))
+    with context.db.writing() as connection:
         invoice = read_invoice(connection, name, lock=True)
         if invoice.number:
             raise Refusal(
                 f"{invoice.request_id} has the number {invoice.number}, so it cannot be cancelled. If it "
                 "is rejected, resend or void it."
             )
-        if invoice.state == State.CANCELLED:
+        if invoice.state == InvoiceState.CANCELLED:
             raise Refusal(f"{invoice.request_id} is cancelled already.")
-        outcomes.settle(desk, connection, invoice, State.CANCELLED, warrant.reason)
-        audit.record(connection, warrant, "invoice cancel", invoice.request_id)
+        outcomes.settle(context, connection, invoice, InvoiceState.CANCELLED, actor.reason)
+        audit.record(connection, actor, "invoice cancel", invoice.request_id)
 
 
-def check(desk: Desk, name: str, warrant: audit.Warrant) -> str:
+def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
     """Asks the integrator now, records what follows from the answer, and says what it was."""
-    invoice = _read(desk, name)
+    invoice = _read(context, name)
     if not invoice.number:
         raise Refusal(
             f"{invoice.request_id} is {invoice.state} and has no number, so the integrator has never seen it."
         )
-    if invoice.state != State.ACCEPTED:
-        held = _held(desk, invoice)
+    if invoice.state != InvoiceState.ACCEPTED:
+        held = _held(context, invoice)
         if held is None:
             return "The integrator has no valid document for it."
         if held.number != invoice.number:
             return f"The integrator has this request as {held.number}. Void {invoice.number}, without --reissue."
-        with desk.db.writing(wake=True) as connection:
+        with context.db.writing(wake=True) as connection:
             as_held: dict[str, Any] = intake.content_of(
                 from_stored(held.request or invoice.request)
             ) | adoption.as_issued(held.document)
             as_held.update(uuid=held.uuid, next_try_at=now(connection))
             if not outcomes.settle(
-                desk, connection, invoice, State.ACCEPTED, "found by an operator's check", **as_held
+                context, connection, invoice, InvoiceState.ACCEPTED, "found by an operator's check", **as_held
             ):
                 raise Refusal(_CHANGED)
-            audit.record(connection, warrant, "invoice check", invoice.request_id, was=invoice.state, uuid=held.uuid)
-        invoice = _read(desk, name)
-    standing = authority.standing_of(desk, invoice.kind, invoice.uuid)
-    authority.record_standings(desk, [(invoice, standing)])
+            audit.record(connection, actor, "invoice check", invoice.request_id, was=invoice.state, uuid=held.uuid)
+        invoice = _read(context, name)
+    standing = authority.standing_of(context, invoice.kind, invoice.uuid)
+    authority.record_standings(context, [(invoice, standing)])
     return f"The integrator has it. At the tax authority it is {standing.verdict}: {standing.text}"
 
 
-def resend(desk: Desk, names: list[str], warrant: audit.Warrant, corrected: bytes | None = None) -> None:
+def resend(context: InvoicingContext, names: list[str], actor: audit.Actor, corrected: bytes | None = None) -> None:
     """Under the same number and date, and a new UUID. All of them, or none."""
-    plans = [_plan_resend(desk, _read(desk, name), corrected) for name in names]
-    with desk.db.writing(wake=True) as connection:
+    plans = [_plan_resend(context, _read(context, name), corrected) for name in names]
+    with context.db.writing(wake=True) as connection:
         for invoice, values in plans:
             due = {"next_try_at": now(connection)} if invoice.number else {}
             ours = {"invoice": invoice.id, "ours": invoice.attempt}
@@ -90,14 +94,14 @@ def resend(desk: Desk, names: list[str], warrant: audit.Warrant, corrected: byte
                 raise Refusal(_CHANGED)
             before, after = jsontext.loads(invoice.request), jsontext.loads(values["request"])
             changed = sorted(part for part in before | after if before.get(part) != after.get(part))
-            outcomes.note(connection, invoice.request_id, "corrected" if changed else "resent", warrant.reason)
+            outcomes.note(connection, invoice.request_id, "corrected" if changed else "resent", actor.reason)
             detail = {"number": invoice.number, "earlier_uuid": invoice.uuid, "corrected": changed}
-            audit.record(connection, warrant, "invoice resend", invoice.request_id, **detail)
+            audit.record(connection, actor, "invoice resend", invoice.request_id, **detail)
 
 
-def with_changes(desk: Desk, name: str, changes: Mapping[str, str]) -> bytes:
+def with_changes(context: InvoicingContext, name: str, changes: Mapping[str, str]) -> bytes:
     """Its request, corrected at paths like `buyer.tax_id` or `lines.2.vat_rate`. A blank value removes a field."""
-    request = jsontext.loads(_read(desk, name).request)
+    request = jsontext.loads(_read(context, name).request)
     for path, value in changes.items():
         *parents, field = path.replace("[", ".").replace("]", "").split(".")
         try:
@@ -119,21 +123,23 @@ def with_changes(desk: Desk, name: str, changes: Mapping[str, str]) -> bytes:
     return jsontext.dumps(request).encode(errors="replace")
 
 
-def rejected(desk: Desk) -> list[str]:
-    with desk.db.reading() as connection:
-        query = select(invoices.c.request_id).where(invoices.c.state == State.REJECTED.value).order_by(invoices.c.id)
+def rejected(context: InvoicingContext) -> list[str]:
+    with context.db.reading() as connection:
+        query = (
+            select(invoices.c.request_id).where(invoices.c.state == InvoiceState.REJECTED.value).order_by(invoices.c.id)
+        )
         return list(connection.scalars(query))
 
 
-def void(desk: Desk, name: str, warrant: audit.Warrant, *, reissue: bool = False) -> str | None:
+def void(context: InvoicingContext, name: str, actor: audit.Actor, *, reissue: bool = False) -> str | None:
     """With `reissue`, the sale is queued again as a new request, whose id is returned."""
-    if not reissue and void_missing(desk, name, warrant):
+    if not reissue and void_missing(context, name, actor):
         return None
-    invoice = _read(desk, name)
-    if not invoice.number or invoice.state not in (State.REJECTED, State.CONFLICT):
+    invoice = _read(context, name)
+    if not invoice.number or invoice.state not in (InvoiceState.REJECTED, InvoiceState.CONFLICT):
         way_out = (
             "wait for its answer"
-            if invoice.state == State.RESERVED
+            if invoice.state == InvoiceState.RESERVED
             else "cancel it"
             if not invoice.number
             else "leave it"
@@ -141,38 +147,38 @@ def void(desk: Desk, name: str, warrant: audit.Warrant, *, reissue: bool = False
         raise Refusal(
             f"{invoice.request_id} is {invoice.state}. Only a rejected or conflicting number can be voided; {way_out}."
         )
-    if (held := _held(desk, invoice)) and (reissue or held.number == invoice.number):
+    if (held := _held(context, invoice)) and (reissue or held.number == invoice.number):
         raise _issued_after_all(invoice, held)
     again = None
-    with desk.db.writing(wake=reissue) as connection:
-        if not outcomes.settle(desk, connection, invoice, State.VOID, warrant.reason):
+    with context.db.writing(wake=reissue) as connection:
+        if not outcomes.settle(context, connection, invoice, InvoiceState.VOID, actor.reason):
             raise Refusal(_CHANGED)
         if reissue:
             again = intake.queue_reissue(connection, invoice, invoice.number)
-        audit.record(connection, warrant, "invoice void", invoice.request_id, number=invoice.number, reissued_as=again)
+        audit.record(connection, actor, "invoice void", invoice.request_id, number=invoice.number, reissued_as=again)
     return again
 
 
-def _read(desk: Desk, name: str) -> Invoice:
-    with desk.db.reading() as connection:
+def _read(context: InvoicingContext, name: str) -> Invoice:
+    with context.db.reading() as connection:
         return read_invoice(connection, name)
 
 
-def _refuse_if_issued_before_a_restore(desk: Desk, invoice: Invoice) -> None:
-    if invoice.state != State.QUEUED or invoice.series:  # routing has ruled it out
+def _refuse_if_issued_before_a_restore(context: InvoicingContext, invoice: Invoice) -> None:
+    if invoice.state != InvoiceState.QUEUED or invoice.series:  # routing has ruled it out
         return
-    with desk.db.reading() as connection:
-        kinds = {desk.settings.series[name].kind for name in series_behind(desk, connection)}
-    if found := adoption.ask_for(desk, invoice, kinds) or adoption.find_issued(desk, [invoice], lambda: None).get(
+    with context.db.reading() as connection:
+        kinds = {context.settings.series[name].kind for name in series_behind(context, connection)}
+    if found := adoption.ask_for(context, invoice, kinds) or adoption.find_issued(context, [invoice], lambda: None).get(
         invoice.id
     ):
         raise Refusal(f"{invoice.request_id} was issued as {found.number} before a restore, so it cannot be cancelled.")
 
 
-def _refuse_if_a_restore_lost_its_sequel(desk: Desk, invoice: Invoice, *, is_corrected: bool) -> None:
+def _refuse_if_a_restore_lost_its_sequel(context: InvoicingContext, invoice: Invoice, *, is_corrected: bool) -> None:
     name = invoice.request_id
-    with desk.db.reading() as connection:
-        number = adoption.reissued_as(desk, connection, name, invoice.number)
+    with context.db.reading() as connection:
+        number = adoption.reissued_as(context, connection, name, invoice.number)
         last_sent = connection.scalar(
             select(invoice_documents.c.request).where(invoice_documents.c.uuid == invoice.uuid)
         )
@@ -184,19 +190,19 @@ def _refuse_if_a_restore_lost_its_sequel(desk: Desk, invoice: Invoice, *, is_cor
         raise Refusal(f"{name} was corrected, and a restore has lost the correction. Give it again with --corrected.")
 
 
-def _held(desk: Desk, invoice: Invoice) -> _Held | None:
+def _held(context: InvoicingContext, invoice: Invoice) -> _Held | None:
     """Looks up every UUID that it has ever been sent under."""
     versions = select(*invoice_documents.c["uuid", "request", "xml"]).where(
         invoice_documents.c.request_id == invoice.request_id
     )
-    with desk.db.reading() as connection:
-        if invoice.series in series_behind(desk, connection):
+    with context.db.reading() as connection:
+        if invoice.series in series_behind(context, connection):
             raise Refusal(f"{invoice.series} has yet to catch up with the integrator. Let an engine do that first.")
         sent = connection.execute(versions.order_by(invoice_documents.c.correction.desc())).all()
     for uuid, request, xml in sent:
-        number = desk.ask(lambda integrator: integrator.find(Kind(invoice.kind), uuid))  # noqa: B023 (called at once)
-        if number and authority.standing_of(desk, invoice.kind, uuid).verdict is not Verdict.FAILED:
-            return _Held(uuid, desk.safe(number), request, ubl.read_summary(xml, desk.config.business.zone))
+        number = context.ask(lambda integrator: integrator.find(Kind(invoice.kind), uuid))  # noqa: B023 (called at once)
+        if number and authority.standing_of(context, invoice.kind, uuid).verdict is not Verdict.FAILED:
+            return _Held(uuid, context.safe(number), request, ubl.read_summary(xml, context.config.business.zone))
     return None
 
 
@@ -207,10 +213,12 @@ def _issued_after_all(invoice: Invoice, held: _Held) -> Refusal:
     )
 
 
-def _plan_resend(desk: Desk, invoice: Invoice, corrected: bytes | None) -> tuple[Invoice, dict[str, Any]]:
-    if invoice.state not in (State.REJECTED, State.CONFLICT):
+def _plan_resend(
+    context: InvoicingContext, invoice: Invoice, corrected: bytes | None
+) -> tuple[Invoice, dict[str, Any]]:
+    if invoice.state not in (InvoiceState.REJECTED, InvoiceState.CONFLICT):
         raise Refusal(f"{invoice.request_id} is {invoice.state}. Only a rejected invoice is sent again.")
-    request = _corrected(desk, invoice, corrected) if corrected is not None else from_stored(invoice.request)
+    request = _corrected(context, invoice, corrected) if corrected is not None else from_stored(invoice.request)
     values = intake.content_of(request) | {
         "attempt": invoice.attempt + 1,
         "failures": 0,
@@ -218,27 +226,27 @@ def _plan_resend(desk: Desk, invoice: Invoice, corrected: bytes | None) -> tuple
         "error": None,
     }
     if not invoice.number:
-        return invoice, values | {"state": State.QUEUED.value}
-    if held := _held(desk, invoice):
+        return invoice, values | {"state": InvoiceState.QUEUED.value}
+    if held := _held(context, invoice):
         raise _issued_after_all(invoice, held)
-    _refuse_if_a_restore_lost_its_sequel(desk, invoice, is_corrected=corrected is not None)
-    route = route_for(desk, invoice.series, alias_of(desk, request.buyer.tax_id))
+    _refuse_if_a_restore_lost_its_sequel(context, invoice, is_corrected=corrected is not None)
+    route = route_for(context, invoice.series, alias_of(context, request.buyer.tax_id))
     if isinstance(route, str):
         raise Refusal(
             f"{invoice.number} cannot be sent again: {route}. Use `vade invoice void {invoice.request_id} --reissue`."
         )
     return invoice, values | {
-        "state": State.RESERVED.value,
+        "state": InvoiceState.RESERVED.value,
         "corrections": invoice.corrections + 1,
-        "uuid": uuid_for(desk.settings.seller.tax_id, invoice.request_id, invoice.corrections + 1),
+        "uuid": uuid_for(context.settings.seller.tax_id, invoice.request_id, invoice.corrections + 1),
         "alias": route.alias,
         "gib_status": None,
     }
 
 
-def _corrected(desk: Desk, invoice: Invoice, body: bytes) -> InvoiceRequest:
+def _corrected(context: InvoicingContext, invoice: Invoice, body: bytes) -> InvoiceRequest:
     try:
-        request = parse_request(body, desk.settings)
+        request = parse_request(body, context.settings)
     except BadRequest as fault:
         raise Refusal(f"The correction cannot be used: {fault}.") from None
     if request.request_id != invoice.request_id:

@@ -9,7 +9,7 @@ from engine.store.bulk import Query
 from engine.store.columns import Identifier, Instant, MinorUnits, Serial, metadata, partial_index
 
 
-class State(StrEnum):
+class InvoiceState(StrEnum):
     QUEUED = "queued"
     RESERVED = "reserved"
     ACCEPTED = "accepted"

@@ -16,7 +16,7 @@ from engine.store.columns import Identifier, Instant, Serial, metadata, partial_
 PAYLOAD_VERSION = 1
 
 
-class Mailing(StrEnum):
+class LetterStage(StrEnum):
     """Where a letter that also goes by e-mail has got to."""
 
     WANTED = "wanted"
@@ -78,7 +78,7 @@ def message(
         "data": data,
     }
     return Message(
-        key, topic, policy_id, effective, jsontext.dumps_ours(envelope), Mailing.WANTED.value if by_mail else None
+        key, topic, policy_id, effective, jsontext.dumps_ours(envelope), LetterStage.WANTED.value if by_mail else None
     )
 
 
@@ -95,7 +95,7 @@ def withdraw_mail(connection: Connection, keys: Sequence[str]) -> None:
     """Those that have not gone by e-mail yet never will."""
     for batch in bulk.batches(keys):
         theirs = bulk.among(connection, outbox.c.key, batch), outbox.c.mail.is_not(None)
-        connection.execute(outbox.update().where(*theirs).values(mail=Mailing.WITHDRAWN.value))
+        connection.execute(outbox.update().where(*theirs).values(mail=LetterStage.WITHDRAWN.value))
 
 
 def backlog(connection: Connection) -> Backlog:

@@ -24,7 +24,7 @@ class RelayDown(Unavailable):
     """The relay's fault, or ours. The recipient was never offered."""
 
 
-class Fate(Enum):
+class SmtpOutcome(Enum):
     ACCEPTED = "accepted"
     DEFERRED = "deferred"
     REFUSED = "refused"
@@ -32,7 +32,7 @@ class Fate(Enum):
 
 
 class Reply(NamedTuple):
-    fate: Fate
+    outcome: SmtpOutcome
     text: str
 
 
@@ -52,7 +52,7 @@ def tls_context(config: Config) -> ssl.SSLContext | None:
         raise Refusal(f"mail.ca_file cannot be used: {error}") from None
 
 
-class Line:
+class SmtpConnection:
     def __init__(self, config: Config, context: ssl.SSLContext | None) -> None:
         assert config.mail
         self._settings, self._context = config.mail, context
@@ -102,19 +102,21 @@ class Line:
             smtp.send(re.sub(rb"(?m)^\.", b"..", message))
         except OSError as error:
             self.close(politely=False)
-            return Reply(Fate.DEFERRED, f"the line dropped before the message was complete: {self._cause(error)}")
+            return Reply(
+                SmtpOutcome.DEFERRED, f"the line dropped before the message was complete: {self._cause(error)}"
+            )
         # From the final dot on, silence may mean that it has gone.
         try:
             smtp.send(b".\r\n")
             code, text = smtp.getreply()
         except OSError as error:
             self.close(politely=False)
-            return Reply(Fate.UNKNOWN, f"no reply to the end of the message: {self._cause(error)}")
+            return Reply(SmtpOutcome.UNKNOWN, f"no reply to the end of the message: {self._cause(error)}")
         if 400 <= code < 600:
             return self._declined(smtp, code, text)
         if code // 100 != 2:
             self.close(politely=False)
-        return Reply(Fate.ACCEPTED if code // 100 == 2 else Fate.UNKNOWN, self._said(code, text))
+        return Reply(SmtpOutcome.ACCEPTED if code // 100 == 2 else SmtpOutcome.UNKNOWN, self._said(code, text))
 
     def close(self, *, politely: bool = True) -> None:
         smtp, self._smtp = self._smtp, None
@@ -148,7 +150,7 @@ class Line:
                 self.close()
         except OSError:
             self.close(politely=False)
-        return Reply(Fate.REFUSED if 500 <= code < 600 else Fate.DEFERRED, self._said(code, text))
+        return Reply(SmtpOutcome.REFUSED if 500 <= code < 600 else SmtpOutcome.DEFERRED, self._said(code, text))
 
     def _down(self, cause: object) -> RelayDown:
         self.close(politely=False)

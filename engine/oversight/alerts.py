@@ -12,10 +12,10 @@ from sqlalchemy import select
 from engine.deadline import within
 from engine.errors import Refusal, Unavailable
 from engine.oversight import clocks
-from engine.oversight.office import Office
+from engine.oversight.installation import Installation
 from engine.oversight.status import status
 from engine.oversight.tables import alerts
-from engine.scheduler.alarm import Job, Shift
+from engine.scheduler.engine import Worker, WorkerContext
 from engine.store import bulk
 from engine.store.locks import holding
 from engine.text import printable_lines
@@ -30,15 +30,15 @@ _OUTAGE_WORTH_TELLING_SECONDS = 20
 logging.getLogger("apprise").setLevel(logging.CRITICAL + 1)
 
 
-class AlertJob(Job):
+class AlertSender(Worker):
     name, every_seconds, dated = "alerts", 5, False
     patience_seconds = 2 * _SEND_SECONDS
 
-    def __init__(self, office: Office) -> None:
-        assert office.config.alerts
-        self._office = office
+    def __init__(self, installation: Installation) -> None:
+        assert installation.config.alerts
+        self._installation = installation
         self._channels: dict[str, apprise.Apprise] = {}
-        for place, secret in enumerate(office.config.alerts.notify, 1):
+        for place, secret in enumerate(installation.config.alerts.notify, 1):
             url, channel = secret.get_secret_value(), apprise.Apprise()
             if not channel.add(url):
                 raise Refusal(f"alerts.notify[{place}] is not a URL that Apprise knows, such as json://host/path.")
@@ -56,14 +56,14 @@ class AlertJob(Job):
                 ):
                     self._told_of_outage.add(name)
 
-    def perform(self, shift: Shift) -> None:
+    def perform(self, worker_context: WorkerContext) -> None:
         self._lost_at = None
         back = f"The engine on {socket.gethostname()} has its database again."
         self._told_of_outage = {name for name in self._told_of_outage if not self._send(name, back, cleared=True)}
-        with holding(self._office.db.locks, self.name, take_over=True) as lock:
+        with holding(self._installation.db.locks, self.name, take_over=True) as lock:
             if not lock:
                 return
-            found = status(self._office)
+            found = status(self._installation)
             # Its own trouble would be news to nobody who could receive it.
             items = {
                 item.id: f"{item.summary}\n  -> {item.remedy}" for item in found.attention if item.job != self.name
@@ -73,7 +73,7 @@ class AlertJob(Job):
             quiet = None if in_doubt else {item.id for item in found.acknowledged}
 
             def goes_on() -> bool:
-                return shift.goes_on() and lock.is_held()
+                return worker_context.goes_on() and lock.is_held()
 
             failed = [
                 place
@@ -90,7 +90,7 @@ class AlertJob(Job):
 
         Items in `quiet` have not cleared. None means that none has.
         """
-        db, ours, all_went = self._office.db, alerts.c.channel == channel, True
+        db, ours, all_went = self._installation.db, alerts.c.channel == channel, True
         with db.reading() as connection:
             told = {row.item: row.text for row in connection.execute(select(alerts).where(ours))}
         new = {key: text for key, text in items.items() if key not in told}
@@ -118,7 +118,7 @@ class AlertJob(Job):
         return max(min(_MOST_CHARACTERS, *limits), 40)
 
     def _title(self, *, cleared: bool) -> str:
-        return f"Vade, {self._office.config.business.name}: {'cleared' if cleared else 'needs attention'}"
+        return f"Vade, {self._installation.config.business.name}: {'cleared' if cleared else 'needs attention'}"
 
     def _send(self, channel: str, text: str, *, cleared: bool) -> bool:
         """A text that is too long for one notification goes in several."""

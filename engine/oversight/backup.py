@@ -31,7 +31,7 @@ def backup(config: Config, target: Path) -> None:
         copy.rename(target)
 
 
-def restore(config: Config, source: Path, warrant: audit.Warrant) -> tuple[Restored, Path | None]:
+def restore(config: Config, source: Path, actor: audit.Actor) -> tuple[Restored, Path | None]:
     """The database comes back in the restored state. Also returns where the one that it replaced was put."""
     file = _file(config)
     if not source.is_file():
@@ -41,7 +41,7 @@ def restore(config: Config, source: Path, warrant: audit.Warrant) -> tuple[Resto
         if not alone:
             raise Refusal("The database is in use. Stop every `vade serve`, run and console, then restore.")
         _copy(source, staged)
-        restored = _prepare(config, staged, source, warrant)
+        restored = _prepare(config, staged, source, actor)
         kept = None
         if file.exists():
             kept = file.with_name(f"{file.name}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}")
@@ -83,7 +83,7 @@ def _copy(source: Path, target: Path) -> None:
         raise Refusal(f"{source} could not be copied as a sound database: {verdict}")
 
 
-def _prepare(config: Config, staged: Path, source: Path, warrant: audit.Warrant) -> Restored:
+def _prepare(config: Config, staged: Path, source: Path, actor: audit.Actor) -> Restored:
     with closing(Database(URL.create("sqlite", database=str(staged)))) as db:
         with db.reading() as connection:
             found = schema.revision(connection)
@@ -91,4 +91,4 @@ def _prepare(config: Config, staged: Path, source: Path, warrant: audit.Warrant)
             raise Refusal(f"{source} is not a Vade database.")
         schema.refuse_unknown(found, str(source))
         schema.upgrade(db)
-        return enter_restored_state(db, config, warrant, str(source), database_url(config))
+        return enter_restored_state(db, config, actor, str(source), database_url(config))

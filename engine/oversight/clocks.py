@@ -7,10 +7,10 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from engine import audit
-from engine.campaigns.rewinding import rewind
+from engine.campaigns.scheduling.rewinding import rewind
 from engine.clock.walltime import utc_text
 from engine.errors import Refusal
-from engine.invoicing.series_control import retry_now
+from engine.invoicing.series.series_control import retry_now
 from engine.scheduler import occurrences
 from engine.scheduler.attention import Attention, Severity
 from engine.scheduler.clock_watch import has_gone_back, mark_accepted, read_clock_state
@@ -45,7 +45,7 @@ def attention(db: Database, connection: Connection, instant: datetime) -> Iterat
         yield item(WENT_BACK, summary, _ACCEPT)
 
 
-def accept(db: Database, warrant: audit.Warrant) -> Accepted:
+def accept(db: Database, actor: audit.Actor) -> Accepted:
     """Takes the clock to be right as it now reads, and brings back whatever was scheduled by a later one."""
     with db.writing(wake=True, dated=False) as connection:
         instant, before = now(connection), read_clock_state(connection)
@@ -55,5 +55,5 @@ def accept(db: Database, warrant: audit.Warrant) -> Accepted:
         occurrences.forget_after(connection, instant)
         retry_now(connection, instant)
         mark_accepted(connection, instant)
-        audit.record(connection, warrant, "clock accept", utc_text(instant), before=before, campaigns_moved=moved)
+        audit.record(connection, actor, "clock accept", utc_text(instant), before=before, campaigns_moved=moved)
     return Accepted(instant, before.leap_to is not None or has_gone_back(before.latest, instant), moved)

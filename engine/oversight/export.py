@@ -10,15 +10,15 @@ from typing import TextIO
 from sqlalchemy import Connection, select
 
 from engine.anniversary import exports as anniversary
-from engine.anniversary.runs.compare import Difference
 from engine.anniversary.runs.outcome import Outcome
+from engine.anniversary.runs.previews.compare import Difference
 from engine.audit import audit
-from engine.campaigns import lookup as campaigns
+from engine.campaigns.queries import lookup as campaigns
 from engine.errors import Refusal
 from engine.exports import Export, Format, Json, Selection, Writer, create_private
-from engine.invoicing import lookup as invoicing
+from engine.invoicing.queries import lookup as invoicing
 from engine.messaging.outbox import Message, outbox
-from engine.oversight.office import Office
+from engine.oversight.installation import Installation
 from engine.store import bulk
 from engine.store.selecting import selected
 from engine.text import quoted
@@ -27,8 +27,10 @@ _OUTBOX_COLUMNS = ("key", "topic", "policy_id", "effective_date", "payload", "pu
 _AUDIT_COLUMNS = ("at", "actor", "action", "subject", "reason", "detail")
 
 
-def export(office: Office, what: str, selection: Selection, file: TextIO, form: Format = Format.CSV) -> None:
-    tables = anniversary.exports(office.book) | {
+def export(
+    installation: Installation, what: str, selection: Selection, file: TextIO, form: Format = Format.CSV
+) -> None:
+    tables = anniversary.exports(installation.book) | {
         "invoices": invoicing.EXPORT,
         "deliveries": campaigns.EXPORT,
         "outbox": Export(_OUTBOX_COLUMNS, _outbox_rows),
@@ -38,7 +40,7 @@ def export(office: Office, what: str, selection: Selection, file: TextIO, form: 
         raise Refusal(f"There is no export {quoted(what)}. Choose from {', '.join(tables)}.")
     if selection.policy_id is not None and not tables[what].by_policy:
         raise Refusal(f"{what} belong to no policy. Leave out --policy.")
-    with office.db.reading() as connection:
+    with installation.db.reading() as connection:
         if selection.policy_id is None:
             bulk.plan_for_whole_tables(connection)
         Writer(file, tables[what].columns, form).write(tables[what].rows(connection, selection))

@@ -13,14 +13,14 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from engine import jsontext
-from engine.anniversary.runs.live import live_runs
-from engine.campaigns import consent
+from engine.anniversary.runs.queries.live import live_runs
+from engine.campaigns.delivery import consent
 from engine.deadline import within
 from engine.errors import Unavailable, VadeError
+from engine.oversight.installation import Installation
 from engine.oversight.metrics import exposition
-from engine.oversight.office import Office
 from engine.scheduler import presence
-from engine.scheduler.alarm import Job, Shift
+from engine.scheduler.engine import Worker, WorkerContext
 from engine.store.clock import now
 
 MAX_BODY_BYTES = 16_384
@@ -40,17 +40,17 @@ Response = tuple[HTTPStatus, str, str | bytes]
 logging.getLogger("waitress").setLevel(logging.ERROR)
 
 
-class ListenerJob(Job):
+class HttpListener(Worker):
     name, dated = "http", False
 
-    def __init__(self, office: Office) -> None:
-        self._office = office
-        self._shift: Shift | None = None
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
+        self._worker_context: WorkerContext | None = None
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def perform(self, shift: Shift) -> None:
-        self._shift = shift
+    def perform(self, worker_context: WorkerContext) -> None:
+        self._worker_context = worker_context
         if self._thread is None:
             self._listen()
 
@@ -60,8 +60,8 @@ class ListenerJob(Job):
             self._thread.join()
 
     def _listen(self) -> None:
-        assert self._office.config.http
-        host, port = self._office.config.http.address
+        assert self._installation.config.http
+        host, port = self._installation.config.http.address
         try:
             # Engines on one host share the port. Any of them can answer, since all read the same database.
             listening = socket.create_server(
@@ -104,21 +104,21 @@ class ListenerJob(Job):
     def _route(self, method: str, path: str) -> Response:
         reads = method in ("GET", "HEAD")
         _, is_link, token = path.rpartition("/unsubscribe/")
-        if is_link and self._office.config.mail and (reads or method == "POST"):
+        if is_link and self._installation.config.mail and (reads or method == "POST"):
             return self._unsubscribe(token, reads)
         if path in ("/healthz", "/metrics") and not reads:
             return HTTPStatus.METHOD_NOT_ALLOWED, _JSON, '{"status":"GET only"}'
         if path == "/healthz":
             return self._health()
         if path == "/metrics":
-            return HTTPStatus.OK, CONTENT_TYPE_LATEST, exposition(self._office)
+            return HTTPStatus.OK, CONTENT_TYPE_LATEST, exposition(self._installation)
         return HTTPStatus.NOT_FOUND, _JSON, '{"status":"not found"}'
 
     def _health(self) -> Response:
         """Whether work gets done, not how it turns out: a failed policy is no reason to restart anything."""
-        assert self._shift
+        assert self._worker_context
         try:
-            fault = self._shift.health.fault() or within(_HEALTH_SECONDS, self._fault_in_database)
+            fault = self._worker_context.health.fault() or within(_HEALTH_SECONDS, self._fault_in_database)
         except TimeoutError:
             fault = "the database does not answer"
         return (
@@ -128,19 +128,19 @@ class ListenerJob(Job):
         )
 
     def _fault_in_database(self) -> str | None:
-        assert self._shift
-        db = self._office.db
+        assert self._worker_context
+        db = self._installation.db
         with db.reading() as connection:
             instant, runs = now(connection), live_runs(db, connection)
-        if not presence.is_alive(db, self._shift.presence.id):
+        if not presence.is_alive(db, self._worker_context.presence.id):
             return "not sweeping"
         return "a run is making no progress" if any(run.is_stalled(instant) for run in runs) else None
 
     def _unsubscribe(self, token: str, only_looking: bool) -> Response:
         # A GET changes nothing, since link scanners follow every link.
-        if not consent.is_ours(self._office.post, token):
+        if not consent.is_ours(self._installation.mail, token):
             return HTTPStatus.NOT_FOUND, _HTML, _PAGE.format(_UNKNOWN)
         if not only_looking:
-            with self._office.db.writing() as connection:
+            with self._installation.db.writing() as connection:
                 consent.unsubscribe(connection, token, "one click")
         return HTTPStatus.OK, _HTML, _PAGE.format(_ASK if only_looking else _DONE)

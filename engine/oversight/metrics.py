@@ -10,19 +10,19 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from engine.anniversary import owed
-from engine.campaigns.lookup import recent_counts
-from engine.oversight.office import Office
-from engine.oversight.status import Status, status
+from engine.campaigns.queries.lookup import recent_counts
+from engine.oversight.installation import Installation
+from engine.oversight.status import StatusReport, status
 from engine.scheduler.attention import Severity
-from engine.scheduler.brake import Work
+from engine.scheduler.pauses import JobName
 
 Samples = Mapping[Any, float | None]
 """By a tuple of the labels' values."""
 
 
-def exposition(office: Office) -> bytes:
+def exposition(installation: Installation) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Snapshot(office))
+    registry.register(_Snapshot(installation))
     return generate_latest(registry)
 
 
@@ -35,11 +35,11 @@ def _gauge(name: str, description: str, labels: Iterable[str], samples: Samples)
 
 
 class _Snapshot(Collector):
-    def __init__(self, office: Office) -> None:
-        self._office = office
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        found = status(self._office)
+        found = status(self._installation)
         items, paused = Counter(item.severity for item in found.attention), {pause.job for pause in found.paused}
         yield _gauge(
             "attention_items",
@@ -50,7 +50,9 @@ class _Snapshot(Collector):
         yield _gauge(
             "engines", "Engines that are alive and awake.", [], {(): sum(not each.silent for each in found.engines)}
         )
-        yield _gauge("paused", "1 while a job is paused.", ["work"], {(work.value,): work in paused for work in Work})
+        yield _gauge(
+            "paused", "1 while a job is paused.", ["work"], {(work.value,): work in paused for work in JobName}
+        )
         late = {(job.job,): max(-job.seconds_until_due, 0) for job in found.jobs if job.seconds_until_due is not None}
         yield _gauge("lateness_seconds", "How long a schedule is past its instant.", ["schedule"], late)
         yield _gauge("outbox_backlog", "Messages not yet published.", [], {(): found.outbox.count})
@@ -60,8 +62,8 @@ class _Snapshot(Collector):
         yield from self._campaigns(found)
         yield from _invoices(found)
 
-    def _anniversaries(self, found: Status) -> Iterator[GaugeMetricFamily]:
-        book = self._office.book
+    def _anniversaries(self, found: StatusReport) -> Iterator[GaugeMetricFamily]:
+        book = self._installation.book
         with book.db.reading() as connection:
             owing = {(place,): owed.in_all(book, connection, place, found.now) for place in book.config.jurisdictions}
         counts = {place: count for place, (count, _) in owing.items()}
@@ -71,10 +73,10 @@ class _Snapshot(Collector):
         ages = {place: days for place, (_, days) in owing.items()}
         yield _gauge("anniversaries_oldest_owed_days", "Days since the oldest of them.", ["jurisdiction"], ages)
 
-    def _campaigns(self, found: Status) -> Iterator[GaugeMetricFamily]:
-        if self._office.config.mail:
-            with self._office.db.reading() as connection:
-                funnels = recent_counts(self._office.post, connection, found.now)
+    def _campaigns(self, found: StatusReport) -> Iterator[GaugeMetricFamily]:
+        if self._installation.config.mail:
+            with self._installation.db.reading() as connection:
+                funnels = recent_counts(self._installation.mail, connection, found.now)
             samples = {
                 (name, stage): count for name, counts in funnels.items() for stage, count in asdict(counts).items()
             }
@@ -83,7 +85,7 @@ class _Snapshot(Collector):
             )
 
 
-def _invoices(found: Status) -> Iterator[GaugeMetricFamily]:
+def _invoices(found: StatusReport) -> Iterator[GaugeMetricFamily]:
     if not (desk := found.invoicing):
         return
     yield _gauge("invoices_queued", "Invoices with no number yet.", [], {(): desk.queued})

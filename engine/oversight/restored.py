@@ -12,11 +12,11 @@ from engine.campaigns import restoring as mail
 from engine.clock.walltime import utc_text
 from engine.config import Config
 from engine.errors import Refusal, VadeError
-from engine.invoicing.catch_up import require_catch_up
+from engine.invoicing.series.catch_up import require_catch_up
 from engine.invoicing.tables import invoice_series
 from engine.messaging import outbox
 from engine.messaging.restores import record_restore
-from engine.scheduler import brake
+from engine.scheduler import pauses
 from engine.store import schema
 from engine.store.clock import now
 from engine.store.database import Database, reading_another
@@ -31,7 +31,7 @@ _LONGEST_TRANSACTION = timedelta(hours=1)
 
 
 @dataclass(slots=True)
-class Salvage:
+class CarriedOver:
     """What could be learnt from the database that the backup replaced."""
 
     suppressions: int
@@ -49,12 +49,12 @@ class Restored:
     campaigns_to_come: list[str]
     """The one-off campaigns that are not yet due. One may have been brought forward and sent after the backup."""
     series_to_catch_up: list[str]
-    salvage: Salvage | None
+    salvage: CarriedOver | None
     why_no_salvage: str | None
 
 
 def enter_restored_state(
-    db: Database, config: Config, warrant: audit.Warrant, source: str, replaced: URL | None, *, insist: bool = False
+    db: Database, config: Config, actor: audit.Actor, source: str, replaced: URL | None, *, insist: bool = False
 ) -> Restored:
     """In one transaction. With `insist`, a replaced database that cannot be read is a refusal."""
     with db.writing(dated=False) as connection:
@@ -71,7 +71,7 @@ def enter_restored_state(
             if insist:
                 raise
             why_not = str(error)
-        brake.apply_pause(connection, list(brake.Work), warrant)
+        pauses.apply_pause(connection, list(pauses.JobName), actor)
         today = max(calendar_date(instant, zone) for zone in config.zones)
         tag = record_restore(connection, instant, today)
         series = sorted(
@@ -93,11 +93,11 @@ def enter_restored_state(
             "reconcile_from": utc_text(since),
             "restored_at": utc_text(instant),
             "keys_kept": salvage is not None,
-            "reason": warrant.reason,
+            "reason": actor.reason,
         }
         outbox.add(connection, [outbox.message(message_key(tag), TOPIC, None, today, data)], instant)
         counts = {"recipients_unknown": result.recipients_unknown, "suppressions": salvage and salvage.suppressions}
-        audit.record(connection, warrant, "restore", source, reconcile_from=since, key_tag=tag, **counts)
+        audit.record(connection, actor, "restore", source, reconcile_from=since, key_tag=tag, **counts)
     return result
 
 
@@ -122,7 +122,7 @@ def _latest(connection: Connection, stamp: ColumnElement[datetime], *conditions:
     return connection.scalar(select(stamp).where(*conditions).order_by(text("id DESC")).limit(1)) or _BEFORE_ANY_DATA
 
 
-def _salvage(replaced: Connection, restored: Connection, since: datetime) -> Salvage:
+def _salvage(replaced: Connection, restored: Connection, since: datetime) -> CarriedOver:
     if schema.revision(replaced) is None:
         raise Refusal("The replaced database is not one of Vade's.")
     suppressions = mail.carry_over_suppressions(replaced, restored)
@@ -133,4 +133,4 @@ def _salvage(replaced: Connection, restored: Connection, since: datetime) -> Sal
         f"{utc_text(entry.at)} {entry.action} {entry.subject}, by {entry.actor}"
         for entry in replaced.execute(later.limit(_ACTIONS_LISTED))
     ]
-    return Salvage(suppressions, mail.pause_changed_campaigns(replaced, restored), actions)
+    return CarriedOver(suppressions, mail.pause_changed_campaigns(replaced, restored), actions)

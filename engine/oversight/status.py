@@ -7,21 +7,21 @@ from datetime import date, datetime, timedelta
 from engine import audit
 from engine.anniversary import attention as anniversary
 from engine.anniversary.book import read_state
-from engine.anniversary.runs.live import LiveRun, live_runs
+from engine.anniversary.runs.queries.live import LiveRun, live_runs
 from engine.calendars.todays import Todays, calendar_date
-from engine.campaigns import attention as campaigns
+from engine.campaigns.queries import attention as campaigns
 from engine.clock.walltime import utc_text
 from engine.errors import Refusal
-from engine.forensics.doctor import Checkup, Diagnosis, checkup
-from engine.invoicing import attention as invoicing
-from engine.invoicing.lookup import DeskStatus, desk_status
+from engine.forensics.doctor import ClockReport, Diagnosis, checkup
+from engine.invoicing.queries import attention as invoicing
+from engine.invoicing.queries.lookup import InvoicingStatus, invoicing_status
 from engine.messaging import outbox
 from engine.oversight import acknowledgements, clocks
-from engine.oversight.office import Office
-from engine.scheduler import brake, presence
-from engine.scheduler.alarm import CLOCK_TROUBLE
+from engine.oversight.installation import Installation
+from engine.scheduler import pauses, presence
 from engine.scheduler.attention import Attention, JobStatus, Severity
-from engine.scheduler.brake import Pause, Work
+from engine.scheduler.engine import CLOCK_TROUBLE
+from engine.scheduler.pauses import JobName, Pause
 from engine.scheduler.presence import LiveEngine
 from engine.scheduler.zone_rules import is_older, newest_seen
 from engine.store.clock import now
@@ -33,7 +33,7 @@ _BY_THE_CLOCK = ("ahead", "stalled")
 
 
 @dataclass(frozen=True, slots=True)
-class Status:
+class StatusReport:
     business: str
     now: datetime
     todays: Todays
@@ -45,37 +45,37 @@ class Status:
     running: list[LiveRun]
     paused: list[Pause]
     outbox: outbox.Backlog
-    invoicing: DeskStatus | None
+    invoicing: InvoicingStatus | None
 
 
-def status(office: Office, *, expect_engine: bool = False) -> Status:
+def status(installation: Installation, *, expect_engine: bool = False) -> StatusReport:
     """With `expect_engine`, it needs attention if none is running."""
-    with office.db.reading() as connection:
-        instant, paused = now(connection), brake.paused(connection)
-        engines, running = presence.alive(office.db, connection), live_runs(office.db, connection)
+    with installation.db.reading() as connection:
+        instant, paused = now(connection), pauses.paused(connection)
+        engines, running = presence.alive(installation.db, connection), live_runs(installation.db, connection)
         backlog = outbox.backlog(connection)
-        about_clock = list(clocks.attention(office.db, connection, instant))
+        about_clock = list(clocks.attention(installation.db, connection, instant))
         attention = [
             *about_clock,
-            *anniversary.attention(office.book, connection, instant, running),
+            *anniversary.attention(installation.book, connection, instant, running),
             *_engines(engines, instant, newest_seen(connection), clock_is_listed=bool(about_clock)),
-            *_outbox(office, backlog, instant),
+            *_outbox(installation, backlog, instant),
             *_brakes(paused),
         ]
-        jobs = list(anniversary.jobs(office.book, connection, instant, running, Work.ANNIVERSARY in paused))
-        if office.config.mail:
-            attention += campaigns.attention(office.post, connection, instant, engine_alive=bool(engines))
-            jobs += campaigns.jobs(connection, instant, Work.CAMPAIGNS in paused)
-        desk = desk_status(office.desk, connection) if office.config.invoicing else None
+        jobs = list(anniversary.jobs(installation.book, connection, instant, running, JobName.ANNIVERSARY in paused))
+        if installation.config.mail:
+            attention += campaigns.attention(installation.mail, connection, instant, engine_alive=bool(engines))
+            jobs += campaigns.jobs(connection, instant, JobName.CAMPAIGNS in paused)
+        desk = invoicing_status(installation.invoicing, connection) if installation.config.invoicing else None
         if desk:
-            attention += invoicing.attention(office.desk, connection, instant, desk)
-            jobs.append(invoicing.job(desk, Work.INVOICING in paused))
-        if office.config.broker:
+            attention += invoicing.attention(installation.invoicing, connection, instant, desk)
+            jobs.append(invoicing.job(desk, JobName.INVOICING in paused))
+        if installation.config.broker:
             waiting = f"{counted(backlog.count, 'message')} to publish" if backlog.count else "all published"
-            jobs.append(JobStatus("outbox", None, None, None, None, Work.OUTBOX in paused, waiting))
-        acknowledged = acknowledgements.in_force(connection, calendar_date(instant, office.config.business.zone))
+            jobs.append(JobStatus("outbox", None, None, None, None, JobName.OUTBOX in paused, waiting))
+        acknowledged = acknowledgements.in_force(connection, calendar_date(instant, installation.config.business.zone))
         closed_through = read_state(connection).closed_through
-    todays = Todays.at(instant, office.config.business.zone, closed_through)
+    todays = Todays.at(instant, installation.config.business.zone, closed_through)
     if any(item.kind in (clocks.DISAGREES, clocks.LEAPT) for item in about_clock):
         attention = [
             item for item in attention if item.severity is not Severity.LATE and item.kind not in _BY_THE_CLOCK
@@ -90,8 +90,8 @@ def status(office: Office, *, expect_engine: bool = False) -> Status:
     attention.sort(
         key=lambda item: (item.job != clocks.JOB, item.severity, item.effective_date or todays.calendar, item.id)
     )
-    name = office.config.business.name
-    return Status(
+    name = installation.config.business.name
+    return StatusReport(
         name,
         instant,
         todays,
@@ -107,40 +107,42 @@ def status(office: Office, *, expect_engine: bool = False) -> Status:
     )
 
 
-def doctor(office: Office) -> Checkup:
-    pending = [job for job in status(office).jobs if job.next_utc]
-    if office.config.mail:  # each zone of each campaign, and not only the next of each
-        with office.db.reading() as connection:
+def doctor(installation: Installation) -> ClockReport:
+    pending = [job for job in status(installation).jobs if job.next_utc]
+    if installation.config.mail:  # each zone of each campaign, and not only the next of each
+        with installation.db.reading() as connection:
             zones = list(campaigns.pending_zones(connection, now(connection)))
         pending = [job for job in pending if job.job not in {each.job for each in zones}] + zones
-    found = checkup(office.db, pending)
-    with office.db.reading() as connection:
+    found = checkup(installation.db, pending)
+    with installation.db.reading() as connection:
         in_doubt = [
-            item for item in clocks.attention(office.db, connection, found.db_utc_now) if item.kind != clocks.DISAGREES
+            item
+            for item in clocks.attention(installation.db, connection, found.db_utc_now)
+            if item.kind != clocks.DISAGREES
         ]
     return replace(
         found, findings=[*(Diagnosis(item.kind, f"{item.summary}.", item.remedy) for item in in_doubt), *found.findings]
     )
 
 
-def acknowledge(office: Office, item_id: str, until: date, warrant: audit.Warrant) -> Attention:
+def acknowledge(installation: Installation, item_id: str, until: date, actor: audit.Actor) -> Attention:
     """Quiets an item through that day, in the business's zone."""
-    found = status(office)
+    found = status(installation)
     item = next((item for item in (*found.attention, *found.acknowledged) if item.id == item_id), None)
     if item is None:
         raise Refusal(f"Nothing with the id {quoted(item_id)} needs attention. `vade status` shows each item's id.")
     if until < found.todays.calendar:
         raise Refusal(f"--until {until} has passed; today is {found.todays.calendar}.")
-    with office.db.writing() as connection:
+    with installation.db.writing() as connection:
         acknowledgements.put(connection, item, until)
-        audit.record(connection, warrant, "ack", item_id, until=until, summary=item.summary)
+        audit.record(connection, actor, "ack", item_id, until=until, summary=item.summary)
     return item
 
 
-def past_grace(office: Office) -> int:
+def past_grace(installation: Installation) -> int:
     """Apart from `status`, since it reads the whole book."""
-    with office.db.reading() as connection:
-        return anniversary.count_past_grace(office.book, connection, now(connection))
+    with installation.db.reading() as connection:
+        return anniversary.count_past_grace(installation.book, connection, now(connection))
 
 
 def _engines(
@@ -170,14 +172,14 @@ def _engines(
             )
 
 
-def _outbox(office: Office, backlog: outbox.Backlog, instant: datetime) -> Iterator[Attention]:
-    if office.config.broker and backlog.oldest and instant - backlog.oldest > _OUTBOX_STALLED_AFTER:
+def _outbox(installation: Installation, backlog: outbox.Backlog, instant: datetime) -> Iterator[Attention]:
+    if installation.config.broker and backlog.oldest and instant - backlog.oldest > _OUTBOX_STALLED_AFTER:
         summary = f"{counted(backlog.count, 'message')} not published, the oldest from {utc_text(backlog.oldest)}"
         remedy = "check the broker, and that vade serve is running"
         yield Attention("outbox:stalled", Severity.LATE, "outbox", "stalled", summary, remedy, count=backlog.count)
 
 
-def _brakes(paused: dict[Work, Pause]) -> Iterator[Attention]:
+def _brakes(paused: dict[JobName, Pause]) -> Iterator[Attention]:
     for job, pause in paused.items():
         summary = f"{job} was paused at {utc_text(pause.since)} by {pause.actor}: {pause.reason}"
         yield Attention(

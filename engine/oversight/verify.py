@@ -7,11 +7,11 @@ from sqlalchemy import Connection, select
 
 from engine.anniversary import checks as anniversary
 from engine.audit import audit, audit_seals, seal_of
-from engine.campaigns import attention as campaigns
-from engine.invoicing import checks as invoicing
+from engine.campaigns.queries import attention as campaigns
+from engine.invoicing.queries import checks as invoicing
 from engine.messaging.outbox import checksum_of, outbox
 from engine.messaging.restores import restores
-from engine.oversight.office import Office
+from engine.oversight.installation import Installation
 from engine.oversight.restored import message_key
 from engine.scheduler.attention import Finding
 from engine.store import bulk, guards
@@ -20,26 +20,28 @@ SHOWN_PER_CHECK = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Verification:
     ok: bool
     checks: list[str]
     finding_count: int
     findings: list[Finding]
 
 
-def verify(office: Office) -> Verdict:
+def verify(installation: Installation) -> Verification:
     """In one snapshot, so it can run beside an engine."""
     findings, count = [], 0
-    with office.db.reading() as connection:
+    with installation.db.reading() as connection:
         bulk.plan_for_whole_tables(connection)
-        checks = {check.__name__: check(office.book, connection) for check in anniversary.CHECKS}
-        checks |= {check.__name__: check(office.db, connection) for check in (*invoicing.CHECKS, *campaigns.CHECKS)}
+        checks = {check.__name__: check(installation.book, connection) for check in anniversary.CHECKS}
+        checks |= {
+            check.__name__: check(installation.db, connection) for check in (*invoicing.CHECKS, *campaigns.CHECKS)
+        }
         checks |= {check.__name__: check(connection) for check in (messages_unchanged, audit_is_whole, guards_in_place)}
         for name, found in checks.items():
             for place, finding in enumerate(_as_far_as_it_gets(name, found)):
                 count += 1
                 findings += [finding] if place < SHOWN_PER_CHECK else []
-    return Verdict(not count, [name.replace("_", " ") for name in checks], count, findings)
+    return Verification(not count, [name.replace("_", " ") for name in checks], count, findings)
 
 
 def _as_far_as_it_gets(name: str, findings: Iterator[Finding]) -> Iterator[Finding]:

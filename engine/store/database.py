@@ -11,12 +11,12 @@ from sqlalchemy.exc import ArgumentError
 
 from engine.config import Config
 from engine.errors import Refusal, Unavailable
-from engine.store.bell import Bell, FileBell, NotifyBell
 from engine.store.clock import GUARD_OPTION, ClockGuard, now
 from engine.store.eviction import Evictor
 from engine.store.failures import Busy, translated
 from engine.store.locks import LOCK_PATIENCE_SECONDS, AdvisoryLocks, FileLocks, Lock, Locks, lock_folder
 from engine.store.sqlite import sqlite_engine
+from engine.store.wakeup import FileWakeup, NotifyWakeup, Wakeup
 from engine.urls import with_password_escaped
 
 # Every process that has the SQLite file open shares this lock, so that a restore can tell that none has.
@@ -56,14 +56,14 @@ class Database:
         self.file, self.name = sqlite_file(url), database_name(url)
         self.clock = ClockGuard(self.name)
         self.locks: Locks
-        self.bell: Bell
+        self.wakeup: Wakeup
         self._in_use: Lock | None = None
         self._evictor = Evictor()
         # SQLite's busy handler polls, and can starve one thread among many.
         self._one_sqlite_writer = threading.Lock()
         if self.file:
             self._engine = sqlite_engine(url, self.file, read_only)
-            self.locks, self.bell = FileLocks(self.file), FileBell(lock_folder(self.file))
+            self.locks, self.wakeup = FileLocks(self.file), FileWakeup(lock_folder(self.file))
             self._in_use = self.locks.acquire(IN_USE, shared=True)
             if self._in_use is None:
                 raise Unavailable(f"The database {self.name} is being restored. Try again in a moment.")
@@ -71,7 +71,7 @@ class Database:
             from engine.store.postgresql import postgresql_engine
 
             self._engine = postgresql_engine(url, self.name, read_only, self._evictor)
-            self.locks, self.bell = AdvisoryLocks(self._engine, self.name), NotifyBell(self._engine, self.name)
+            self.locks, self.wakeup = AdvisoryLocks(self._engine, self.name), NotifyWakeup(self._engine, self.name)
 
     @contextmanager
     def reading(self, *, dated: bool = False) -> Iterator[Connection]:
@@ -96,7 +96,7 @@ class Database:
             with connection.begin():
                 yield connection
         if wake:
-            self.bell.ring()
+            self.wakeup.send()
 
     def now(self) -> datetime:
         """The time, or WrongClock if it cannot be trusted."""

@@ -6,7 +6,7 @@ from engine.text import quoted
 FAULTS_SHOWN = 20
 
 
-class Faults:
+class FileFaults:
     def __init__(self, source: str, unit: str = "row") -> None:
         self._source, self._unit = source, unit
         self._found: list[tuple[int, str]] = []

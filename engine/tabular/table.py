@@ -13,10 +13,10 @@ from pathlib import Path
 
 from engine.errors import Refusal
 from engine.tabular import grids
-from engine.tabular.faults import Faults
+from engine.tabular.cell_parser import CellParser
+from engine.tabular.faults import FileFaults
 from engine.tabular.grids import MAX_ROWS, UNCALCULATED, Cell, Grid
 from engine.tabular.options import DecimalMark, ReadOptions
-from engine.tabular.spelling import Spelling
 from engine.text import folded, quoted
 
 MAX_CELL_CHARACTERS = 10_000
@@ -66,7 +66,7 @@ def _likeness(heading: Cell) -> str:
 class Table:
     def __init__(self, path: Path, layout: Layout, options: ReadOptions) -> None:
         self.name = path.name
-        self.faults = Faults(str(path))
+        self.faults = FileFaults(str(path))
         self._path, self._layout, self._options = path, layout, options
         self._names = {_likeness(column): column for column in layout.columns}
         self._renames = {_likeness(theirs): self._ours(column) for column, theirs in options.renames.items()}
@@ -74,7 +74,7 @@ class Table:
         self._in_file = self._name_columns()
         self._constants = {self._ours(column): value for column, value in options.constants.items()}
         self.columns = list(dict.fromkeys([*self._in_file, *self._constants]))
-        self.spelling = Spelling(
+        self.cell_parser = CellParser(
             options.date_order,
             options.decimal,
             partial(self._cells_of, layout.dates),
@@ -130,13 +130,13 @@ class Table:
 
     def _constant(self, column: str, value: str) -> Cell:
         """A value from the command line does not follow the file's way with dates and numbers."""
-        spelling = Spelling(self._options.date_order, self._options.decimal)
+        cell_parser = CellParser(self._options.date_order, self._options.decimal)
         try:
             if value and column in self._layout.dates:
-                return spelling.day(value)
+                return cell_parser.day(value)
             if value and column in self._layout.numbers:
                 plain = re.fullmatch(r"\d+\.\d\d?", value)
-                return (Spelling(decimal=DecimalMark.POINT) if plain else spelling).number(value)
+                return (CellParser(decimal=DecimalMark.POINT) if plain else cell_parser).number(value)
         except ValueError as error:
             raise Refusal(f"--set {column}={value}: {error}") from None
         return value.strip()

@@ -8,20 +8,20 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
-from engine.anniversary.runs import grid
-from engine.anniversary.runs.grid import Day, GridFilter, GridRow, Mark
-from engine.anniversary.runs.live import LiveRun
-from engine.anniversary.runs.tally import Cause
+from engine.anniversary.runs.queries import grid
+from engine.anniversary.runs.queries.grid import DaySummary, GridFilter, GridRow, Mark
+from engine.anniversary.runs.queries.live import LiveRun
+from engine.anniversary.runs.tally import FailureCause
 from engine.anniversary.tables import Obstacle
 from engine.exports import Selection
-from engine.scheduler.brake import Work
+from engine.scheduler.pauses import JobName
 from engine.text import duration
 from screens.actions import Action, Form, about
 from screens.anniversary import forms
 from screens.anniversary.details import MARKS
 from screens.anniversary.policy import PolicyView
 from screens.anniversary.preview import PreviewView
-from screens.forms import brake_action, export_action
+from screens.forms import export_action, pause_action
 from screens.literal import MUTED, WARN, bar, joined, plain, state
 from screens.widgets.fetcher import Fetcher
 from screens.widgets.rows import Column, Rows
@@ -31,7 +31,7 @@ _SHORT = {"lapse": "lap", "valuation": "val", "bonus": "bon", "regulatory": "reg
 _WIDE = 120
 
 
-def counts(day: Day) -> list[Content]:
+def counts(day: DaySummary) -> list[Content]:
     names = "done", "failed", "held", "waiting", "reversed", "pending"
     return [state(name, f"{count:,} {name}") for name in names if (count := getattr(day, name))]
 
@@ -51,10 +51,10 @@ class DayView(View):
         super().__init__()
         self.effective_date = self._day = day
         self._wanted = GridFilter(unfinished_only=unfinished_only)
-        self._found: grid.DayView | None = None
+        self._found: grid.DayDetail | None = None
         self._summary = Text(classes="summary")
         self._filter = Filter("id, product or cause", lambda text: self._narrow(text=text))
-        self._causes = Rows[Cause](
+        self._causes = Rows[FailureCause](
             [
                 Column("", lambda cause: state(cause.state, f"{cause.policies:,} {cause.state}")),
                 Column(
@@ -81,7 +81,7 @@ class DayView(View):
 
     def on_resize(self) -> None:
         wide = self.app.size.width >= _WIDE
-        steps = grid.step_names(self.host.office.book)
+        steps = grid.step_names(self.host.installation.book)
         self._grid.columns = [
             Column("policy", lambda row: row.policy_id, 24),
             Column("product", lambda row: row.product, 16 if wide else 10),
@@ -90,7 +90,7 @@ class DayView(View):
         ]
 
     def reload(self, *, routine: bool = False) -> None:
-        self.load(partial(grid.day_view, self.host.office.book, self._day), self._arrived, routine=routine)
+        self.load(partial(grid.day_view, self.host.installation.book, self._day), self._arrived, routine=routine)
         self._grid.reload(routine=routine)
 
     def leave(self) -> bool:
@@ -170,7 +170,7 @@ class DayView(View):
             ).unless(not (found and found.day.done), "nothing is done on it"),
             Action("F", "feed", "Load the premium feed", lambda: host.ask(forms.payments_form(host)), writes=True),
             export_action(host, "anniversaries", Selection(day, day)),
-            brake_action(host, Work.ANNIVERSARY),
+            pause_action(host, JobName.ANNIVERSARY),
         ]
 
     def _with_ids(self, form: Callable[[Sequence[str]], Form]) -> Callable[[], None]:
@@ -180,7 +180,7 @@ class DayView(View):
             cause = self._causes.current if self._causes.has_focus else None if self._grid.marks else self._wanted.cause
             if cause:
                 self._ids.fetch(
-                    partial(grid.policies_with, self.host.office.book, cause),
+                    partial(grid.policies_with, self.host.installation.book, cause),
                     lambda ids: self.host.ask(form(ids)) if ids else None,
                 )
             else:
@@ -194,7 +194,7 @@ class DayView(View):
             self.host, ids or [row.policy_id if row else ""], self._day, cause.error if cause else ""
         )
 
-    def _show_cause(self, cause: Cause) -> None:
+    def _show_cause(self, cause: FailureCause) -> None:
         self._narrow(cause=cause)
         self._grid.focus()
 
@@ -202,9 +202,9 @@ class DayView(View):
         self._wanted = replace(self._wanted, **changes)  # type: ignore[arg-type]
         if self._wanted != GridFilter():
             self._grid.empty = "No policy is left here. f shows them all."
-        self._grid.restart(partial(grid.grid, self.host.office.book, self._day, self._wanted))
+        self._grid.restart(partial(grid.grid, self.host.installation.book, self._day, self._wanted))
 
-    def _arrived(self, found: grid.DayView) -> None:
+    def _arrived(self, found: grid.DayDetail) -> None:
         first, self._found = self._found is None, found
         self._causes.show(found.causes)
         if not found.causes and self._causes.has_focus:

@@ -6,7 +6,7 @@ from textual.content import Content
 
 from engine.anniversary.ledger.postings import AccountTotal
 from engine.anniversary.policies.lookup import AnniversaryView
-from engine.anniversary.runs.grid import Mark
+from engine.anniversary.runs.queries.grid import Mark
 from screens.literal import BAD, GOOD, MUTED, columns, fitted, heading, joined, labelled, lines, plain, state
 
 MARKS = {

@@ -5,12 +5,12 @@ from datetime import date
 
 from engine.anniversary.ledger import periods, reversal
 from engine.anniversary.policies import endorsement, payments, reinstatement, termination
-from engine.anniversary.runs import grid
 from engine.anniversary.runs.launch import launch
-from engine.anniversary.runs.preview import Supervision
-from engine.anniversary.runs.request import Request
-from engine.anniversary.runs.tally import Summary
-from engine.audit import Warrant
+from engine.anniversary.runs.previews.preview import RunControl
+from engine.anniversary.runs.queries import grid
+from engine.anniversary.runs.request import RunRequest
+from engine.anniversary.runs.tally import RunSummary
+from engine.audit import Actor
 from engine.errors import Refusal
 from engine.text import counted
 from screens.actions import Answers, Field, Form, repeated
@@ -19,7 +19,7 @@ from screens.host import Host
 from screens.literal import columns
 
 
-def outcome(summary: Summary) -> str:
+def outcome(summary: RunSummary) -> str:
     counts = {"failed": summary.failed, "waiting": summary.waiting, "held": summary.held}
     text = ", ".join([f"{summary.done:,} done", *(f"{count:,} {name}" for name, count in counts.items() if count)])
     return f"{summary.first_date}: {text}. {summary.stopped or ''}".strip()
@@ -33,13 +33,13 @@ def run_form(
     allow_lapses: bool = False,
     then: Callable[[Answers], object] | None = None,
 ) -> Form:
-    def request(answers: Answers) -> Request:
+    def request(answers: Answers) -> RunRequest:
         first = answers.day("date")
-        return Request(first, answers.day_or_none("to") or first, tuple(ids), allow_lapses)
+        return RunRequest(first, answers.day_or_none("to") or first, tuple(ids), allow_lapses)
 
     def explain(answers: Answers) -> list[str]:
         asked = request(answers)
-        days = grid.days(host.office.book, asked.first, asked.last).values()
+        days = grid.days(host.installation.book, asked.first, asked.last).values()
         done, pending = sum(each.done for each in days), sum(each.pending for each in days)
         retry = sum(each.left for each in days) - pending
         to_do = (
@@ -58,7 +58,7 @@ def run_form(
             *repeated("--policy", ids),
             *["--allow-lapses"] * allow_lapses,
         ],
-        lambda answers, how: outcome(launch(host.office.book, request(answers), answers.warrant, how)),
+        lambda answers, how: outcome(launch(host.installation.book, request(answers), answers.actor, how)),
         explain,
         [Field("date", "date", str(day)), Field("to", "to", placeholder="for a range", required=False)],
         launches=lambda answers: answers["date"],
@@ -66,13 +66,13 @@ def run_form(
     )
 
 
-def launch_form(host: Host, request: Request, previewed: Summary, then: Callable[[Answers], object]) -> Form:
+def launch_form(host: Host, request: RunRequest, previewed: RunSummary, then: Callable[[Answers], object]) -> Form:
     digest = previewed.digest or ""
     return Form(
         f"Launch {request.first} as previewed",
         "Launch",
         lambda _: ["run", "--date", str(request.first), *repeated("--policy", request.policy_ids), "--expect", digest],
-        lambda answers, how: outcome(launch(host.office.book, request, answers.warrant, how, expect=digest)),
+        lambda answers, how: outcome(launch(host.installation.book, request, answers.actor, how, expect=digest)),
         lambda _: [
             f"{previewed.done:,} to commit; {previewed.already_done:,} already done, which will not repeat.",
             "If anything has changed since the preview, nothing runs.",
@@ -83,22 +83,22 @@ def launch_form(host: Host, request: Request, previewed: Summary, then: Callable
 
 
 def reverse_form(host: Host, day: date, ids: Sequence[str] = ()) -> Form:
-    def reverse(answers: Answers, warrant: Warrant, how: Supervision, dry_run: bool) -> reversal.Reversed:
+    def reverse(answers: Answers, actor: Actor, how: RunControl, dry_run: bool) -> reversal.Reversed:
         product = answers["product"] or None
         return reversal.reverse(
-            host.office.book, day, warrant, policy_ids=ids, product=product, dry_run=dry_run, watcher=how.watcher
+            host.installation.book, day, actor, policy_ids=ids, product=product, dry_run=dry_run, watcher=how.watcher
         )
 
     def explain(answers: Answers) -> list[object]:
         if answers["product"] not in previews:
-            previews[answers["product"]] = reverse(answers, Warrant(), Supervision(), dry_run=True)
+            previews[answers["product"]] = reverse(answers, Actor(), RunControl(), dry_run=True)
         found = previews[answers["product"]]
         what = f"{counted(found.anniversaries, 'anniversary')} of {counted(found.policies, 'policy')}"
         rows = [(each.account, each.currency, each.debit, each.credit) for each in found.accounts[:5]]
         return [f"Compensating entries undo {what}.", *columns(rows, ("account", "", "debit", "credit"))]
 
-    def perform(answers: Answers, how: Supervision) -> str:
-        done = reverse(answers, answers.warrant, how, dry_run=False)
+    def perform(answers: Answers, how: RunControl) -> str:
+        done = reverse(answers, answers.actor, how, dry_run=False)
         return f"Reversed {counted(done.anniversaries, 'anniversary')}. Run {day} again when ready."
 
     previews: dict[str, reversal.Reversed] = {}
@@ -117,11 +117,11 @@ def period_form(host: Host, month: str, *, reopen: bool) -> Form:
     def forced(answers: Answers) -> bool:
         return answers["force"].lower() in ("y", "yes")
 
-    def perform(answers: Answers, _: Supervision) -> str:
+    def perform(answers: Answers, _: RunControl) -> str:
         month_end = periods.parse_month(answers["month"])
         if reopen:
-            return f"The books are closed through {periods.reopen(host.office.book, month_end, answers.warrant)}."
-        periods.close(host.office.book, month_end, answers.warrant, force=forced(answers))
+            return f"The books are closed through {periods.reopen(host.installation.book, month_end, answers.actor)}."
+        periods.close(host.installation.book, month_end, answers.actor, force=forced(answers))
         return f"The books are closed through {month_end}."
 
     verb = "reopen" if reopen else "close"
@@ -145,8 +145,10 @@ def endorse_form(host: Host, ids: Sequence[str], effective: date | None, cause: 
     def settings(answers: Answers) -> dict[str, str]:
         return {answers["column"]: answers["value"]}
 
-    def perform(answers: Answers, _: Supervision) -> str:
-        endorsement.endorse(host.office.book, ids, settings(answers), answers.day_or_none("effective"), answers.warrant)
+    def perform(answers: Answers, _: RunControl) -> str:
+        endorsement.endorse(
+            host.installation.book, ids, settings(answers), answers.day_or_none("effective"), answers.actor
+        )
         return f"Endorsed {counted(len(ids), 'policy')}."
 
     return Form(
@@ -171,9 +173,9 @@ def endorse_form(host: Host, ids: Sequence[str], effective: date | None, cause: 
 
 
 def payments_form(host: Host) -> Form:
-    def perform(answers: Answers, _: Supervision) -> str:
+    def perform(answers: Answers, _: RunControl) -> str:
         report = payments.load_payments(
-            host.office.book, typed_path(answers["file"]), answers.day("through"), answers.warrant
+            host.installation.book, typed_path(answers["file"]), answers.day("through"), answers.actor
         )
         problems = "".join(f" Row {each.row}: {each.problem}." for each in report.rejected[:3])
         return f"{report.advanced:,} advanced, {len(report.rejected):,} not loaded.{problems}"
@@ -192,9 +194,9 @@ def payments_form(host: Host) -> Form:
 
 
 def reinstate_form(host: Host, policy_id: str) -> Form:
-    def perform(answers: Answers, _: Supervision) -> str:
+    def perform(answers: Answers, _: RunControl) -> str:
         done = reinstatement.reinstate(
-            host.office.book, policy_id, answers.warrant, answers.day_or_none("new_contract")
+            host.installation.book, policy_id, answers.actor, answers.day_or_none("new_contract")
         )
         arrears = " Load its payment first, or it will lapse again." * done.still_in_arrears
         return f"In force again. Its next anniversary is {done.next_anniversary}.{arrears}"
@@ -215,11 +217,11 @@ def reinstate_form(host: Host, policy_id: str) -> Form:
 
 
 def terminate_form(host: Host, policy_id: str) -> Form:
-    def perform(answers: Answers, _: Supervision) -> str:
-        if answers["cause"] not in list(termination.Cause):
+    def perform(answers: Answers, _: RunControl) -> str:
+        if answers["cause"] not in list(termination.TerminationCause):
             raise Refusal("The cause is death or surrender.")
-        cause = termination.Cause(answers["cause"])
-        done = termination.terminate(host.office.book, policy_id, answers.day("date"), cause, answers.warrant)
+        cause = termination.TerminationCause(answers["cause"])
+        done = termination.terminate(host.installation.book, policy_id, answers.day("date"), cause, answers.actor)
         return f"Terminated. Released {done.reserve_released:,} {done.currency}."
 
     return Form(

@@ -11,15 +11,15 @@ from textual.message import Message
 from textual.widget import Widget
 
 from engine.anniversary.ledger import periods
-from engine.anniversary.runs import grid
-from engine.anniversary.runs.grid import Day
+from engine.anniversary.runs.queries import grid
+from engine.anniversary.runs.queries.grid import DaySummary
 from engine.calendars.months import add_months, last_day
-from engine.scheduler.brake import Work
+from engine.scheduler.pauses import JobName
 from screens.actions import Action, Answers, Field, Form
 from screens.anniversary import details, forms
 from screens.anniversary.day import DayView, counts, progress
 from screens.anniversary.preview import PreviewView
-from screens.forms import brake_action
+from screens.forms import pause_action
 from screens.literal import BAD, BUSY, GOOD, MUTED, WARN, fitted, heading, joined, lines, plain
 from screens.widgets.view import Page, Panel, Text, View
 
@@ -42,7 +42,7 @@ class Month(Widget, can_focus=True):
     def __init__(self) -> None:
         super().__init__()
         self.cursor = self.today = date.min
-        self.days: dict[date, Day] = {}
+        self.days: dict[date, DaySummary] = {}
         self.running: set[date] = set()
 
     def move_to(self, day: date) -> None:
@@ -69,7 +69,7 @@ class Month(Widget, can_focus=True):
     def _cell(self, day: date, width: int, height: int) -> list[Content]:
         if day.month != self.cursor.month:
             return [Content(" " * width)] * height
-        found = self.days.get(day, Day(day))
+        found = self.days.get(day, DaySummary(day))
         glyph, style = self._look(found)
         number = plain(
             f"{day.day:>2}" + (" today" if day == self.today and height > 1 else ""),
@@ -92,7 +92,7 @@ class Month(Widget, can_focus=True):
             padded = [line.stylize_before("on $foreground 6%") for line in padded]
         return [line + Content(" ") for line in padded] + [Content(" " * width)] * (height - rows)
 
-    def _look(self, found: Day) -> tuple[str, str]:
+    def _look(self, found: DaySummary) -> tuple[str, str]:
         if found.effective_date in self.running:
             return "▸", BUSY
         if found.effective_date > self.today:
@@ -120,7 +120,7 @@ class RunsView(View):
         if month.cursor == date.min:
             month.cursor = month.today
         book, first, last = (
-            self.host.office.book,
+            self.host.installation.book,
             month.cursor.replace(day=1),
             last_day(month.cursor.year, month.cursor.month),
         )
@@ -136,7 +136,7 @@ class RunsView(View):
         day = month.cursor
         if day == date.min:
             return []
-        found, closed = month.days.get(day, Day(day)), self._is_closed(day)
+        found, closed = month.days.get(day, DaySummary(day)), self._is_closed(day)
 
         def go(answers: Answers, _: object) -> str:
             answers.day("date")
@@ -167,13 +167,13 @@ class RunsView(View):
             Action(
                 "c", "reopen" if closed else "close", "Close or reopen the month", lambda: host.ask(period), writes=True
             ),
-            brake_action(host, Work.ANNIVERSARY),
+            pause_action(host, JobName.ANNIVERSARY),
             Action("m", "money", "The month's totals by account", lambda: host.open(self._report(day))),
             Action("t", "today", "Go to today", lambda: month.move_to(month.today)),
             Action("g", "go to", "Go to a date", lambda: host.ask(jump)),
         ]
 
-    def _arrived(self, days: dict[date, Day]) -> None:
+    def _arrived(self, days: dict[date, DaySummary]) -> None:
         self._month.days = days
         self._month.refresh()
         self._describe()
@@ -200,7 +200,7 @@ class RunsView(View):
         self.host.redraw_frame()
 
     def _report(self, day: date) -> Page:
-        book = self.host.office.book
+        book = self.host.installation.book
 
         def load() -> Content:
             report = periods.report(book, last_day(day.year, day.month))

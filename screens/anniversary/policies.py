@@ -4,7 +4,7 @@ from functools import partial
 
 from textual.app import ComposeResult
 
-from engine.anniversary.policies.search import Listed, search
+from engine.anniversary.policies.search import PolicySummary, search
 from screens.actions import Action, about
 from screens.anniversary import forms
 from screens.anniversary.policy import PolicyView
@@ -18,7 +18,7 @@ class PoliciesView(View):
     def __init__(self) -> None:
         super().__init__()
         self._filter = Filter("the start of an id, or of any word of a name", self._narrow)
-        self._rows = Rows[Listed](
+        self._rows = Rows[PolicySummary](
             [
                 Column("policy", lambda row: row.policy_id, 20),
                 Column("holder", lambda row: row.holder_name, stretch=True),
@@ -66,4 +66,4 @@ class PoliciesView(View):
             if text
             else "The book is empty. Load one: vade policy import FILE --as-of DATE"
         )
-        self._rows.restart(partial(search, self.host.office.book, text))
+        self._rows.restart(partial(search, self.host.installation.book, text))

@@ -8,9 +8,9 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
-from engine.anniversary.policies.lookup import AnniversaryView, EventView, Story, in_words, story
-from engine.anniversary.policy import Status
-from engine.anniversary.tables import State
+from engine.anniversary.policies.lookup import AnniversaryView, EventView, PolicyHistory, in_words, policy_history
+from engine.anniversary.policy import PolicyStatus
+from engine.anniversary.tables import AnniversaryState
 from screens.actions import Action, about
 from screens.anniversary import details, forms
 from screens.literal import MUTED, joined, labelled, lines, plain, state
@@ -20,7 +20,7 @@ from screens.widgets.view import Page, Panel, Scroller, Text, View
 Moment = AnniversaryView | EventView
 
 
-def facts(found: Story) -> Content:
+def facts(found: PolicyHistory) -> Content:
     policy, following = found.policy, found.next_anniversary
     term = policy.term_years and f"{policy.term_years} years"
     rows = [
@@ -85,7 +85,7 @@ class PolicyView(View):
     def __init__(self, policy_id: str, day: date | None = None) -> None:
         super().__init__()
         self._policy_id, self._start_at = policy_id, day
-        self._story: Story | None = None
+        self._story: PolicyHistory | None = None
         self._facts, self._detail = Text(), Text()
         self._timeline = Rows[Moment](
             [
@@ -106,7 +106,7 @@ class PolicyView(View):
             yield self._side
 
     def reload(self, *, routine: bool = False) -> None:
-        self.load(partial(story, self.host.office.book, self._policy_id), self._arrived, routine=routine)
+        self.load(partial(policy_history, self.host.installation.book, self._policy_id), self._arrived, routine=routine)
 
     def on_rows_moved(self) -> None:
         moment = self._timeline.current
@@ -121,7 +121,7 @@ class PolicyView(View):
         owed = (
             following.effective_date if following and following.effective_date <= host.status.todays.calendar else None
         )
-        done = moment if isinstance(moment, AnniversaryView) and moment.state == State.DONE else None
+        done = moment if isinstance(moment, AnniversaryView) and moment.state == AnniversaryState.DONE else None
 
         def read(moment: Moment) -> None:
             host.open(Page(f"Policies › {self._policy_id} › {_what(moment)}", partial(_in_full, moment)))
@@ -145,17 +145,17 @@ class PolicyView(View):
                 "Undo its lapse",
                 lambda: host.ask(forms.reinstate_form(host, self._policy_id)),
                 writes=True,
-            ).unless(status not in (Status.LAPSED, Status.PAID_UP), "it has not lapsed"),
+            ).unless(status not in (PolicyStatus.LAPSED, PolicyStatus.PAID_UP), "it has not lapsed"),
             Action(
                 "T",
                 "terminate",
                 "End it, by death or surrender",
                 lambda: host.ask(forms.terminate_form(host, self._policy_id)),
                 writes=True,
-            ).unless(status is Status.TERMINATED, "it is terminated already"),
+            ).unless(status is PolicyStatus.TERMINATED, "it is terminated already"),
         ]
 
-    def _arrived(self, found: Story) -> None:
+    def _arrived(self, found: PolicyHistory) -> None:
         moments: list[Moment] = [*found.events, *found.anniversaries]
         moments = sorted(moments, key=lambda moment: moment.effective_date)[::-1]
         if wanted := next((each for each in moments if each.effective_date == self._start_at), None):

@@ -11,10 +11,10 @@ from textual.content import Content
 
 from engine.anniversary.book import Book
 from engine.anniversary.policies.lookup import view_of
-from engine.anniversary.runs.outcome import Brief, Outcome
-from engine.anniversary.runs.preview import Supervision, preview
-from engine.anniversary.runs.request import Request
-from engine.anniversary.runs.tally import Summary
+from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
+from engine.anniversary.runs.previews.preview import RunControl, preview
+from engine.anniversary.runs.request import RunRequest
+from engine.anniversary.runs.tally import RunSummary
 from engine.errors import VadeError
 from engine.oversight.export import PreviewFiles
 from engine.progress import Progress
@@ -33,7 +33,7 @@ def _amount(text: str | None) -> Decimal | None:
     return None if text is None else Decimal(text)
 
 
-def _outcome(brief: Brief) -> Content:
+def _outcome(brief: OutcomeSummary) -> Content:
     if brief.status_after is None:
         return joined(state(brief.state), brief.error, between=" ")
     return (
@@ -43,7 +43,7 @@ def _outcome(brief: Brief) -> Content:
     )
 
 
-def _is_notable(brief: Brief) -> bool:
+def _is_notable(brief: OutcomeSummary) -> bool:
     return brief.status_after != brief.status_before
 
 
@@ -51,14 +51,14 @@ class PreviewView(View):
     def __init__(self, day: date, ids: Sequence[str] = ()) -> None:
         super().__init__()
         self.effective_date = day
-        self._request = Request(day, day, tuple(ids))
-        self._result: Summary | None = None
-        self._briefs: list[Brief] = []
+        self._request = RunRequest(day, day, tuple(ids))
+        self._result: RunSummary | None = None
+        self._briefs: list[OutcomeSummary] = []
         self._notable_only = False
         self._stop: Callable[[], None] | None = None
         self._summary, self._money, self._detail = Text(classes="summary"), Text(), Text()
         self._filter = Filter("id or holder", lambda _: self._narrow())
-        self._rows = Rows[Brief](
+        self._rows = Rows[OutcomeSummary](
             [
                 Column("policy", lambda brief: brief.policy_id, 20),
                 Column("holder", lambda brief: brief.holder_name, 16),
@@ -83,9 +83,9 @@ class PreviewView(View):
             yield self._side
 
     def on_mount(self) -> None:
-        book, briefs, results = self.host.office.book, list[Brief](), list[Summary]()
+        book, briefs, results = self.host.installation.book, list[OutcomeSummary](), list[RunSummary]()
 
-        def work(how: Supervision) -> None:
+        def work(how: RunControl) -> None:
             results.append(preview(book, self._request, how, briefs=briefs))
             briefs.sort(key=lambda brief: brief.policy_id)
 
@@ -105,17 +105,17 @@ class PreviewView(View):
     def on_rows_moved(self) -> None:
         if self._side.display and (brief := self._rows.current):
             self._details.fetch(
-                partial(_in_full, self.host.office.book, self._request, brief.policy_id), self._detail.show
+                partial(_in_full, self.host.installation.book, self._request, brief.policy_id), self._detail.show
             )
 
     def actions(self) -> list[Action]:
         host, result, brief, request = self.host, self._result, self._rows.current, self._request
 
-        def launch(result: Summary) -> None:
+        def launch(result: RunSummary) -> None:
             host.ask(forms.launch_form(host, request, result, lambda _: host.back()))
 
-        def read(brief: Brief) -> None:
-            load = partial(_in_full, host.office.book, request, brief.policy_id)
+        def read(brief: OutcomeSummary) -> None:
+            load = partial(_in_full, host.installation.book, request, brief.policy_id)
             host.open(Page(f"Preview › {request.first} › {brief.policy_id}", load))
 
         return [
@@ -139,7 +139,7 @@ class PreviewView(View):
                 joined(bar(progress.done / progress.total, 20), f"{progress.done:,} of {progress.total:,}", between=" ")
             )
 
-    def _arrived(self, result: Summary, briefs: list[Brief]) -> None:
+    def _arrived(self, result: RunSummary, briefs: list[OutcomeSummary]) -> None:
         self._result, self._briefs = result, briefs
         names = "failed", "held", "waiting", "lapsed", "paid_up", "matured", "expired"
         counts = [
@@ -172,9 +172,9 @@ class PreviewView(View):
 
     def _narrow(self) -> None:
         briefs, notable_only, words = self._briefs, self._notable_only, folded(self._filter.value).split()
-        kept: list[list[Brief]] = []
+        kept: list[list[OutcomeSummary]] = []
 
-        def source(seek: Seek) -> list[Brief]:
+        def source(seek: Seek) -> list[OutcomeSummary]:
             if not kept:
                 matching = (
                     each
@@ -187,9 +187,9 @@ class PreviewView(View):
         self._rows.restart(source)
 
     def _export_form(self) -> Form:
-        def perform(answers: Answers, how: Supervision) -> str:
+        def perform(answers: Answers, how: RunControl) -> str:
             with PreviewFiles(folder := new_path(answers["out"])) as files:
-                preview(self.host.office.book, self._request, how, readers=[files])
+                preview(self.host.installation.book, self._request, how, readers=[files])
             return f"Wrote {folder}."
 
         day = str(self._request.first)
@@ -204,9 +204,9 @@ class PreviewView(View):
         )
 
 
-def _in_full(book: Book, request: Request, policy_id: str) -> Content:
+def _in_full(book: Book, request: RunRequest, policy_id: str) -> Content:
     outcomes: list[Outcome] = []
-    preview(book, Request(request.first, request.last, (policy_id,)), readers=[outcomes.extend])
+    preview(book, RunRequest(request.first, request.last, (policy_id,)), readers=[outcomes.extend])
     return (
         details.anniversary(view_of(book, outcomes[0]), letter_first=True)
         if outcomes

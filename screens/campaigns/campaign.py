@@ -5,9 +5,9 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
-from engine.campaigns import lookup
-from engine.campaigns.lookup import Counts, InFull, Listed, RecipientView
-from engine.campaigns.tables import Stage
+from engine.campaigns.queries import lookup
+from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary, Counts, RecipientView
+from engine.campaigns.tables import MailingStage
 from engine.text import duration
 from screens.actions import Action, about
 from screens.campaigns import forms
@@ -17,7 +17,7 @@ from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Filter, Panel, Text, View
 
 
-def countdown(campaign: Listed) -> str:
+def countdown(campaign: CampaignSummary) -> str:
     if campaign.held_seconds:
         return f"{duration(campaign.held_seconds)} late"
     seconds = campaign.seconds_until_due
@@ -51,7 +51,7 @@ def funnel(counts: Counts, width: int) -> list[Content]:
     return [joined(line, other, between="   ") for line, other in zip(drawn, [*beside, *[""] * 4], strict=False)]
 
 
-def facts(found: InFull, width: int) -> Content:
+def facts(found: CampaignDetail, width: int) -> Content:
     campaign = found.campaign
     when: list[object] = []
     if campaign.send_at_local and campaign.send_at_utc:
@@ -62,7 +62,8 @@ def facts(found: InFull, width: int) -> Content:
         ]
         when = (
             [plain("next", MUTED), *when]
-            if campaign.state not in (Stage.FINISHED, Stage.CANCELLED) and (campaign.seconds_until_due or 0) > 0
+            if campaign.state not in (MailingStage.FINISHED, MailingStage.CANCELLED)
+            and (campaign.seconds_until_due or 0) > 0
             else when
         )
     aligned = plain(
@@ -78,17 +79,17 @@ def facts(found: InFull, width: int) -> Content:
     return lines([first, joined(*when, between="  "), aligned, *funnel(found.counts, width)])
 
 
-def campaign_actions(host: Host, campaign: Listed) -> list[Action]:
+def campaign_actions(host: Host, campaign: CampaignSummary) -> list[Action]:
     name, stage = campaign.name, campaign.state
-    is_over = stage in (Stage.FINISHED, Stage.CANCELLED)
+    is_over = stage in (MailingStage.FINISHED, MailingStage.CANCELLED)
     return [
-        forms.release(host, name).unless(stage is not Stage.HELD, "nothing of it is held"),
-        forms.pause(host, name, resume=stage is Stage.PAUSED).unless(is_over, f"it is {stage}"),
+        forms.release(host, name).unless(stage is not MailingStage.HELD, "nothing of it is held"),
+        forms.pause(host, name, resume=stage is MailingStage.PAUSED).unless(is_over, f"it is {stage}"),
         forms.retry(host, name),
         forms.cancel(host, name).unless(is_over, f"it is {stage}"),
         forms.update(host, name, campaign.zone).unless(is_over, f"it is {stage}"),
         forms.test(host, name),
-        forms.cancel(host, name, held_only=True).unless(stage is not Stage.HELD, "nothing of it is held"),
+        forms.cancel(host, name, held_only=True).unless(stage is not MailingStage.HELD, "nothing of it is held"),
         forms.retry(host, name, unknown_too=True),
     ]
 
@@ -97,7 +98,7 @@ class CampaignView(View):
     def __init__(self, name: str) -> None:
         super().__init__()
         self._campaign, self._back, self._troubled_only = name, 0, False
-        self._found: InFull | None = None
+        self._found: CampaignDetail | None = None
         self._facts, self._filter = Text(), Filter("address", lambda _: self._narrow())
         self._rows = Rows[RecipientView](
             [
@@ -116,7 +117,9 @@ class CampaignView(View):
         yield self._panel
 
     def reload(self, *, routine: bool = False) -> None:
-        self.load(partial(lookup.in_full, self.host.office.post, self._campaign), self._arrived, routine=routine)
+        self.load(
+            partial(lookup.campaign_detail, self.host.installation.mail, self._campaign), self._arrived, routine=routine
+        )
         self._rows.reload(routine=routine)
 
     def actions(self) -> list[Action]:
@@ -151,7 +154,7 @@ class CampaignView(View):
             ),
         ]
 
-    def _arrived(self, found: InFull) -> None:
+    def _arrived(self, found: CampaignDetail) -> None:
         before, self._found = self._found, found
         self._facts.show(facts(found, 30 if self.app.size.width < 120 else 70))
         if before is None or before.occurrences != found.occurrences:
@@ -175,7 +178,7 @@ class CampaignView(View):
             )
             source = partial(
                 lookup.recipients_of,
-                self.host.office.post,
+                self.host.installation.mail,
                 found.campaign.id,
                 mailing,
                 self._filter.value.strip(),

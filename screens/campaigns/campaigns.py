@@ -4,13 +4,13 @@ from functools import partial
 
 from textual.app import ComposeResult
 
-from engine.campaigns import lookup
-from engine.campaigns.lookup import InFull, Listed
-from engine.scheduler.brake import Work
+from engine.campaigns.queries import lookup
+from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary
+from engine.scheduler.pauses import JobName
 from screens.actions import Action, about
 from screens.campaigns import forms
 from screens.campaigns.campaign import CampaignView, campaign_actions, countdown, facts
-from screens.forms import brake_action, export_action
+from screens.forms import export_action, pause_action
 from screens.literal import MUTED, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Filter, Panel, Text, View
@@ -20,7 +20,7 @@ class CampaignsView(View):
     def __init__(self) -> None:
         super().__init__()
         self._filter, self._facts = Filter("name", self._narrow), Text()
-        self._rows = Rows[Listed](
+        self._rows = Rows[CampaignSummary](
             [
                 Column("campaign", lambda row: row.name, stretch=True),
                 Column("state", lambda row: state(row.state)),
@@ -42,7 +42,7 @@ class CampaignsView(View):
         yield self._detail
 
     def on_mount(self) -> None:
-        if self.host.office.config.mail:
+        if self.host.installation.config.mail:
             self._narrow("")
         else:
             self._rows.empty = "Campaigns are off. Add a [mail] section to the config, then press L."
@@ -58,7 +58,7 @@ class CampaignsView(View):
 
     def actions(self) -> list[Action]:
         host, row = self.host, self._rows.current
-        if not host.office.config.mail:
+        if not host.installation.config.mail:
             return []
         return [
             about(
@@ -73,18 +73,20 @@ class CampaignsView(View):
             *(campaign_actions(host, row) if row else []),
             self._filter.action(),
             export_action(host, "deliveries"),
-            brake_action(host, Work.CAMPAIGNS),
+            pause_action(host, JobName.CAMPAIGNS),
         ]
 
     def _describe(self, *, routine: bool) -> None:
         row = self._rows.current
         self._described, self._detail.display = row.id if row else None, row is not None
         if row:
-            self.load(partial(lookup.in_full, self.host.office.post, row.name), self._arrived, routine=routine)
+            self.load(
+                partial(lookup.campaign_detail, self.host.installation.mail, row.name), self._arrived, routine=routine
+            )
 
-    def _arrived(self, found: InFull) -> None:
+    def _arrived(self, found: CampaignDetail) -> None:
         self._detail.retitle(found.campaign.name)
         self._facts.show(facts(found, 30 if self.app.size.width < 120 else 70))
 
     def _narrow(self, text: str) -> None:
-        self._rows.restart(partial(lookup.listed, self.host.office.post, text.strip()))
+        self._rows.restart(partial(lookup.listed, self.host.installation.mail, text.strip()))

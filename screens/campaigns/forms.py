@@ -2,10 +2,13 @@
 
 from itertools import islice
 
-from engine.anniversary.runs.preview import Supervision
-from engine.campaigns import consent, controls, messages, planning
-from engine.campaigns.timetable import When
-from engine.campaigns.wording import Wording, read_bodies
+from engine.anniversary.runs.previews.preview import RunControl
+from engine.campaigns import controls
+from engine.campaigns.composing import messages
+from engine.campaigns.composing.template import MessageTemplate, read_bodies
+from engine.campaigns.delivery import consent
+from engine.campaigns.scheduling import planning
+from engine.campaigns.scheduling.timetable import When
 from engine.tabular.options import ReadOptions
 from engine.text import counted
 from screens.actions import Action, Answers, Field, Form
@@ -26,7 +29,9 @@ def _when_option(answers: Answers) -> list[str]:
 def _firings(host: Host, answers: Answers) -> list[object]:
     if not answers["when"]:
         return [plain('Type a wall time, or a cron schedule such as "0 9 * * 1".', MUTED)]
-    firings = islice(_when(answers, answers["zone"]).schedule().after(host.office.db.now()), planning.FIRINGS_SHOWN)
+    firings = islice(
+        _when(answers, answers["zone"]).schedule().after(host.installation.db.now()), planning.FIRINGS_SHOWN
+    )
     rows = [(f"{each.local:%a %Y-%m-%d %H:%M %z}", f"{each.instant:%Y-%m-%d %H:%M} UTC") for each in firings]
     return [*columns(rows)] or ["That time has passed."]
 
@@ -35,14 +40,20 @@ def create(host: Host) -> Action:
     def is_local(answers: Answers) -> bool:
         return answers["local"].lower() in ("y", "yes")
 
-    def perform(answers: Answers, how: Supervision) -> str:
-        wording = Wording(answers["subject"], *read_bodies(typed_path(answers["body"])))
+    def perform(answers: Answers, how: RunControl) -> str:
+        template = MessageTemplate(answers["subject"], *read_bodies(typed_path(answers["body"])))
         file, when = (
             planning.ListFile(typed_path(answers["recipients"]), ReadOptions()),
             _when(answers, answers["zone"]),
         )
         plan = planning.create(
-            host.office.post, answers["name"], wording, file, when, answers.warrant, recipient_local=is_local(answers)
+            host.installation.mail,
+            answers["name"],
+            template,
+            file,
+            when,
+            answers.actor,
+            recipient_local=is_local(answers),
         )
         return f"{plan.name} is scheduled for {counted(plan.recipients, 'recipient')}."
 
@@ -60,7 +71,7 @@ def create(host: Host) -> Action:
     fields = [
         Field("name", "name"),
         Field("when", "when", placeholder="2027-01-04 09:00, or a cron schedule"),
-        Field("zone", "zone", host.office.config.business.zone),
+        Field("zone", "zone", host.installation.config.business.zone),
         Field("subject", "subject", placeholder="Hello {{ name }}"),
         Field("body", "body file"),
         Field("recipients", "list file"),
@@ -71,7 +82,7 @@ def create(host: Host) -> Action:
 
 
 def update(host: Host, name: str, zone: str) -> Action:
-    def perform(answers: Answers, _: Supervision) -> str:
+    def perform(answers: Answers, _: RunControl) -> str:
         when = _when(answers, zone) if answers["when"] else When(zone)
         changes = planning.Changes(
             answers["subject"] or None,
@@ -81,7 +92,7 @@ def update(host: Host, name: str, zone: str) -> Action:
             when.at,
             when.cron,
         )
-        planning.update(host.office.post, name, changes, answers.warrant)
+        planning.update(host.installation.mail, name, changes, answers.actor)
         return f"{name} is updated."
 
     def command(answers: Answers) -> list[str]:
@@ -105,8 +116,8 @@ def update(host: Host, name: str, zone: str) -> Action:
 
 
 def release(host: Host, name: str) -> Action:
-    def perform(answers: Answers, _: Supervision) -> str:
-        _going, staying = controls.release(host.office.post, name, answers.warrant)
+    def perform(answers: Answers, _: RunControl) -> str:
+        _going, staying = controls.release(host.installation.mail, name, answers.actor)
         return f"{name} is released." + f" {staying:,} older still held." * bool(staying)
 
     form = Form(
@@ -122,8 +133,8 @@ def release(host: Host, name: str) -> Action:
 def pause(host: Host, name: str, *, resume: bool) -> Action:
     verb = "resume" if resume else "pause"
 
-    def perform(answers: Answers, _: Supervision) -> str:
-        (controls.resume if resume else controls.pause)(host.office.post, name, answers.warrant)
+    def perform(answers: Answers, _: RunControl) -> str:
+        (controls.resume if resume else controls.pause)(host.installation.mail, name, answers.actor)
         return f"{name} is {verb}d."
 
     form = Form(f"{verb.capitalize()} {name}", verb.capitalize(), lambda _: ["campaign", verb, name], perform)
@@ -131,8 +142,8 @@ def pause(host: Host, name: str, *, resume: bool) -> Action:
 
 
 def retry(host: Host, name: str, *, unknown_too: bool = False) -> Action:
-    def perform(answers: Answers, _: Supervision) -> str:
-        count = controls.retry(host.office.post, name, answers.warrant, unknown_too=unknown_too)
+    def perform(answers: Answers, _: RunControl) -> str:
+        count = controls.retry(host.installation.mail, name, answers.actor, unknown_too=unknown_too)
         return f"{counted(count, 'recipient')} to send again."
 
     whom = "Those who failed, and the unknown, who may get it twice." if unknown_too else "Only those who failed."
@@ -149,8 +160,8 @@ def retry(host: Host, name: str, *, unknown_too: bool = False) -> Action:
 
 
 def cancel(host: Host, name: str, *, held_only: bool = False) -> Action:
-    def perform(answers: Answers, _: Supervision) -> str:
-        controls.cancel(host.office.post, name, answers.warrant, held_only=held_only)
+    def perform(answers: Answers, _: RunControl) -> str:
+        controls.cancel(host.installation.mail, name, answers.actor, held_only=held_only)
         return "What was held is dropped." if held_only else f"{name} is cancelled."
 
     effect = "What is held will never go. The schedule goes on." if held_only else "No more of it is ever sent."
@@ -167,10 +178,10 @@ def cancel(host: Host, name: str, *, held_only: bool = False) -> Action:
 
 
 def test(host: Host, name: str) -> Action:
-    def perform(answers: Answers, _: Supervision) -> str:
+    def perform(answers: Answers, _: RunControl) -> str:
         return (
             "The relay accepted the sample: "
-            f"{messages.send_test(host.office.post, name, answers['to'], answers.warrant)}"
+            f"{messages.send_test(host.installation.mail, name, answers['to'], answers.actor)}"
         )
 
     form = Form(
@@ -184,8 +195,8 @@ def test(host: Host, name: str) -> Action:
 
 
 def suppress(host: Host, email: str) -> Form:
-    def perform(answers: Answers, _: Supervision) -> str:
-        consent.suppress(host.office.post, [email], None, answers.warrant)
+    def perform(answers: Answers, _: RunControl) -> str:
+        consent.suppress(host.installation.mail, [email], None, answers.actor)
         return f"{email} gets no more campaigns."
 
     return Form(

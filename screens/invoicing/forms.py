@@ -1,43 +1,46 @@
 """The actions on an invoice, a series or a parked message."""
 
-from engine.anniversary.runs.preview import Supervision
-from engine.audit import Warrant
+from engine.anniversary.runs.previews.preview import RunControl
+from engine.audit import Actor
 from engine.errors import Refusal, VadeError
-from engine.invoicing import intake, lookup, parked, recovery, series_control
-from engine.invoicing.lookup import Listed
-from engine.invoicing.tables import State
+from engine.invoicing import recovery
+from engine.invoicing.incoming import intake, parked
+from engine.invoicing.queries import lookup
+from engine.invoicing.queries.lookup import InvoiceSummary
+from engine.invoicing.series import series_control
+from engine.invoicing.tables import InvoiceState
 from screens.actions import Action, Answers, Field, Form
 from screens.forms import asking, typed_path
 from screens.host import Host
 from screens.literal import BAD, MUTED, labelled, plain
 
 
-def invoice_actions(host: Host, invoice: Listed) -> list[Action]:
-    name, troubled = invoice.request_id, invoice.state in (State.REJECTED, State.CONFLICT)
+def invoice_actions(host: Host, invoice: InvoiceSummary) -> list[Action]:
+    name, troubled = invoice.request_id, invoice.state in (InvoiceState.REJECTED, InvoiceState.CONFLICT)
     return [
         resend(host, name).unless(not troubled, f"it is {invoice.state}"),
         check(host, name).unless(not invoice.number, "it has no number yet"),
         void(host, name).unless(not (troubled and invoice.number), "only a rejected or conflicting number is voided"),
         cancel(host, name)
         .unless(invoice.number, "it has a number")
-        .unless(invoice.state == State.CANCELLED, "it is cancelled"),
+        .unless(invoice.state == InvoiceState.CANCELLED, "it is cancelled"),
     ]
 
 
 def resend(host: Host, name: str) -> Action:
-    def perform(answers: Answers, _: Supervision) -> str:
-        desk, body = host.office.desk, None
+    def perform(answers: Answers, _: RunControl) -> str:
+        invoicing, body = host.installation.invoicing, None
         if (answers["value"] and not answers["field"]) or (answers["field"] and answers["corrected"]):
             raise Refusal("Give a field and its value, or a file, or neither to send it as it is.")
         if answers["corrected"]:
             body = intake.read_one(typed_path(answers["corrected"]))
         elif answers["field"]:
-            body = recovery.with_changes(desk, name, {answers["field"]: answers["value"]})
-        recovery.resend(desk, [name], answers.warrant, body)
+            body = recovery.with_changes(invoicing, name, {answers["field"]: answers["value"]})
+        recovery.resend(invoicing, [name], answers.actor, body)
         return f"{name} will be sent again."
 
     def explain(_: Answers) -> list[object]:
-        found = lookup.in_full(host.office.desk, name)
+        found = lookup.invoice_detail(host.installation.invoicing, name)
         buyer = labelled("buyer", f"{found.invoice.buyer_name}, {found.invoice.buyer_tax_id}")
         note = [labelled("note", found.request["note"][:140])] if "note" in found.request else []
         return [
@@ -68,9 +71,9 @@ def resend(host: Host, name: str) -> Action:
 
 
 def check(host: Host, name: str) -> Action:
-    def ask(_: Supervision) -> str:
+    def ask(_: RunControl) -> str:
         try:
-            return recovery.check(host.office.desk, name, Warrant())
+            return recovery.check(host.installation.invoicing, name, Actor())
         except VadeError as error:
             return str(error)
 
@@ -89,8 +92,8 @@ def void(host: Host, name: str, *, has_request: bool = True) -> Action:
     def reissues(answers: Answers) -> bool:
         return has_request and answers["reissue"].lower() in ("y", "yes")
 
-    def perform(answers: Answers, _: Supervision) -> str:
-        again = recovery.void(host.office.desk, name, answers.warrant, reissue=reissues(answers))
+    def perform(answers: Answers, _: RunControl) -> str:
+        again = recovery.void(host.installation.invoicing, name, answers.actor, reissue=reissues(answers))
         return f"{name} is void." + (f" The sale is queued as {again}." if again else "")
 
     reissue = Field("reissue", "reissue", placeholder="yes: queue the sale again, for a new number", required=False)
@@ -106,8 +109,8 @@ def void(host: Host, name: str, *, has_request: bool = True) -> Action:
 
 
 def cancel(host: Host, name: str) -> Action:
-    def perform(answers: Answers, _: Supervision) -> str:
-        recovery.cancel(host.office.desk, name, answers.warrant)
+    def perform(answers: Answers, _: RunControl) -> str:
+        recovery.cancel(host.installation.invoicing, name, answers.actor)
         return f"{name} is cancelled."
 
     form = Form(
@@ -121,9 +124,9 @@ def cancel(host: Host, name: str) -> Action:
 
 
 def resume_series(host: Host, series: str) -> Action:
-    def perform(answers: Answers, _: Supervision) -> str:
+    def perform(answers: Answers, _: RunControl) -> str:
         after, stand_in = answers["continue_after"] or None, answers["use"] or None
-        return series_control.resume_series(host.office.desk, series, answers.warrant, after, stand_in)
+        return series_control.resume_series(host.installation.invoicing, series, answers.actor, after, stand_in)
 
     def explain(answers: Answers) -> list[str]:
         after, stand_in = answers["continue_after"], answers["use"]
@@ -149,8 +152,8 @@ def resume_series(host: Host, series: str) -> Action:
 def deal_with_parked(host: Host, parked_id: int, *, replay: bool) -> Action:
     verb = "replay" if replay else "discard"
 
-    def perform(answers: Answers, _: Supervision) -> str:
-        (parked.replay if replay else parked.discard)(host.office.desk, [parked_id], answers.warrant)
+    def perform(answers: Answers, _: RunControl) -> str:
+        (parked.replay if replay else parked.discard)(host.installation.invoicing, [parked_id], answers.actor)
         return f"Message {parked_id} is {verb}ed."
 
     form = Form(

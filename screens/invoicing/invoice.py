@@ -5,9 +5,10 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
-from engine.invoicing import lookup, parked
-from engine.invoicing.lookup import InFull
-from engine.invoicing.parked import Parked
+from engine.invoicing.incoming import parked
+from engine.invoicing.incoming.parked import Parked
+from engine.invoicing.queries import lookup
+from engine.invoicing.queries.lookup import InvoiceDetail
 from screens.actions import Action
 from screens.invoicing import forms
 from screens.literal import BAD, MUTED, columns, heading, joined, labelled, lines, plain, state
@@ -17,7 +18,7 @@ from screens.widgets.view import Page, Panel, Scroller, Text, View
 _LINES_SHOWN = 50
 
 
-def described(found: InFull) -> Content:
+def described(found: InvoiceDetail) -> Content:
     invoice, request = found.invoice, found.request
     lock = found.lock_hold_ms is not None and f"waited {found.lock_wait_ms:.1f} ms, held {found.lock_hold_ms:.1f} ms"
     facts = [
@@ -62,23 +63,27 @@ class InvoiceView(View):
     def __init__(self, name: str) -> None:
         super().__init__()
         self._request_id, self._text = name, Text(plain("Loading…", MUTED))
-        self._found: InFull | None = None
+        self._found: InvoiceDetail | None = None
 
     def compose(self) -> ComposeResult:
         yield Panel(f"Invoices › {self._request_id}", Scroller(self._text))
 
     def reload(self, *, routine: bool = False) -> None:
-        self.load(partial(lookup.in_full, self.host.office.desk, self._request_id), self._arrived, routine=routine)
+        self.load(
+            partial(lookup.invoice_detail, self.host.installation.invoicing, self._request_id),
+            self._arrived,
+            routine=routine,
+        )
 
     def actions(self) -> list[Action]:
         def document() -> Content:
-            return lines(lookup.document(host.office.desk, name).decode().split("\n")[:2000])
+            return lines(lookup.document(host.installation.invoicing, name).decode().split("\n")[:2000])
 
         host, name = self.host, self._request_id
         xml = Action("x", "XML", "Read the document", lambda: host.open(Page(f"Invoices › {name} › XML", document)))
         return [*forms.invoice_actions(host, self._found.invoice), xml] if self._found else []
 
-    def _arrived(self, found: InFull) -> None:
+    def _arrived(self, found: InvoiceDetail) -> None:
         self._found = found
         self._text.show(described(found))
         self.host.redraw_frame()
@@ -104,7 +109,7 @@ class ParkedView(View):
         yield Panel("As it arrived", Scroller(self._body))
 
     def on_mount(self) -> None:
-        self._rows.restart(partial(parked.parked, self.host.office.desk))
+        self._rows.restart(partial(parked.parked, self.host.installation.invoicing))
 
     def reload(self, *, routine: bool = False) -> None:
         self._rows.reload(routine=routine)

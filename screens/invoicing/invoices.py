@@ -7,12 +7,12 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
-from engine.invoicing import lookup
-from engine.invoicing.lookup import Listed, SeriesStatus
-from engine.invoicing.series_audit import SeriesAudit, audit_series, numbers_missing
-from engine.scheduler.brake import Work
+from engine.invoicing.queries import lookup
+from engine.invoicing.queries.lookup import InvoiceSummary, SeriesStatus
+from engine.invoicing.series.series_audit import SeriesAudit, audit_series, numbers_missing
+from engine.scheduler.pauses import JobName
 from screens.actions import Action, about
-from screens.forms import brake_action, export_action
+from screens.forms import export_action, pause_action
 from screens.invoicing import forms
 from screens.invoicing.invoice import InvoiceView, ParkedView, described
 from screens.literal import BAD, MUTED, WARN, heading, joined, labelled, lines, plain, state
@@ -72,7 +72,7 @@ class InvoicesView(View):
             "Invoicing is off. Add an [invoicing] section to the config, then press L.",
         )
         self._filter, self._detail = Filter("id, number, buyer or state", lambda _: self._narrow()), Text()
-        self._rows = Rows[Listed](
+        self._rows = Rows[InvoiceSummary](
             [
                 Column("number", lambda row: row.number or "–"),
                 Column("request", lambda row: row.request_id, 14),
@@ -95,25 +95,25 @@ class InvoicesView(View):
             yield self._side
 
     def on_mount(self) -> None:
-        settings = self.host.office.config.invoicing
+        settings = self.host.installation.config.invoicing
         self._top.styles.height = 3 + (min(len(settings.series), 4) if settings else 1)
         self.last_focused = self._rows
         self._narrow() if settings else self._rows.show([])
 
     def reload(self, *, routine: bool = False) -> None:
         self._show_series()
-        if self.host.office.config.invoicing:
+        if self.host.installation.config.invoicing:
             self._rows.reload(routine=routine)
-            self.load(partial(numbers_missing, self.host.office.desk), self._counted, routine=routine)
+            self.load(partial(numbers_missing, self.host.installation.invoicing), self._counted, routine=routine)
 
     def on_rows_moved(self) -> None:
         if self._side.display and (row := self._rows.current):
-            desk = self.host.office.desk
-            self._details.fetch(lambda: described(lookup.in_full(desk, row.request_id)), self._detail.show)
+            invoicing = self.host.installation.invoicing
+            self._details.fetch(lambda: described(lookup.invoice_detail(invoicing, row.request_id)), self._detail.show)
 
     def actions(self) -> list[Action]:
         host, row = self.host, self._rows.current
-        if not host.office.config.invoicing:
+        if not host.installation.config.invoicing:
             return []
         series = self._series.current[0] if self._series.current else None
         if self._series.has_focus and series:
@@ -130,7 +130,7 @@ class InvoicesView(View):
                 )
             ]
             own += forms.invoice_actions(host, row) if row else []
-        audit = partial(Page, "Invoices › audit", lambda: _audit_text(audit_series(host.office.desk)))
+        audit = partial(Page, "Invoices › audit", lambda: _audit_text(audit_series(host.installation.invoicing)))
         return [
             *own[:3],
             Action(
@@ -144,7 +144,7 @@ class InvoicesView(View):
             Action("m", "parked", "The parked messages", lambda: host.open(ParkedView())),
             *own[3:],
             export_action(host, "invoices"),
-            brake_action(host, Work.INVOICING),
+            pause_action(host, JobName.INVOICING),
         ]
 
     def _counted(self, missing: Counter[str]) -> None:
@@ -152,11 +152,11 @@ class InvoicesView(View):
         self._show_series()
 
     def _show_series(self) -> None:
-        desk = self.host.status.invoicing if self.host.status else None
-        self._series.show([(series, self._health(series)) for series in desk.series] if desk else [])
-        if desk:
-            parked = plain(f"{desk.parked:,} parked" * bool(desk.parked), WARN)
-            self._top.retitle("Series", joined(f"{desk.queued:,} queued", parked, between=", "))
+        invoicing = self.host.status.invoicing if self.host.status else None
+        self._series.show([(series, self._health(series)) for series in invoicing.series] if invoicing else [])
+        if invoicing:
+            parked = plain(f"{invoicing.parked:,} parked" * bool(invoicing.parked), WARN)
+            self._top.retitle("Series", joined(f"{invoicing.queued:,} queued", parked, between=", "))
 
     def _health(self, series: SeriesStatus) -> Content:
         if series.stopped:
@@ -178,5 +178,7 @@ class InvoicesView(View):
     def _narrow(self) -> None:
         self._panel.retitle("Invoices" + " › rejected or in conflict" * self._troubled_only)
         self._rows.restart(
-            partial(lookup.listed, self.host.office.desk, self._filter.value, troubled_only=self._troubled_only)
+            partial(
+                lookup.listed, self.host.installation.invoicing, self._filter.value, troubled_only=self._troubled_only
+            )
         )

@@ -7,7 +7,7 @@ from textual.content import Content
 
 from engine.clock.zones import zone
 from engine.config import Config
-from engine.oversight.status import Status
+from engine.oversight.status import StatusReport
 from screens.actions import Action
 from screens.literal import BAD, GOOD, KEY, MUTED, WARN, fitted, joined, labelled, lines, plain
 
@@ -20,7 +20,7 @@ def key_name(key: str) -> str:
 
 
 def header(
-    config: Config, status: Status | None, effective: date | None, badge: str, *, stale: bool, width: int
+    config: Config, status: StatusReport | None, effective: date | None, badge: str, *, stale: bool, width: int
 ) -> Content:
     badges = [plain(f" {badge} ", "bold reverse")] if badge else []
     if config.business.production:
@@ -62,7 +62,7 @@ def footer(actions: Sequence[Action], always: Sequence[Action], width: int) -> C
     return fitted(line, width - tail.cell_length) + tail
 
 
-def _clocks_and_lights(config: Config, status: Status, stale: bool, width: int) -> Content:
+def _clocks_and_lights(config: Config, status: StatusReport, stale: bool, width: int) -> Content:
     place = config.business.zone
     local = f"{status.now.astimezone(zone(place)):%H:%M:%S} {place.rpartition('/')[2].replace('_', ' ')}"
     clocks = plain(f"{local} │ {status.now:%H:%M:%S} UTC", f"strike {MUTED}" if stale else "")
@@ -78,7 +78,7 @@ def _clocks_and_lights(config: Config, status: Status, stale: bool, width: int) 
     return joined(clocks, shown, between="   " if width >= _WIDE else " ") + Content(" ")
 
 
-def _todays(status: Status, effective: date | None, width: int) -> Content:
+def _todays(status: StatusReport, effective: date | None, width: int) -> Content:
     todays, wide = status.todays.running(effective) if effective else status.todays, width >= _WIDE
     parts = (
         labelled("calendar", todays.calendar),

@@ -12,9 +12,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from engine.anniversary.ledger import periods, reversal
 from engine.anniversary.policies import endorsement, payments, reinstatement, termination
 from engine.anniversary.runs.launch import launch
-from engine.anniversary.runs.preview import preview
-from engine.anniversary.runs.request import Request
-from engine.audit import Warrant
+from engine.anniversary.runs.previews.preview import preview
+from engine.anniversary.runs.request import RunRequest
+from engine.audit import Actor
 from engine.errors import Refusal
 from engine.exports import Selection
 from engine.oversight.export import export
@@ -23,7 +23,7 @@ from engine.oversight.verify import verify
 from engine.store.failures import RowRefused
 from tests.support.company import BUILT_IN_STEPS, policy, product
 
-WHY = Warrant("a test")
+WHY = Actor("a test")
 DAYS = [date(2024, 12, 12), date(2025, 1, 12), date(2025, 2, 12), date(2025, 3, 12)]
 POLICIES = {
     "PAYS": {},
@@ -49,8 +49,8 @@ class Operator(RuleBasedStateMachine):
         }
         self.co.configure(products=plans)
         self.co.load(*(policy(key, broken="no", **columns) for key, columns in POLICIES.items()), as_of="2024-12-01")
-        self.office = self.stack.enter_context(self.co.office())
-        self.book = self.office.book
+        self.installation = self.stack.enter_context(self.co.installation())
+        self.book = self.installation.book
 
     def teardown(self):
         try:
@@ -64,14 +64,14 @@ class Operator(RuleBasedStateMachine):
                 self.attempt(endorsement.endorse, [key], {"broken": "no"}, day, WHY)
         self.feed("PAYS,2026-03-12\n")
         for day in DAYS:
-            launch(self.book, Request(day, day), WHY)
+            launch(self.book, RunRequest(day, day), WHY)
         self.verify_is_clean()
-        assert status(self.office).attention == []
+        assert status(self.installation).attention == []
 
     def stored(self):
         text = io.StringIO()
         for what in ("policies", "anniversaries", "journal", "outbox", "audit"):
-            export(self.office, what, Selection(), text)
+            export(self.installation, what, Selection(), text)
         return text.getvalue()
 
     def attempt(self, action, *arguments, **options):
@@ -93,7 +93,7 @@ class Operator(RuleBasedStateMachine):
 
     @rule(day=days, only=st.lists(ids, max_size=1))
     def run(self, day, only):
-        request = Request(day, day, tuple(only))
+        request = RunRequest(day, day, tuple(only))
         dry = preview(self.book, request)
         real = launch(self.book, request, WHY, expect=dry.digest)
         assert (real.done, real.failed, real.waiting, real.held, real.stopped) == (
@@ -133,11 +133,11 @@ class Operator(RuleBasedStateMachine):
 
     @rule(key=ids, day=days)
     def terminate(self, key, day):
-        self.attempt(termination.terminate, key, day - timedelta(days=3), termination.Cause.DEATH, WHY)
+        self.attempt(termination.terminate, key, day - timedelta(days=3), termination.TerminationCause.DEATH, WHY)
 
     @invariant()
     def verify_is_clean(self):
-        assert verify(self.office).findings == []
+        assert verify(self.installation).findings == []
 
 
 @pytest.mark.parametrize(("database", "examples"), [("sqlite", 12), ("postgresql", 5)])

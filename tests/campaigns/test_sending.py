@@ -9,7 +9,8 @@ from aiosmtpd.smtp import AuthResult
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from engine.campaigns import claims, tables
+from engine.campaigns import tables
+from engine.campaigns.delivery import claims
 from tests.support.campaigns import AT_NINE, NINE, creation, deliveries, mail, people, reach, send, show
 from tests.support.company import BECAUSE, DAY, policy
 from tests.support.relay import Relay
@@ -181,8 +182,8 @@ def test_letters_go_despite_an_unsubscribe_but_not_once_reversed(co, relay):
 def test_a_claim_that_was_given_up_does_not_go_back_into_a_finished_mailing(lite, relay):
     send(lite, relay, people(1))
     lite.sql("UPDATE deliveries SET state = 'unknown'")
-    with lite.office() as office, office.db.writing() as connection:
+    with lite.installation() as installation, installation.db.writing() as connection:
         delivery = connection.execute(tables.deliveries.select()).one()
-        claims.record(connection, claims.Result(delivery, tables.State.PENDING, "451", True), mark_active=False)
+        claims.record(connection, claims.Result(delivery, tables.DeliveryState.PENDING, "451", True), mark_active=False)
     assert [item["kind"] for item in lite.attention()] == ["unknown"]
     lite.vade("verify")

@@ -31,7 +31,7 @@ def test_nothing_in_the_environment_reaches_the_demo(lite, monkeypatch):
         ):
             session.start()
             session.reload_config()
-            config = session.office.config
+            config = session.installation.config
             assert demo.integrator.issued()
         assert (config.broker, config.alerts) == (None, None)
         assert config.secrets.integrator_key.get_secret_value() == "demo-only"

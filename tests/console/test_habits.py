@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from engine.errors import VadeError
-from engine.scheduler import brake
+from engine.scheduler import pauses
 from tests.support import clock, servers
 from tests.support.company import DAY, Company, policy
 from tests.support.operator import sit_at
@@ -35,7 +35,7 @@ def test_a_read_only_console_says_why_and_its_connection_refuses_writes(co):
         await operator.sees("READ-ONLY", DAY)
         await operator.press("r", "read-only")
         with pytest.raises(VadeError, match=r"read.?only"):
-            brake.pause(operator.app.office.db, list(brake.Work), None)
+            pauses.pause(operator.app.installation.db, list(pauses.JobName), None)
 
     sit_at(co, work, read_only=True)
     assert co.snapshot() == before

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from engine.config.invoicing import Invoicing, Kind
-from engine.invoicing import codes, ubl
+from engine.invoicing.documents import codes, ubl
+from engine.invoicing.documents.request import BadRequest, from_stored, parse_request
 from engine.invoicing.numbers import uuid_for
-from engine.invoicing.request import BadRequest, from_stored, parse_request
 from tests.support import authority, invoices
 from tests.support.invoices import FIRM, PERSON, line, request
 
@@ -40,7 +40,7 @@ def complaints(official):
 
 
 def rendered(body, kind=Kind.EFATURA):
-    seal = ubl.Seal(kind, "EFT2025000000007", uuid_for("1", "a", 0), datetime(2025, 3, 20, 13, 5))
+    seal = ubl.DocumentIdentity(kind, "EFT2025000000007", uuid_for("1", "a", 0), datetime(2025, 3, 20, 13, 5))
     return ubl.render(from_stored(parse_request(body.encode(), SETTINGS).stored()), SETTINGS.seller, seal)
 
 
@@ -88,7 +88,7 @@ def test_every_request_that_is_accepted_renders_validly_and_adds_up(complaints, 
     def total(path):
         return sum(Decimal(each.text) for each in invoice.findall("/".join("{*}" + step for step in path.split("/"))))
 
-    net, vat = total("InvoiceLine/LineExtensionAmount"), total("InvoiceLine/TaxTotal/TaxAmount")
+    net, vat = total("Line/LineExtensionAmount"), total("Line/TaxTotal/TaxAmount")
     assert (total("TaxTotal/TaxSubtotal/TaxableAmount"), total("TaxTotal/TaxSubtotal/TaxAmount")) == (net, vat)
     assert total("LegalMonetaryTotal/PayableAmount") == net + vat
 

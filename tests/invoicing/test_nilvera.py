@@ -9,7 +9,7 @@ import pytest
 
 from engine.errors import Unavailable
 from engine.invoicing.integrator import Document, Duplicate, Kind, Rejected, Verdict
-from engine.invoicing.nilvera import Nilvera
+from engine.invoicing.issuing.nilvera import Nilvera
 
 DOCUMENT = Document(Kind.EFATURA, "EFT2025000000001", "a-uuid", "urn:mail:pk@example.com", b"<Invoice/>")
 

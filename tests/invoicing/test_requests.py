@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 from engine.config.invoicing import Invoicing
-from engine.invoicing.request import BadRequest, json_schema, parse_request
+from engine.invoicing.documents.request import BadRequest, json_schema, parse_request
 from tests.support.company import BECAUSE, ROOT
 from tests.support.invoices import FIRM, PERSON, invoices, line, request, settings, submit
 

@@ -119,9 +119,9 @@ ON_POSTGRESQL = {
 def test_damage_is_found_even_with_the_guards_put_back(lived_in, monkeypatch):
     """Each is done in a transaction that `verify` then reads in, and that is rolled back."""
     assert lived_in.json("verify")["findings"] == []
-    with lived_in.office() as office:
+    with lived_in.installation() as installation:
         for statement, check in (QUIETER_DAMAGE | (ON_POSTGRESQL if lived_in.postgresql_url else {})).items():
-            with office.db.writing() as connection:
+            with installation.db.writing() as connection:
                 run = connection.exec_driver_sql
                 if lived_in.postgresql_url:
                     run("SET LOCAL session_replication_role = replica")
@@ -134,8 +134,8 @@ def test_damage_is_found_even_with_the_guards_put_back(lived_in, monkeypatch):
                         *(sql for _, sql in triggers),
                     ):
                         run(each)
-                monkeypatch.setattr(office.db, "reading", lambda: nullcontext(connection))
-                assert check in {finding.check for finding in verify(office).findings}, statement
+                monkeypatch.setattr(installation.db, "reading", lambda: nullcontext(connection))
+                assert check in {finding.check for finding in verify(installation).findings}, statement
                 connection.rollback()
 
 

@@ -2,8 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from engine.campaigns import claims, mailings
-from engine.invoicing.reservation import reserve
+from engine.campaigns.delivery import claims
+from engine.campaigns.scheduling import mailings
+from engine.invoicing.issuing.reservation import reserve
 from engine.store.clock import WrongClock
 from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, CUT_OVER, DAY, NOW, policy
@@ -70,17 +71,17 @@ def test_a_number_and_a_claim_each_check_the_clock_for_themselves(busy):
     busy.sql("UPDATE invoices SET series = 'EFT', kind = 'efatura'")
     busy.sql("INSERT INTO invoice_series (series, rejections_in_a_row) VALUES ('EFT', 0)")
     busy.travel(campaigns.NINE)
-    with busy.office() as office:
-        with office.post.changing("news") as connection:
+    with busy.installation() as installation:
+        with installation.mail.changing("news") as connection:
             mailings.open_overdue(connection, mailings.read_campaign(connection, "news"), YEAR)
-        mailings.list_some(office.post)
-        with office.db.reading() as connection:
-            (turn,), stale = claims.turns(connection, office.post), office.db.now() - YEAR
+        mailings.list_some(installation.mail)
+        with installation.db.reading() as connection:
+            (turn,), stale = claims.turns(connection, installation.mail), installation.db.now() - YEAR
         busy.wrong_clocks(database=YEAR)
         with pytest.raises(WrongClock):
-            reserve(office.desk, "EFT", "engine")
-        with pytest.raises(WrongClock), office.db.writing() as connection:
-            claims.claim(office.post, connection, turn, "engine", stale)
+            reserve(installation.invoicing, "EFT", "engine")
+        with pytest.raises(WrongClock), installation.db.writing() as connection:
+            claims.claim(installation.mail, connection, turn, "engine", stale)
     assert {row["state"] for what in ("invoices", "deliveries") for row in busy.export(what)} == {"queued", "pending"}
 
 

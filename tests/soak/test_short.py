@@ -1,6 +1,7 @@
 import pytest
 
-from tests.soak.trial import soak
+from tests.soak.trial import SAFEGUARDS, soak
+from tests.support.company import ROOT
 
 pytestmark = [pytest.mark.xdist_group("rabbitmq"), pytest.mark.usefixtures("postgresql", "rabbitmq")]
 
@@ -10,3 +11,8 @@ def test_nothing_is_lost_or_doubled_under_every_kind_of_fault(tmp_path):
     assert complaints == []
     assert figures["invoices"] == 4 * 24
     assert figures["mails"] > 4 * 60 / 2
+
+
+@pytest.mark.parametrize(("file", "safeguard", "_"), SAFEGUARDS.values(), ids=SAFEGUARDS)
+def test_each_safeguard_that_can_be_taken_out_is_still_where_the_soak_looks(file, safeguard, _):
+    assert (ROOT / "engine" / file).read_text().count(safeguard) == 1

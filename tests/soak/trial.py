@@ -20,13 +20,21 @@ _FAULTS_A_DAY = 5
 
 # To show that the soak can fail, the engines run from a copy of the source with one of these changes.
 SAFEGUARDS = {
-    "unknown-mail": ("campaigns/sending.py", "Fate.UNKNOWN: State.UNKNOWN", "Fate.UNKNOWN: State.PENDING"),
-    "dead-engines-mail": ("campaigns/claims.py", '"state": State.UNKNOWN.value', '"state": State.PENDING.value'),
-    "invoice-look-up": ("invoicing/sending.py", "    if number is None:\n", "    if True:\n"),
+    "unknown-mail": (
+        "campaigns/delivery/sending.py",
+        "UNKNOWN: DeliveryState.UNKNOWN",
+        "UNKNOWN: DeliveryState.PENDING",
+    ),
+    "dead-engines-mail": (
+        "campaigns/delivery/claims.py",
+        '"state": DeliveryState.UNKNOWN.value',
+        '"state": DeliveryState.PENDING.value',
+    ),
+    "invoice-look-up": ("invoicing/issuing/sending.py", "    if number is None:\n", "    if True:\n"),
     "clock-witness": ("store/clock.py", "TOLERANCE = timedelta(minutes=5)", "TOLERANCE = timedelta(days=1000)"),
     "eviction": ("store/eviction.py", "if driver.execute(_END, session).fetchone():", "if False:"),
     "closed-period": (
-        "anniversary/runs/commit.py",
+        "anniversary/runs/execution/commit.py",
         "posting_date(day, state.closed_through) != posting_date(day, basis.closed_through)",
         "False",
     ),

@@ -21,7 +21,7 @@ from tests.support.company import BECAUSE, Company, policy
 
 
 def test_the_migrations_equal_the_schema(co):
-    with co.office() as office, office.db.reading() as connection:
+    with co.installation() as installation, installation.db.reading() as connection:
         context = MigrationContext.configure(connection, opts={"include_name": lambda name, *_: name != "clock"})
         assert compare_metadata(context, metadata) == []
     assert ScriptDirectory(str(schema.MIGRATIONS)).get_current_head() == schema.HEAD
@@ -29,26 +29,34 @@ def test_the_migrations_equal_the_schema(co):
 
 def test_every_session_is_utc_whatever_the_server_the_role_and_the_client_say(pg):
     pg.sql(f"ALTER ROLE vade IN DATABASE {pg.postgresql_url.rpartition('/')[2]} SET timezone = 'Asia/Tokyo'")
-    with pg.office() as office:
-        with pytest.raises(ZeroDivisionError), office.db.writing():
+    with pg.installation() as installation:
+        with pytest.raises(ZeroDivisionError), installation.db.writing():
             _ = 1 / 0  # a rollback must not undo the pinning
-        with office.db.reading() as one, office.db.reading() as other:
+        with installation.db.reading() as one, installation.db.reading() as other:
             assert (session_zone(one), session_zone(other)) == ("UTC", "UTC")
 
 
 def test_an_instant_column_refuses_a_naive_datetime(co):
-    with co.office() as office, office.db.reading() as connection, pytest.raises(StatementError, match="has no zone"):
+    with (
+        co.installation() as installation,
+        installation.db.reading() as connection,
+        pytest.raises(StatementError, match="has no zone"),
+    ):
         connection.execute(select(audit).where(audit.c.at < datetime(2025, 1, 1)))
 
 
 def test_a_read_only_connection_refuses_writes(co):
     opening = open_for_reading(load_config(co.folder / "config.toml"))
-    with opening as office, pytest.raises(Unavailable, match=r"read.?only"), office.db.reading() as connection:
+    with (
+        opening as installation,
+        pytest.raises(Unavailable, match=r"read.?only"),
+        installation.db.reading() as connection,
+    ):
         connection.exec_driver_sql("UPDATE book_state SET version = 9")
 
 
 def test_a_lock_has_one_holder_until_it_is_released(co):
-    with co.office() as one, co.office() as other:
+    with co.installation() as one, co.installation() as other:
         lock = one.db.locks.acquire("name")
         assert (other.db.locks.acquire("name"), other.db.locks.is_taken("name")) == (None, True)
         lock.release()

@@ -12,7 +12,7 @@ from tests.support.company import BECAUSE, DAY, policy, product
 @pytest.mark.parametrize(("theirs", "ours"), [("off", "on"), ("local", "local"), ("remote_apply", "remote_apply")])
 def test_a_commit_is_durable_whatever_the_server_says_and_no_weaker_than_it_asks(pg, theirs, ours):
     pg.sql(f"ALTER DATABASE {pg.postgresql_url.rpartition('/')[2]} SET synchronous_commit = {theirs}")
-    with pg.office() as office, office.db.writing() as connection:
+    with pg.installation() as installation, installation.db.writing() as connection:
         assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == ours
 
 

@@ -6,12 +6,13 @@ import pytest
 from sqlalchemy import Engine, event
 
 from engine.anniversary import owed
-from engine.anniversary.runs import grid
-from engine.campaigns import claims, mailings
+from engine.anniversary.runs.queries import grid
+from engine.campaigns.delivery import claims
+from engine.campaigns.scheduling import mailings
 from engine.config import Broker
-from engine.invoicing.routing import Router
-from engine.invoicing.sending import _next_claim
-from engine.messaging.relay import OutboxJob
+from engine.invoicing.issuing.routing import Router
+from engine.invoicing.issuing.sending import _next_claim
+from engine.messaging.publisher import OutboxPublisher
 from engine.store.paging import Seek
 from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, DAY, policy
@@ -76,10 +77,10 @@ def test_anniversaries(pg, monkeypatch, taken_after):
             if name == taken_after:
                 take_statistics(pg)
             pg.attention()
-            with pg.office() as office, office.db.reading() as connection:
-                day = office.db.now().date().replace(day=12)
+            with pg.installation() as installation, installation.db.reading() as connection:
+                day = installation.db.now().date().replace(day=12)
                 owed.worth_retrying(connection, "TR", day, locked_too=True)
-                grid.day_view(office.book, day), grid.grid(office.book, day, grid.GridFilter(), Seek())
+                grid.day_view(installation.book, day), grid.grid(installation.book, day, grid.GridFilter(), Seek())
         pg.vade("verify")
         pg.export("flags")
 
@@ -106,24 +107,27 @@ def test_taking_the_next_invoice_or_recipient_costs_the_same_however_many_there_
         f" SELECT n, 't', now(), '', now() FROM generate_series(1, {SIZE}) AS n"
     )
     pg.travel(campaigns.NINE)
-    with pg.office() as office:
-        with office.post.changing("news") as connection:
-            mailings.open_overdue(connection, mailings.read_campaign(connection, "news"), office.post.late_after)
-        while mailings.list_some(office.post):
+    with pg.installation() as installation:
+        with installation.mail.changing("news") as connection:
+            mailings.open_overdue(connection, mailings.read_campaign(connection, "news"), installation.mail.late_after)
+        while mailings.list_some(installation.mail):
             pass
         set_states("queued", "pending")
         at("all wait")
         set_states("cancelled", "accepted")
         at("none waits")
         set_states("queued", "pending", f"id > {SIZE // 2}")
-        outbox = OutboxJob(office.db, Broker(url="amqp://127.0.0.1/"))
+        outbox = OutboxPublisher(installation.db, Broker(url="amqp://127.0.0.1/"))
 
         def take_the_next():
-            assert _next_claim(office.desk, "engine")
-            assert not Router(office.desk, None).has_work()
-            with office.db.writing() as connection:
-                (turn,), stale = claims.turns(connection, office.post), office.db.now() - office.post.late_after
-                assert claims.claim(office.post, connection, turn, "engine", stale)
+            assert _next_claim(installation.invoicing, "engine")
+            assert not Router(installation.invoicing, None).has_work()
+            with installation.db.writing() as connection:
+                (turn,), stale = (
+                    claims.turns(connection, installation.mail),
+                    installation.db.now() - installation.mail.late_after,
+                )
+                assert claims.claim(installation.mail, connection, turn, "engine", stale)
             assert outbox._unpublished(1)
 
         take_the_next()  # the first time also clears away the old row versions that this test has left

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from engine.errors import Unavailable
-from engine.scheduler import alarm, health
+from engine.scheduler import engine, health
 from engine.store import eviction, locks, silence
 from tests.support import invoices
 from tests.support.company import DAY, policy
@@ -69,8 +69,8 @@ def test_an_engine_frozen_with_the_routing_lock_loses_it(co, integrator, impatie
     submit(co, request("sale"))
     integrator.switch(latency_ms=1500)
     sleeper = co.start("serve")
-    with co.office() as office:
-        eventually(lambda: office.db.locks.is_taken("invoice routing"))
+    with co.installation() as installation:
+        eventually(lambda: installation.db.locks.is_taken("invoice routing"))
     with co.connect() as connection:  # on SQLite, so that it is not frozen in the middle of a write
         connection.execute("UPDATE book_state SET version = version")
         os.killpg(sleeper.pid, signal.SIGSTOP)
@@ -84,7 +84,7 @@ def test_an_engine_frozen_with_the_routing_lock_loses_it(co, integrator, impatie
 
 
 def test_a_holder_that_is_merely_slow_keeps_its_lock(co, impatient):
-    with co.office() as slow, co.office() as other, locks.holding(slow.db.locks, "outbox") as lock:
+    with co.installation() as slow, co.installation() as other, locks.holding(slow.db.locks, "outbox") as lock:
         for _ in range(25):
             other.db.evict_frozen_sessions()
             assert other.db.locks.acquire("outbox", take_over=True) is None
@@ -94,13 +94,13 @@ def test_a_holder_that_is_merely_slow_keeps_its_lock(co, impatient):
 
 def test_a_silent_connection_is_given_up_and_a_slow_statement_is_not(pg, proxy, impatient):
     pg.configure(database={"url": proxy.instead_of(pg.postgresql_url)})
-    with pg.office() as office:
-        with office.db.reading() as connection:
+    with pg.installation() as installation:
+        with installation.db.reading() as connection:
             assert connection.exec_driver_sql("SELECT 1 FROM pg_sleep(2.5)").scalar() == 1
-        lock = office.db.locks.acquire("outbox")
+        lock = installation.db.locks.acquire("outbox")
 
         def write_into_silence():
-            with office.db.writing() as connection:
+            with installation.db.writing() as connection:
                 connection.exec_driver_sql("UPDATE book_state SET version = 7")
                 proxy.go_silent()
 
@@ -108,8 +108,8 @@ def test_a_silent_connection_is_given_up_and_a_slow_statement_is_not(pg, proxy, 
             write_into_silence()
         assert not lock.is_held()
         lock.release()
-        eventually(lambda: not office.db.locks.is_taken("outbox"))
-        with office.db.writing() as connection:
+        eventually(lambda: not installation.db.locks.is_taken("outbox"))
+        with installation.db.writing() as connection:
             assert connection.exec_driver_sql("UPDATE book_state SET id = 1 RETURNING version").scalar() == 0
 
 
@@ -156,7 +156,7 @@ def test_slow_steps_that_get_on_are_progress(lite):
 
 
 def test_an_engine_that_is_kept_out_by_someones_lock_says_so_and_fails_the_health_check(pg, monkeypatch):
-    monkeypatch.setattr(alarm.Job, "patience_seconds", 1)
+    monkeypatch.setattr(engine.Worker, "patience_seconds", 1)
     monkeypatch.setattr(health, "STALLED_AFTER_SECONDS", 1)
     port = free_port()
     pg.configure(http={"listen": f":{port}"})

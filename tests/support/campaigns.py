@@ -33,9 +33,9 @@ def deliveries(co):
     return {row["email"]: row["state"] for row in co.export("deliveries")}
 
 
-def send(co, relay, rows, settings=None, **wording):
+def send(co, relay, rows, settings=None, **template):
     co.configure(mail=mail(relay, **settings or {}))
-    co.vade(*creation(co, rows, **wording), *AT_NINE)
+    co.vade(*creation(co, rows, **template), *AT_NINE)
     co.travel(NINE)
     with co.engine():
-        return reach(co, "finished", wording.get("name", "news"))
+        return reach(co, "finished", template.get("name", "news"))

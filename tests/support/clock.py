@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sqlalchemy import event
 from sqlalchemy.pool import Pool
 
-from engine.anniversary.runs import worker_process
+from engine.anniversary.runs.execution import worker_process
 from engine.store.clock import ClockGuard, HostClocks
 
 POSTGRESQL_CLOCK = """

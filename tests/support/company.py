@@ -86,11 +86,11 @@ class Company:
         def check():
             if not (result := condition()):
                 self._set_clock(self._clock._replace(shift=self._clock.shift + step_seconds))
-                office.db.bell.ring()
+                installation.db.wakeup.send()
                 time.sleep(0.1)
             return result
 
-        with self.office() as office:
+        with self.installation() as installation:
             return eventually(check)
 
     def _set_clock(self, setting):
@@ -231,14 +231,14 @@ class Company:
         replaced = ["--replaced", f"{self.postgresql_url}_replaced"] if readable else []
         return self.vade("db", "restored", *replaced, *BECAUSE).out
 
-    def office(self):
+    def installation(self):
         return open_for_writing(load_config(self.folder / "config.toml"))
 
     @contextmanager
     def engine(self):
         """In this process."""
-        with self.office() as office:
-            engine = build_engine(office)
+        with self.installation() as installation:
+            engine = build_engine(installation)
             engine.start()
             try:
                 yield engine

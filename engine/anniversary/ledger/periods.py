@@ -10,8 +10,8 @@ from sqlalchemy import Connection, func, select
 from engine import audit
 from engine.anniversary.book import Book, read_state
 from engine.anniversary.ledger import seals
-from engine.anniversary.ledger.postings import AccountTotal, Totals
-from engine.anniversary.ledger.seals import Seal
+from engine.anniversary.ledger.postings import AccountTotal, AccountTotals
+from engine.anniversary.ledger.seals import PeriodSeal
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import book_state, journal, period_seals, policies
 from engine.calendars.business_days import DAY
@@ -57,11 +57,11 @@ def parse_month(text: str) -> date:
     return last_day(int(found[1]), int(found[2]))
 
 
-def close(book: Book, month_end: date, warrant: audit.Warrant, *, force: bool = False) -> int:
+def close(book: Book, month_end: date, actor: audit.Actor, *, force: bool = False) -> int:
     """Closes that month and all before it. Returns how many policies still have an anniversary owed in them."""
     month = f"{month_end:%Y-%m}"
     with book.changing() as connection:
-        use_rules(book, connection, warrant)
+        use_rules(book, connection, actor)
         closed_through, instant = read_state(connection).closed_through, now(connection)
         today = calendar_date(instant, book.config.business.zone)
         if closed_through and month_end <= closed_through:
@@ -82,15 +82,15 @@ def close(book: Book, month_end: date, warrant: audit.Warrant, *, force: bool = 
         connection.execute(book_state.update().values(closed_through=month_end))
         held = {month_end: seals.EMPTY} | seals.seals_of(connection, closed_through, month_end)
         for end in sorted(held):
-            _seal(connection, end, held[end], instant, warrant)
-        audit.record(connection, warrant, "period close", month, previously=closed_through, owed=owed)
+            _seal(connection, end, held[end], instant, actor)
+        audit.record(connection, actor, "period close", month, previously=closed_through, owed=owed)
     return int(owed)
 
 
-def _seal(connection: Connection, month_end: date, seal: Seal, instant: datetime, warrant: audit.Warrant) -> None:
+def _seal(connection: Connection, month_end: date, seal: PeriodSeal, instant: datetime, actor: audit.Actor) -> None:
     """The digest also goes downstream, out of the reach of whoever can change this database."""
     row = {"month_end": month_end, "lines": seal.lines, "debits": seal.debits, "digest": seal.digest}
-    connection.execute(period_seals.insert().values(**row, closed_at=instant, closed_by=warrant.actor))
+    connection.execute(period_seals.insert().values(**row, closed_at=instant, closed_by=actor.name))
     revision = len(seals.announced_digests(connection, month_end)) + 1
     data = {
         "month": f"{month_end:%Y-%m}",
@@ -103,7 +103,7 @@ def _seal(connection: Connection, month_end: date, seal: Seal, instant: datetime
     outbox.add(connection, [outbox.message(key, seals.TOPIC, None, month_end, data)], instant)
 
 
-def reopen(book: Book, month_end: date, warrant: audit.Warrant) -> date:
+def reopen(book: Book, month_end: date, actor: audit.Actor) -> date:
     """Reopens that month and all after it. Returns the day through which the books are still closed."""
     with book.changing() as connection:
         closed_through = read_state(connection).closed_through
@@ -112,7 +112,7 @@ def reopen(book: Book, month_end: date, warrant: audit.Warrant) -> date:
         still_closed = month_end.replace(day=1) - DAY
         connection.execute(book_state.update().values(closed_through=still_closed))
         connection.execute(period_seals.delete().where(period_seals.c.month_end > still_closed))
-        audit.record(connection, warrant, "period reopen", f"{month_end:%Y-%m}", previously=closed_through)
+        audit.record(connection, actor, "period reopen", f"{month_end:%Y-%m}", previously=closed_through)
     return still_closed
 
 
@@ -148,14 +148,14 @@ def report(book: Book, month_end: date) -> PeriodReport:
     groups = journal.c["effective_date", "account", "currency"]
     entries = func.count().filter(journal.c.line == 1)
     query: Query = select(*groups, func.sum(journal.c.debit), func.sum(journal.c.credit), entries)
-    totals, prior, counts = Totals(), dict[date, Totals](), dict[date, int]()
+    totals, prior, counts = AccountTotals(), dict[date, AccountTotals](), dict[date, int]()
     with book.db.reading() as connection:
         state = _state(month_end, read_state(connection).closed_through)
         rows = connection.execute(query.where(journal.c.posting_date.between(first, month_end)).group_by(*groups))
         for day, account, code, debit, credit, count in rows:
             totals.add_minor(account, code, int(debit), int(credit))
             if day < first:
-                prior.setdefault(day, Totals()).add_minor(account, code, int(debit), int(credit))
+                prior.setdefault(day, AccountTotals()).add_minor(account, code, int(debit), int(credit))
                 counts[day] = counts.get(day, 0) + count
     items = [PriorPeriodItems(day, counts[day], prior[day].by_account()) for day in sorted(prior)]
     return PeriodReport(f"{month_end:%Y-%m}", state, totals.by_account(), items)

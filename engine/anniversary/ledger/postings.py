@@ -101,7 +101,7 @@ def post(connection: Connection, lines: Sequence[JournalLine]) -> None:
     bulk.insert(connection, journal, JournalLine._fields, lines)
 
 
-class Totals:
+class AccountTotals:
     """Debits and credits by account and currency."""
 
     def __init__(self) -> None:
@@ -116,7 +116,7 @@ class Totals:
         sums[0] += debit
         sums[1] += credit
 
-    def merge(self, other: "Totals") -> None:
+    def merge(self, other: "AccountTotals") -> None:
         for (code, account), (debit, credit) in other._sums.items():
             self.add_minor(account, code, debit, credit)
 

@@ -9,12 +9,12 @@ from decimal import Decimal
 from sqlalchemy import Connection, select
 
 from engine import audit, jsontext
-from engine.anniversary.book import Book, BookState, read_policies, read_policy, read_state, write_standings
+from engine.anniversary.book import Book, BookState, read_policies, read_policy, read_state, write_policy_states
 from engine.anniversary.ledger import postings
-from engine.anniversary.ledger.postings import AccountTotal, JournalLine, Keys, Totals
-from engine.anniversary.policy import PolicyRow, Standing, Status
+from engine.anniversary.ledger.postings import AccountTotal, AccountTotals, JournalLine, Keys
+from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus
 from engine.anniversary.rules.adoption import use_rules
-from engine.anniversary.tables import State, anniversaries, journal
+from engine.anniversary.tables import AnniversaryState, anniversaries, journal
 from engine.calendars.todays import posting_date
 from engine.errors import Refusal
 from engine.messaging import outbox
@@ -33,7 +33,7 @@ class Undo:
 
     first_numbers: dict[str, int] = field(default_factory=dict)
     dates: list[date] = field(default_factory=list)
-    standings: list[tuple[str, int, Standing]] = field(default_factory=list)
+    policy_states: list[tuple[str, int, PolicyState]] = field(default_factory=list)
     lines: list[JournalLine] = field(default_factory=list)
     messages: list[outbox.Message] = field(default_factory=list)
     cancelled_messages: list[str] = field(default_factory=list)
@@ -55,7 +55,7 @@ class Reversed:
 def reverse(
     book: Book,
     day: date,
-    warrant: audit.Warrant,
+    actor: audit.Actor,
     *,
     policy_ids: Sequence[str] = (),
     product: str | None = None,
@@ -65,18 +65,18 @@ def reverse(
     """Undoes the anniversaries of `day`, and those policies' later ones, in one transaction."""
     with book.db.reading() if dry_run else book.changing() as connection:
         if not dry_run:
-            use_rules(book, connection, warrant)
+            use_rules(book, connection, actor)
         targets = _targets(connection, day, policy_ids, product)
-        totals, left, undone, count, last = Totals(), list[str](), 0, 0, day
+        totals, left, undone, count, last = AccountTotals(), list[str](), 0, 0, day
         for batch in bulk.batches(targets):
             rows = read_policies(connection, [target[0] for target in batch], lock=not dry_run)
             first_numbers = {}
             for policy_id, contract, number in batch:
-                if rows[policy_id].status == Status.TERMINATED or rows[policy_id].contract != contract:
+                if rows[policy_id].status == PolicyStatus.TERMINATED or rows[policy_id].contract != contract:
                     left.append(policy_id)
                 else:
                     first_numbers[policy_id] = number
-            undo = plan_undo(book, connection, rows, first_numbers, warrant.reason)
+            undo = plan_undo(book, connection, rows, first_numbers, actor.reason)
             if not dry_run:
                 write_undo(connection, undo)
             totals.add(undo.lines)
@@ -88,7 +88,7 @@ def reverse(
             )
         if not dry_run:
             subject = " ".join([str(day), *filter(None, [product]), *policy_ids])
-            audit.record(connection, warrant, "reverse", subject, policies=undone, anniversaries=count, left=left)
+            audit.record(connection, actor, "reverse", subject, policies=undone, anniversaries=count, left=left)
     return Reversed(dry_run, undone, count, day, last, totals.by_account(), left)
 
 
@@ -96,7 +96,7 @@ def _targets(
     connection: Connection, day: date, policy_ids: Sequence[str], product: str | None
 ) -> list[tuple[str, int, int]]:
     query = select(*anniversaries.c["policy_id", "contract", "number"]).order_by(anniversaries.c.policy_id)
-    query = query.where(anniversaries.c.effective_date == day, anniversaries.c.state == State.DONE.value)
+    query = query.where(anniversaries.c.effective_date == day, anniversaries.c.state == AnniversaryState.DONE.value)
     if policy_ids:
         query = query.where(bulk.among(connection, anniversaries.c.policy_id, policy_ids))
     if product:
@@ -118,7 +118,7 @@ def plan_undo(
     undo = Undo(first_numbers, contracts={policy_id: rows[policy_id].contract for policy_id in first_numbers})
     theirs = bulk.among(connection, anniversaries.c.policy_id, first_numbers)
     wanted = anniversaries.c["policy_id", "contract", "number", "revision", "effective_date", "inputs"]
-    query = select(*wanted).where(theirs, anniversaries.c.state == State.DONE.value)
+    query = select(*wanted).where(theirs, anniversaries.c.state == AnniversaryState.DONE.value)
     query = query.where(anniversaries.c.number >= min(first_numbers.values(), default=0))
     done = [
         each
@@ -146,7 +146,7 @@ def plan_undo(
         undo.cancelled_messages += message_keys[prefix]
         undo.dates.append(each.effective_date)
         if each.number == first_numbers[each.policy_id]:
-            undo.standings.append((row.policy_id, row.version, _before(book, row, each.number, each.inputs)))
+            undo.policy_states.append((row.policy_id, row.version, _before(book, row, each.number, each.inputs)))
     return undo
 
 
@@ -157,14 +157,17 @@ def write_undo(connection: Connection, undo: Undo) -> None:
     for (contract, number), ids in starts.items():
         connection.execute(
             anniversaries.update()
-            .where(bulk.among(connection, anniversaries.c.policy_id, ids), anniversaries.c.state == State.DONE.value)
+            .where(
+                bulk.among(connection, anniversaries.c.policy_id, ids),
+                anniversaries.c.state == AnniversaryState.DONE.value,
+            )
             .where(anniversaries.c.contract == contract, anniversaries.c.number >= number)
-            .values(state=State.REVERSED.value, outstanding=True)
+            .values(state=AnniversaryState.REVERSED.value, outstanding=True)
         )
     postings.post(connection, undo.lines)
     outbox.add(connection, undo.messages, now(connection))
     outbox.withdraw_mail(connection, undo.cancelled_messages)
-    write_standings(connection, undo.standings)
+    write_policy_states(connection, undo.policy_states)
 
 
 def _outputs(
@@ -193,19 +196,19 @@ def _compensating(line: JournalLine, prefix: str, state: BookState) -> JournalLi
     )
 
 
-def _before(book: Book, row: PolicyRow, number: int, inputs_text: str) -> Standing:
+def _before(book: Book, row: PolicyRow, number: int, inputs_text: str) -> PolicyState:
     """The standing that anniversary `number` started from."""
     inputs, money = jsontext.loads(inputs_text), currency(row.currency)
 
     def minor(name: str) -> int | None:
         return None if inputs[name] is None else money.to_minor(Decimal(inputs[name]))
 
-    return Standing(
+    return PolicyState(
         status=inputs["status"],
         next_number=number,
         next_date=book.rules.schedule(row).effective_date(number),
         bonus=minor("bonus") or 0,
-        paid_up_sum=row.paid_up_sum if inputs["status"] == Status.PAID_UP else None,
+        paid_up_sum=row.paid_up_sum if inputs["status"] == PolicyStatus.PAID_UP else None,
         opening_reserve=None if inputs["reserve"] is None else row.opening_reserve,
         reserve=minor("reserve"),
         cost_basis=minor("cost_basis"),

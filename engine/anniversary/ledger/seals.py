@@ -8,7 +8,7 @@ from itertools import groupby
 from sqlalchemy import Connection, select
 
 from engine import jsontext
-from engine.anniversary.ledger.postings import AccountTotal, JournalLine, Totals
+from engine.anniversary.ledger.postings import AccountTotal, AccountTotals, JournalLine
 from engine.anniversary.tables import journal
 from engine.calendars.months import last_day
 from engine.messaging.outbox import outbox
@@ -20,23 +20,23 @@ TOPIC = "period.closed"
 
 
 @dataclass(frozen=True, slots=True)
-class Seal:
+class PeriodSeal:
     lines: int
     debits: int
     digest: str
     accounts: list[AccountTotal]
 
 
-EMPTY = Seal(0, 0, hashlib.sha256().hexdigest(), [])
+EMPTY = PeriodSeal(0, 0, hashlib.sha256().hexdigest(), [])
 
 
-def seals_of(connection: Connection, after: date | None, through: date) -> dict[date, Seal]:
+def seals_of(connection: Connection, after: date | None, through: date) -> dict[date, PeriodSeal]:
     """By month end, for the months that have lines. The manual states how the digest is made, so it cannot change."""
     query = select(journal).where(journal.c.posting_date > (after or date.min), journal.c.posting_date <= through)
     lines = map(JournalLine._make, bulk.stream(connection, query.order_by(*journal.c["posting_date", "key", "line"])))
     seals = {}
     for month, theirs in groupby(lines, lambda line: (line.posting_date.year, line.posting_date.month)):
-        digest, totals, count, debits = hashlib.sha256(), Totals(), 0, 0
+        digest, totals, count, debits = hashlib.sha256(), AccountTotals(), 0, 0
         for line in theirs:
             amount = currency(line.currency).from_minor
             cells = line.key, line.policy_id, line.effective_date, line.posting_date, line.account
@@ -45,7 +45,7 @@ def seals_of(connection: Connection, after: date | None, through: date) -> dict[
             )
             totals.add_minor(line.account, line.currency, line.debit, line.credit)
             count, debits = count + 1, debits + line.debit
-        seals[last_day(*month)] = Seal(count, debits, digest.hexdigest(), totals.by_account())
+        seals[last_day(*month)] = PeriodSeal(count, debits, digest.hexdigest(), totals.by_account())
     return seals
 
 

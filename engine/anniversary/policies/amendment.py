@@ -12,9 +12,9 @@ from engine.anniversary.policies import takeover, terms
 from engine.anniversary.policies.columns import CONTRACT, OPENING, BadValue
 from engine.anniversary.policies.search import index_names
 from engine.anniversary.policies.terms import Endorsement
-from engine.anniversary.policy import PolicyRow, Status
+from engine.anniversary.policy import PolicyRow, PolicyStatus
 from engine.anniversary.rules.rulebook import RuleBook
-from engine.anniversary.tables import NOT_DONE, State, anniversaries, policy_events
+from engine.anniversary.tables import NOT_DONE, AnniversaryState, anniversaries, policy_events
 from engine.calendars.anniversaries import day_key
 from engine.calendars.business_days import DAY
 from engine.config.anniversary import Plan
@@ -25,7 +25,7 @@ _STORED_AS = {"bonus": "opening_bonus", "opening_reserve": "given_reserve", "cos
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
+class StoredPolicy:
     row: PolicyRow
     history: list[Endorsement]
     last_done: date | None
@@ -44,26 +44,26 @@ class Amendment(NamedTuple):
     name_before: str | None = None
 
 
-def read_known(connection: Connection, ids: Collection[str], *, lock: bool = False) -> dict[str, Known]:
+def read_known(connection: Connection, ids: Collection[str], *, lock: bool = False) -> dict[str, StoredPolicy]:
     """For up to a batch of ids."""
     rows = read_policies(connection, ids, lock=lock)
     if not rows:
         return {}
     history = terms.read_endorsements(connection, [row.policy_id for row in rows.values() if row.endorsed_from])
-    done = bulk.among(connection, anniversaries.c.policy_id, rows), anniversaries.c.state == State.DONE.value
+    done = bulk.among(connection, anniversaries.c.policy_id, rows), anniversaries.c.state == AnniversaryState.DONE.value
     latest = select(anniversaries.c.policy_id, func.max(anniversaries.c.effective_date)).where(*done)
     last_done = {policy_id: day for policy_id, day in connection.execute(latest.group_by(anniversaries.c.policy_id))}
     events = select(policy_events.c.policy_id, func.max(policy_events.c.effective_date))
     events = events.where(bulk.among(connection, policy_events.c.policy_id, rows)).group_by(policy_events.c.policy_id)
     last_event = {policy_id: day for policy_id, day in connection.execute(events)}
-    return {key: Known(row, history[key], last_done.get(key), last_event.get(key)) for key, row in rows.items()}
+    return {key: StoredPolicy(row, history[key], last_done.get(key), last_event.get(key)) for key, row in rows.items()}
 
 
 def opening_value(row: PolicyRow, column: str) -> Any:
     return getattr(row, _STORED_AS.get(column, column))
 
 
-def amend(rules: RuleBook, known: Known, changes: dict[str, Any], effective: date, true_from: date) -> Amendment:
+def amend(rules: RuleBook, known: StoredPolicy, changes: dict[str, Any], effective: date, true_from: date) -> Amendment:
     """Terms change from `effective`.
 
     The contract and the opening figures are corrected as if they had always been so.
@@ -98,8 +98,8 @@ def amend(rules: RuleBook, known: Known, changes: dict[str, Any], effective: dat
 def _taken_over_again(
     rules: RuleBook, row: PolicyRow, history: Sequence[Endorsement], corrections: dict[str, Any]
 ) -> PolicyRow:
-    if row.status in (Status.MATURED, Status.EXPIRED) and _ended_by_term(rules, row, history):
-        row = row._replace(status=Status.IN_FORCE.value)
+    if row.status in (PolicyStatus.MATURED, PolicyStatus.EXPIRED) and _ended_by_term(rules, row, history):
+        row = row._replace(status=PolicyStatus.IN_FORCE.value)
     row = row._replace(**{_STORED_AS.get(column, column): value for column, value in corrections.items()})
     product, issued = rules.config.products[row.product], row.issue_date
     if currency(product.currency).digits != currency(row.currency).digits:
@@ -136,5 +136,7 @@ def drop_unfinished(connection: Connection, ids: Collection[str]) -> None:
     """
     for batch in bulk.batches(ids):
         theirs = bulk.among(connection, anniversaries.c.policy_id, batch), text(NOT_DONE)
-        connection.execute(anniversaries.delete().where(*theirs, anniversaries.c.state != State.REVERSED.value))
+        connection.execute(
+            anniversaries.delete().where(*theirs, anniversaries.c.state != AnniversaryState.REVERSED.value)
+        )
         connection.execute(anniversaries.update().where(*theirs).values(outstanding=False))

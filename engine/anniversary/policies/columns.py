@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from engine.anniversary.policy import Status
+from engine.anniversary.policy import PolicyStatus
 from engine.config import Config
 from engine.config.anniversary import Language
 from engine.money import LARGEST_AMOUNT
+from engine.tabular.cell_parser import CellParser
 from engine.tabular.grids import Cell
-from engine.tabular.spelling import Spelling
 from engine.tabular.table import Layout, text_of
 from engine.text import folded, printable
 
@@ -54,15 +54,15 @@ def policy_id(cell: Cell) -> str:
 
 
 class Parser:
-    def __init__(self, config: Config, spelling: Spelling) -> None:
-        self._spelling = spelling
+    def __init__(self, config: Config, cell_parser: CellParser) -> None:
+        self._cell_parser = cell_parser
         self._parsers: dict[str, Callable[[Cell], object]] = {
             "policy_id": policy_id,
             "product": _one_of(config.products, "the config's products"),
             "jurisdiction": _one_of(config.jurisdictions, "the config's jurisdictions"),
-            "status": _one_of((status.value for status in Status), "the statuses"),
-            "issue_date": spelling.day,
-            "paid_to": spelling.day,
+            "status": _one_of((status.value for status in PolicyStatus), "the statuses"),
+            "issue_date": cell_parser.day,
+            "paid_to": cell_parser.day,
             "issue_age": lambda cell: self._years(cell, 0),
             "term_years": lambda cell: self._years(cell, 0) or None,
             "premium_years": lambda cell: self._years(cell, 1),
@@ -88,13 +88,13 @@ class Parser:
         return values, faults
 
     def _years(self, cell: Cell, least: int) -> int:
-        years = self._spelling.whole_number(cell)
+        years = self._cell_parser.whole_number(cell)
         if not least <= years <= MAX_AGE:
             raise ValueError(f"it must be from {least} to {MAX_AGE}")
         return years
 
     def _signed_amount(self, cell: Cell) -> Decimal:
-        amount = self._spelling.number(cell)
+        amount = self._cell_parser.number(cell)
         if abs(amount) >= LARGEST_AMOUNT:
             raise ValueError(f"amounts must be below {LARGEST_AMOUNT:,f}")
         return amount

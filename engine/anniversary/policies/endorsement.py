@@ -10,13 +10,20 @@ from sqlalchemy import Connection
 from engine import audit
 from engine.anniversary.book import Book, unknown_policy
 from engine.anniversary.policies import columns, takeover, terms
-from engine.anniversary.policies.amendment import Amendment, Known, amend, opening_value, read_known, write_amendments
+from engine.anniversary.policies.amendment import (
+    Amendment,
+    StoredPolicy,
+    amend,
+    opening_value,
+    read_known,
+    write_amendments,
+)
 from engine.anniversary.policies.columns import EXTRA, BadValue
 from engine.anniversary.rules.adoption import use_rules
 from engine.errors import Refusal
 from engine.money import currency
 from engine.store.clock import now
-from engine.tabular.spelling import Spelling
+from engine.tabular.cell_parser import CellParser
 from engine.tabular.table import column_name
 from engine.text import quoted
 
@@ -28,7 +35,7 @@ _NOT_BY_ENDORSEMENT = {
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class TermChange:
     column: str
     before: object
     after: object
@@ -38,16 +45,16 @@ class Change:
 class Endorsed:
     policy_id: str
     effective_date: date
-    changes: list[Change]
+    changes: list[TermChange]
 
 
 def endorse(
-    book: Book, policy_ids: Sequence[str], settings: Mapping[str, str], effective: date | None, warrant: audit.Warrant
+    book: Book, policy_ids: Sequence[str], settings: Mapping[str, str], effective: date | None, actor: audit.Actor
 ) -> list[Endorsed]:
     """All of them, or none."""
     with book.changing() as connection:
-        use_rules(book, connection, warrant)
-        return [_endorse(book, connection, each, settings, effective, warrant) for each in dict.fromkeys(policy_ids)]
+        use_rules(book, connection, actor)
+        return [_endorse(book, connection, each, settings, effective, actor) for each in dict.fromkeys(policy_ids)]
 
 
 def _endorse(
@@ -56,7 +63,7 @@ def _endorse(
     policy_id: str,
     settings: Mapping[str, str],
     effective: date | None,
-    warrant: audit.Warrant,
+    actor: audit.Actor,
 ) -> Endorsed:
     known = read_known(connection, [policy_id], lock=True).get(policy_id)
     if known is None:
@@ -70,11 +77,11 @@ def _endorse(
         raise Refusal(f"{policy_id}, {fault.column} = {quoted(cells.get(fault.column, ''))}: {fault.cause}.") from None
     write_amendments(connection, [amendment])
     result = Endorsed(policy_id, effective, _described(known, changes, effective))
-    audit.record(connection, warrant, "policy endorse", policy_id, effective=effective, changes=result.changes)
+    audit.record(connection, actor, "policy endorse", policy_id, effective=effective, changes=result.changes)
     return result
 
 
-def _column(known: Known, name: str) -> str:
+def _column(known: StoredPolicy, name: str) -> str:
     column = column_name(name.removeprefix(EXTRA))
     if column in _NOT_BY_ENDORSEMENT:
         raise Refusal(f"{column} cannot be endorsed: {_NOT_BY_ENDORSEMENT[column]}.")
@@ -89,8 +96,8 @@ def _column(known: Known, name: str) -> str:
     )
 
 
-def _stored_changes(book: Book, known: Known, cells: dict[str, str]) -> dict[str, Any]:
-    values, faults = columns.Parser(book.config, Spelling()).parse(cells)
+def _stored_changes(book: Book, known: StoredPolicy, cells: dict[str, str]) -> dict[str, Any]:
+    values, faults = columns.Parser(book.config, CellParser()).parse(cells)
     for fault in faults:
         advice = fault.cause.partition("; pass --")
         raise BadValue(fault.column, advice[0] + ("; write it like 1234.50 or 2027-01-31" if advice[1] else ""))
@@ -105,7 +112,7 @@ def _stored_changes(book: Book, known: Known, cells: dict[str, str]) -> dict[str
     return changes | ({"bonus": 0} if changes.get("bonus", 0) is None else {})
 
 
-def _amendment(book: Book, known: Known, changes: dict[str, Any], effective: date) -> Amendment:
+def _amendment(book: Book, known: StoredPolicy, changes: dict[str, Any], effective: date) -> Amendment:
     if "paid_to" in changes:  # it is not dated
         known = replace(known, row=known.row._replace(paid_to=changes["paid_to"]))
     dated = {column: value for column, value in changes.items() if column != "paid_to"}
@@ -117,12 +124,12 @@ def _amendment(book: Book, known: Known, changes: dict[str, Any], effective: dat
     return amend(book.rules, known, dated, effective, effective)
 
 
-def _described(known: Known, changes: dict[str, Any], effective: date) -> list[Change]:
+def _described(known: StoredPolicy, changes: dict[str, Any], effective: date) -> list[TermChange]:
     then, money = terms.terms_of(terms.true_on(known.row, known.history, effective)), currency(known.row.currency)
     described = []
     for column, after in changes.items():
         before = then.get(column) if column in then or column.startswith(EXTRA) else opening_value(known.row, column)
         if column in columns.AMOUNTS:
             before, after = money.from_minor_or_none(before), money.from_minor_or_none(after)
-        described.append(Change(column.removeprefix(EXTRA), before, after))
+        described.append(TermChange(column.removeprefix(EXTRA), before, after))
     return described

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 from engine import audit
 from engine.anniversary.book import Book, read_state
 from engine.anniversary.policies import columns, takeover
-from engine.anniversary.policies.amendment import Amendment, Known, read_known, write_amendments
+from engine.anniversary.policies.amendment import Amendment, StoredPolicy, read_known, write_amendments
 from engine.anniversary.policies.columns import BadValue, Values
 from engine.anniversary.policies.reimport import reimport
 from engine.anniversary.policies.search import index_names
@@ -77,7 +77,7 @@ def import_policies(
     book: Book,
     path: Path,
     as_of: date,
-    warrant: audit.Warrant,
+    actor: audit.Actor,
     options: ReadOptions | None = None,
     *,
     dry_run: bool = False,
@@ -92,7 +92,7 @@ def import_policies(
         if dry_run:
             return report
         with book.changing() as connection:
-            use_rules(book, connection, warrant)
+            use_rules(book, connection, actor)
             loaded = 0
             for batch in bulk.batches(spool):
                 _load(connection, batch)
@@ -102,7 +102,7 @@ def import_policies(
                 bulk.refresh_statistics(connection, policies)
                 bulk.refresh_statistics(connection, holder_names)
             counts = {"as_of": as_of, "new": report.new, "changed": report.changed, "totals": report.totals}
-            audit.record(connection, warrant, "policy import", path.name, **counts)
+            audit.record(connection, actor, "policy import", path.name, **counts)
     return report
 
 
@@ -126,7 +126,7 @@ class _Check:
 
     def __init__(self, book: Book, table: Table, spool: Spool[_Staged], as_of: date, dry_run: bool) -> None:
         self._book, self._table, self._spool, self._as_of = book, table, spool, as_of
-        self._parser = columns.Parser(book.config, table.spelling)
+        self._parser = columns.Parser(book.config, table.cell_parser)
         others = [column for column in table.columns if column not in columns.LAYOUT.columns]
         self._report = ImportReport(table.name, as_of, dry_run, others)
         self._totals: dict[str, ControlTotal] = {}
@@ -152,7 +152,7 @@ class _Check:
         return report
 
     def _stage(
-        self, number: int, cells: dict[str, Cell], values: Values, faults: list[BadValue], known: Known | None
+        self, number: int, cells: dict[str, Cell], values: Values, faults: list[BadValue], known: StoredPolicy | None
     ) -> None:
         if faults and any(folded(str(cell)).rstrip(":") in _TOTALS_LABELS for cell in cells.values()):
             self._table.faults.add(number, "it is a row of totals, not a policy; delete it")
@@ -183,7 +183,7 @@ class _Check:
         self._count(row, values).opening_reserve += currency(row.currency).from_minor(row.opening_reserve or 0)
         return tuple(row)
 
-    def _known(self, known: Known, values: Values) -> _Staged:
+    def _known(self, known: StoredPolicy, values: Values) -> _Staged:
         result, report = reimport(self._book.rules, known, values, self._as_of), self._report
         report.changed += result.changed
         report.unchanged += not result.changed

@@ -15,12 +15,12 @@ from engine.anniversary.policies.columns import AMOUNTS, EXTRA
 from engine.anniversary.policies.terms import Endorsement, read_endorsements, true_on
 from engine.anniversary.policy import Policy, PolicyRow, policy_of
 from engine.anniversary.rules.adoption import check_fit
-from engine.anniversary.runs.due import due_policies
-from engine.anniversary.runs.grid import Mark, grid_row
+from engine.anniversary.runs.execution.due import due_policies
 from engine.anniversary.runs.outcome import AnniversaryRow, Outcome
+from engine.anniversary.runs.queries.grid import Mark, grid_row
 from engine.anniversary.runs.request import Scope
 from engine.anniversary.steps import letter
-from engine.anniversary.tables import State, anniversaries, journal, policy_events
+from engine.anniversary.tables import AnniversaryState, anniversaries, journal, policy_events
 from engine.errors import Refusal
 from engine.messaging.outbox import outbox
 from engine.money import currency
@@ -80,7 +80,7 @@ class NextAnniversary:
 
 
 @dataclass(frozen=True, slots=True)
-class Story:
+class PolicyHistory:
     policy: Policy
     contract: int
     cut_over: date
@@ -98,7 +98,7 @@ class DuePolicy:
     state: str
 
 
-def story(book: Book, policy_id: str) -> Story:
+def policy_history(book: Book, policy_id: str) -> PolicyHistory:
     with book.db.reading() as connection:
         row = read_policy(connection, policy_id)
         history = read_endorsements(connection, [policy_id])[policy_id]
@@ -108,7 +108,7 @@ def story(book: Book, policy_id: str) -> Story:
             EventView(each.effective_date, each.kind, jsontext.loads(each.detail)) for each in connection.execute(query)
         ]
         events += [_endorsement(row, each) for each in history]
-        return Story(
+        return PolicyHistory(
             policy_of(current, PaymentEvidence(connection).through(row)),
             row.contract,
             row.cut_over,
@@ -128,12 +128,12 @@ def due_on(book: Book, day: date) -> list[DuePolicy]:
     """Those still to run and those done."""
     wanted = anniversaries.c["policy_id", "product", "jurisdiction", "number", "state"]
     recorded = select(*wanted).where(anniversaries.c.effective_date == day)
-    recorded = recorded.where((anniversaries.c.state == State.DONE.value) | anniversaries.c.outstanding)
+    recorded = recorded.where((anniversaries.c.state == AnniversaryState.DONE.value) | anniversaries.c.outstanding)
     with book.db.reading() as connection:
         check_fit(book, connection)
         found = {due.policy_id: DuePolicy(*due[:4], "due") for due in due_policies(book, connection, day, Scope())}
         for row in connection.execute(recorded):
-            if row.state == State.DONE or row.policy_id in found:
+            if row.state == AnniversaryState.DONE or row.policy_id in found:
                 found[row.policy_id] = DuePolicy(*row)
     return [found[policy_id] for policy_id in sorted(found)]
 

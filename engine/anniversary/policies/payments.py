@@ -30,7 +30,7 @@ class _Payment(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Rejected:
+class RejectedRow:
     row: int
     policy_id: str
     problem: str
@@ -42,11 +42,11 @@ class FeedReport:
     through: date
     advanced: int = 0
     unchanged: int = 0
-    rejected: list[Rejected] = field(default_factory=list)
+    rejected: list[RejectedRow] = field(default_factory=list)
 
 
 def load_payments(
-    book: Book, path: Path, through: date, warrant: audit.Warrant, options: ReadOptions | None = None
+    book: Book, path: Path, through: date, actor: audit.Actor, options: ReadOptions | None = None
 ) -> FeedReport:
     if through > (today := book.latest_today(book.db.now())):
         raise Refusal(
@@ -65,10 +65,10 @@ def load_payments(
             else:
                 # Most likely a failed export, or another book's file. It would lapse those who have paid.
                 lacking = "no row could be used" if report.rejected else "it has no rows"
-                report.rejected.append(Rejected(0, "", f"{lacking}, so the file does not count as evidence"))
+                report.rejected.append(RejectedRow(0, "", f"{lacking}, so the file does not count as evidence"))
             connection.execute(book_state.update().values(version=version))
             counts = {"through": through, "advanced": report.advanced, "rejected": len(report.rejected)}
-            audit.record(connection, warrant, "policy payments", path.name, **counts)
+            audit.record(connection, actor, "policy payments", path.name, **counts)
     report.rejected.sort(key=lambda each: each.row)
     return report
 
@@ -79,7 +79,7 @@ def _stage(table: Table, spool: Spool[_Payment]) -> None:
         column = "policy_id"
         try:
             key, column = policy_id(cells[column]), "paid_to"
-            paid_to = None if cells[column] == "" else table.spelling.day(cells[column])
+            paid_to = None if cells[column] == "" else table.cell_parser.day(cells[column])
             spool.add(f"{key}\x01{number}", number, _Payment(key, paid_to, number))
         except ValueError as error:
             table.faults.add(number, str(error), column, cells[column])
@@ -101,12 +101,14 @@ def _apply(
     for key, paid_to, number in batch:
         row = rows.get(key)
         if row is None:
-            report.rejected.append(Rejected(number, key, "unknown policy"))
+            report.rejected.append(RejectedRow(number, key, "unknown policy"))
         elif paid_to is None:
-            report.rejected.append(Rejected(number, key, "paid_to is blank, so this feed is no evidence for a lapse"))
+            report.rejected.append(
+                RejectedRow(number, key, "paid_to is blank, so this feed is no evidence for a lapse")
+            )
             unvouched.append((key, evidence.through(row), version))
         elif paid_to < (floor := row.paid_to or row.issue_date):
-            report.rejected.append(Rejected(number, key, f"paid_to would go back from {floor} to {paid_to}"))
+            report.rejected.append(RejectedRow(number, key, f"paid_to would go back from {floor} to {paid_to}"))
         elif paid_to == row.paid_to:
             report.unchanged += 1
         else:
@@ -114,7 +116,7 @@ def _apply(
     for lookalikes in bulk.batches(each for key, *_ in batch if key not in rows for each in _lookalikes(key)):
         for key, row in read_policies(connection, lookalikes).items():
             report.rejected.append(
-                Rejected(0, key, "an unknown id may mean it, so this feed is no evidence for a lapse")
+                RejectedRow(0, key, "an unknown id may mean it, so this feed is no evidence for a lapse")
             )
             unvouched.append((key, evidence.through(row), version))
     report.advanced += len(advanced)

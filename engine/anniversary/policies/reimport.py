@@ -5,9 +5,9 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from engine.anniversary.policies import takeover, terms
-from engine.anniversary.policies.amendment import Amendment, Known, amend, opening_value
+from engine.anniversary.policies.amendment import Amendment, StoredPolicy, amend, opening_value
 from engine.anniversary.policies.columns import CONTRACT, EXTRA, OPENING, TERMS, BadValue, Values
-from engine.anniversary.policy import LIVE, PolicyRow, Status
+from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.calendars.business_days import DAY
 
@@ -25,7 +25,7 @@ class Reimport(NamedTuple):
     """Something that the file knows and Vade does not, and that an import may not do."""
 
 
-def reimport(rules: RuleBook, known: Known, values: Values, as_of: date) -> Reimport:
+def reimport(rules: RuleBook, known: StoredPolicy, values: Values, as_of: date) -> Reimport:
     row = known.row
     product = rules.config.products.get(values.get("product", row.product))
     if product is None:
@@ -62,7 +62,7 @@ def reimport(rules: RuleBook, known: Known, values: Values, as_of: date) -> Reim
     return Reimport(amendment._replace(row=new), bool(changes) or new.paid_to != row.paid_to, kept, conflict)
 
 
-def _differing(known: Known, stored: dict[str, Any], as_of: date) -> dict[str, Any]:
+def _differing(known: StoredPolicy, stored: dict[str, Any], as_of: date) -> dict[str, Any]:
     row = known.row
     then = terms.terms_of(terms.true_on(row, known.history, as_of))
     differing = {}
@@ -80,7 +80,7 @@ def _differing(known: Known, stored: dict[str, Any], as_of: date) -> dict[str, A
     return differing
 
 
-def _may_change(known: Known, column: str, value: object, as_of: date) -> bool:
+def _may_change(known: StoredPolicy, column: str, value: object, as_of: date) -> bool:
     row = known.row
     if as_of < row.last_file or (value is None and column in _NOT_CLEARED_BY_A_BLANK):
         return False
@@ -96,8 +96,8 @@ def _may_change(known: Known, column: str, value: object, as_of: date) -> bool:
 def _conflict(row: PolicyRow, kept: dict[str, Any], as_of: date) -> str | None:
     if as_of < row.last_file or row.next_date is None:
         return None
-    if row.next_date <= as_of and kept.get("status") != Status.TERMINATED:  # an owed anniversary may explain it
+    if row.next_date <= as_of and kept.get("status") != PolicyStatus.TERMINATED:  # an owed anniversary may explain it
         return None
-    if row.status in LIVE and kept.get("status", Status.IN_FORCE) != Status.IN_FORCE:
+    if row.status in LIVE and kept.get("status", PolicyStatus.IN_FORCE) != PolicyStatus.IN_FORCE:
         return f"{kept['status']} in the file and {row.status} here; if it has ended, use `vade policy terminate`"
     return "its bonus is higher in the file than here" if kept.get("bonus", 0) > row.bonus else None

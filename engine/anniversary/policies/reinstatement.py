@@ -9,10 +9,10 @@ from engine import audit
 from engine.anniversary.book import Book, read_policy, write_policies
 from engine.anniversary.ledger import reversal
 from engine.anniversary.policies.events import record_event
-from engine.anniversary.policy import PolicyRow, Standing, Status, policy_of
+from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus, policy_of
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.steps.lapse import grace_ended
-from engine.anniversary.tables import State, anniversaries
+from engine.anniversary.tables import AnniversaryState, anniversaries
 from engine.calendars.anniversaries import day_key
 from engine.calendars.months import whole_months
 from engine.config.anniversary import Plan
@@ -31,18 +31,18 @@ class Reinstated:
     """On the payments known so far, its next anniversary would lapse it again."""
 
 
-def reinstate(book: Book, policy_id: str, warrant: audit.Warrant, new_contract: date | None = None) -> Reinstated:
+def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date | None = None) -> Reinstated:
     with book.changing() as connection:
-        use_rules(book, connection, warrant)
+        use_rules(book, connection, actor)
         row = read_policy(connection, policy_id, lock=True)
         lapse, undone = _lapsing_anniversary(connection, row), 0
-        if row.status == Status.TERMINATED or not (lapse or row.status == Status.LAPSED):
+        if row.status == PolicyStatus.TERMINATED or not (lapse or row.status == PolicyStatus.LAPSED):
             raise Refusal(f"{policy_id} is {row.status}, with no lapse to undo. See `vade policy show {policy_id}`.")
         schedule = book.rules.schedule(row)
         if new_contract:
             write_policies(connection, [_renewed(book, row, new_contract, lapse.effective_date if lapse else None)])
         elif lapse:
-            undo = reversal.plan_undo(book, connection, {policy_id: row}, {policy_id: lapse.number}, warrant.reason)
+            undo = reversal.plan_undo(book, connection, {policy_id: row}, {policy_id: lapse.number}, actor.reason)
             reversal.write_undo(connection, undo)
             undone = len(undo.dates)
         elif row.term_years and row.next_number * schedule.cycle_months > row.term_years * 12:
@@ -53,14 +53,16 @@ def reinstate(book: Book, policy_id: str, warrant: audit.Warrant, new_contract: 
                 f"`vade policy endorse {policy_id} --set opening_reserve=AMOUNT`."
             )
         else:  # it lapsed in the former system
-            resumed = row._replace(status=Status.IN_FORCE.value, next_date=schedule.effective_date(row.next_number))
+            resumed = row._replace(
+                status=PolicyStatus.IN_FORCE.value, next_date=schedule.effective_date(row.next_number)
+            )
             write_policies(connection, [resumed])
         after, today = read_policy(connection, policy_id), book.today(now(connection), row.jurisdiction)
         assert after.next_date
         data = {"continuous": new_contract is None, "contract": after.contract, "next_anniversary": after.next_date}
         record_event(connection, policy_id, new_contract or today, "reinstated", dict(data))
         before = {"issue_date": row.issue_date, "issue_age": row.issue_age, "bonus": policy_of(row).bonus}
-        audit.record(connection, warrant, "policy reinstate", policy_id, **data, before=before)
+        audit.record(connection, actor, "policy reinstate", policy_id, **data, before=before)
     in_arrears = grace_ended(policy_of(after), book.config.products[row.product], after.next_date) is not None
     return Reinstated(policy_id, new_contract, undone, after.next_date, today, in_arrears and after.next_date <= today)
 
@@ -69,7 +71,7 @@ def _lapsing_anniversary(connection: Connection, row: PolicyRow) -> Row[int, dat
     query = select(anniversaries.c.number, anniversaries.c.effective_date).where(
         anniversaries.c.policy_id == row.policy_id,
         anniversaries.c.contract == row.contract,
-        anniversaries.c.state == State.DONE.value,
+        anniversaries.c.state == AnniversaryState.DONE.value,
         anniversaries.c.arrears.is_not(None),
     )
     return connection.execute(query).first()
@@ -80,7 +82,7 @@ def _renewed(book: Book, row: PolicyRow, start: date, lapsed_on: date | None) ->
 
     The lapse stands, and the old bonuses went with it.
     """
-    if row.status != Status.LAPSED:
+    if row.status != PolicyStatus.LAPSED:
         raise Refusal(f"{row.policy_id} is {row.status}, so its contract has not lapsed. Leave out --new-contract.")
     if start < (earliest := lapsed_on or row.cut_over):
         raise Refusal(f"The new contract cannot start before {earliest}. For unbroken cover, leave out --new-contract.")
@@ -95,6 +97,6 @@ def _renewed(book: Book, row: PolicyRow, start: date, lapsed_on: date | None) ->
         given_months=0,
     )
     first = book.rules.schedule(renewed).effective_date(1)
-    return renewed.with_standing(
-        Standing(Status.IN_FORCE.value, 1, first, 0, None, row.opening_reserve, row.reserve, 0, None, 0)
+    return renewed.with_state(
+        PolicyState(PolicyStatus.IN_FORCE.value, 1, first, 0, None, row.opening_reserve, row.reserve, 0, None, 0)
     )

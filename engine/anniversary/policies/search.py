@@ -28,7 +28,7 @@ _LISTED = select(
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
+class PolicySummary:
     position: tuple[str, str]
     """Its key in this list."""
     policy_id: str
@@ -43,7 +43,7 @@ class Listed:
     bonus: Decimal
 
 
-def search(book: Book, text: str, seek: Seek) -> list[Listed]:
+def search(book: Book, text: str, seek: Seek) -> list[PolicySummary]:
     typed, words = text.strip(), folded(text).split()
     by_id = Seek(seek.start and seek.start[1], seek.backwards, seek.limit)
     with book.db.reading() as connection:
@@ -93,7 +93,7 @@ def _any(connection: Connection, query: Query, order: ColumnElement[str]) -> boo
     return connection.execute(query.order_by(order).limit(1)).first() is not None
 
 
-def _by_name(connection: Connection, query: Query, prefix: str, seek: Seek) -> list[Listed]:
+def _by_name(connection: Connection, query: Query, prefix: str, seek: Seek) -> list[PolicySummary]:
     """A holder with two words that match is listed once, under the first."""
     key = tuple_(holder_names.c.name, holder_names.c.policy_id)
     rows = page(connection, query, key, Seek(seek.start, seek.backwards, seek.limit * 2))
@@ -105,7 +105,7 @@ def _by_name(connection: Connection, query: Query, prefix: str, seek: Seek) -> l
     return [_listed(row.name, row) for row in (first[-seek.limit :] if seek.backwards else first[: seek.limit])]
 
 
-def _listed(name: str, row: Row[*tuple[Any, ...]]) -> Listed:
+def _listed(name: str, row: Row[*tuple[Any, ...]]) -> PolicySummary:
     amount = currency(row.currency).from_minor
     values: tuple[Any, ...] = (name, row.policy_id), *row[:8], amount(row[8]), amount(row.bonus)
-    return Listed(*values)
+    return PolicySummary(*values)

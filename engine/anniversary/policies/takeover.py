@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.anniversary.policies.columns import AMOUNTS, BadValue, Values
 from engine.anniversary.policies.terms import extra_of
-from engine.anniversary.policy import LIVE, PolicyRow, Standing, Status, policy_of
+from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus, policy_of
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.steps.basis import StepFailure
 from engine.anniversary.steps.tax import premiums_between
@@ -39,7 +39,7 @@ def check_terms(row: PolicyRow, product: Product) -> None:
         raise BadValue("term_years", f"a policy of plan {product.plan} needs a term")
     if row.term_years and (row.premium_years or 0) > row.term_years:
         raise BadValue("premium_years", f"longer than the term of {row.term_years} years")
-    if not row.sum_assured and product.plan is not Plan.SAVINGS and row.status == Status.IN_FORCE:
+    if not row.sum_assured and product.plan is not Plan.SAVINGS and row.status == PolicyStatus.IN_FORCE:
         raise BadValue("sum_assured", "it must be more than zero")
     if row.paid_to and row.paid_to < row.issue_date:
         raise BadValue("paid_to", f"before the issue date, {row.issue_date}")
@@ -58,7 +58,7 @@ def new_policy(rules: RuleBook, values: Values, cut_over: date) -> PolicyRow:
         given("paid_to"), cut_over, 0,
         cut_over, first_number(rules, values["product"], values["jurisdiction"], issued, cut_over),
         bonus, given("opening_reserve"), given("cost_basis"), given("paid_to"), 0, cut_over,
-        given("status") or Status.IN_FORCE.value, 0, None, bonus, None, None, None, None, None, 0,
+        given("status") or PolicyStatus.IN_FORCE.value, 0, None, bonus, None, None, None, None, None, 0,
     )  # fmt: skip
     check_terms(row, product)
     return opened(rules, row, row)
@@ -78,7 +78,7 @@ def opened(rules: RuleBook, row: PolicyRow, then: PolicyRow) -> PolicyRow:
         then = then._replace(paid_to=then.given_paid_to)
     if then.given_cost_basis is not None or row.given_months:
         row = row._replace(given_months=0 if then.given_cost_basis is None else _months_paid_at_cut_over(rules, then))
-    return row.with_standing(_opening_standing(rules, then))
+    return row.with_state(_opening_state(rules, then))
 
 
 def _months_paid_at_cut_over(rules: RuleBook, row: PolicyRow) -> int:
@@ -86,11 +86,11 @@ def _months_paid_at_cut_over(rules: RuleBook, row: PolicyRow) -> int:
     return whole_months(row.issue_date, row.paid_to) if row.paid_to else current
 
 
-def _opening_standing(rules: RuleBook, row: PolicyRow) -> Standing:
+def _opening_state(rules: RuleBook, row: PolicyRow) -> PolicyState:
     terms, status = rules.terms(row.product, row.jurisdiction), row.status
     months = (row.first_number - 1) * terms.cycle_months
     if status in LIVE and row.term_years and months >= row.term_years * 12:
-        status = (Status.EXPIRED if terms.product.plan is Plan.TERM else Status.MATURED).value
+        status = (PolicyStatus.EXPIRED if terms.product.plan is Plan.TERM else PolicyStatus.MATURED).value
     policy, reserve, cost_basis = policy_of(row), row.given_reserve, row.given_cost_basis
     counted = policy.months_paid(months)
     # Where the mortality table falls short, the first anniversary fails with the cause, and fixes these once mended.
@@ -100,6 +100,6 @@ def _opening_standing(rules: RuleBook, row: PolicyRow) -> Standing:
         if cost_basis is None:
             cost_basis = terms.money.to_minor(premiums_between(policy, terms, 0, counted))
     next_date = rules.schedule(row).effective_date(row.first_number) if status in LIVE else None
-    return Standing(
+    return PolicyState(
         status, row.first_number, next_date, row.opening_bonus, None, reserve, reserve, cost_basis, None, counted
     )

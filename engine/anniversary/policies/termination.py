@@ -14,10 +14,10 @@ from engine.anniversary.ledger import postings, reversal
 from engine.anniversary.policies.amendment import drop_unfinished
 from engine.anniversary.policies.columns import policy_id as parse_id
 from engine.anniversary.policies.events import record_event
-from engine.anniversary.policy import PolicyRow, Status
+from engine.anniversary.policy import PolicyRow, PolicyStatus
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.steps.work import entry
-from engine.anniversary.tables import State, anniversaries
+from engine.anniversary.tables import AnniversaryState, anniversaries
 from engine.calendars.todays import posting_date
 from engine.errors import Refusal
 from engine.money import currency
@@ -32,7 +32,7 @@ MAX_ROWS = 50_000  # they are ended one by one, in one transaction
 _LAYOUT = Layout(("policy_id", "date", "cause"), dates=("date",))
 
 
-class Cause(StrEnum):
+class TerminationCause(StrEnum):
     DEATH = "death"
     SURRENDER = "surrender"
 
@@ -41,29 +41,27 @@ class Cause(StrEnum):
 class Terminated:
     policy_id: str
     date: date
-    cause: Cause
+    cause: TerminationCause
     anniversaries_reversed: int
     reserve_released: Decimal
     currency: str
 
 
-def terminate(book: Book, policy_id: str, day: date, cause: Cause, warrant: audit.Warrant) -> Terminated:
+def terminate(book: Book, policy_id: str, day: date, cause: TerminationCause, actor: audit.Actor) -> Terminated:
     with book.changing() as connection:
-        use_rules(book, connection, warrant)
-        return _end(book, connection, policy_id, day, cause, warrant)
+        use_rules(book, connection, actor)
+        return _end(book, connection, policy_id, day, cause, actor)
 
 
-def terminate_file(
-    book: Book, path: Path, warrant: audit.Warrant, options: ReadOptions | None = None
-) -> list[Terminated]:
+def terminate_file(book: Book, path: Path, actor: audit.Actor, options: ReadOptions | None = None) -> list[Terminated]:
     """All of its rows, or none."""
     table = Table(path, _LAYOUT, options or ReadOptions())
     requests, ended = _requests(table), []
     with book.changing() as connection:
-        use_rules(book, connection, warrant)
+        use_rules(book, connection, actor)
         for number, policy_id, day, cause in requests:
             try:
-                ended.append(_end(book, connection, policy_id, day, cause, warrant))
+                ended.append(_end(book, connection, policy_id, day, cause, actor))
             except RowRefused:
                 raise
             except Refusal as refusal:
@@ -73,17 +71,17 @@ def terminate_file(
     return ended
 
 
-def _requests(table: Table) -> list[tuple[int, str, date, Cause]]:
+def _requests(table: Table) -> list[tuple[int, str, date, TerminationCause]]:
     table.require(_LAYOUT.columns)
     requests = []
     for number, cells in table.records():
         column = "policy_id"
         try:
             policy_id, column = parse_id(cells[column]), "date"
-            day, column = table.spelling.day(cells[column]), "cause"
-            if (cause := folded(str(cells[column]))) not in list(Cause):
-                raise ValueError(f"it must be {' or '.join(Cause)}")
-            requests.append((number, policy_id, day, Cause(cause)))
+            day, column = table.cell_parser.day(cells[column]), "cause"
+            if (cause := folded(str(cells[column]))) not in list(TerminationCause):
+                raise ValueError(f"it must be {' or '.join(TerminationCause)}")
+            requests.append((number, policy_id, day, TerminationCause(cause)))
         except ValueError as error:
             table.faults.add(number, str(error), column, cells[column])
             table.faults.refuse_if_full()
@@ -94,18 +92,18 @@ def _requests(table: Table) -> list[tuple[int, str, date, Cause]]:
 
 
 def _end(
-    book: Book, connection: Connection, policy_id: str, day: date, cause: Cause, warrant: audit.Warrant
+    book: Book, connection: Connection, policy_id: str, day: date, cause: TerminationCause, actor: audit.Actor
 ) -> Terminated:
     row = read_policy(connection, policy_id, lock=True)
     if day > (today := book.today(now(connection), row.jurisdiction)):
         raise Refusal(f"{day} is in the future; today is {today}. Terminate the policy once it has ended.")
     if day < row.issue_date:
         raise Refusal(f"{day} is before the policy's issue date, {row.issue_date}. Check the date.")
-    if row.status == Status.TERMINATED:
+    if row.status == PolicyStatus.TERMINATED:
         raise Refusal(f"{policy_id} is terminated already.")
     undone = 0
     if first := _first_done_after(connection, row, day):
-        undo = reversal.plan_undo(book, connection, {policy_id: row}, {policy_id: first}, warrant.reason)
+        undo = reversal.plan_undo(book, connection, {policy_id: row}, {policy_id: first}, actor.reason)
         reversal.write_undo(connection, undo)
         row, undone = read_policy(connection, policy_id), len(undo.dates)
     if row.next_date is None:
@@ -126,7 +124,7 @@ def _end(
     )
     postings.post(connection, lines)
     ended = row._replace(
-        status=Status.TERMINATED.value, next_date=None, reserve=0, opening_reserve=row.opening_reserve or 0
+        status=PolicyStatus.TERMINATED.value, next_date=None, reserve=0, opening_reserve=row.opening_reserve or 0
     )
     write_policies(connection, [ended])
     drop_unfinished(connection, [policy_id])
@@ -134,7 +132,7 @@ def _end(
     record_event(
         connection, policy_id, day, "terminated", data | {"entries": postings.entries_for_message(lines, money)}
     )
-    audit.record(connection, warrant, "policy terminate", policy_id, date=day, cause=cause, reversed=undone)
+    audit.record(connection, actor, "policy terminate", policy_id, date=day, cause=cause, reversed=undone)
     return Terminated(policy_id, day, cause, undone, released, row.currency)
 
 
@@ -142,7 +140,7 @@ def _first_done_after(connection: Connection, row: PolicyRow, day: date) -> int 
     query = select(func.min(anniversaries.c.number)).where(
         anniversaries.c.policy_id == row.policy_id,
         anniversaries.c.contract == row.contract,
-        anniversaries.c.state == State.DONE.value,
+        anniversaries.c.state == AnniversaryState.DONE.value,
         anniversaries.c.effective_date > day,
     )
     number: int | None = connection.scalar(query)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select, text
 
 from engine import audit, jsontext
 from engine.anniversary.book import Book, read_state
-from engine.anniversary.tables import OUTSTANDING, State, anniversaries, book_state, policies, rule_sets
+from engine.anniversary.tables import OUTSTANDING, AnniversaryState, anniversaries, book_state, policies, rule_sets
 from engine.errors import Refusal
 from engine.store import bulk
 from engine.store.clock import now
@@ -19,7 +19,7 @@ _FIXED_ONCE_SOLD = ("plan", "currency", "cycle")
 
 
 @dataclass(frozen=True, slots=True)
-class RulesStanding:
+class RulesStatus:
     fingerprint: str
     state: str
     in_force: str | None
@@ -34,38 +34,38 @@ class Superseded(Refusal):
         )
 
 
-def ensure_in_force(book: Book, warrant: audit.Warrant) -> None:
+def ensure_in_force(book: Book, actor: audit.Actor) -> None:
     """Adopts new rules on their first use, and refuses superseded ones."""
     with book.db.reading() as connection:
         if read_state(connection).rules == book.rules.fingerprint:
             return
     book.rules.check()
     with book.changing() as connection:
-        use_rules(book, connection, warrant)
+        use_rules(book, connection, actor)
 
 
-def use_rules(book: Book, connection: Connection, warrant: audit.Warrant) -> None:
+def use_rules(book: Book, connection: Connection, actor: audit.Actor) -> None:
     """As `ensure_in_force`, inside a change to the book: if the change is refused, nothing is adopted either."""
     in_force = read_state(connection).rules
     if in_force != book.rules.fingerprint:
         if _document(connection, book.rules.fingerprint) is not None:
             raise Superseded(book.rules.fingerprint, in_force)
         book.rules.check()
-        _adopt(book, connection, warrant)
+        _adopt(book, connection, actor)
 
 
-def adopt(book: Book, warrant: audit.Warrant) -> list[str] | None:
+def adopt(book: Book, actor: audit.Actor) -> list[str] | None:
     """Puts these rules in force even if they were superseded. Returns the differences, or None if they already were."""
     book.rules.check()
     with book.changing() as connection:
-        return None if read_state(connection).rules == book.rules.fingerprint else _adopt(book, connection, warrant)
+        return None if read_state(connection).rules == book.rules.fingerprint else _adopt(book, connection, actor)
 
 
-def standing(book: Book) -> RulesStanding:
+def rules_status(book: Book) -> RulesStatus:
     with book.db.reading() as connection:
         ours, in_force = book.rules.fingerprint, read_state(connection).rules
         state = "in force" if ours == in_force else "superseded" if _document(connection, ours) else "new"
-        return RulesStanding(ours, state, in_force, _changes(book, connection))
+        return RulesStatus(ours, state, in_force, _changes(book, connection))
 
 
 def _changes(book: Book, connection: Connection) -> list[str]:
@@ -98,14 +98,14 @@ def _next_date(book: Book, product: str, jurisdiction: str, issued: date, number
         raise Refusal(f"The config does not fit the book's live policies: {refusal}.") from None
 
 
-def _adopt(book: Book, connection: Connection, warrant: audit.Warrant) -> list[str]:
+def _adopt(book: Book, connection: Connection, actor: audit.Actor) -> list[str]:
     fingerprint, previous, changes = book.rules.fingerprint, read_state(connection).rules, _changes(book, connection)
     moved = _move_next_dates(book, connection) if check_fit(book, connection) else 0
     _move_unfinished(book, connection)
     connection.execute(rule_sets.delete().where(rule_sets.c.fingerprint == fingerprint))
     connection.execute(rule_sets.insert().values((fingerprint, now(connection), jsontext.dumps(book.rules.document))))
     connection.execute(book_state.update().values(rules=fingerprint, version=book_state.c.version + 1))
-    audit.record(connection, warrant, "rules adopt", fingerprint, previous=previous, changes=changes, dates_moved=moved)
+    audit.record(connection, actor, "rules adopt", fingerprint, previous=previous, changes=changes, dates_moved=moved)
     return changes
 
 
@@ -120,7 +120,7 @@ def _move_next_dates(book: Book, connection: Connection) -> int:
 
 def _move_unfinished(book: Book, connection: Connection) -> None:
     """A failed, waiting or held anniversary goes with its date, or the rerun that `status` names would not find it."""
-    unfinished = text(OUTSTANDING), anniversaries.c.state != State.REVERSED.value
+    unfinished = text(OUTSTANDING), anniversaries.c.state != AnniversaryState.REVERSED.value
     query = select(anniversaries.c.policy_id, *_DATING[:3], anniversaries.c.number, anniversaries.c.effective_date)
     joined = query.join(policies, policies.c.policy_id == anniversaries.c.policy_id).where(*unfinished)
     for row in connection.execute(joined).all():

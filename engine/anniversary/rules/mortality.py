@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from engine.errors import Refusal
+from engine.tabular.cell_parser import CellParser
 from engine.tabular.options import DecimalMark, ReadOptions
-from engine.tabular.spelling import Spelling
 from engine.tabular.table import Layout, Table
 
 DeathRates = dict[int, Decimal]
@@ -41,9 +41,9 @@ def _tabular(path: Path) -> Iterable[tuple[int, Decimal]]:
         mark = DecimalMark.COMMA if "," in str(cells[column]) else DecimalMark.POINT
         current = "age"
         try:
-            age = table.spelling.whole_number(cells[current])
+            age = table.cell_parser.whole_number(cells[current])
             current = column
-            rates.append((age, Spelling(decimal=mark).number(cells[current])))
+            rates.append((age, CellParser(decimal=mark).number(cells[current])))
         except ValueError as error:
             table.faults.add(row, str(error), current, cells[current])
             table.faults.refuse_if_full()

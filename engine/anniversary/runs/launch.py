@@ -9,29 +9,29 @@ from engine import audit
 from engine.anniversary.book import Book
 from engine.anniversary.owed import job_name
 from engine.anniversary.rules.adoption import use_rules
-from engine.anniversary.runs.chunk import Task
-from engine.anniversary.runs.day import Runner
-from engine.anniversary.runs.live import Beacon
-from engine.anniversary.runs.preview import Checksums, Supervision, preview
-from engine.anniversary.runs.request import Request, Scope, not_begun_notes, todays_in_scope
-from engine.anniversary.runs.tally import Summary, Tally
-from engine.anniversary.runs.workers import Workers
+from engine.anniversary.runs.execution.chunk import ChunkTask
+from engine.anniversary.runs.execution.day import Runner
+from engine.anniversary.runs.execution.workers import ChunkWorkers
+from engine.anniversary.runs.previews.preview import Checksums, RunControl, preview
+from engine.anniversary.runs.queries.live import ProgressReporter
+from engine.anniversary.runs.request import RunRequest, Scope, not_begun_notes, todays_in_scope
+from engine.anniversary.runs.tally import RunSummary, Tally
 from engine.errors import Refusal, VadeError
 from engine.progress import Progress
-from engine.scheduler import brake, occurrences
+from engine.scheduler import occurrences, pauses
 from engine.store.clock import now
 
 
 def launch(
     book: Book,
-    request: Request,
-    warrant: audit.Warrant,
-    supervision: Supervision | None = None,
+    request: RunRequest,
+    actor: audit.Actor,
+    control: RunControl | None = None,
     *,
     expect: str | None = None,
-) -> Summary:
-    started, supervision = time.monotonic(), supervision or Supervision()
-    if request.allow_lapses and not warrant.reason:
+) -> RunSummary:
+    started, control = time.monotonic(), control or RunControl()
+    if request.allow_lapses and not actor.reason:
         raise Refusal("Letting held lapses through needs a --reason.")
     with book.db.reading(dated=True) as connection:
         todays = todays_in_scope(book, connection, request, now(connection))
@@ -39,12 +39,12 @@ def launch(
         where = ", ".join(f"{today} in {name}" for name, today in todays.items())
         raise Refusal(f"{request.last} is in the future: it is {where}. Add --dry-run to preview it.")
     book.rules.check()
-    expected = None if expect is None else _previewed(book, request, supervision, expect)
+    expected = None if expect is None else _previewed(book, request, control, expect)
     with book.changing() as connection:
-        use_rules(book, connection, warrant)
+        use_rules(book, connection, actor)
         subject = " ".join([*dict.fromkeys([str(request.first), str(request.last)]), *request.policy_ids])
-        audit.record(connection, warrant, "run", subject, allow_lapses=request.allow_lapses, expect=expect)
-        paused_before = brake.paused(connection).get(brake.Work.ANNIVERSARY)
+        audit.record(connection, actor, "run", subject, allow_lapses=request.allow_lapses, expect=expect)
+        paused_before = pauses.paused(connection).get(pauses.JobName.ANNIVERSARY)
     notes = not_begun_notes(request, todays) + ["The engine's anniversary job is paused."] * bool(paused_before)
     stopped = None
 
@@ -52,21 +52,21 @@ def launch(
         # Under a pause an operator may still run by hand. It takes a new pause to stop that.
         nonlocal stopped
         with book.db.reading() as connection:
-            pause = brake.paused(connection).get(brake.Work.ANNIVERSARY)
+            pause = pauses.paused(connection).get(pauses.JobName.ANNIVERSARY)
         if pause and pause != paused_before:
             stopped = f"{pause.actor} paused the job: {pause.reason}"
-        elif not supervision.goes_on():
+        elif not control.goes_on():
             stopped = "It was stopped on request."
         return stopped is None
 
     tally, holds = Tally(), dict[str, str]() if request.allow_lapses else None
     try:
-        with closing(Workers(book, supervision.staffing)) as workers:
-            runner = Runner(book, workers, tally, goes_on, supervision.watcher)
+        with closing(ChunkWorkers(book, control.worker_options)) as workers:
+            runner = Runner(book, workers, tally, goes_on, control.watcher)
             for day in request.days():
                 scope = Scope(request.policy_ids, tuple(name for name, today in todays.items() if day <= today))
-                task = Task(day, lapse_holds=holds, expected=None if expected is None else expected.get(day, {}))
-                run_in_sight(runner, task, scope, warrant)
+                task = ChunkTask(day, lapse_holds=holds, expected=None if expected is None else expected.get(day, {}))
+                run_with_progress(runner, task, scope, actor)
                 if stopped:
                     break
                 if not request.policy_ids:
@@ -76,13 +76,13 @@ def launch(
     return tally.summary(request.first, request.last, notes, time.monotonic() - started, None, stopped)
 
 
-def run_in_sight(runner: Runner, task: Task, scope: Scope, warrant: audit.Warrant) -> None:
+def run_with_progress(runner: Runner, task: ChunkTask, scope: Scope, actor: audit.Actor) -> None:
     """Runs one date, with its progress in the database for others to watch."""
     jurisdiction = scope.jurisdictions[0] if len(scope.jurisdictions) == 1 else None
-    with closing(Beacon(runner.book.db, task.day, jurisdiction, warrant.actor)) as beacon:
+    with closing(ProgressReporter(runner.book.db, task.day, jurisdiction, actor.name)) as reporter:
 
         def watcher(progress: Progress) -> None:
-            beacon.show(progress)
+            reporter.show(progress)
             runner.watcher(progress)
 
         replace(runner, watcher=watcher).run(task, scope)
@@ -96,10 +96,10 @@ def _finish_occurrences(book: Book, jurisdictions: tuple[str, ...], day: date) -
             occurrences.mark_finished(connection, ids)
 
 
-def _previewed(book: Book, request: Request, supervision: Supervision, expect: str) -> Checksums:
+def _previewed(book: Book, request: RunRequest, control: RunControl, expect: str) -> Checksums:
     checksums: Checksums = {}
-    watcher = supervision.watcher
-    checking = replace(supervision, watcher=lambda each: watcher(replace(each, label=f"Checking {each.label}")))
+    watcher = control.watcher
+    checking = replace(control, watcher=lambda each: watcher(replace(each, label=f"Checking {each.label}")))
     found = preview(book, request, checking, checksums=checksums)
     if found.stopped:
         raise Refusal("It was stopped while the digest was being checked. Nothing was run.")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from engine import jsontext
 from engine.anniversary.ledger.postings import JournalLine
-from engine.anniversary.policy import Standing
-from engine.anniversary.tables import Obstacle, State
+from engine.anniversary.policy import PolicyState
+from engine.anniversary.tables import AnniversaryState, Obstacle
 from engine.messaging.outbox import Message
 from engine.money import currency
 from engine.text import printable
@@ -52,7 +52,7 @@ class FlagRow(NamedTuple):
     flag: str
 
 
-class Brief(NamedTuple):
+class OutcomeSummary(NamedTuple):
     """A policy before and after, small enough to keep for a whole day. Amounts are as JSON has them."""
 
     policy_id: str
@@ -73,12 +73,14 @@ class Outcome(NamedTuple):
     anniversary: AnniversaryRow
     version: int
     """Of the policy that it was worked out from."""
-    standing: Standing | None = None
+    policy_state: PolicyState | None = None
     lines: Sequence[JournalLine] = ()
     messages: Sequence[Message] = ()
     flags: Sequence[FlagRow] = ()
 
-    def stopped(self, state: State, error: str, obstacle: Obstacle | None = None, step: str | None = None) -> "Outcome":
+    def stopped(
+        self, state: AnniversaryState, error: str, obstacle: Obstacle | None = None, step: str | None = None
+    ) -> "Outcome":
         """The same anniversary, not done and with none of its outputs."""
         row = AnniversaryRow(
             *self.anniversary[:12],
@@ -90,12 +92,12 @@ class Outcome(NamedTuple):
         )
         return Outcome(row, self.version)
 
-    def brief(self) -> Brief:
+    def brief(self) -> OutcomeSummary:
         row, before = self.anniversary, jsontext.loads(self.anniversary.inputs)
-        minor = self.standing and self.standing.reserve, row.bonus_added, row.benefit
+        minor = self.policy_state and self.policy_state.reserve, row.bonus_added, row.benefit
         after = (None if each is None else str(currency(row.currency).from_minor(each)) for each in minor)
         identity = row.policy_id, before["holder_name"] or "", row.product, row.currency
-        return Brief._make(
+        return OutcomeSummary._make(
             (*identity, row.state, row.error, before["status"], row.policy_status, before["reserve"], *after)
         )
 

@@ -22,7 +22,7 @@ class Scope:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class RunRequest:
     first: date
     last: date
     policy_ids: tuple[str, ...] = ()
@@ -49,7 +49,7 @@ class Request:
         return shlex.join([*words, *(["--allow-lapses"] if self.allow_lapses else []), *more])
 
 
-def todays_in_scope(book: Book, connection: Connection, request: Request, now: datetime) -> dict[str, date]:
+def todays_in_scope(book: Book, connection: Connection, request: RunRequest, now: datetime) -> dict[str, date]:
     """The date in each jurisdiction that the request touches."""
     if not book.config.products:
         raise Refusal(
@@ -65,7 +65,7 @@ def todays_in_scope(book: Book, connection: Connection, request: Request, now: d
     return {name: book.today(now, name) for name in sorted(names)}
 
 
-def not_begun_notes(request: Request, todays: dict[str, date]) -> list[str]:
+def not_begun_notes(request: RunRequest, todays: dict[str, date]) -> list[str]:
     return [
         f"It is still {today} in {name}, so later dates are left out there."
         for name, today in todays.items()

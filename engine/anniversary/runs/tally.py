@@ -4,15 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date
 
-from engine.anniversary.ledger.postings import AccountTotal, Totals
+from engine.anniversary.ledger.postings import AccountTotal, AccountTotals
 from engine.anniversary.runs.outcome import Outcome
-from engine.anniversary.tables import State
+from engine.anniversary.tables import AnniversaryState
 
 CAUSES_SHOWN = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Cause:
+class FailureCause:
     effective_date: date
     state: str
     obstacle: str | None
@@ -22,7 +22,7 @@ class Cause:
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
+class RunSummary:
     first_date: date
     last_date: date
     dry_run: bool
@@ -37,7 +37,7 @@ class Summary:
     matured: int
     expired: int
     accounts: list[AccountTotal]
-    causes: list[Cause]
+    causes: list[FailureCause]
     digest: str | None
     notes: list[str]
     stopped: str | None
@@ -56,7 +56,7 @@ class Tally:
     states: Counter[str] = field(default_factory=Counter)
     endings: Counter[str | None] = field(default_factory=Counter)
     causes: Counter[tuple[date, str, str | None, str | None, str]] = field(default_factory=Counter)
-    totals: Totals = field(default_factory=Totals)
+    totals: AccountTotals = field(default_factory=AccountTotals)
     already_done: int = 0
     not_reached: int = 0
 
@@ -80,23 +80,23 @@ class Tally:
 
     def summary(
         self, first: date, last: date, notes: list[str], seconds: float, digest: str | None, stopped: str | None = None
-    ) -> Summary:
-        return Summary(
+    ) -> RunSummary:
+        return RunSummary(
             first_date=first,
             last_date=last,
             dry_run=digest is not None,
             due=self.states.total() + self.already_done + self.not_reached,
-            done=self.states[State.DONE],
+            done=self.states[AnniversaryState.DONE],
             already_done=self.already_done,
-            failed=self.states[State.FAILED],
-            waiting=self.states[State.WAITING],
-            held=self.states[State.HELD],
+            failed=self.states[AnniversaryState.FAILED],
+            waiting=self.states[AnniversaryState.WAITING],
+            held=self.states[AnniversaryState.HELD],
             lapsed=self.endings["lapsed"],
             paid_up=self.endings["paid_up"],
             matured=self.endings["matured"],
             expired=self.endings["expired"],
             accounts=self.totals.by_account(),
-            causes=[Cause(*cause, count) for cause, count in self.causes.most_common(CAUSES_SHOWN)],
+            causes=[FailureCause(*cause, count) for cause, count in self.causes.most_common(CAUSES_SHOWN)],
             digest=digest,
             notes=notes,
             stopped=stopped,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
-from engine.anniversary.policy import Status
+from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.steps.basis import ZERO, StepFailure
 from engine.anniversary.steps.work import Work
 from engine.config.anniversary import Plan, Product
@@ -22,7 +22,7 @@ NO_BONUS = Bonus(ZERO, ZERO, ZERO)
 
 def bonus(work: Work) -> Bonus | None:
     product, money, valuation = work.terms.product, work.terms.money, work.results["valuation"]
-    if work.months % 12 or valuation.status in (Status.LAPSED, Status.EXPIRED):
+    if work.months % 12 or valuation.status in (PolicyStatus.LAPSED, PolicyStatus.EXPIRED):
         return None
     rate = _declared_rate(product, work.effective_date)
     if product.plan is Plan.SAVINGS:
@@ -40,7 +40,7 @@ def bonus_of(work: Work) -> Bonus:
 def payout(work: Work) -> Decimal:
     """What is due to the holder, before tax."""
     valuation = work.results["valuation"]
-    if valuation.status is not Status.MATURED:
+    if valuation.status is not PolicyStatus.MATURED:
         return ZERO
     if work.terms.product.plan is Plan.SAVINGS:
         balance: Decimal = valuation.reserve

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 
-from engine.anniversary.policy import Policy, Status
+from engine.anniversary.policy import Policy, PolicyStatus
 from engine.anniversary.steps import reserves
 from engine.anniversary.steps.basis import ZERO
 from engine.anniversary.steps.work import Work
@@ -18,14 +18,14 @@ class AwaitingPayments(Exception):
 
 @dataclass(frozen=True)
 class Lapse:
-    status: Status
+    status: PolicyStatus
     sum_assured: Decimal
     grace_ended: date | None = None
 
 
 def grace_ended(policy: Policy, product: Product, day: date) -> date | None:
     """The last day of grace, if the policy is in arrears on `day`. That last day is still covered."""
-    if policy.status is not Status.IN_FORCE or policy.paid_to is None or policy.paid_to >= day:
+    if policy.status is not PolicyStatus.IN_FORCE or policy.paid_to is None or policy.paid_to >= day:
         return None
     if policy.payable_months and policy.paid_to >= add_months(policy.issue_date, policy.payable_months):
         return None
@@ -42,8 +42,8 @@ def lapse(work: Work) -> Lapse:
         raise AwaitingPayments(f"in arrears, but payments are known only through {policy.paid_known_through}")
     # Turkish Commercial Code art. 1502: once a full year is paid, the cover is reduced and not lost.
     if product.on_arrears is OnArrears.PAID_UP and product.plan is not Plan.TERM and policy.months_paid(12) == 12:
-        return Lapse(Status.PAID_UP, work.terms.money.round(_paid_up_sum(work)), last_day)
-    return Lapse(Status.LAPSED, policy.sum_assured, last_day)
+        return Lapse(PolicyStatus.PAID_UP, work.terms.money.round(_paid_up_sum(work)), last_day)
+    return Lapse(PolicyStatus.LAPSED, policy.sum_assured, last_day)
 
 
 def _paid_up_sum(work: Work) -> Decimal:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engine.anniversary.policy import Status
+from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.steps.bonus import payout
 from engine.anniversary.steps.work import Work
 from engine.config.anniversary import Event
@@ -17,7 +17,7 @@ def regulatory(work: Work) -> Flags:
     policy, rules, lapse = work.policy, work.terms.regulatory, work.results.get("lapse")
     events = []
     if lapse and lapse.grace_ended:
-        events.append(Event.LAPSE if lapse.status is Status.LAPSED else Event.PAID_UP)
+        events.append(Event.LAPSE if lapse.status is PolicyStatus.LAPSED else Event.PAID_UP)
     if work.posting_date != work.effective_date:
         events.append(Event.PRIOR_PERIOD)
     raised = [event.value for event in events if event in rules.events]

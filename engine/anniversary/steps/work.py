@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from engine import jsontext
-from engine.anniversary.policy import Policy, Status
+from engine.anniversary.policy import Policy, PolicyStatus
 from engine.anniversary.steps.basis import Basis, StepFailure
 from engine.config.anniversary import Accounts, Jurisdiction, Language, Product, Regulatory
 from engine.money import LARGEST_AMOUNT, SUMS, Currency
@@ -78,7 +78,7 @@ class Work:
         self._emitted_bytes = 0
 
     @property
-    def status(self) -> Status:
+    def status(self) -> PolicyStatus:
         """After the steps so far."""
         result = self.results.get("valuation") or self.results.get("lapse") or self.policy
         return result.status

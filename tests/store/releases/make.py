@@ -21,9 +21,9 @@ with (
     closing(Company(Path(scratch))) as co,
 ):
     co.travel(NOW, frozen=True)
-    with demo_company(co.folder, policies=150, recipients=12) as demo, open_for_writing(demo.config) as office:
+    with demo_company(co.folder, policies=150, recipients=12) as demo, open_for_writing(demo.config) as installation:
         co.vade("campaign", "release", mailshots.LATE, *BECAUSE)
-        engine = build_engine(office)
+        engine = build_engine(installation)
         engine.start()
         campaigns.eventually(lambda: campaigns.show(co, mailshots.LATE)["counts"]["bounced"])
         engine.stop()

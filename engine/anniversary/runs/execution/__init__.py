@@ -1,0 +1,1 @@
+"""Working through one effective date: who is due, their chunks, their steps and the commit."""

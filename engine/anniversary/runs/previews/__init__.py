@@ -1,0 +1,1 @@
+"""Dry runs, and the comparison of two configs by them."""

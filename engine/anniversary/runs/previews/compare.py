@@ -1,0 +1,126 @@
+"""What another config would change, from a dry run under each."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple
+
+from engine import jsontext
+from engine.anniversary.book import Book
+from engine.anniversary.ledger.postings import AccountTotal
+from engine.anniversary.rules.rulebook import RuleBook
+from engine.anniversary.runs.outcome import Outcome
+from engine.anniversary.runs.previews.preview import RunControl, preview
+from engine.anniversary.runs.request import RunRequest
+from engine.anniversary.runs.tally import RunSummary
+from engine.money import currency
+
+FIGURES = ("reserve", "bonus_added", "bonus_cost", "benefit", "withheld")
+
+
+class _Result(NamedTuple):
+    effective_date: date
+    outcome: str
+    figures: tuple[int, ...]
+    contract: tuple[str, str, str, str]
+    """Product, jurisdiction, currency and issue date."""
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """An outcome is the policy's status afterwards, the anniversary's state if it is not done, or `outside`."""
+
+    policy_id: str
+    number: int
+    currency: str
+    date_before: date
+    date_after: date
+    outcome_before: str
+    outcome_after: str
+    reserve: Decimal
+    bonus_added: Decimal
+    bonus_cost: Decimal
+    benefit: Decimal
+    withheld: Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """Every amount is the other config's less this one's."""
+
+    other: RunSummary
+    changed_date: int
+    changed_amount: int
+    changed_outcome: int
+    totals: dict[str, dict[str, Decimal]]
+    accounts: list[AccountTotal]
+    policies: list[Difference]
+
+
+class Recorder:
+    """Keeps just enough of a dry run to compare it."""
+
+    def __init__(self) -> None:
+        self.results: dict[tuple[str, int], _Result] = {}
+        self._contracts: dict[tuple[str, str, str, str], tuple[str, str, str, str]] = {}
+
+    def __call__(self, outcomes: Sequence[Outcome]) -> None:
+        for row in (outcome.anniversary for outcome in outcomes):
+            contract = row.product, row.jurisdiction, row.currency, jsontext.loads(row.inputs)["issue_date"]
+            self.results[row.policy_id, row.number] = _Result(
+                row.effective_date,
+                row.policy_status or row.state,
+                tuple(getattr(row, figure) or 0 for figure in FIGURES),
+                self._contracts.setdefault(contract, contract),
+            )
+
+
+def compare(
+    book: Book, ours: RunSummary, recorded: Recorder, rules: RuleBook, request: RunRequest, control: RunControl
+) -> Comparison:
+    """`ours` and `recorded` are from the dry run under the book's own rules."""
+    theirs = Recorder()
+    other = preview(replace(book, rules=rules), request, control, readers=[theirs])
+    differences = list(_differences(book.rules, recorded, rules, theirs))
+    totals: dict[str, dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
+    for each in differences:
+        for figure in FIGURES:
+            totals[each.currency][figure] += getattr(each, figure)
+    return Comparison(
+        replace(other, notes=[]),
+        changed_date=sum(each.date_before != each.date_after for each in differences),
+        changed_amount=sum(any(getattr(each, figure) for figure in FIGURES) for each in differences),
+        changed_outcome=sum(each.outcome_before != each.outcome_after for each in differences),
+        totals=totals,
+        accounts=_account_differences(ours.accounts, other.accounts),
+        policies=differences,
+    )
+
+
+def _differences(our_rules: RuleBook, ours: Recorder, their_rules: RuleBook, theirs: Recorder) -> Iterator[Difference]:
+    for key in sorted(ours.results.keys() | theirs.results.keys()):
+        before = ours.results.get(key) or _outside(our_rules, theirs.results[key], key[1])
+        after = theirs.results.get(key) or _outside(their_rules, before, key[1])
+        if before != after:
+            money = currency(before.contract[2])
+            changes = (money.from_minor(new - old) for old, new in zip(before.figures, after.figures, strict=True))
+            dates = before.effective_date, after.effective_date
+            yield Difference(*key, money.code, *dates, before.outcome, after.outcome, *changes)
+
+
+def _outside(rules: RuleBook, other: _Result, number: int) -> _Result:
+    """An anniversary that these rules do not run within the range."""
+    product, jurisdiction, _, issued = other.contract
+    day = rules.calendar.schedule(product, jurisdiction, date.fromisoformat(issued)).effective_date(number)
+    return _Result(day, "outside", (0,) * len(FIGURES), other.contract)
+
+
+def _account_differences(ours: list[AccountTotal], theirs: list[AccountTotal]) -> list[AccountTotal]:
+    sums: dict[tuple[str, str], tuple[Decimal, Decimal]] = defaultdict(lambda: (Decimal(0), Decimal(0)))
+    for sign, totals in ((-1, ours), (1, theirs)):
+        for total in totals:
+            debit, credit = sums[total.currency, total.account]
+            sums[total.currency, total.account] = debit + sign * total.debit, credit + sign * total.credit
+    return [AccountTotal(account, code, *change) for (code, account), change in sorted(sums.items()) if any(change)]

@@ -1,0 +1,87 @@
+"""A dry run: the real run without the commit."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+from engine.anniversary.book import Book, read_state
+from engine.anniversary.policy import PolicyState
+from engine.anniversary.rules.adoption import check_fit
+from engine.anniversary.runs.execution.chunk import ChunkReport, ChunkTask, DryRun
+from engine.anniversary.runs.execution.day import Runner
+from engine.anniversary.runs.execution.workers import ChunkWorkers, WorkerOptions
+from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
+from engine.anniversary.runs.request import RunRequest, Scope, not_begun_notes, todays_in_scope
+from engine.anniversary.runs.tally import RunSummary, Tally
+from engine.progress import Watcher, unwatched
+from engine.store.clock import now
+
+Checksums = dict[date, dict[str, int]]
+
+
+def always() -> bool:
+    return True
+
+
+@dataclass(frozen=True, slots=True)
+class RunControl:
+    """How a run is staffed, watched and stopped."""
+
+    worker_options: WorkerOptions = field(default_factory=WorkerOptions)
+    watcher: Watcher = unwatched
+    goes_on: Callable[[], bool] = always
+
+
+def preview(
+    book: Book,
+    request: RunRequest,
+    control: RunControl | None = None,
+    *,
+    readers: Sequence[Callable[[Sequence[Outcome]], None]] = (),
+    checksums: Checksums | None = None,
+    briefs: list[OutcomeSummary] | None = None,
+) -> RunSummary:
+    """Hands each chunk's outcomes to the `readers`, and fills `checksums` and `briefs` if they are given."""
+    started, control = time.monotonic(), control or RunControl()
+    book.rules.check()
+    with book.db.reading(dated=True) as connection:
+        todays = todays_in_scope(book, connection, request, now(connection))
+        check_fit(book, connection)
+        in_force = read_state(connection).rules
+    # A range that could be launched now is previewed as it would be launched: without the zones that are behind.
+    launchable = request.last <= max(todays.values())
+    notes = not_begun_notes(request, todays) if launchable else ["Future dates assume that every premium gets paid."]
+    if in_force not in (None, book.rules.fingerprint):
+        notes.append("These rules differ from those in force; `vade rules show` lists how.")
+    dry_run = DryRun(request.first, request.last, todays, keep_outcomes=bool(readers), keep_briefs=briefs is not None)
+    carried: dict[str, PolicyState] = {}
+    carried_on: dict[str, PolicyState] = {}
+    digest = 0
+
+    def note(report: ChunkReport) -> None:
+        nonlocal digest
+        digest += sum(report.checksums.values())  # a sum, so that the order of the chunks does not matter
+        carried_on.update(report.carried)
+        if checksums is not None:
+            checksums.setdefault(day, {}).update(report.checksums)
+        if briefs is not None:
+            briefs.extend(report.briefs)
+        for reader in readers:
+            reader(report.outcomes)
+
+    with closing(ChunkWorkers(book, control.worker_options)) as workers:
+        runner = Runner(book, workers, Tally(), control.goes_on, control.watcher, note)
+        for day in request.days():
+            begun = tuple(name for name, today in todays.items() if day <= today or not launchable)
+            holds = dict[str, str]() if request.allow_lapses else None
+            runner.run(
+                ChunkTask(day, lapse_holds=holds, dry_run=dry_run, carried=carried), Scope(request.policy_ids, begun)
+            )
+            carried.update(carried_on)
+            carried_on.clear()
+    stopped = None if control.goes_on() else "The dry run was stopped before its end."
+    seconds = time.monotonic() - started
+    summary = runner.tally.summary(request.first, request.last, notes, seconds, f"{digest % 2**64:016x}", stopped)
+    return replace(summary, launchable=launchable)

@@ -1,0 +1,1 @@
+"""Sending each message once, and learning what became of it."""

@@ -1,0 +1,265 @@
+"""Campaigns as an operator sees them. Scheduled, started, accepted and delivered are separate counts."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection, func, or_, select, text
+
+from engine.campaigns.composing import addresses
+from engine.campaigns.context import Campaign, MailContext, read_campaign
+from engine.campaigns.scheduling import timetable
+from engine.campaigns.tables import (
+    OPEN,
+    DeliveryState,
+    MailingStage,
+    campaign_zones,
+    campaigns,
+    deliveries,
+    mailings,
+    recipients,
+)
+from engine.clock.zones import zone
+from engine.exports import Export, Selection
+from engine.store.clock import now
+from engine.store.paging import Seek, page
+from engine.store.selecting import selected
+
+_OCCURRENCES_SHOWN = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """`delivered` and `bounced` are None while no reports are collected."""
+
+    scheduled: int
+    started: int
+    accepted: int
+    delivered: int | None
+    bounced: int | None
+    failed: int
+    unknown: int
+    suppressed: int
+
+
+@dataclass(frozen=True, slots=True)
+class OccurrenceView:
+    id: int
+    occurrence: str
+    zone: str
+    due_at: datetime
+    state: str
+    recipients: int
+
+
+@dataclass(frozen=True, slots=True)
+class CampaignSummary:
+    """The times are the next occurrence's, or the last one's if there is no next."""
+
+    id: int
+    name: str
+    state: MailingStage
+    zone: str
+    send_at_utc: datetime | None
+    send_at_local: datetime | None
+    seconds_until_due: int | None
+    held_seconds: int | None
+    """How late its oldest held occurrence is."""
+    schedule: str
+    recipient_local: bool
+    subject: str
+
+
+@dataclass(frozen=True, slots=True)
+class CampaignDetail:
+    campaign: CampaignSummary
+    counts: Counts
+    occurrences: list[OccurrenceView]
+    alignment: addresses.Alignment
+
+
+@dataclass(frozen=True, slots=True)
+class RecipientView:
+    item: str
+    email: str
+    state: str
+    changed_at: datetime | None
+    reply: str | None
+
+
+def stage_of(connection: Connection, campaign: Campaign) -> MailingStage:
+    if campaign.cancelled or campaign.paused:
+        return MailingStage.CANCELLED if campaign.cancelled else MailingStage.PAUSED
+    open_stages = set(
+        connection.scalars(select(mailings.c.stage).where(mailings.c.campaign_id == campaign.id, text(OPEN)).distinct())
+    )
+    if open_stages:
+        return MailingStage.HELD if MailingStage.HELD in open_stages else MailingStage.SENDING
+    to_come = connection.execute(timetable.UPCOMING.where(campaign_zones.c.campaign_id == campaign.id).limit(1)).first()
+    return MailingStage.SCHEDULED if to_come else MailingStage.FINISHED
+
+
+def listed(context: MailContext, words: str, seek: Seek) -> list[CampaignSummary]:
+    """Newest first."""
+    query = select(*(column for column in campaigns.c if column.name not in ("text", "html")))
+    query = query.where(campaigns.c.name.icontains(words, autoescape=True)) if words else query
+    with context.db.reading() as connection:
+        instant = now(connection)
+        return [
+            summary(connection, each, instant)
+            for each in page(connection, query, campaigns.c.id, seek, descending=True)
+        ]
+
+
+def campaign_detail(context: MailContext, name: str) -> CampaignDetail:
+    with context.db.reading() as connection:
+        campaign = read_campaign(connection, name)
+        wanted = mailings.c["id", "wall", "zone", "due_at", "stage", "total"]
+        latest = (
+            select(*wanted)
+            .where(mailings.c.campaign_id == campaign.id)
+            .order_by(mailings.c.due_at.desc(), mailings.c.id.desc())
+        )
+        found = [OccurrenceView(*row) for row in connection.execute(latest.limit(_OCCURRENCES_SHOWN))]
+        return CampaignDetail(
+            summary(connection, campaign, now(connection)),
+            _counts(context, connection, campaign),
+            found,
+            addresses.alignment(context.settings),
+        )
+
+
+def recent_counts(context: MailContext, connection: Connection, instant: datetime) -> dict[str, Counts]:
+    """Of the campaigns that are to come, open, or were active in the last week."""
+    recent = select(mailings.c.campaign_id).where(or_(text(OPEN), mailings.c.active_at > instant - timedelta(days=7)))
+    to_come = select(campaign_zones.c.campaign_id).where(campaign_zones.c.next_due_at.is_not(None))
+    query = select(*campaigns.c["id", "name", "cron"]).where(campaigns.c.id.in_(recent.union(to_come)))
+    return {campaign.name: _counts(context, connection, campaign) for campaign in connection.execute(query).all()}
+
+
+def summary(connection: Connection, campaign: Campaign, instant: datetime) -> CampaignSummary:
+    upcoming = select(campaign_zones.c.next_due_at, campaign_zones.c.zone).where(
+        campaign_zones.c.campaign_id == campaign.id
+    )
+    upcoming = upcoming.where(campaign_zones.c.next_due_at.is_not(None)).order_by(campaign_zones.c.next_due_at)
+    last = (
+        select(mailings.c.due_at, mailings.c.zone)
+        .where(mailings.c.campaign_id == campaign.id)
+        .order_by(mailings.c.due_at.desc())
+    )
+    due_at, place = (
+        connection.execute(upcoming.limit(1)).first()
+        or connection.execute(last.limit(1)).first()
+        or (None, campaign.zone)
+    )
+    times: tuple[datetime | None, datetime | None, int | None] = (
+        (due_at, due_at.astimezone(zone(place)), round((due_at - instant).total_seconds()))
+        if due_at
+        else (None, None, None)
+    )
+    held = mailings.c.campaign_id == campaign.id, text(OPEN), mailings.c.stage == MailingStage.HELD.value
+    held_since = connection.scalar(select(func.min(mailings.c.due_at)).where(*held))
+    late = round((instant - held_since).total_seconds()) if held_since else None
+    schedule = campaign.cron or campaign.at or "as they are made"
+    return CampaignSummary(
+        campaign.id,
+        campaign.name,
+        stage_of(connection, campaign),
+        place,
+        *times,
+        late,
+        schedule,
+        campaign.recipient_local,
+        campaign.subject,
+    )
+
+
+def recipients_of(
+    context: MailContext,
+    campaign_id: int,
+    mailing: OccurrenceView | None,
+    words: str,
+    seek: Seek,
+    *,
+    troubled_only: bool = False,
+) -> list[RecipientView]:
+    """Those of a mailing; or, before it has any deliveries, the list."""
+    with context.db.reading() as connection:
+        if mailing and connection.scalar(select(deliveries.c.id).where(deliveries.c.mailing_id == mailing.id).limit(1)):
+            query = select(*deliveries.c["item", "email", "state", "changed_at", "reply"]).where(
+                deliveries.c.mailing_id == mailing.id
+            )
+            if troubled_only:
+                query = query.where(
+                    deliveries.c.state.in_(
+                        [DeliveryState.FAILED.value, DeliveryState.UNKNOWN.value, DeliveryState.BOUNCED.value]
+                    )
+                )
+            query = query.where(deliveries.c.address.contains(words.lower(), autoescape=True)) if words else query
+            return [RecipientView(*row) for row in page(connection, query, deliveries.c.item, seek)]
+        zones = (
+            [mailing.zone]
+            if mailing
+            else connection.scalars(
+                select(campaign_zones.c.zone).where(campaign_zones.c.campaign_id == campaign_id)
+            ).all()
+        )
+        query = select(recipients.c.address, recipients.c.email).where(
+            recipients.c.campaign_id == campaign_id, recipients.c.zone.in_(zones)
+        )
+        query = query.where(recipients.c.address.contains(words.lower(), autoescape=True)) if words else query
+        rows = [] if troubled_only else page(connection, query, recipients.c.address, seek)
+        return [RecipientView(row.address, row.email, MailingStage.SCHEDULED, None, None) for row in rows]
+
+
+def state_counts(
+    connection: Connection, mailing_ids: Sequence[int] | None, campaign_id: int
+) -> tuple[Counter[str], int]:
+    """By state, and how many have been started."""
+    theirs = select(mailings.c.id).where(mailings.c.campaign_id == campaign_id) if mailing_ids is None else mailing_ids
+    query = select(deliveries.c.state, deliveries.c.started, func.count()).where(deliveries.c.mailing_id.in_(theirs))
+    states, started = Counter[str](), 0
+    for state, was_started, count in connection.execute(query.group_by(deliveries.c.state, deliveries.c.started)):
+        states[state] += count
+        started += count if was_started or state == DeliveryState.SENDING else 0
+    return states, started
+
+
+def _counts(context: MailContext, connection: Connection, campaign: Campaign) -> Counts:
+    states, started = state_counts(connection, None, campaign.id)
+    begun = connection.scalar(select(func.sum(mailings.c.total)).where(mailings.c.campaign_id == campaign.id))
+    unfired = campaign_zones.c.zone.not_in(select(mailings.c.zone).where(mailings.c.campaign_id == campaign.id))
+    to_come = unfired if campaign.cron else campaign_zones.c.next_due_at.is_not(None) | unfired
+    later = connection.scalar(
+        select(func.sum(campaign_zones.c.recipients)).where(campaign_zones.c.campaign_id == campaign.id, to_come)
+    )
+    delivered, bounced = states[DeliveryState.DELIVERED], states[DeliveryState.BOUNCED]
+    reported: tuple[int | None, int | None] = (
+        (delivered, bounced) if delivered or bounced or context.settings.feedback_maildir else (None, None)
+    )
+    rest = states[DeliveryState.FAILED], states[DeliveryState.UNKNOWN], states[DeliveryState.SUPPRESSED]
+    return Counts(
+        int(begun or 0) + int(later or 0),
+        started,
+        states[DeliveryState.ACCEPTED] + delivered + bounced,
+        *reported,
+        *rest,
+    )
+
+
+def _export_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
+    wanted = (
+        campaigns.c.name,
+        mailings.c.wall,
+        *deliveries.c["email", "state"],
+        *mailings.c["zone", "due_at"],
+        *deliveries.c["changed_at", "reply"],
+    )
+    query = select(*wanted).where(mailings.c.id == deliveries.c.mailing_id, campaigns.c.id == mailings.c.campaign_id)
+    return selected(connection, query.order_by(deliveries.c.id), selection, mailings.c.due_at)
+
+
+EXPORT = Export(
+    ("campaign", "occurrence", "email", "state", "zone", "due_at", "changed_at", "reply"), _export_rows, by_policy=False
+)

@@ -1,0 +1,1 @@
+"""When a campaign goes: its plan, its timetable and the mailings that fall due."""

@@ -1,0 +1,185 @@
+"""A mailing's life: opened from its occurrence, listed a batch at a time, held if it is late, and finished."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection, Row, false, func, literal, or_, select, text
+
+from engine.campaigns.context import Campaign, MailContext, read_campaign
+from engine.campaigns.scheduling import timetable
+from engine.campaigns.tables import (
+    LETTERS,
+    OPEN,
+    PENDING,
+    SENDING,
+    DeliveryState,
+    MailingStage,
+    campaign_zones,
+    campaigns,
+    deliveries,
+    mailings,
+    recipients,
+)
+from engine.clock.walltime import Firing
+from engine.scheduler import occurrences
+from engine.store.clock import now
+
+Mailing = Row[*tuple[Any, ...]]
+"""A row of `mailings`."""
+
+_LISTED_AT_ONCE = 2000
+
+IS_SENDING = text(OPEN), mailings.c.stage == MailingStage.SENDING.value
+_OF_RUNNING_CAMPAIGN = campaigns.c.id == mailings.c.campaign_id, ~campaigns.c.paused
+
+
+def open_due(context: MailContext) -> bool:
+    """Makes a mailing of each new occurrence. Returns whether there were any."""
+    with context.db.reading() as connection:
+        due = timetable.UPCOMING.where(campaign_zones.c.next_due_at <= now(connection), ~campaigns.c.paused)
+        names = {row.name for row in connection.execute(due)}
+    opened = False
+    for name in sorted(names):
+        with context.changing(name, wake=False) as connection:
+            opened |= _open_owed(connection, read_campaign(connection, name), context.late_after)
+    return opened
+
+
+def open_overdue(connection: Connection, campaign: Campaign, late_after: timedelta) -> None:
+    """Before its schedule changes, so that what no engine has taken up yet is not dropped."""
+    instant = now(connection)
+    for each in timetable.timetables(connection, instant):
+        if each.job == timetable.job_name(campaign.id):
+            occurrences.create_due(connection, each, instant)
+    _open_owed(connection, campaign, late_after)
+
+
+def first_without_mailing(connection: Connection, campaign: Campaign, firings: Iterable[Firing]) -> Firing | None:
+    """The first of these that a wrong clock has not already sent."""
+    return next((firing for firing in firings if not _has_mailing(connection, campaign, firing)), None)
+
+
+def _has_mailing(connection: Connection, campaign: Campaign, firing: Firing) -> bool:
+    same = mailings.c.campaign_id == campaign.id, mailings.c.due_at == firing.instant, mailings.c.zone == firing.zone
+    return connection.scalar(select(mailings.c.id).where(*same).limit(1)) is not None
+
+
+def _open_owed(connection: Connection, campaign: Campaign, late_after: timedelta) -> bool:
+    owed = occurrences.owed(connection, timetable.job_name(campaign.id), unstarted_only=True)
+    return sum(_open(connection, campaign, occurrence, late_after) for occurrence in owed) > 0
+
+
+def _open(
+    connection: Connection, campaign: Campaign, occurrence: occurrences.Occurrence, late_after: timedelta
+) -> bool:
+    firing = occurrence.firing
+    same = campaign_zones.c.campaign_id == campaign.id, campaign_zones.c.zone == firing.zone
+    plan = connection.execute(select(campaign_zones).where(*same)).first()
+    if plan is None or plan.next_due_at is None or firing.instant < plan.next_due_at:
+        occurrences.mark_finished(connection, [occurrence.id])  # the campaign was moved or cancelled as it fell due
+        return False
+    stage = (
+        MailingStage.HELD if campaign.paused or now(connection) - firing.instant > late_after else MailingStage.SENDING
+    )
+    identity = {
+        "campaign_id": campaign.id,
+        "occurrence_id": occurrence.id,
+        "zone": firing.zone,
+        "wall": firing.wall.isoformat(" "),
+    }
+    progress = {"stage": stage.value, "total": plan.recipients, "listed_through": "", "active_at": firing.instant}
+    connection.execute(mailings.insert().values(identity | progress | {"due_at": firing.instant}))
+    occurrences.mark_started(connection, [occurrence.id])
+    schedule = timetable.when_of(campaign).schedule(firing.zone)
+    following = first_without_mailing(connection, campaign, timetable.following(schedule, firing))
+    timetable.set_next(connection, campaign.id, firing.zone, following)
+    return True
+
+
+def list_some(context: MailContext) -> bool:
+    """A batch more of deliveries for each mailing that lacks some. Returns whether there were any."""
+    unlisted = *IS_SENDING, mailings.c.listed_through.is_not(None)
+    with context.db.reading() as connection:
+        wanted = connection.execute(
+            select(mailings.c.id, campaigns.c.name).where(*unlisted, *_OF_RUNNING_CAMPAIGN)
+        ).all()
+    for mailing_id, name in wanted:
+        with context.changing(name, wake=False) as connection:
+            if mailing := connection.execute(select(mailings).where(mailings.c.id == mailing_id, *unlisted)).first():
+                list_batch(connection, read_campaign(connection, name), mailing, _LISTED_AT_ONCE)
+    return bool(wanted)
+
+
+def list_batch(connection: Connection, campaign: Campaign, mailing: Mailing, size: int | None) -> None:
+    """With no `size`, the whole list from its start."""
+    place = mailing.zone if campaign.recipient_local else campaign.zone  # which may have changed since it fell due
+    theirs = [recipients.c.campaign_id == campaign.id, recipients.c.zone == place]
+    last = None
+    if size:
+        theirs.append(recipients.c.address > mailing.listed_through)
+        last = connection.scalar(
+            select(recipients.c.address).where(*theirs).order_by(recipients.c.address).offset(size - 1).limit(1)
+        )
+        theirs += [recipients.c.address <= last] if last else []
+    source = select(
+        literal(mailing.id), literal(campaign.id), recipients.c.address.label("item"),
+        *recipients.c["address", "email", "fields"],
+        literal(DeliveryState.PENDING.value), false(), literal(0), literal(mailing.due_at, deliveries.c.due_at.type),
+    ).where(*theirs, ~has_had_it(connection, campaign, mailing))  # fmt: skip
+    columns = "mailing_id", "campaign_id", "item", "address", "email", "fields", "state", "started", "attempt", "due_at"
+    connection.execute(deliveries.insert().from_select(columns, source.order_by(recipients.c.address)))
+    connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(listed_through=last))
+    if last is None:
+        recount(connection, mailing.id)
+
+
+def has_had_it(connection: Connection, campaign: Campaign, mailing: Mailing | None = None) -> Any:
+    """For a query on `recipients`. However time, zones and list are changed, nobody gets a one-off campaign twice,
+    or a recurring one twice for the same wall time in two zones.
+    """
+    if campaign.cron and mailing:
+        elsewhere = (
+            mailings.c.campaign_id == campaign.id,
+            mailings.c.wall == mailing.wall,
+            mailings.c.zone != mailing.zone,
+        )
+        ids = [mailing.id, *connection.scalars(select(mailings.c.id).where(*elsewhere))]
+        same = deliveries.c.mailing_id.in_(ids), deliveries.c.item == recipients.c.address
+    else:
+        same = deliveries.c.campaign_id == campaign.id, deliveries.c.address == recipients.c.address
+    # As a subquery for each row: a planner that thinks the table is still empty would read all of it for every batch.
+    return select(deliveries.c.id).where(*same).limit(1).scalar_subquery().is_not(None)
+
+
+def recount(connection: Connection, mailing_id: int) -> None:
+    total = select(func.count()).where(deliveries.c.mailing_id == mailing_id).scalar_subquery()
+    connection.execute(mailings.update().where(mailings.c.id == mailing_id).values(total=total, listed_through=None))
+
+
+def finish_or_hold(context: MailContext) -> None:
+    with context.db.reading() as connection:
+        names = {row.name for row in _to_settle(context, connection, now(connection))}
+    for name in names:
+        with context.changing(name, wake=False) as connection:
+            for row in _to_settle(context, connection, now(connection)):
+                if row.name == name:
+                    set_stage(connection, row, MailingStage.FINISHED if row.is_done else MailingStage.HELD)
+
+
+def set_stage(connection: Connection, mailing: Mailing, stage: MailingStage, **columns: object) -> None:
+    connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(stage=stage.value, **columns))
+    if stage in (MailingStage.FINISHED, MailingStage.CANCELLED) and mailing.occurrence_id:
+        occurrences.mark_finished(connection, [mailing.occurrence_id])
+
+
+def _to_settle(context: MailContext, connection: Connection, instant: datetime) -> list[Mailing]:
+    unsent = (
+        select(deliveries.c.id).where(deliveries.c.mailing_id == mailings.c.id, text(state)).exists()
+        for state in (PENDING, SENDING)
+    )
+    is_done = mailings.c.listed_through.is_(None) & ~or_(*unsent)
+    # A letter is owed however late it is.
+    is_late = (mailings.c.active_at < instant - context.late_after) & (campaigns.c.name != LETTERS)
+    query = select(*mailings.c["id", "occurrence_id"], campaigns.c.name, is_done.label("is_done"))
+    return list(connection.execute(query.where(*IS_SENDING, *_OF_RUNNING_CAMPAIGN, is_done | is_late)))

@@ -1,0 +1,79 @@
+"""The engine's campaign work."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from engine.campaigns.context import MailContext
+from engine.campaigns.delivery import claims, feedback, letters
+from engine.campaigns.delivery.sending import Senders
+from engine.campaigns.scheduling import mailings, timetable
+from engine.scheduler.engine import Worker, WorkerContext
+from engine.scheduler.occurrences import Timetable
+from engine.scheduler.pauses import JobName
+from engine.scheduler.sender_pool import SenderPool
+from engine.store.locks import holding
+
+
+def campaign_workers(context: MailContext) -> list[Worker]:
+    return [
+        _MailSender(context),
+        _ZoneRules(context),
+        *([_Feedback(context)] if context.settings.feedback_maildir else []),
+    ]
+
+
+class _MailSender(Worker):
+    name, work = "campaigns", JobName.CAMPAIGNS
+
+    def __init__(self, context: MailContext) -> None:
+        self._context, self._senders = context, Senders(context)
+        self._pool = SenderPool(self.name, context.settings.connections, self._senders.send_all)
+
+    def timetables(self, connection: Connection, now: datetime) -> list[Timetable]:
+        return timetable.timetables(connection, now)
+
+    def perform(self, worker_context: WorkerContext) -> None:
+        context = self._context
+        # Round and round, so that a long list being made ready keeps no other campaign waiting.
+        while True:
+            opened = mailings.open_due(context)
+            more = mailings.list_some(context) | (context.settings.send_letters and letters.take_some(context))
+            if more:
+                self._senders.look_again()
+            self._pool.call(worker_context)
+            if opened:
+                context.db.wakeup.send()
+            if not (more and worker_context.goes_on()):
+                break
+        claims.give_up_orphans(context)
+        mailings.finish_or_hold(context)
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+class _ZoneRules(Worker):
+    """It has no brake: a paused campaign's instant must be right too."""
+
+    name, every_seconds = "zone rules", 10
+
+    def __init__(self, context: MailContext) -> None:
+        self._context = context
+
+    def perform(self, worker_context: WorkerContext) -> None:
+        timetable.follow_zone_rules(self._context)
+
+
+class _Feedback(Worker):
+    """It has no brake either: an unsubscribe must count whatever is paused."""
+
+    name, every_seconds = "mail feedback", 3
+
+    def __init__(self, context: MailContext) -> None:
+        self._context = context
+
+    def perform(self, worker_context: WorkerContext) -> None:
+        with holding(self._context.db.locks, self.name, take_over=True) as lock:
+            if lock:
+                feedback.read_maildir(self._context, lambda: lock.is_held() and worker_context.goes_on())

@@ -1,0 +1,1 @@
+"""What an invoice says: the request's format, its sums and its UBL-TR document."""

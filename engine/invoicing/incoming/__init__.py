@@ -1,0 +1,1 @@
+"""Taking requests in: queuing the good ones and parking the bad."""

@@ -1,0 +1,66 @@
+"""Messages that could not be queued. They block nothing, and wait here for an operator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, func, select
+
+from engine import audit
+from engine.errors import Refusal
+from engine.invoicing.context import InvoicingContext
+from engine.invoicing.incoming import intake
+from engine.invoicing.tables import parked_messages
+from engine.store.paging import Seek, page
+
+WAITING = ~parked_messages.c.dealt_with
+
+_BYTES_SHOWN = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Parked:
+    id: int
+    received_at: datetime
+    request_id: str | None
+    reason: str
+    body: str
+    """Its start."""
+
+
+def parked(context: InvoicingContext, seek: Seek) -> list[Parked]:
+    start = func.substr(parked_messages.c.body, 1, _BYTES_SHOWN, type_=parked_messages.c.body.type)
+    query = select(*parked_messages.c["id", "received_at", "request_id", "reason"], start).where(WAITING)
+    with context.db.reading() as connection:
+        return [
+            Parked(row.id, row.received_at, row.request_id, row.reason, (row[4] or b"").decode(errors="replace"))
+            for row in page(connection, query, parked_messages.c.id, seek)
+        ]
+
+
+def replay(context: InvoicingContext, ids: Sequence[int], actor: audit.Actor) -> None:
+    """For when the config has changed so that they now pass. All of them, or none."""
+    with context.db.writing(wake=True) as connection:
+        parsed = [intake.content_or_fault(context, _take(connection, each)) for each in ids]
+        for each, fault in zip(ids, intake.admit_or_fault(connection, parsed), strict=True):
+            if fault:
+                raise Refusal(
+                    f"Message {each} still cannot be queued: {fault}. Have it sent again, and discard this one."
+                )
+        audit.record(connection, actor, "invoice parked replay", " ".join(map(str, ids)))
+
+
+def discard(context: InvoicingContext, ids: Sequence[int], actor: audit.Actor) -> None:
+    """They leave the list, and stay in the database."""
+    with context.db.writing() as connection:
+        for each in ids:
+            _take(connection, each)
+        audit.record(connection, actor, "invoice parked discard", " ".join(map(str, ids)))
+
+
+def _take(connection: Connection, parked_id: int) -> bytes:
+    taking = parked_messages.update().where(parked_messages.c.id == parked_id, WAITING).values(dealt_with=True)
+    body: bytes | None = connection.scalar(taking.returning(parked_messages.c.body))
+    if body is None:
+        raise Refusal(f"There is no parked message {parked_id}. `vade invoice parked` lists them.")
+    return body

@@ -1,0 +1,208 @@
+"""From a claim to its outcome. The integrator is called with no transaction open."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, func, select, text
+
+from engine.clock.zones import zone
+from engine.config.invoicing import Kind
+from engine.invoicing import outcomes
+from engine.invoicing.context import IntegratorDown, Invoice, InvoicingContext
+from engine.invoicing.documents import ubl
+from engine.invoicing.documents.request import from_stored
+from engine.invoicing.integrator import Document, Duplicate, Rejected
+from engine.invoicing.issuing.reservation import NOT_PAUSED, Claim, claim_lasts, is_ahead, reserve
+from engine.invoicing.tables import RESERVED, InvoiceState, invoice_documents, invoice_series, invoices, oldest_queued
+from engine.scheduler import presence
+from engine.scheduler.backoff import wait_seconds
+from engine.scheduler.engine import WorkerContext
+from engine.scheduler.sender_pool import retry_while_database_is_down
+from engine.store.bulk import plan_by_index_order
+from engine.store.clock import NOW, now
+
+FIRST_POLL_AFTER = timedelta(seconds=10)
+# What was just stored may not show in a look-up at once, so one "duplicate" with no trace of our UUID proves nothing.
+_DUPLICATES_FOR_A_CONFLICT = 3
+_STAY_SECONDS = 0.5
+
+
+class Answer(NamedTuple):
+    state: InvoiceState
+    """Reserved, if it is still unanswered."""
+    detail: str | None = None
+    duplicate: bool = False
+
+
+def send_all(context: InvoicingContext, worker_context: WorkerContext, found_work: Callable[[], None]) -> None:
+    while not worker_context.stopping.is_set() and (claim := _next_claim(context, worker_context.presence.id)):
+        found_work()
+        _see_through(context, worker_context, claim)
+        # Stay with this series for a moment: looking around costs as much as taking a number.
+        series, until = claim.invoice.series, time.monotonic() + _STAY_SECONDS
+        while series in context.settings.series and time.monotonic() < until and not worker_context.stopping.is_set():
+            if not (claim := reserve(context, series, worker_context.presence.id)):
+                break
+            _see_through(context, worker_context, claim)
+
+
+def release_orphans(context: InvoicingContext) -> None:
+    """What a dead engine had claimed is due again at once."""
+    with context.db.reading() as connection:
+        dead = presence.dead_among(context.db, connection, select(invoices.c.claimed_by).where(text(RESERVED)))
+    if dead:
+        with context.db.writing() as connection:
+            theirs = text(RESERVED), invoices.c.claimed_by.in_(dead)
+            released = invoices.update().where(*theirs).values(claimed_by=None, next_try_at=NOW)
+            for request_id in connection.scalars(released.returning(invoices.c.request_id)).all():
+                outcomes.note(connection, request_id, outcomes.ORPHANED, "its engine died before it had an answer")
+
+
+def _next_claim(context: InvoicingContext, engine_id: str) -> Claim | None:
+    """A number that is waiting for its answer comes before a new one."""
+    with context.db.reading() as connection:
+        plan_by_index_order(connection)
+        outlook = connection.execute(_OUTLOOK).all()
+    if any(row.retries for row in outlook) and (claim := _reclaim(context, engine_id)):
+        return claim
+    ready = (
+        row for row in outlook if row.oldest and not row.stopped and row.in_flight < context.settings.max_in_flight
+    )
+    for row in sorted(ready, key=lambda row: row.oldest):
+        if row.series in context.settings.series and (claim := reserve(context, row.series, engine_id)):
+            return claim
+    return None
+
+
+def _reclaim(context: InvoicingContext, engine_id: str) -> Claim | None:
+    with context.db.writing() as connection:
+        instant = now(connection)
+        due = (
+            select(invoices.c.id)
+            .where(text(RESERVED), invoices.c.next_try_at <= instant, invoices.c.series.not_in(_CATCHING_UP))
+            .order_by(invoices.c.next_try_at)
+        )
+        found = connection.scalar(due.limit(1).with_for_update(skip_locked=True))
+        values = {
+            "claimed_by": engine_id,
+            "attempt": invoices.c.attempt + 1,
+            "next_try_at": instant + claim_lasts(context),
+        }
+        invoice = connection.execute(
+            invoices.update().where(invoices.c.id == found).values(values).returning(invoices)
+        ).first()
+    return invoice and Claim(invoice, instant, ask_first=True)
+
+
+def _see_through(context: InvoicingContext, worker_context: WorkerContext, claim: Claim) -> None:
+    if document := retry_while_database_is_down(worker_context, lambda: _document(context, claim)):
+        is_misdated = is_ahead(context, claim.invoice.issued_at, claim.claimed_at)
+        answer = _offer(context, document, claim.ask_first, is_misdated=is_misdated)
+        retry_while_database_is_down(worker_context, lambda: _record(context, claim, answer))
+
+
+def _document(context: InvoicingContext, claim: Claim) -> Document | None:
+    """Stored before its first call, so that every retry sends the same bytes. None if the claim has been lost."""
+    invoice = claim.invoice
+    seal = ubl.DocumentIdentity(
+        Kind(invoice.kind),
+        invoice.number,
+        invoice.uuid,
+        invoice.issued_at.astimezone(zone(context.config.business.zone)),
+    )
+    xml = ubl.render(from_stored(invoice.request), context.settings.seller, seal)
+    wait, hold = claim.lock_microseconds or (invoice.lock_wait_microseconds, invoice.lock_hold_microseconds)
+    with context.db.writing() as connection:
+        ours = {
+            "invoice": invoice.id,
+            "ours": invoice.attempt,
+            "lock_wait_microseconds": wait,
+            "lock_hold_microseconds": hold,
+        }
+        if not connection.execute(outcomes.STILL_OURS, ours).rowcount:
+            return None
+        stored = connection.scalar(_STORED, {"uuid": invoice.uuid}) if claim.ask_first else None
+        if stored is None:
+            row = {"uuid": invoice.uuid, "request_id": invoice.request_id, "correction": invoice.corrections}
+            connection.execute(_STORE, row | {"request": invoice.request, "xml": xml})
+    return Document(seal.kind, seal.number, seal.uuid, invoice.alias, stored or xml)
+
+
+def _offer(context: InvoicingContext, document: Document, ask_first: bool, *, is_misdated: bool) -> Answer:
+    try:
+        if ask_first and (answer := _look_up(context, document)):
+            return answer
+    except IntegratorDown as outage:
+        return Answer(InvoiceState.RESERVED, str(outage))
+    if is_misdated:
+        return Answer(
+            InvoiceState.REJECTED, "a wrong clock dated it in the future, so it was not sent; void and reissue it"
+        )
+    try:
+        context.ask(lambda integrator: integrator.send(document))
+        return Answer(InvoiceState.ACCEPTED)
+    except Rejected as rejection:
+        return Answer(InvoiceState.REJECTED, str(rejection))
+    except (Duplicate, IntegratorDown) as doubt:
+        unanswered = Answer(InvoiceState.RESERVED, str(doubt), isinstance(doubt, Duplicate))
+    try:
+        return _look_up(context, document) or unanswered
+    except IntegratorDown:
+        return unanswered._replace(duplicate=False)
+
+
+def _look_up(context: InvoicingContext, document: Document) -> Answer | None:
+    number = context.ask(lambda integrator: integrator.find(document.kind, document.uuid))
+    if number is None:
+        return None
+    if number == document.number:
+        return Answer(InvoiceState.ACCEPTED, "found by its UUID")
+    return Answer(InvoiceState.CONFLICT, f"the integrator has this request already, as {context.safe(number)}")
+
+
+def _record(context: InvoicingContext, claim: Claim, answer: Answer) -> None:
+    invoice = claim.invoice
+    if answer.duplicate and invoice.duplicates + 1 >= _DUPLICATES_FOR_A_CONFLICT:
+        answer = Answer(InvoiceState.CONFLICT, f"another document holds its number ({answer.detail})")
+    with context.db.writing() as connection:
+        if answer.state is InvoiceState.RESERVED:
+            _try_later(connection, invoice, answer)
+            return
+        poll_at = claim.claimed_at + FIRST_POLL_AFTER if answer.state is InvoiceState.ACCEPTED else None
+        if not outcomes.settle(context, connection, invoice, answer.state, answer.detail, next_try_at=poll_at):
+            return
+        if answer.state is InvoiceState.CONFLICT:
+            outcomes.stop_series(connection, invoice.series, f"{invoice.number}: {answer.detail}")
+        else:
+            outcomes.count_answer(connection, invoice.series, rejected=answer.state is InvoiceState.REJECTED)
+
+
+def _try_later(connection: Connection, invoice: Invoice, answer: Answer) -> None:
+    values = {
+        "claimed_by": None,
+        "next_try_at": now(connection) + timedelta(seconds=wait_seconds(invoice.failures + 1)),
+        "failures": invoice.failures + 1,
+        "duplicates": invoice.duplicates + answer.duplicate,
+        "error": answer.detail,
+    }
+    # A long outage is one line on the timeline, not one for each retry.
+    ours = connection.execute(outcomes.STILL_OURS, {"invoice": invoice.id, "ours": invoice.attempt} | values).rowcount
+    if ours and answer.detail != invoice.error:
+        outcomes.note(connection, invoice.request_id, "duplicate" if answer.duplicate else "unanswered", answer.detail)
+
+
+# One of these may have been corrected and sent since the backup, which catching up finds out.
+_CATCHING_UP = select(invoice_series.c.series).where(invoice_series.c.catch_up_from.is_not(None))
+_STORED = select(invoice_documents.c.xml).where(invoice_documents.c.uuid == bindparam("uuid"))
+_STORE = invoice_documents.insert()
+_OF_SERIES = invoices.c.series == invoice_series.c.series
+_IN_FLIGHT = select(func.count()).select_from(invoices).where(text(RESERVED), _OF_SERIES)
+# A look without locks, so that an idle or blocked worker never touches the series' row. Empty while the job is paused.
+_OUTLOOK = select(
+    *invoice_series.c["series", "stopped"],
+    oldest_queued(invoice_series.c.series, invoices.c.id).scalar_subquery().label("oldest"),
+    _IN_FLIGHT.scalar_subquery().label("in_flight"),
+    _IN_FLIGHT.where(invoices.c.next_try_at <= NOW).scalar_subquery().label("retries"),
+).where(NOT_PAUSED)

@@ -1,0 +1,1 @@
+"""What operators, `vade status` and `vade verify` read about invoices."""

@@ -1,0 +1,217 @@
+"""Invoices and series as an operator sees them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, or_, select, text
+
+from engine import jsontext
+from engine.clock.zones import zone
+from engine.config.invoicing import Kind
+from engine.exports import Export, Selection
+from engine.invoicing.context import Invoice, InvoicingContext, read_invoice
+from engine.invoicing.documents.request import from_stored
+from engine.invoicing.incoming.parked import WAITING
+from engine.invoicing.numbers import Number, uuid_for
+from engine.invoicing.series.series_control import dates_ahead
+from engine.invoicing.tables import (
+    QUEUED,
+    RESERVED,
+    TROUBLED,
+    invoice_attempts,
+    invoice_counters,
+    invoice_documents,
+    invoice_series,
+    invoices,
+    parked_messages,
+)
+from engine.money import currency
+from engine.store.clock import now
+from engine.store.paging import Seek, page, starts_with
+from engine.store.selecting import selected
+from engine.text import folded
+
+_TIMED_INVOICES = 1000
+_COLUMNS = (
+    "request_id", "state", "number", "uuid", "issue_date", "gib_status", "kind", "buyer_name", "buyer_tax_id",
+    "currency", "payable", "received_at", "error",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class InvoiceSummary:
+    request_id: str
+    state: str
+    number: str | None
+    uuid: str | None
+    issue_date: date | None
+    gib_status: str | None
+    kind: str | None
+    buyer_name: str
+    buyer_tax_id: str
+    currency: str
+    payable: Decimal
+    received_at: datetime
+    error: str | None
+    id: int
+
+
+@dataclass(frozen=True, slots=True)
+class InvoiceAttempt:
+    at: datetime
+    outcome: str
+    detail: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class InvoiceDetail:
+    invoice: InvoiceSummary
+    request: dict[str, Any]
+    attempts: list[InvoiceAttempt]
+    lock_wait_ms: float | None
+    lock_hold_ms: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class SeriesStatus:
+    series: str
+    kind: str
+    last: str | None
+    queued: int
+    in_flight: int
+    max_in_flight: int
+    troubled: int
+    stopped: str | None
+    lock_wait_p99_ms: float | None
+    lock_hold_p99_ms: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class InvoicingStatus:
+    series: list[SeriesStatus]
+    queued: int
+    parked: int
+
+
+def listed(context: InvoicingContext, words: str, seek: Seek, *, troubled_only: bool = False) -> list[InvoiceSummary]:
+    """Newest first."""
+    query = select(*invoices.c[_COLUMNS], invoices.c.id)
+    for word in folded(words).split():
+        searched = invoices.c.search_name, func.lower(invoices.c.number), invoices.c.state
+        query = query.where(or_(*(column.contains(word, autoescape=True) for column in searched)))
+    with context.db.reading() as connection:
+        rows = page(
+            connection, query.where(text(TROUBLED)) if troubled_only else query, invoices.c.id, seek, descending=True
+        )
+    return [_listed(row) for row in rows]
+
+
+def invoice_detail(context: InvoicingContext, name: str) -> InvoiceDetail:
+    with context.db.reading() as connection:
+        invoice = read_invoice(connection, name)
+        query = select(*invoice_attempts.c["at", "outcome", "detail"]).where(
+            invoice_attempts.c.request_id == invoice.request_id
+        )
+        attempts = [InvoiceAttempt(*row) for row in connection.execute(query.order_by(invoice_attempts.c.id))]
+    steps = [InvoiceAttempt(invoice.received_at, "queued", None), *attempts]
+    if invoice.number:
+        steps.insert(
+            1 + sum(each.at < invoice.issued_at for each in attempts),
+            InvoiceAttempt(invoice.issued_at, "reserved", invoice.number),
+        )
+    times = (each and each / 1000 for each in (invoice.lock_wait_microseconds, invoice.lock_hold_microseconds))
+    return InvoiceDetail(_listed(invoice), jsontext.loads(invoice.request), steps, *times)
+
+
+def document(context: InvoicingContext, name: str, *, as_sent: bool = False) -> bytes:
+    """One that has no number yet is a draft, with the sequence 000000000."""
+    from engine.invoicing.documents import ubl
+
+    with context.db.reading() as connection:
+        invoice, instant = read_invoice(connection, name), now(connection)
+        xml: bytes | None = connection.scalar(
+            select(invoice_documents.c.xml).where(invoice_documents.c.uuid == invoice.uuid)
+        )
+    if xml is None:
+        request, settings = from_stored(invoice.request), context.settings
+        series = invoice.series or request.series or next(iter(settings.series))
+        issued = (invoice.issued_at or instant).astimezone(zone(context.config.business.zone))
+        number = invoice.number or str(Number(series, issued.year, 0))
+        uuid = invoice.uuid or uuid_for(settings.seller.tax_id, invoice.request_id, invoice.corrections)
+        xml = ubl.render(
+            request,
+            settings.seller,
+            ubl.DocumentIdentity(Kind(invoice.kind or settings.series[series].kind), number, uuid, issued),
+        )
+    return xml if as_sent else ubl.with_signature_slots(xml)
+
+
+def invoicing_status(context: InvoicingContext, connection: Connection) -> InvoicingStatus:
+    def by_series(condition: str) -> dict[str | None, int]:
+        query = select(invoices.c.series, func.count()).where(text(condition)).group_by(invoices.c.series)
+        return {series: count for series, count in connection.execute(query)}
+
+    queued, reserved, troubled = by_series(QUEUED), by_series(RESERVED), by_series(TROUBLED)
+    ahead = dates_ahead(context, connection, now(connection))
+    stopped = {
+        row.series: _why_stopped(row, ahead.get(row.series)) for row in connection.execute(select(invoice_series))
+    }
+    counters = {
+        row.series: row
+        for row in connection.execute(
+            select(invoice_counters).where(~invoice_counters.c.set_aside).order_by(invoice_counters.c.year)
+        )
+    }
+    series = []
+    for name, settings in context.settings.series.items():
+        last = str(Number(*counters[name][:3])) if name in counters else None
+        counts = queued.get(name, 0), reserved.get(name, 0), context.settings.max_in_flight, troubled.get(name, 0)
+        series.append(
+            SeriesStatus(name, settings.kind, last, *counts, stopped.get(name), *_lock_times(connection, name))
+        )
+    return InvoicingStatus(
+        series,
+        sum(queued.values()),
+        connection.scalar(select(func.count()).where(WAITING).select_from(parked_messages)) or 0,
+    )
+
+
+def status(context: InvoicingContext) -> InvoicingStatus:
+    with context.db.reading() as connection:
+        return invoicing_status(context, connection)
+
+
+def _why_stopped(series: Row[*tuple[Any, ...]], dates_ahead: dict[int, date] | None) -> str | None:
+    if dates_ahead and not (series.stand_in and len(dates_ahead) == 1):
+        return series.stopped or f"its last invoice is dated {max(dates_ahead.values())}, which is ahead of the clock"
+    why: str | None = series.stopped
+    return why
+
+
+def _lock_times(connection: Connection, series: str) -> tuple[float | None, float | None]:
+    """The 99th percentile of the series' latest."""
+    times = invoices.c["lock_wait_microseconds", "lock_hold_microseconds"]
+    query = select(*times).where(starts_with(invoices.c.number, series), times[1].is_not(None))
+    rows = connection.execute(query.order_by(invoices.c.number.desc()).limit(_TIMED_INVOICES)).all()
+    if not rows:
+        return None, None
+    wait, hold = (sorted(column)[len(rows) * 99 // 100] / 1000 for column in zip(*rows, strict=True))
+    return wait, hold
+
+
+def _listed(row: Invoice) -> InvoiceSummary:
+    values: dict[str, Any] = {name: getattr(row, name) for name in (*_COLUMNS, "id")}
+    values["payable"] = currency(row.currency).from_minor(row.payable)
+    return InvoiceSummary(**values)
+
+
+def _export_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
+    query = select(*invoices.c[_COLUMNS], invoices.c.id).order_by(invoices.c.id)
+    for invoice in map(_listed, selected(connection, query, selection, invoices.c.issue_date)):
+        yield [getattr(invoice, name) for name in _COLUMNS]
+
+
+EXPORT = Export(_COLUMNS, _export_rows, by_policy=False)

@@ -1,0 +1,1 @@
+"""A series as a whole: accounting for every number, and catching up after a restore."""

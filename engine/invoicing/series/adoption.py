@@ -1,0 +1,193 @@
+"""Giving a request the invoice that the integrator already has for it, under the number that it has there.
+
+A UUID follows from the seller, the request's id and its count of corrections. So a request that was issued after a
+backup can be recognised in a database that has forgotten it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+
+from sqlalchemy import Connection, select
+
+from engine.config.invoicing import Kind
+from engine.errors import Refusal
+from engine.invoicing import outcomes
+from engine.invoicing.context import Invoice, InvoicingContext, NotOffered
+from engine.invoicing.documents import ubl
+from engine.invoicing.incoming import intake
+from engine.invoicing.integrator import Archive
+from engine.invoicing.numbers import Number, reissue_id, uuid_for
+from engine.invoicing.series import handovers
+from engine.invoicing.series.handovers import Handover, HandoverKind
+from engine.invoicing.tables import InvoiceState, invoice_documents, invoice_handovers, invoices
+from engine.money import currency
+from engine.store import bulk
+from engine.store.clock import now
+
+ADOPTED = "adopted"
+"""The line on an adopted invoice's timeline."""
+UNKNOWN_REQUEST = ""
+"""The `request` of a document that was sent for a correction which a restore has lost."""
+_CORRECTIONS_TRIED = 10
+_VOID_NUMBERS_TRIED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class IssuedVersion:
+    """A version of a request at the integrator."""
+
+    number: Number
+    kind: Kind
+    uuid: str
+    corrections: int
+    was_reissued: bool = False
+    """It was voided under this number, and its sale was issued as another request."""
+
+
+def possible_uuids(context: InvoicingContext, invoice: Invoice) -> dict[str, int]:
+    """The UUIDs under which it may have been sent since the backup, each with its count of corrections."""
+    counts = range(invoice.corrections, invoice.corrections + _CORRECTIONS_TRIED)
+    return {uuid_for(context.settings.seller.tax_id, invoice.request_id, count): count for count in counts}
+
+
+def find_issued(
+    context: InvoicingContext, queued: Sequence[Invoice], progressed: Callable[[], None]
+) -> dict[int, IssuedVersion]:
+    """By invoice id, those among the numbers that the series have passed over. It usually has nothing to ask."""
+    columns, found = invoice_handovers.c, dict[int, IssuedVersion]()
+    with context.db.reading() as connection:
+        this_year = columns.year >= context.day_of(now(connection)).year - 1
+        unlisted = select(columns.series).where(columns.kind == HandoverKind.UNLISTED.value, this_year).distinct()
+        kinds = {
+            context.settings.series[name].kind
+            for name in connection.scalars(unlisted)
+            if name in context.settings.series
+        }
+        if connection.scalar(select(columns.uuid).where(columns.uuid.is_not(None)).limit(1)):
+            found = _reissued(context, connection, queued) | _among_listed(context, connection, queued)
+    for invoice in queued if kinds else ():
+        if invoice.id not in found and (answer := ask_for(context, invoice, kinds)):
+            found[invoice.id] = answer
+        progressed()
+    return found
+
+
+def ask_for(context: InvoicingContext, invoice: Invoice, kinds: set[Kind]) -> IssuedVersion | None:
+    """Asks the integrator itself about an invoice that has no number here."""
+    uuid = uuid_for(context.settings.seller.tax_id, invoice.request_id, invoice.corrections)
+    for kind in sorted(kinds):
+        if number := context.ask(lambda integrator: integrator.find(kind, uuid)):  # noqa: B023 (called at once)
+            return IssuedVersion(Number.parse(context.safe(number)), kind, uuid, invoice.corrections)
+    return None
+
+
+def reissued_as(context: InvoicingContext, connection: Connection, request_id: str, void_number: str) -> Number | None:
+    """The number under which the integrator has this sale's reissue, if that was made after the backup."""
+    uuid = uuid_for(context.settings.seller.tax_id, reissue_id(request_id, void_number), 0)
+    row = connection.execute(select(invoice_handovers).where(invoice_handovers.c.uuid == uuid)).first()
+    return Number(row.series, row.year, row.first) if row else None
+
+
+def as_issued(document: ubl.DocumentSummary) -> dict[str, object]:
+    """The columns of `invoices` that say whom a document billed, and for how much."""
+    return {
+        "buyer_name": document.buyer_name,
+        "buyer_tax_id": document.buyer_tax_id,
+        "currency": document.currency,
+        "payable": currency(document.currency).to_minor(document.payable),
+    }
+
+
+def adopt(context: InvoicingContext, invoice: Invoice, found: IssuedVersion) -> None:
+    """Does nothing if the invoice has moved on since it was read."""
+    xml, document = (None, None) if found.was_reissued else _fetch(context, found)
+    with context.db.writing(wake=found.was_reissued) as connection:
+        holder = connection.scalar(select(invoices.c.request_id).where(invoices.c.number == str(found.number)))
+        if holder not in (None, invoice.request_id):
+            why = f"the integrator has it as {found.number}, which {holder} holds here; it is issued, so cancel it here"
+            outcomes.settle(context, connection, invoice, InvoiceState.REJECTED, why)
+            return
+        state, detail, columns = _outcome(invoice, found, document, now(connection))
+        if not outcomes.settle(context, connection, invoice, state, detail, event=None, **columns):
+            return
+        outcomes.note(connection, invoice.request_id, ADOPTED, str(found.number))
+        handovers.hand_over(connection, found.number, HandoverKind.UNLISTED, "before a number that the integrator has")
+        handovers.take_out(connection, found.number)
+        if found.was_reissued:
+            intake.queue_reissue(connection, invoice, str(found.number))
+        if xml:
+            request = invoice.request if found.corrections == invoice.corrections else UNKNOWN_REQUEST
+            version = {"request_id": invoice.request_id, "correction": found.corrections, "request": request}
+            bulk.insert_if_new(connection, invoice_documents, uuid=found.uuid, xml=xml, **version)
+
+
+def _fetch(context: InvoicingContext, found: IssuedVersion) -> tuple[bytes, ubl.DocumentSummary] | tuple[None, None]:
+    """A document that is not to be had leaves its date unknown, and holds up no other invoice. An outage does."""
+    if isinstance(archive := context.connect(), Archive):
+        with suppress(NotOffered, Refusal):
+            xml = context.ask(lambda _: archive.document(found.kind, found.uuid))
+            return xml, ubl.read_summary(xml, context.config.business.zone)
+    return None, None
+
+
+def _outcome(
+    invoice: Invoice, found: IssuedVersion, document: ubl.DocumentSummary | None, instant: datetime
+) -> tuple[InvoiceState, str, dict[str, object]]:
+    """The invoice's new state, the reason for it, and its other new columns."""
+    columns: dict[str, object] = {
+        "series": found.number.series,
+        "kind": found.kind.value,
+        "number": str(found.number),
+        "uuid": found.uuid,
+        "corrections": found.corrections,
+        "issued_at": invoice.issued_at or instant,
+        "gib_status": None,
+    }
+    if found.was_reissued:
+        return InvoiceState.VOID, "it was voided and reissued before a restore", columns
+    if document:
+        columns |= {"issued_at": document.issued_at, "issue_date": document.issued_at.date()}
+        billed = as_issued(document)
+        if found.corrections > invoice.corrections:
+            columns |= billed
+        elif any(billed[name] != getattr(invoice, name) for name in ("buyer_tax_id", "currency", "payable")):
+            to_whom = f"to {document.buyer_tax_id} for {document.payable} {document.currency}"
+            return InvoiceState.CONFLICT, f"its request_id was issued before a restore, {to_whom}", columns
+    return InvoiceState.ACCEPTED, "the integrator has it from before a restore", columns | {"next_try_at": instant}
+
+
+def _reissued(context: InvoicingContext, connection: Connection, queued: Sequence[Invoice]) -> dict[int, IssuedVersion]:
+    """Those whose number never reached the integrator, and whose sale then did, under a new request."""
+    lost = select(invoice_handovers).where(invoice_handovers.c.kind.in_([HandoverKind.MISSING, HandoverKind.VOID]))
+    rows = connection.execute(lost.order_by(invoice_handovers.c.year.desc(), invoice_handovers.c.first.desc())).all()
+    numbers = (Number(row.series, row.year, each) for row in rows for each in range(row.first, row.last + 1))
+    seller, owners = context.settings.seller.tax_id, {}
+    for number in islice(numbers, _VOID_NUMBERS_TRIED):
+        if series := context.settings.series.get(number.series):
+            for each in queued:
+                own = IssuedVersion(number, series.kind, uuid_for(seller, each.request_id, 0), 0, was_reissued=True)
+                owners[uuid_for(seller, reissue_id(each.request_id, str(number)), 0)] = each.id, own
+    return dict(owners[str(row.uuid)] for row in _listed_under(connection, owners))
+
+
+def _listed_under(connection: Connection, uuids: Iterable[str]) -> Iterator[Handover]:
+    for batch in bulk.batches(uuids):
+        query = select(invoice_handovers).where(bulk.among(connection, invoice_handovers.c.uuid, batch))
+        yield from (Handover(**row._asdict()) for row in connection.execute(query).all())
+
+
+def _among_listed(
+    context: InvoicingContext, connection: Connection, queued: Sequence[Invoice]
+) -> dict[int, IssuedVersion]:
+    owners = {uuid: (each.id, count) for each in queued for uuid, count in possible_uuids(context, each).items()}
+    found = {}
+    for row in _listed_under(connection, owners):
+        if row.uuid and (series := context.settings.series.get(row.series)):
+            invoice_id, corrections = owners[row.uuid]
+            found[invoice_id] = IssuedVersion(
+                Number(row.series, row.year, row.first), series.kind, row.uuid, corrections
+            )
+    return found

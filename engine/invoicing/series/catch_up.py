@@ -1,0 +1,173 @@
+"""After a restore, each series learns from the integrator which numbers are used, before it takes another."""
+
+from collections.abc import Callable, Iterable
+from datetime import date, datetime, timedelta
+from itertools import islice
+
+from sqlalchemy import Connection, func, or_, select, text
+
+from engine import audit
+from engine.clock.walltime import start_of
+from engine.config.invoicing import NUMBER
+from engine.errors import VadeError
+from engine.invoicing import outcomes
+from engine.invoicing.context import Invoice, InvoicingContext, NotOffered
+from engine.invoicing.integrator import Archive, Issued
+from engine.invoicing.numbers import Number
+from engine.invoicing.series import adoption, handovers
+from engine.invoicing.series.handovers import Handover, HandoverKind
+from engine.invoicing.tables import (
+    AWAITING_AUTHORITY,
+    QUEUED,
+    RESERVED,
+    TROUBLED,
+    invoice_counters,
+    invoice_handovers,
+    invoice_series,
+    invoices,
+)
+from engine.store import bulk
+
+_DAY = timedelta(days=1)
+_LISTED_AT_ONCE = 20
+_UNSETTLED = or_(*(text(f"({condition})") for condition in (RESERVED, TROUBLED, AWAITING_AUTHORITY)))
+
+
+class NeedsLastNumber(VadeError):
+    """The integrator cannot list a series' documents, so an operator must give its last number."""
+
+
+def require_catch_up(connection: Connection, names: Iterable[str], since: date) -> None:
+    """Holds these series until they have caught up with what the integrator has from that day on.
+
+    Queued invoices go back to be routed, since that is where an issued request is recognised.
+    """
+    for name in names:
+        bulk.insert_if_new(connection, invoice_series, series=name, rejections_in_a_row=0)
+        same = invoice_series.c.series == name
+        pending = connection.scalar(select(invoice_series.c.catch_up_from).where(same))
+        values = {"catch_up_from": min(since, pending or since), "told_last": None}
+        connection.execute(invoice_series.update().where(same).values(values))
+    routed = text(QUEUED), invoices.c.series.is_not(None)
+    connection.execute(invoices.update().where(*routed).values(series=None, attempt=invoices.c.attempt + 1))
+
+
+def series_behind(context: InvoicingContext, connection: Connection) -> list[str]:
+    """The series that have yet to catch up."""
+    query = select(invoice_series.c.series).where(invoice_series.c.catch_up_from.is_not(None))
+    return [
+        name for name in connection.scalars(query.order_by(invoice_series.c.series)) if name in context.settings.series
+    ]
+
+
+def catch_up(context: InvoicingContext, series: str, progressed: Callable[[], None]) -> None:
+    """Raises an error that says what it is waiting for, if it cannot finish."""
+    same = invoice_series.c.series == series
+    with context.db.reading() as connection:
+        asked = connection.execute(select(invoice_series).where(same)).one()
+        unsettled = connection.execute(
+            select(invoices).where(_UNSETTLED, invoices.c.series == series, invoices.c.number.is_not(None))
+        ).all()
+        of_series = invoice_counters.c.series == series, ~invoice_counters.c.set_aside
+        last_issued_at = connection.scalar(select(func.max(invoice_counters.c.last_issued_at)).where(*of_series))
+    # From the series' own last invoice too, so that nothing rests on knowing when the backup was taken.
+    last_known = context.day_of(last_issued_at) if last_issued_at else asked.catch_up_from.replace(month=1, day=1)
+    since = min([asked.catch_up_from, last_known, *(each.issue_date for each in unsettled if each.issue_date)]) - _DAY
+    listed = _listed(context, series, since, progressed)
+    if listed is None and asked.told_last is None:
+        raise NeedsLastNumber(
+            f"The integrator cannot list what {series} has issued. Give its last number there: "
+            f"`vade invoice resume {series} --continue-after NUMBER --reason R`."
+        )
+    for invoice in unsettled if listed else ():
+        _adopt_correction(context, invoice, listed or {})
+    with context.db.writing(wake=True) as connection:
+        if connection.execute(select(invoice_series).where(same).with_for_update()).one() != asked:
+            return  # an operator has said more meanwhile, so the next turn starts again
+        told = Number.parse(asked.told_last) if asked.told_last else None
+        if listed is not None:
+            _take_in(context, connection, series, listed)
+            _check_told(connection, told)
+        elif told:
+            handovers.hand_over(connection, told, HandoverKind.UNLISTED, "used before a restore, as an operator said")
+        connection.execute(invoice_series.update().where(same).values(catch_up_from=None, told_last=None))
+        detail = {"listed": listed and len(listed), "last": listed and str(max(listed)), "told_last": asked.told_last}
+        audit.record(connection, audit.engine_actor(), "invoice catch up", series, **detail)
+
+
+def _listed(
+    context: InvoicingContext, series: str, since: date, progressed: Callable[[], None]
+) -> dict[Number, Issued] | None:
+    """The series' documents at the integrator, or None if it cannot list them."""
+    if not isinstance(archive := context.connect(), Archive):
+        return None
+    kind, found = context.settings.series[series].kind, dict[Number, Issued]()
+    until = date(context.db.now().year + 1, 12, 31)  # a wrong clock may be why there was a restore
+    try:
+        documents = context.ask(lambda _: iter(archive.issued(kind, since, until)))
+        while batch := context.ask(lambda _: list(islice(documents, _LISTED_AT_ONCE))):
+            progressed()
+            for each in (each for each in batch if each.number.startswith(series) and NUMBER.fullmatch(each.number)):
+                number = Number.parse(each.number)
+                if number not in found or found[number].failed:  # a failed one may have been sent again
+                    found[number] = each
+    except NotOffered:
+        return None
+    return found
+
+
+def _adopt_correction(context: InvoicingContext, invoice: Invoice, listed: dict[Number, Issued]) -> None:
+    """For an invoice that had its number at the backup, and may have been corrected and sent again since."""
+    number = Number.parse(invoice.number)
+    if (theirs := listed.get(number)) and theirs.uuid.lower() != invoice.uuid:
+        uuid = theirs.uuid.lower()
+        if (corrections := adoption.possible_uuids(context, invoice).get(uuid)) is not None:
+            adoption.adopt(
+                context,
+                invoice,
+                adoption.IssuedVersion(number, context.settings.series[number.series].kind, uuid, corrections),
+            )
+
+
+def _take_in(context: InvoicingContext, connection: Connection, series: str, listed: dict[Number, Issued]) -> None:
+    """Records each listed number that no invoice here holds, and moves the counters past the last."""
+    unlisted = invoice_handovers.c.series == series, invoice_handovers.c.kind == HandoverKind.UNLISTED.value
+    connection.execute(invoice_handovers.update().where(*unlisted).values(kind=HandoverKind.OTHER_SYSTEM.value))
+    for year in sorted({number.year for number in listed}):
+        theirs = {number: each for number, each in listed.items() if number.year == year}
+        handovers.hand_over_configured(connection, context.settings.series[series], year)
+        handovers.hand_over(
+            connection, max(theirs), HandoverKind.MISSING, "taken after the backup, and not at the integrator"
+        )
+        _date_counter(
+            connection,
+            max(theirs),
+            start_of(max(each.issue_date for each in theirs.values()), context.config.business.zone),
+        )
+    for batch in bulk.batches(sorted(listed)):
+        ours = select(invoices.c.number).where(bulk.among(connection, invoices.c.number, list(map(str, batch))))
+        known = set(connection.scalars(ours))
+        for number in (number for number in batch if str(number) not in known):
+            if was := handovers.take_out(connection, number):
+                is_new = was.kind in (HandoverKind.MISSING, HandoverKind.VOID)
+                kind, reason = (
+                    (HandoverKind.RECOVERED.value, "issued after the backup") if is_new else (was.kind, was.reason)
+                )
+                sequence, uuid = number.sequence, listed[number].uuid.lower()
+                handovers.add(connection, Handover(series, number.year, sequence, sequence, reason, kind, uuid))
+
+
+def _date_counter(connection: Connection, last: Number, issued_at: datetime) -> None:
+    """So that the next invoice is not dated before the integrator's last."""
+    earlier = func.coalesce(invoice_counters.c.last_issued_at < issued_at, True)
+    counter = invoice_counters.update().where(*handovers.counter_of(last.series, last.year), earlier)
+    connection.execute(counter.values(last_issued_at=issued_at))
+
+
+def _check_told(connection: Connection, told: Number | None) -> None:
+    """Going on after a number that nobody has used would leave a gap, and ignoring it might double one."""
+    if told and told.sequence > (last := handovers.last_sequence(connection, told.series, told.year)):
+        known = Number(told.series, told.year, last)
+        outcomes.stop_series(
+            connection, told.series, f"it was told to go on after {told}, but the last in use is {known}"
+        )

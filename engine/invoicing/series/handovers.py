@@ -1,0 +1,110 @@
+"""Numbers that a series has passed and that no invoice here holds."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from engine.config.invoicing import Series
+from engine.invoicing.numbers import Number
+from engine.invoicing.tables import invoice_counters, invoice_handovers
+
+
+class HandoverKind(StrEnum):
+    """Who used such a number."""
+
+    OTHER_SYSTEM = "other_system"
+    UNLISTED = "unlisted"
+    """An operator says that it is used, and the integrator has not said by which document. It may be ours."""
+    RECOVERED = "recovered"
+    """The integrator has it from after our backup, and its request has not come again."""
+    MISSING = "missing"
+    """It was taken after our backup and never reached the integrator. It is a gap until an operator voids it."""
+    VOID = "void"
+
+
+@dataclass(frozen=True, slots=True)
+class Handover:
+    """A range of such numbers. One whose UUID is known stands alone."""
+
+    series: str
+    year: int
+    first: int
+    last: int
+    reason: str
+    kind: str
+    uuid: str | None = None
+
+    @property
+    def numbers(self) -> str:
+        return " to ".join(str(Number(self.series, self.year, each)) for each in sorted({self.first, self.last}))
+
+
+def last_sequence(connection: Connection, series: str, year: int) -> int:
+    """The last that is used in that year. Opens the year's counter if it is new."""
+    last: int | None = connection.scalar(select(invoice_counters.c.last).where(*counter_of(series, year)))
+    if last is None:
+        connection.execute(invoice_counters.insert().values(series=series, year=year, last=0))
+    return last or 0
+
+
+def counter_of(series: str, year: int) -> tuple[ColumnElement[bool], ...]:
+    return invoice_counters.c.series == series, invoice_counters.c.year == year
+
+
+def hand_over(connection: Connection, through: Number, whose: HandoverKind, reason: str) -> None:
+    """Passes the series over every unused number up to this one. Call it under the series' lock."""
+    last = last_sequence(connection, through.series, through.year)
+    if through.sequence > last:
+        add(connection, Handover(through.series, through.year, last + 1, through.sequence, reason, whose.value))
+        counter = invoice_counters.update().where(*counter_of(through.series, through.year))
+        connection.execute(counter.values(last=through.sequence))
+
+
+def hand_over_configured(connection: Connection, settings: Series, year: int) -> int:
+    """Passes over the former system's numbers of that year, by `continue_after`. Returns its last, or 0."""
+    if not settings.continue_after or (theirs := Number.parse(settings.continue_after)).year != year:
+        return 0
+    hand_over(connection, theirs, HandoverKind.OTHER_SYSTEM, "continue_after in the config")
+    return theirs.sequence
+
+
+def add(connection: Connection, handover: Handover) -> None:
+    connection.execute(invoice_handovers.insert(), {name: getattr(handover, name) for name in Handover.__slots__})
+
+
+def holding_number(connection: Connection, number: Number) -> Handover | None:
+    columns = invoice_handovers.c
+    query = select(invoice_handovers).where(
+        columns.series == number.series, columns.year == number.year, columns.first <= number.sequence
+    )
+    row = connection.execute(query.order_by(columns.first.desc()).limit(1)).first()
+    return Handover(**row._asdict()) if row and row.last >= number.sequence else None
+
+
+def take_out(connection: Connection, number: Number) -> Handover | None:
+    """Removes one number from the range that holds it, and returns that range as it was."""
+    if (found := holding_number(connection, number)) is None:
+        return None
+    columns = invoice_handovers.c
+    connection.execute(
+        invoice_handovers.delete().where(
+            columns.series == found.series, columns.year == found.year, columns.first == found.first
+        )
+    )
+    for first, last in ((found.first, number.sequence - 1), (number.sequence + 1, found.last)):
+        if first <= last:
+            add(connection, Handover(found.series, found.year, first, last, found.reason, found.kind))
+    return found
+
+
+def all_ranges(connection: Connection) -> list[Handover]:
+    """In order, with neighbours of one kind and reason joined."""
+    ranges: list[Handover] = []
+    for row in connection.execute(select(invoice_handovers).order_by(*invoice_handovers.primary_key)):
+        first, before = row.first, ranges[-1] if ranges else None
+        alike = before and (before.series, before.year, before.kind, before.reason) == (*row[:2], row.kind, row.reason)
+        if before and alike and before.last + 1 == first:
+            first = ranges.pop().first
+        ranges.append(Handover(row.series, row.year, first, row.last, row.reason, row.kind))
+    return ranges

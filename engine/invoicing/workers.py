@@ -1,0 +1,116 @@
+"""The engine's invoicing work: intake, routing, sending and following up."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from math import ceil
+
+from engine.config import Broker
+from engine.invoicing.context import InvoicingContext
+from engine.invoicing.incoming import intake
+from engine.invoicing.issuing import authority, sending
+from engine.invoicing.issuing.routing import Router
+from engine.messaging.broker import Consumer, parameters
+from engine.scheduler.engine import SWEEP_SECONDS, Worker, WorkerContext
+from engine.scheduler.pauses import JobName
+from engine.scheduler.sender_pool import SenderPool
+from engine.store.locks import holding
+
+_PREFETCH_MESSAGES = 100
+
+
+def invoicing_workers(context: InvoicingContext) -> list[Worker]:
+    context.connect()
+    jobs = [_Routing(context), _FollowingUp(context), _InvoiceSender(context)]
+    return [_Intake(context, context.config.broker), *jobs] if context.config.broker else jobs
+
+
+class _Intake(Worker):
+    name, work = "invoice intake", JobName.INVOICING
+
+    def __init__(self, context: InvoicingContext, broker: Broker) -> None:
+        parameters(broker)
+        self._context, self._broker = context, broker
+        self._consumer: Consumer | None = None
+
+    def perform(self, worker_context: WorkerContext) -> None:
+        store = partial(intake.receive, self._context)
+        if self._consumer:
+            # Before any new connection: each time that a message is handed back counts against its delivery limit.
+            self._consumer.consume(store, 0)
+        if not (self._consumer and self._consumer.answers()):
+            self.close()
+            self._consumer = Consumer(self._broker, self._broker.invoice_queue, _PREFETCH_MESSAGES)
+        # A little longer than a sweep, so that the next turn is always booked before this one ends.
+        until = time.monotonic() + SWEEP_SECONDS + 0.5
+        while time.monotonic() < until and not worker_context.stopping.is_set():
+            self._consumer.consume(store, 0.5)
+        if not worker_context.goes_on():
+            self.close()
+
+    def close(self) -> None:
+        if self._consumer:
+            self._consumer.close()
+            self._consumer = None
+
+
+class _Routing(Worker):
+    name, work = "invoice routing", JobName.INVOICING
+
+    def __init__(self, context: InvoicingContext) -> None:
+        self._context, self._threads = context, ThreadPoolExecutor(context.settings.workers, "vade-routing")
+        self._router = Router(context, self._threads)
+        self.patience_seconds += 2 * context.deadline_seconds
+
+    def perform(self, worker_context: WorkerContext) -> None:
+        if self._router.has_work():
+            with holding(self._context.db.locks, self.name, take_over=True) as lock:
+                while (
+                    lock
+                    and lock.is_held()
+                    and worker_context.goes_on()
+                    and self._router.route_some(worker_context.progressed)
+                ):
+                    pass
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+
+class _FollowingUp(Worker):
+    name, work, every_seconds = "invoice status", JobName.INVOICING, 3
+
+    def __init__(self, context: InvoicingContext) -> None:
+        self._context, self._threads = context, ThreadPoolExecutor(context.settings.workers, "vade-status")
+        self.patience_seconds += ceil(authority.BATCH_INVOICES / context.settings.workers) * context.deadline_seconds
+
+    def perform(self, worker_context: WorkerContext) -> None:
+        if authority.due_for_a_poll(self._context, 1):
+            with holding(self._context.db.locks, self.name, take_over=True) as lock:
+                while (
+                    lock
+                    and lock.is_held()
+                    and worker_context.goes_on()
+                    and (batch := authority.due_for_a_poll(self._context))
+                ):
+                    authority.poll(self._context, batch, self._threads)
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+
+class _InvoiceSender(Worker):
+    name, work = "invoicing", JobName.INVOICING
+
+    def __init__(self, context: InvoicingContext) -> None:
+        self._context, self._pool = (
+            context,
+            SenderPool(self.name, context.settings.workers, partial(sending.send_all, context)),
+        )
+
+    def perform(self, worker_context: WorkerContext) -> None:
+        sending.release_orphans(self._context)
+        self._pool.call(worker_context)
+
+    def close(self) -> None:
+        self._pool.close()

@@ -1,0 +1,258 @@
+"""The engine. APScheduler wakes the sweep; the sweep records what is due and sets the jobs to work."""
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from sqlalchemy import Connection
+
+from engine.errors import VadeError
+from engine.scheduler import occurrences, pauses
+from engine.scheduler.backoff import Backoff
+from engine.scheduler.clock_watch import ClockWatch
+from engine.scheduler.health import STALLED_AFTER_SECONDS, Health
+from engine.scheduler.presence import Presence
+from engine.store.clock import WrongClock
+from engine.store.database import Database
+from engine.store.failures import Busy
+
+SWEEP_SECONDS = 2
+CLOCK_TROUBLE = "clock"
+"""The name under which an engine reports that it does not trust the clock."""
+
+log = logging.getLogger("vade.engine")
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerContext:
+    """What a job needs to know of the engine that it works for."""
+
+    presence: Presence
+    stopping: threading.Event
+    db: Database
+    work: pauses.JobName | None
+    health: Health = field(default_factory=Health)
+    progressed: Callable[[], None] = lambda: None
+    """Says that the job is getting on, in the middle of a long unit of work."""
+
+    def goes_on(self) -> bool:
+        """False once the engine is stopping or the job is paused. Ask between units of work: it counts as progress."""
+        self.progressed()
+        if self.stopping.is_set() or self.work is None:
+            return not self.stopping.is_set()
+        with self.db.reading() as connection:
+            return self.work not in pauses.paused(connection)
+
+
+def fault_of(job: str, error: Exception) -> str:
+    if isinstance(error, VadeError):
+        return str(error)
+    log.error("%s met a fault in Vade", job, exc_info=error)
+    return f"a fault in Vade ({type(error).__name__}); the engine's log has the details"
+
+
+class Worker(ABC):
+    name: str
+    work: pauses.JobName | None = None
+    """The brake that stops it."""
+    every_seconds: float = 0
+    """It is not performed more often than this."""
+    patience_seconds: float = STALLED_AFTER_SECONDS
+    """It is reported as stuck once it has made no progress for this long."""
+    dated: bool = True
+    """It waits while the clock cannot be trusted."""
+
+    def without_database(self, trouble: str) -> None:  # noqa: B027 (most jobs can only wait)
+        """The sweep has failed. It is called in place of `perform`."""
+
+    def timetables(self, connection: Connection, now: datetime) -> Sequence[occurrences.Timetable]:
+        return ()
+
+    @abstractmethod
+    def perform(self, worker_context: WorkerContext) -> None:
+        """Does what is owed, if anything, and returns. Other engines may be doing the same."""
+
+    def close(self) -> None:  # noqa: B027 (most jobs keep nothing open)
+        """The engine is stopping."""
+
+
+@dataclass(slots=True)
+class _Slot:
+    job: Worker
+    busy: bool = False
+    again: bool = False
+    rested_at: float = 0
+    backoff: Backoff = field(default_factory=Backoff)
+
+
+class Engine:
+    def __init__(self, db: Database, jobs: Sequence[Worker]) -> None:
+        from apscheduler.schedulers.background import BackgroundScheduler
+
+        self._db = db
+        self._slots = [_Slot(job) for job in jobs]
+        self._presence, self._clock, self._health = Presence(db), ClockWatch(db), Health()
+        self._stopping = threading.Event()
+        self._state = threading.Lock()
+        self._one_sweep = threading.Lock()
+        self._troubles: dict[str, str] = {}
+        self._paused: set[pauses.JobName] = set()
+        self._swept_at = time.monotonic()
+        self._threads = ThreadPoolExecutor(len(jobs) + 2, "vade-job")
+        # The defaults would drop a wake-up that is a second late.
+        self._scheduler = BackgroundScheduler(
+            timezone=UTC,
+            job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},
+        )
+
+    def start(self) -> None:
+        # An overlapping wake-up is routine here, and APScheduler warns of each.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+        self._scheduler.start()
+        self._schedule_sweeps()
+        self._threads.submit(self._watch_host_clock)
+        self._threads.submit(self._db.wakeup.listen, self._sweep, self._stopping)
+        log.info("started")
+
+    def stop(self) -> None:
+        """Returns when what is in flight has committed."""
+        with self._one_sweep, self._state:
+            self._stopping.set()
+        if not self._scheduler.running:
+            return
+        self._scheduler.pause()
+        self._threads.shutdown()
+        self._scheduler.shutdown()
+        for slot in self._slots:
+            slot.job.close()
+        self._presence.leave()
+        log.info("stopped")
+
+    def _schedule_sweeps(self) -> None:
+        self._scheduler.add_job(
+            self._sweep,
+            "interval",
+            seconds=SWEEP_SECONDS,
+            next_run_time=datetime.now(UTC),
+            id="sweep",
+            replace_existing=True,
+        )
+
+    def _watch_host_clock(self) -> None:
+        # APScheduler sleeps by the host's wall clock: were that set back an hour, it would sleep for the hour.
+        while not self._stopping.wait(5 * SWEEP_SECONDS):
+            with self._state:
+                if not self._stopping.is_set() and time.monotonic() - self._swept_at > 3 * SWEEP_SECONDS:
+                    self._schedule_sweeps()
+
+    def _sweep(self) -> None:
+        with self._one_sweep:
+            if self._stopping.is_set():
+                return
+            self._swept_at = time.monotonic()
+            try:
+                self._record_and_dispatch()
+                self._note("database", None)
+                self._note("sweep", None)
+            except VadeError as error:
+                self._note("database", str(error))
+                for slot in self._slots:
+                    self._dispatch(slot, str(error))
+            except Exception as error:  # noqa: BLE001 (the next sweep must still come)
+                self._note("sweep", fault_of("the sweep", error))
+
+    def _record_and_dispatch(self) -> None:
+        self._db.evict_frozen_sessions()
+        now = self._trusted_now()
+        stuck = self._health.stuck_jobs()
+        for name in (slot.job.name for slot in self._slots):
+            self._note(f"{name} progress", "it is stuck, and has made no progress" if name in stuck else None)
+        with self._state:
+            troubles = {name: trouble for name, trouble in self._troubles.items() if name != "database"}
+        self._presence.keep_up(troubles)
+        self._health.swept(clock_is_wrong=now is None)
+        if now is None:
+            for slot in self._slots:
+                if not slot.job.dated:
+                    self._dispatch(slot)
+            return
+        host_now = datetime.now(UTC)
+        with self._db.reading() as connection:
+            self._paused = set(pauses.paused(connection))
+            upcoming = [
+                (timetable, firing.instant)
+                for slot in self._slots
+                for timetable in slot.job.timetables(connection, now)
+                if (firing := next(occurrences.unrecorded(connection, timetable), None))
+            ]
+        if due := [timetable for timetable, instant in upcoming if instant <= now]:
+            with self._db.writing() as connection:
+                for timetable in due:
+                    occurrences.create_due(connection, timetable, now)
+        for slot in self._slots:
+            self._dispatch(slot)
+        soonest = min((instant - now for _, instant in upcoming if instant > now), default=timedelta.max)
+        if soonest < timedelta(seconds=2 * SWEEP_SECONDS):
+            # The wait is the database's; the host's clock only counts it down.
+            self._scheduler.add_job(self._sweep, "date", run_date=host_now + soonest + timedelta(milliseconds=2))
+
+    def _trusted_now(self) -> datetime | None:
+        try:
+            now = self._clock.trusted_now()
+        except WrongClock as fault:
+            self._note(CLOCK_TROUBLE, str(fault))
+            return None
+        self._note(CLOCK_TROUBLE, None)
+        return now
+
+    def _dispatch(self, slot: _Slot, outage: str | None = None) -> None:
+        with self._state:
+            if slot.job.work in self._paused:
+                return
+            if slot.busy:
+                slot.again = outage is None
+            elif slot.backoff.ready and time.monotonic() >= slot.rested_at and not self._stopping.is_set():
+                slot.busy, slot.rested_at = True, time.monotonic() + slot.job.every_seconds
+                self._threads.submit(self._perform, slot, outage)
+
+    def _perform(self, slot: _Slot, outage: str | None) -> None:
+        trouble, locked_out = None, False
+        progressed = partial(self._health.progressed, slot.job.name, slot.job.patience_seconds)
+        worker_context = WorkerContext(
+            self._presence, self._stopping, self._db, slot.job.work, self._health, progressed
+        )
+        progressed()
+        try:
+            if outage:
+                slot.job.without_database(outage)
+            else:
+                slot.job.perform(worker_context)
+        except WrongClock:
+            pass  # the sweep reports it, once for all jobs
+        except Exception as error:  # noqa: BLE001 (one job's fault must not stop the others)
+            trouble, locked_out = fault_of(slot.job.name, error), isinstance(error, Busy)
+        self._health.rested(slot.job.name, locked_out=locked_out)
+        if not outage:
+            self._note(slot.job.name, trouble)
+        with self._state:
+            slot.backoff.failed() if trouble else slot.backoff.succeeded()
+            again, slot.again, slot.busy = slot.again, False, False
+        if again:
+            self._dispatch(slot)
+
+    def _note(self, name: str, trouble: str | None) -> None:
+        """Says a trouble once, and once more when it ends."""
+        with self._state:
+            before = self._troubles.pop(name, None)
+            if trouble:
+                self._troubles[name] = trouble
+        if trouble and trouble != before:
+            log.warning("%s: %s", name, trouble)
+        elif before and not trouble:
+            log.info("%s: working again", name)
