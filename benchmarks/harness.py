@@ -20,7 +20,8 @@ import psycopg
 from pydantic import SecretStr
 
 from console.demo.book import FAMILY_NAMES, GIVEN_NAMES
-from engine.config import Config, DatabaseSettings, load_config
+from engine.config import Config, DatabaseSettings
+from engine.config_file import load_config
 from tests.support.servers import PostgreSQL
 
 VADE = str(Path(sys.executable).with_name("vade"))

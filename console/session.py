@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from engine.anniversary.runs.execution.workers import WorkerOptions
-from engine.config import Config, load_config
+from engine.config import Config
+from engine.config_file import load_config
 from engine.errors import Refusal
 from engine.oversight.installation import Installation
 from engine.progress import Progress

@@ -1,6 +1,6 @@
 import pytest
 
-from engine.config import load_config
+from engine.config_file import load_config
 from tests.support.company import ROOT, product
 
 
@@ -8,6 +8,7 @@ from tests.support.company import ROOT, product
     ("sections", "message"),
     [
         ({"plan": product(intrest=0.05)}, "products.plan.intrest: unknown key; the nearest is interest"),
+        ({"plan": product("endowmnet")}, 'products.plan.plan: there is no plan "endowmnet"; choose from'),
         ({"plan": product(interest=5)}, "products.plan.interest: a rate is a fraction"),
         ({"plan": product(currency="TL")}, "ISO 4217"),
         ({"plan": product(mortality=None)}, "mortality is missing"),

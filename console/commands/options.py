@@ -85,7 +85,7 @@ class Invocation:
     read_only: bool = False
 
     def config(self) -> "Config":
-        from engine.config import load_config
+        from engine.config_file import load_config
 
         return load_config(self.config_path)
 

@@ -95,7 +95,7 @@ def _preview(
     from engine.anniversary.rules.rulebook import RuleBook, RuleSources
     from engine.anniversary.runs.previews.compare import Recorder, compare
     from engine.anniversary.runs.previews.preview import preview
-    from engine.config import load_config
+    from engine.config_file import load_config
     from engine.oversight.export import PreviewFiles
 
     other_rules = RuleBook(RuleSources.read(load_config(other))) if other else None

@@ -43,7 +43,7 @@ class PolicyState(NamedTuple):
 
 
 class PolicyRow(NamedTuple):
-    """A row of `policies`. It ends with the fields of Standing."""
+    """A row of `policies`. It ends with the fields of PolicyState."""
 
     policy_id: str
     version: int
@@ -76,15 +76,15 @@ class PolicyRow(NamedTuple):
     given_months: int
     last_file: date
     status: str
-    next_number: int
-    next_date: date | None
-    bonus: int
-    paid_up_sum: int | None
-    opening_reserve: int | None
-    reserve: int | None
-    cost_basis: int | None
-    tax_band: str | None
-    premium_months: int
+    next_number: int = 0
+    next_date: date | None = None
+    bonus: int = 0
+    paid_up_sum: int | None = None
+    opening_reserve: int | None = None
+    reserve: int | None = None
+    cost_basis: int | None = None
+    tax_band: str | None = None
+    premium_months: int = 0
 
     def with_state(self, policy_state: PolicyState) -> "PolicyRow":
         return PolicyRow._make(self[: -len(policy_state)] + policy_state)

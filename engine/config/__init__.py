@@ -1,29 +1,17 @@
-"""config.toml, checked completely as it is read."""
+"""The settings in config.toml, as typed sections."""
 
 import difflib
-import os
-import tomllib
-from decimal import Decimal
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import (
-    Field,
-    SecretStr,
-    ValidationError,
-    model_validator,
-)
+from pydantic import Field, SecretStr, model_validator
 from pydantic_core import ErrorDetails
 
-from engine.clock.recurrence import check_cron as check_cron
-from engine.clock.zones import zone as zone
 from engine.config.anniversary import Accounts, AnniversarySettings, Jurisdiction, Product, Regulatory
 from engine.config.invoicing import Invoicing
 from engine.config.mail import Mail
 from engine.config.section import Name, Section, Zone
-from engine.errors import Refusal
-from engine.money import currency as currency
-from engine.text import quoted as quoted
 
 
 class Business(Section):
@@ -70,7 +58,7 @@ class Config(Section):
     broker: Broker | None = None
     anniversary: AnniversarySettings = Field(default_factory=AnniversarySettings)
     jurisdictions: dict[Name, Jurisdiction] = {}
-    products: dict[Name, Product] = {}
+    products: Mapping[Name, Product] = {}
     regulatory: Regulatory = Field(default_factory=Regulatory)
     accounts: Accounts = Field(default_factory=Accounts)
     invoicing: Invoicing | None = None
@@ -96,43 +84,17 @@ class Config(Section):
         return self
 
 
-def load_config(path: Path, *, use_environment: bool = True) -> Config:
-    try:
-        document = tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
-    except FileNotFoundError:
-        raise Refusal(f"There is no {path}. Write one with `vade init`, or name one with --config.") from None
-    except UnicodeDecodeError:
-        raise Refusal(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
-        raise Refusal(f"{path} cannot be read: {error}") from None
-    for key in document.keys() & {"path", "secrets"}:
-        raise Refusal(f"{path}: {key}: unknown key")
-    if use_environment:
-        _add_environment(document)
-    try:
-        return Config.model_validate(document | {"path": path.absolute()})
-    except ValidationError as error:
-        raise Refusal("\n".join(f"{path}: {describe_fault(detail)}" for detail in error.errors())) from None
-
-
-def _add_environment(document: dict[str, Any]) -> None:
-    found = {
-        ("database", "url"): os.environ.get("VADE_DATABASE_URL"),
-        ("broker", "url"): os.environ.get("VADE_BROKER_URL"),
-        ("alerts", "notify"): os.environ.get("VADE_ALERT_URLS", "").split(),
-        ("secrets", "integrator_key"): os.environ.get("VADE_INTEGRATOR_KEY", "").strip(),
-        ("secrets", "smtp_password"): os.environ.get("VADE_SMTP_PASSWORD"),
-    }
-    for (section, key), value in found.items():
-        if value and isinstance(document.setdefault(section, {}), dict):
-            document[section][key] = value
-
-
 def describe_fault(detail: ErrorDetails) -> str:
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in detail["loc"]).lstrip(".")
     if detail["type"] == "extra_forbidden":
-        known = {name for section in Section.__subclasses__() for name in section.model_fields} - {detail["loc"][-1]}
+        known = {name for section in _sections(Section) for name in section.model_fields} - {detail["loc"][-1]}
         similar = difflib.get_close_matches(str(detail["loc"][-1]), sorted(known), n=1, cutoff=0.75)
         return f"{key}: unknown key" + (f"; the nearest is {similar[0]}" if similar else "")
     cause = "missing" if detail["type"] == "missing" else detail["msg"].removeprefix("Value error, ")
     return f"{key}: {cause}" if key else cause
+
+
+def _sections(parent: type[Section]) -> Iterator[type[Section]]:
+    for section in parent.__subclasses__():
+        yield section
+        yield from _sections(section)

@@ -9,7 +9,6 @@ from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     model_validator,
 )
@@ -18,13 +17,6 @@ from engine.config.section import Count, Cron, CurrencyCode, Name, Section, Zone
 from engine.text import quoted
 
 BUILT_IN_STEPS = ("lapse", "valuation", "bonus", "tax", "regulatory", "journal", "letter")
-
-
-class Plan(StrEnum):
-    WHOLE_LIFE = "whole_life"
-    ENDOWMENT = "endowment"
-    TERM = "term"
-    SAVINGS = "savings"
 
 
 class Cycle(StrEnum):
@@ -130,40 +122,21 @@ class CalendarRule(Section):
         return generation and self.jurisdiction in (None, jurisdiction)
 
 
-class DatedRate(Section):
-    since: date = Field(alias="from")
-    rate: Rate
-
-
-def _dated(rates: object) -> object:
-    return rates if isinstance(rates, list | tuple) else [{"from": date.min, "rate": rates}]
-
-
-def _oldest_first(rates: tuple[DatedRate, ...]) -> tuple[DatedRate, ...]:
-    if len({rate.since for rate in rates}) < len(rates):
-        raise ValueError("two rates start on the same date")
-    return tuple(sorted(rates, key=lambda rate: rate.since))
-
-
 class Product(Section):
-    plan: Plan
+    """The keys that every product has. Its plan adds others, in a subclass."""
+
+    plan: str
     currency: CurrencyCode
     cycle: Cycle = Cycle.ANNUAL
-    mortality: str | None = None
-    interest: Rate
-    bonus_rate: Annotated[tuple[DatedRate, ...], BeforeValidator(_dated), AfterValidator(_oldest_first)] = Field(
-        default=Decimal(0), validate_default=True
-    )
     grace_days: Annotated[Count, Field(le=3660)] = 30
     on_arrears: OnArrears = OnArrears.PAID_UP
     steps: Annotated[tuple[str, ...], AfterValidator(_steps)] = BUILT_IN_STEPS
     calendar: tuple[CalendarRule, ...] = ()
 
-    @model_validator(mode="after")
-    def _cover_has_mortality(self) -> Self:
-        if self.mortality is None and self.plan is not Plan.SAVINGS:
-            raise ValueError('mortality is missing: give "sult", or a CSV or XTbML file')
-        return self
+    @property
+    def mortality_tables(self) -> tuple[str, ...]:
+        """The names of the mortality tables that must be read for this product."""
+        return ()
 
 
 class Regulatory(Section):

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import StatementError
 
 from engine.audit import audit
-from engine.config import load_config
+from engine.config_file import load_config
 from engine.errors import Unavailable
 from engine.service import open_for_reading
 from engine.store import schema

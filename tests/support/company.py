@@ -21,8 +21,8 @@ from pathlib import Path
 import psycopg
 
 from console.cli import main
-from engine.config import load_config
 from engine.config.anniversary import BUILT_IN_STEPS
+from engine.config_file import load_config
 from engine.service import build_engine, open_for_writing
 from tests.support import clock
 from tests.support.servers import eventually, postgresql_program

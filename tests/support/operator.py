@@ -8,7 +8,7 @@ from textual import events
 
 from console.app import Console
 from console.session import Session
-from engine.config import load_config
+from engine.config_file import load_config
 
 
 class Operator:

@@ -17,7 +17,6 @@ from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.tables import NOT_DONE, AnniversaryState, anniversaries, policy_events
 from engine.calendars.anniversaries import day_key
 from engine.calendars.business_days import DAY
-from engine.config.anniversary import Plan
 from engine.money import currency
 from engine.store import bulk
 
@@ -45,7 +44,7 @@ class Amendment(NamedTuple):
 
 
 def read_known(connection: Connection, ids: Collection[str], *, lock: bool = False) -> dict[str, StoredPolicy]:
-    """For up to a batch of ids."""
+    """Those of the ids, up to a batch of them, that are in the book."""
     rows = read_policies(connection, ids, lock=lock)
     if not rows:
         return {}
@@ -84,7 +83,7 @@ def amend(rules: RuleBook, known: StoredPolicy, changes: dict[str, Any], effecti
         row = _taken_over_again(rules, row, history, corrections)
     product = rules.config.products[row.product]
     for day in {true_from, *(each.true_from for each in history if each.true_from > true_from)}:
-        takeover.check_terms(terms.true_on(row, history, day), product)
+        takeover.check_terms(terms.true_on(row, history, day), rules.plans[row.product])
     if row.next_date and (term := dated.get("term_years")):
         first_affected = max(row.next_number, rules.schedule(row).first_after(effective - DAY))
         if term * 12 < first_affected * product.cycle.months:
@@ -108,7 +107,7 @@ def _taken_over_again(
         currency=product.currency,
         day_key=day_key(product.cycle, issued.month, issued.day),
         first_number=takeover.first_number(rules, row.product, row.jurisdiction, issued, row.cut_over),
-        term_years=None if product.plan is Plan.WHOLE_LIFE else row.term_years,
+        term_years=row.term_years if rules.plans[row.product].ends_as else None,
         bonus=row.opening_bonus,
     )
     return takeover.opened(rules, row, terms.true_on(row, history, row.cut_over))

@@ -101,12 +101,14 @@ def _stored_changes(book: Book, known: StoredPolicy, cells: dict[str, str]) -> d
     for fault in faults:
         advice = fault.cause.partition("; pass --")
         raise BadValue(fault.column, advice[0] + ("; write it like 1234.50 or 2027-01-31" if advice[1] else ""))
-    product = book.config.products.get(values.get("product", known.row.product))
-    if product is None:
+    plan = book.rules.plans.get(values.get("product", known.row.product))
+    if plan is None:
         raise Refusal(f"The policy's product, {known.row.product}, is no longer in the config.")
-    changes = takeover.stored_values(values, product)
+    changes = takeover.stored_values(values, plan)
     if "term_years" in values.keys() - changes.keys():
-        raise BadValue("term_years", "whole life has no term; premium_years limits its premiums")
+        raise BadValue(
+            "term_years", f"{plan.settings.plan.replace('_', ' ')} has no term; premium_years limits its premiums"
+        )
     if "sum_assured" in changes and known.row.paid_up_sum is not None:
         raise BadValue("sum_assured", "it was fixed when the policy went paid-up; reinstate the policy first")
     return changes | ({"bonus": 0} if changes.get("bonus", 0) is None else {})

@@ -19,7 +19,6 @@ from engine.anniversary.policies.search import index_names
 from engine.anniversary.policy import LIVE, PolicyRow
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import holder_names, policies
-from engine.config.anniversary import Plan
 from engine.errors import Refusal
 from engine.money import currency
 from engine.progress import Progress, Watcher, unwatched
@@ -172,14 +171,14 @@ class _Check:
 
     def _new(self, values: Values) -> _Staged:
         row, report = takeover.new_policy(self._book.rules, values, self._as_of), self._report
-        plan, live = self._book.config.products[row.product].plan, row.status in LIVE
+        plan, live = self._book.rules.plans[row.product], row.status in LIVE
         report.new += 1
         report.already_ended += not live and values.get("status") != row.status
         report.savings_without_balance += (
-            live and plan is Plan.SAVINGS and row.first_number > 1 and row.given_reserve is None
+            live and plan.carries_balance and row.first_number > 1 and row.given_reserve is None
         )
-        report.savings_with_balance += live and plan is Plan.SAVINGS and bool(row.given_reserve)
-        report.whole_life_with_term += plan is Plan.WHOLE_LIFE and bool(values.get("term_years"))
+        report.savings_with_balance += live and plan.carries_balance and bool(row.given_reserve)
+        report.whole_life_with_term += plan.ends_as is None and bool(values.get("term_years"))
         self._count(row, values).opening_reserve += currency(row.currency).from_minor(row.opening_reserve or 0)
         return tuple(row)
 

@@ -27,10 +27,10 @@ class Reimport(NamedTuple):
 
 def reimport(rules: RuleBook, known: StoredPolicy, values: Values, as_of: date) -> Reimport:
     row = known.row
-    product = rules.config.products.get(values.get("product", row.product))
-    if product is None:
+    plan = rules.plans.get(values.get("product", row.product))
+    if plan is None:
         raise BadValue("policy_id", f"its product, {row.product}, is no longer in the config")
-    stored = takeover.stored_values(values, product)
+    stored = takeover.stored_values(values, plan)
     differing = _differing(known, stored, as_of)
     kept = [column for column, value in differing.items() if not _may_change(known, column, value, as_of)]
     if "status" in kept and "sum_assured" in differing.keys() - kept:  # reduced for a status that we have not taken
@@ -52,7 +52,7 @@ def reimport(rules: RuleBook, known: StoredPolicy, values: Values, as_of: date) 
         new = new._replace(
             paid_to=max(paid_to, row.paid_to or paid_to), paid_known_through=max(row.paid_known_through, as_of)
         )
-        takeover.check_terms(new, product)
+        takeover.check_terms(new, plan)
     superseded = known.last_event is not None and as_of <= known.last_event
     conflict = (
         None

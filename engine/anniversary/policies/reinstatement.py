@@ -9,13 +9,12 @@ from engine import audit
 from engine.anniversary.book import Book, read_policy, write_policies
 from engine.anniversary.ledger import reversal
 from engine.anniversary.policies.events import record_event
-from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus, policy_of
+from engine.anniversary.policy import PolicyRow, PolicyStatus, policy_of
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.steps.lapse import grace_ended
 from engine.anniversary.tables import AnniversaryState, anniversaries
 from engine.calendars.anniversaries import day_key
 from engine.calendars.months import whole_months
-from engine.config.anniversary import Plan
 from engine.errors import Refusal
 from engine.store.clock import now
 
@@ -47,7 +46,7 @@ def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date
             undone = len(undo.dates)
         elif row.term_years and row.next_number * schedule.cycle_months > row.term_years * 12:
             raise Refusal(f"The term of {policy_id} ended before the cut-over. Reinstate it with --new-contract.")
-        elif book.config.products[row.product].plan is Plan.SAVINGS and row.given_reserve is None:
+        elif book.rules.plans[row.product].carries_balance and row.given_reserve is None:
             raise Refusal(
                 f"{policy_id} was imported with no balance. Give it one first, even if that is 0: "
                 f"`vade policy endorse {policy_id} --set opening_reserve=AMOUNT`."
@@ -97,6 +96,13 @@ def _renewed(book: Book, row: PolicyRow, start: date, lapsed_on: date | None) ->
         given_months=0,
     )
     first = book.rules.schedule(renewed).effective_date(1)
-    return renewed.with_state(
-        PolicyState(PolicyStatus.IN_FORCE.value, 1, first, 0, None, row.opening_reserve, row.reserve, 0, None, 0)
+    return renewed._replace(
+        status=PolicyStatus.IN_FORCE.value,
+        next_number=1,
+        next_date=first,
+        bonus=0,
+        paid_up_sum=None,
+        cost_basis=0,
+        tax_band=None,
+        premium_months=0,
     )

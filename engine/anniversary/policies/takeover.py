@@ -4,24 +4,21 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
+from engine.anniversary.plans.plan import ZERO, Plan, StepFailure
 from engine.anniversary.policies.columns import AMOUNTS, BadValue, Values
 from engine.anniversary.policies.terms import extra_of
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus, policy_of
 from engine.anniversary.rules.rulebook import RuleBook
-from engine.anniversary.steps.basis import StepFailure
 from engine.anniversary.steps.tax import premiums_between
-from engine.anniversary.steps.valuation import opening_reserve
 from engine.calendars.anniversaries import day_key
 from engine.calendars.months import whole_months
-from engine.config.anniversary import Plan, Product
 from engine.errors import Refusal
-from engine.money import currency
 from engine.text import folded
 
 
-def stored_values(values: Values, product: Product) -> dict[str, Any]:
-    """In storage's units, and without what the product has no use for."""
-    money, stored = currency(product.currency), dict(values)
+def stored_values(values: Values, plan: Plan[Any]) -> dict[str, Any]:
+    """A file's values in storage's units, without those that the plan has no use for."""
+    money, stored = plan.money, dict(values)
     if stored.pop("currency", None) not in (None, money.code):
         raise BadValue("currency", f"the policy's product is in {money.code}")
     for column in AMOUNTS:
@@ -29,43 +26,67 @@ def stored_values(values: Values, product: Product) -> dict[str, Any]:
             if amount != amount.quantize(money.unit):
                 raise BadValue(column, f"{money.code} has {money.digits} decimal places")
             stored[column] = money.to_minor(amount)
-    if product.plan is Plan.WHOLE_LIFE:
+    if plan.ends_as is None:
         stored.pop("term_years", None)
     return stored
 
 
-def check_terms(row: PolicyRow, product: Product) -> None:
-    if row.term_years is None and product.plan in (Plan.ENDOWMENT, Plan.TERM):
-        raise BadValue("term_years", f"a policy of plan {product.plan} needs a term")
+def check_terms(row: PolicyRow, plan: Plan[Any]) -> None:
+    """Raises BadValue unless the policy's terms go together, and suit its plan."""
+    if row.term_years is None and plan.needs_term:
+        raise BadValue("term_years", f"a policy of plan {plan.settings.plan} needs a term")
     if row.term_years and (row.premium_years or 0) > row.term_years:
         raise BadValue("premium_years", f"longer than the term of {row.term_years} years")
-    if not row.sum_assured and product.plan is not Plan.SAVINGS and row.status == PolicyStatus.IN_FORCE:
+    if not row.sum_assured and not plan.carries_balance and row.status == PolicyStatus.IN_FORCE:
         raise BadValue("sum_assured", "it must be more than zero")
     if row.paid_to and row.paid_to < row.issue_date:
         raise BadValue("paid_to", f"before the issue date, {row.issue_date}")
 
 
 def new_policy(rules: RuleBook, values: Values, cut_over: date) -> PolicyRow:
-    product = rules.config.products[values["product"]]
-    stored, issued = stored_values(values, product), values["issue_date"]
-    bonus, given = stored.get("bonus") or 0, stored.get
+    """The row of a policy that is not yet in the book, from its values in a file."""
+    product, plan = rules.config.products[values["product"]], rules.plans[values["product"]]
+    stored, issued = stored_values(values, plan), values["issue_date"]
     row = PolicyRow(
-        values["policy_id"], 1, 1, values["product"], values["jurisdiction"], product.currency, issued,
-        day_key(product.cycle, issued.month, issued.day),
-        values["issue_age"], given("term_years"), stored["sum_assured"], given("premium"), given("premium_years"),
-        given("holder_name"), given("email"), given("language"), extra_of(stored), None,
-        folded(given("holder_name") or ""),
-        given("paid_to"), cut_over, 0,
-        cut_over, first_number(rules, values["product"], values["jurisdiction"], issued, cut_over),
-        bonus, given("opening_reserve"), given("cost_basis"), given("paid_to"), 0, cut_over,
-        given("status") or PolicyStatus.IN_FORCE.value, 0, None, bonus, None, None, None, None, None, 0,
-    )  # fmt: skip
-    check_terms(row, product)
+        policy_id=values["policy_id"],
+        version=1,
+        contract=1,
+        product=values["product"],
+        jurisdiction=values["jurisdiction"],
+        currency=product.currency,
+        issue_date=issued,
+        day_key=day_key(product.cycle, issued.month, issued.day),
+        issue_age=values["issue_age"],
+        term_years=stored.get("term_years"),
+        sum_assured=stored["sum_assured"],
+        premium=stored.get("premium"),
+        premium_years=stored.get("premium_years"),
+        holder_name=stored.get("holder_name"),
+        email=stored.get("email"),
+        language=stored.get("language"),
+        extra=extra_of(stored),
+        endorsed_from=None,
+        search_name=folded(stored.get("holder_name") or ""),
+        paid_to=stored.get("paid_to"),
+        paid_known_through=cut_over,
+        paid_known_at_version=0,
+        cut_over=cut_over,
+        first_number=first_number(rules, values["product"], values["jurisdiction"], issued, cut_over),
+        opening_bonus=stored.get("bonus") or 0,
+        given_reserve=stored.get("opening_reserve"),
+        given_cost_basis=stored.get("cost_basis"),
+        given_paid_to=stored.get("paid_to"),
+        given_months=0,
+        last_file=cut_over,
+        status=stored.get("status") or PolicyStatus.IN_FORCE.value,
+        bonus=stored.get("bonus") or 0,
+    )
+    check_terms(row, plan)
     return opened(rules, row, row)
 
 
 def first_number(rules: RuleBook, product: str, jurisdiction: str, issued: date, cut_over: date) -> int:
-    """Anniversaries effective up to and on the cut-over were the former system's."""
+    """The number of Vade's first anniversary. Those up to and on the cut-over were the former system's."""
     try:
         return rules.calendar.schedule(product, jurisdiction, issued).first_after(cut_over)
     except Refusal as refusal:
@@ -73,7 +94,7 @@ def first_number(rules: RuleBook, product: str, jurisdiction: str, issued: date,
 
 
 def opened(rules: RuleBook, row: PolicyRow, then: PolicyRow) -> PolicyRow:
-    """With the standing that it starts from. `then` is the same policy with its terms at the cut-over."""
+    """The row with the state that it starts from. `then` is the same policy with its terms at the cut-over."""
     if then.paid_to != then.given_paid_to:
         then = then._replace(paid_to=then.given_paid_to)
     if then.given_cost_basis is not None or row.given_months:
@@ -89,17 +110,27 @@ def _months_paid_at_cut_over(rules: RuleBook, row: PolicyRow) -> int:
 def _opening_state(rules: RuleBook, row: PolicyRow) -> PolicyState:
     terms, status = rules.terms(row.product, row.jurisdiction), row.status
     months = (row.first_number - 1) * terms.cycle_months
-    if status in LIVE and row.term_years and months >= row.term_years * 12:
-        status = (PolicyStatus.EXPIRED if terms.product.plan is Plan.TERM else PolicyStatus.MATURED).value
+    if status in LIVE and (ended := terms.plan.status_at_term(row.term_years, months)):
+        status = ended.value
     policy, reserve, cost_basis = policy_of(row), row.given_reserve, row.given_cost_basis
     counted = policy.months_paid(months)
     # Where the mortality table falls short, the first anniversary fails with the cause, and fixes these once mended.
     with suppress(StepFailure):
         if reserve is None:
-            reserve = terms.money.to_minor(opening_reserve(policy, terms, months)) if status in LIVE else 0
+            worth = terms.plan.opening_reserve(policy, months) if status in LIVE else ZERO
+            reserve = terms.money.to_minor(terms.money.round(worth))
         if cost_basis is None:
             cost_basis = terms.money.to_minor(premiums_between(policy, terms, 0, counted))
     next_date = rules.schedule(row).effective_date(row.first_number) if status in LIVE else None
     return PolicyState(
-        status, row.first_number, next_date, row.opening_bonus, None, reserve, reserve, cost_basis, None, counted
+        status=status,
+        next_number=row.first_number,
+        next_date=next_date,
+        bonus=row.opening_bonus,
+        paid_up_sum=None,
+        opening_reserve=reserve,
+        reserve=reserve,
+        cost_basis=cost_basis,
+        tax_band=None,
+        premium_months=counted,
     )

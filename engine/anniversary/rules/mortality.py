@@ -5,12 +5,11 @@ from decimal import Decimal, InvalidOperation
 from functools import cache
 from pathlib import Path
 
+from engine.anniversary.plans.plan import DeathRates
 from engine.errors import Refusal
 from engine.tabular.cell_parser import CellParser
 from engine.tabular.options import DecimalMark, ReadOptions
 from engine.tabular.table import Layout, Table
-
-DeathRates = dict[int, Decimal]
 
 _RATE_COLUMNS = ("qx", "q", "rate")
 

@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from engine import jsontext
+from engine.anniversary.plans import PLANS
+from engine.anniversary.plans.plan import DeathRates, Plan
 from engine.anniversary.policy import PolicyRow
 from engine.anniversary.rules.letters import Letters, read_templates
-from engine.anniversary.rules.mortality import DeathRates, read_mortality
-from engine.anniversary.steps.basis import Basis
+from engine.anniversary.rules.mortality import read_mortality
 from engine.anniversary.steps.bonus import bonus
 from engine.anniversary.steps.journal import journal
 from engine.anniversary.steps.lapse import lapse
@@ -47,9 +48,10 @@ class RuleSources:
     @classmethod
     def read(cls, config: Config) -> Self:
         products = config.products.values()
+        tables = {name for each in products for name in each.mortality_tables}
         return cls(
             config,
-            {name: read_mortality(name, config.folder) for name in {each.mortality for each in products} if name},
+            {name: read_mortality(name, config.folder) for name in tables},
             read_templates(config),
             {step: find_plugin(step, config.folder) for each in products for step in each.steps if ":" in step},
         )
@@ -70,22 +72,27 @@ class RuleBook:
             product, place = config.products[product_name], config.jurisdictions[jurisdiction_name]
             turkish = "TR" in (jurisdiction_name, place.holidays)
             self._terms[product_name, jurisdiction_name] = Terms(
-                config.business.name,
-                product,
-                place,
-                currency(product.currency),
-                Basis(product.plan, self.sources.mortality.get(product.mortality or "", {}), product.interest),
-                product.cycle.months,
-                config.regulatory,
-                config.accounts,
-                place.language or (Language.TURKISH if turkish else Language.ENGLISH),
-                self._letters.render,
+                company=config.business.name,
+                product=product,
+                jurisdiction=place,
+                money=currency(product.currency),
+                plan=self.plans[product_name],
+                cycle_months=product.cycle.months,
+                regulatory=config.regulatory,
+                accounts=config.accounts,
+                language=place.language or (Language.TURKISH if turkish else Language.ENGLISH),
+                render_letter=self._letters.render,
             )
         return self._terms[product_name, jurisdiction_name]
 
     @cached_property
+    def plans(self) -> dict[str, Plan[Any]]:
+        """Each product's plan, under that product's settings."""
+        return {name: PLANS[each.plan](each, self.sources.mortality) for name, each in self.config.products.items()}
+
+    @cached_property
     def chains(self) -> dict[str, tuple[Step, ...]]:
-        """By product. Asking for them runs the custom steps' modules."""
+        """Each product's steps, in order. Asking for them runs the custom steps' modules."""
         steps = {name: Step(name, perform, custom=False) for name, perform in _BUILT_IN.items()}
         steps |= {name: Step(plugin.name, plugin.load(), custom=True) for name, plugin in self.sources.plugins.items()}
         return {name: tuple(steps[step] for step in product.steps) for name, product in self.config.products.items()}

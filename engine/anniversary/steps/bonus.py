@@ -1,39 +1,29 @@
-"""Step 3: the reversionary bonus, or a savings plan's profit share (kâr payı)."""
+"""Step 3: the bonus that the plan declares at the end of a policy year."""
 
-from dataclasses import dataclass
-from datetime import date
 from decimal import Decimal
 
+from engine.anniversary.plans.plan import ZERO, Bonus
 from engine.anniversary.policy import PolicyStatus
-from engine.anniversary.steps.basis import ZERO, StepFailure
 from engine.anniversary.steps.work import Work
-from engine.config.anniversary import Plan, Product
 
-
-@dataclass(frozen=True)
-class Bonus:
-    rate: Decimal
-    amount: Decimal
-    cost: Decimal
-
-
-NO_BONUS = Bonus(ZERO, ZERO, ZERO)
+NO_BONUS = Bonus(rate=ZERO, amount=ZERO, cost=ZERO)
 
 
 def bonus(work: Work) -> Bonus | None:
-    product, money, valuation = work.terms.product, work.terms.money, work.results["valuation"]
+    valuation = work.results["valuation"]
     if work.months % 12 or valuation.status in (PolicyStatus.LAPSED, PolicyStatus.EXPIRED):
         return None
-    rate = _declared_rate(product, work.effective_date)
-    if product.plan is Plan.SAVINGS:
-        excess = max(rate - product.interest, ZERO)
-        share = money.round(excess * valuation.reserve)
-        return Bonus(excess, share, share)
-    amount = money.round(rate * (work.sum_assured + work.policy.bonus))
-    return Bonus(rate, amount, money.round(amount * valuation.assurance))
+    return work.terms.plan.bonus(
+        work.policy,
+        work.effective_date,
+        sum_assured=work.sum_assured,
+        reserve=valuation.reserve,
+        assurance=valuation.assurance,
+    )
 
 
 def bonus_of(work: Work) -> Bonus:
+    """This anniversary's bonus, which is zero where there is none."""
     return work.results.get("bonus") or NO_BONUS
 
 
@@ -42,14 +32,5 @@ def payout(work: Work) -> Decimal:
     valuation = work.results["valuation"]
     if valuation.status is not PolicyStatus.MATURED:
         return ZERO
-    if work.terms.product.plan is Plan.SAVINGS:
-        balance: Decimal = valuation.reserve
-        return balance + bonus_of(work).amount
-    return work.sum_assured + work.policy.bonus + bonus_of(work).amount
-
-
-def _declared_rate(product: Product, day: date) -> Decimal:
-    for declared in reversed(product.bonus_rate):
-        if declared.since <= day:
-            return declared.rate
-    raise StepFailure(f"no bonus rate for {day}")
+    benefit = work.terms.plan.maturity_benefit(cover=work.sum_assured + work.policy.bonus, reserve=valuation.reserve)
+    return benefit + bonus_of(work).amount

@@ -1,21 +1,11 @@
 """Step 6: the double entry."""
 
-from dataclasses import dataclass
-from decimal import Decimal
-
+from engine.anniversary.plans.plan import ZERO
 from engine.anniversary.policy import LIVE
-from engine.anniversary.steps.basis import ZERO
 from engine.anniversary.steps.bonus import bonus_of, payout
+from engine.anniversary.steps.results import Posted
 from engine.anniversary.steps.tax import withheld
 from engine.anniversary.steps.work import Work
-
-
-@dataclass(frozen=True)
-class Posted:
-    movement: Decimal
-    released: Decimal
-    benefit: Decimal
-    carried_forward: Decimal
 
 
 def journal(work: Work) -> Posted:
@@ -28,4 +18,4 @@ def journal(work: Work) -> Posted:
     work.enter("release", accounts.reserve, accounts.reserve_release, released)
     work.enter("benefit", accounts.benefits, accounts.benefits_payable, benefit)
     work.enter("withholding", accounts.benefits_payable, accounts.tax_payable, withheld(work))
-    return Posted(movement, released, benefit, held - released)
+    return Posted(movement=movement, released=released, benefit=benefit, carried_forward=held - released)

@@ -25,7 +25,7 @@ def letter(work: Work) -> Letter:
             "policy": policy,
             "policy_id": policy.policy_id,
             "holder_name": policy.holder_name or "",
-            "plan": terms.product.plan.value,
+            "plan": terms.product.plan,
             "currency": policy.currency,
             "effective_date": work.effective_date,
             "number": work.number,

@@ -1,4 +1,4 @@
-"""Step 5: flags for the compliance desk."""
+"""Step 5: flags for those who see to compliance."""
 
 from dataclasses import dataclass
 

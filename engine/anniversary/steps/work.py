@@ -6,11 +6,12 @@ from dataclasses import dataclass, is_dataclass, replace
 from datetime import date
 from decimal import Decimal, localcontext
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from engine import jsontext
+from engine.anniversary.plans.plan import Plan, StepFailure
 from engine.anniversary.policy import Policy, PolicyStatus
-from engine.anniversary.steps.basis import Basis, StepFailure
+from engine.anniversary.steps.results import StepResults
 from engine.config.anniversary import Accounts, Jurisdiction, Language, Product, Regulatory
 from engine.money import LARGEST_AMOUNT, SUMS, Currency
 
@@ -32,7 +33,7 @@ class Terms:
     product: Product
     jurisdiction: Jurisdiction
     money: Currency
-    basis: Basis
+    plan: Plan[Any]
     cycle_months: int
     regulatory: Regulatory
     accounts: Accounts
@@ -71,7 +72,7 @@ class Work:
         self.effective_date, self.posting_date = effective_date, posting_date
         self.months = number * terms.cycle_months
         self._results: dict[str, Any] = {}
-        self.results = MappingProxyType(self._results)
+        self.results = cast("StepResults", MappingProxyType(self._results))
         self.entries: list[Entry] = []
         self.emissions: list[Emission] = []
         self.flags: list[str] = []
@@ -122,9 +123,11 @@ class Work:
             choices = "; ".join(f"{name}: {', '.join(sorted(fields))}" for name, fields in _REVISABLE.items())
             raise StepFailure(f"revise() can change {choices}")
         built_in = [name for name in self.results if name in (*_REVISABLE, "regulatory", "journal")]
-        if built_in[-1:] != [step] or not is_dataclass(self.results[step]):
+        if built_in[-1:] != [step] or not is_dataclass(self._results[step]):
             raise StepFailure(f"revise() must come right after a {step} step that has a result")
-        self._results[step] = replace(self.results[step], **{name: self._money(each) for name, each in figures.items()})
+        self._results[step] = replace(
+            self._results[step], **{name: self._money(each) for name, each in figures.items()}
+        )
 
     def keep(self, step: str, result: object) -> None:
         self._results[step] = result

@@ -7,12 +7,12 @@ from engine import jsontext
 from engine.anniversary.book import BookState
 from engine.anniversary.ledger import postings
 from engine.anniversary.lost import checksum_of_all
+from engine.anniversary.plans.plan import StepFailure
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.execution.cases import Case
 from engine.anniversary.runs.execution.custom_steps import StepWatch, call_custom_step, cause_of
 from engine.anniversary.runs.outcome import AnniversaryRow, FlagRow, Outcome
-from engine.anniversary.steps.basis import StepFailure
 from engine.anniversary.steps.bonus import bonus_of
 from engine.anniversary.steps.lapse import AwaitingPayments
 from engine.anniversary.steps.tax import withheld

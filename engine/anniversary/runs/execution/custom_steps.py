@@ -9,8 +9,8 @@ from decimal import localcontext
 from typing import NamedTuple
 
 from engine import jsontext
+from engine.anniversary.plans.plan import StepFailure
 from engine.anniversary.rules.rulebook import Step
-from engine.anniversary.steps.basis import StepFailure
 from engine.anniversary.steps.work import MAX_OUTPUT_BYTES, Work
 from engine.money import SUMS
 

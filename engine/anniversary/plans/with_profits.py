@@ -1,0 +1,45 @@
+"""The settings of plans that earn a technical rate of interest, and a bonus at a declared rate."""
+
+from datetime import date
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from engine.anniversary.plans.plan import StepFailure
+from engine.config.anniversary import Product, Rate
+from engine.config.section import Section
+
+
+class DatedRate(Section):
+    since: date = Field(alias="from")
+    rate: Rate
+
+
+def _dated(rates: object) -> object:
+    return rates if isinstance(rates, list | tuple) else [{"from": date.min, "rate": rates}]
+
+
+def _oldest_first(rates: tuple[DatedRate, ...]) -> tuple[DatedRate, ...]:
+    if len({rate.since for rate in rates}) < len(rates):
+        raise ValueError("two rates start on the same date")
+    return tuple(sorted(rates, key=lambda rate: rate.since))
+
+
+class WithProfits(Product):
+    mortality: str | None = None
+    interest: Rate
+    bonus_rate: Annotated[tuple[DatedRate, ...], BeforeValidator(_dated), AfterValidator(_oldest_first)] = Field(
+        default=Decimal(0), validate_default=True
+    )
+
+    @property
+    def mortality_tables(self) -> tuple[str, ...]:
+        return (self.mortality,) if self.mortality else ()
+
+    def declared_rate(self, day: date) -> Decimal:
+        """The bonus rate that is in force on a day."""
+        for declared in reversed(self.bonus_rate):
+            if declared.since <= day:
+                return declared.rate
+        raise StepFailure(f"no bonus rate for {day}")
