@@ -4,5 +4,5 @@ import hashlib
 
 
 def checksum(text: str) -> int:
-    """A signed 64-bit number. Stored data relies on this exact formula."""
+    """Returns a text's checksum as a signed 64-bit number. Stored data relies on this exact formula."""
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], signed=True)

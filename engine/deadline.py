@@ -9,9 +9,10 @@ T = TypeVar("T")
 
 
 def within(seconds: float, call: Callable[[], T]) -> T:
-    """What `call` returns or raises, or TimeoutError. A call that is given up is left to end by itself.
+    """Returns or raises what `call` does, or raises TimeoutError if it takes longer than `seconds`.
 
-    It runs in a thread of its own, so it cannot change the caller's decimal context either.
+    A call that is given up is left to end by itself. It runs in a thread of its own, so it cannot change the caller's
+    decimal context either.
     """
     answer: Future[T] = Future()
 

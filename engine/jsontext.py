@@ -29,12 +29,15 @@ def dumps(value: object) -> str:
 
 
 def dumps_ours(value: object) -> str:
-    """Twice as quick, for a value that we built ourselves and in which only Decimals are foreign to JSON."""
+    """Returns JSON for a value that we built ourselves and in which only Decimals are foreign to JSON.
+
+    It is twice as quick as `dumps`.
+    """
     return orjson.dumps(value, str).decode()
 
 
 def canonical(value: object) -> str:
-    """The same text for the same content, whatever the order of its keys."""
+    """Returns JSON with sorted keys, so that the same content always gives the same text."""
     return orjson.dumps(value, _plain, _OPTIONS | orjson.OPT_SORT_KEYS).decode()
 
 

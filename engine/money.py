@@ -36,7 +36,7 @@ class Currency:
         return amount.quantize(self.unit, ROUND_HALF_UP) + _ZERO
 
     def to_minor(self, amount: Decimal) -> int:
-        """Of an amount that has been rounded."""
+        """Converts an amount, which must have been rounded already, to whole minor units."""
         return int(amount * self.per_major)
 
     def from_minor(self, minor: int) -> Decimal:
@@ -56,7 +56,7 @@ def use_scales(digits: Mapping[str, int]) -> None:
 
 @cache
 def currency(code: str) -> Currency:
-    """With the decimal places that the database has for it, or ISO 4217's if it has none."""
+    """Returns the currency with this code, with the database's decimal places for it or else ISO 4217's."""
     if code not in _stored_digits:
         from babel.numbers import is_currency
 

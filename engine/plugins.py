@@ -17,7 +17,10 @@ from engine.money import SUMS
 
 @dataclass(frozen=True, slots=True)
 class Plugin:
-    """`source` is the module as it was read from beside the config, so that later edits do not reach a running job."""
+    """A user's own function or class, named `module:name`.
+
+    `source` is the module as it was read from beside the config, so that later edits do not reach a running job.
+    """
 
     reference: str
     folder: Path

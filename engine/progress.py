@@ -9,11 +9,11 @@ class Progress:
     label: str
     done: int
     total: int
-    """An estimate, while a file is still being read."""
+    """How much there is to do in all. It is an estimate while a file is still being read."""
 
 
 Watcher = Callable[[Progress], None]
 
 
 def unwatched(progress: Progress) -> None:
-    """The watcher for when nobody is."""
+    """Ignores progress, for a caller that has nowhere to show it."""

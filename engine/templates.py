@@ -48,7 +48,7 @@ def _spend(size: int = 0) -> None:
 
 
 def _size(value: object) -> int:
-    """About how many characters it would print as. It stops counting once past the limit."""
+    """Estimates how many characters a value would print as. It stops counting once past the limit."""
     size, unmeasured = 0, [value]
     while unmeasured and size <= MAX_CHARACTERS:
         each = unmeasured.pop()
@@ -91,7 +91,7 @@ def _judge(name: str, value: object, arguments: Sequence[object]) -> None:
 
 
 def _guarded(name: str, function: Callable[..., object]) -> Callable[..., object]:
-    """The filter, judged before and measured after."""
+    """Wraps a filter so that each call is judged before it runs and its result is measured afterwards."""
     skipped = 1 if hasattr(function, "jinja_pass_arg") else 0
 
     @wraps(function)

@@ -1,4 +1,4 @@
-"""Keeps users' text as text, and words our own."""
+"""Makes users' text safe to show and to compare, and words the counts and durations in our own messages."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def printable(text: str) -> str:
-    """One line that a terminal shows and does not obey."""
+    """Returns the text as one line with its control characters replaced, so that a terminal only shows it."""
     return _CONTROLS.sub(lambda found: " " if found[0] in "\t\n\r" else "\ufffd", text)
 
 
@@ -18,12 +18,12 @@ def printable_lines(text: str) -> str:
 
 
 def spreadsheet_text(text: str) -> str:
-    """A CSV cell that a spreadsheet will not take for a formula."""
+    """Returns the text as a CSV cell that a spreadsheet will not take for a formula."""
     return "'" + text if text.startswith(_FORMULA_STARTS) or text.lstrip().startswith("=") else text
 
 
 def folded(text: str) -> str:
-    """For comparing without regard to case or accents. Turkish İ, I, ı and i all become i."""
+    """Returns the text without case or accents, for comparing. Turkish İ, I, ı and i all become i."""
     if text.isascii():
         return text.lower()
     letters = unicodedata.normalize("NFKD", text).casefold().replace("ı", "i")
@@ -31,20 +31,20 @@ def folded(text: str) -> str:
 
 
 def quoted(value: object) -> str:
-    """A user's value inside one of our messages."""
+    """Returns a user's value in quotation marks, printable and cut to 60 characters, for one of our messages."""
     text = printable(str(value))
     return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 policy`, `47,000 policies`."""
+    """Writes a count with its noun, such as `1 policy` or `47,000 policies`."""
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {noun[:-1]}ies" if re.search("[^aeiou]y$", noun) else f"{count:,} {noun}s"
 
 
 def duration(seconds: float) -> str:
-    """`45 s`, `12 min`, `3 h 02 min`, `15 h`, `6 d`."""
+    """Writes a length of time in short form, such as `45 s`, `12 min`, `3 h 02 min`, `15 h` or `6 d`."""
     minutes = int(seconds) // 60
     if minutes < 1:
         return f"{int(seconds)} s"

@@ -80,7 +80,10 @@ class _Refuse(Exception):
 
 
 class SandboxIntegrator:
-    """Companies are e-Fatura users and people are not. Any key is good. It keeps what it is sent in memory."""
+    """An HTTP server on loopback that stands in for the e-invoice integrator.
+
+    Companies are e-Fatura users and people are not. Any key is good. It keeps what it is sent in memory.
+    """
 
     def __init__(self, port: int = 0, faults: SandboxFaults | None = None, seed: int = 0) -> None:
         self.faults = faults or SandboxFaults()
@@ -104,12 +107,12 @@ class SandboxIntegrator:
         self.faults = SandboxFaults.model_validate(self.faults.model_dump() | faults)
 
     def issued(self) -> dict[str, str]:
-        """Each number that stands, and its UUID."""
+        """Returns the UUID of each invoice that is stored and has not failed, by its number."""
         with self._lock:
             return {number: uuid for number, uuid in self._holders.items() if not self.stored[uuid].failed}
 
     def send(self, service: str, alias: str | None, xml: bytes) -> object | None:
-        """None drops the line."""
+        """Stores or refuses an invoice, and returns the reply's body, or None to drop the connection unanswered."""
         faults, (number, uuid, profile, buyer, issue_date) = self.faults, _identity(xml)
         with self._lock:
             self.offered.append((number, xml))
@@ -142,6 +145,7 @@ class SandboxIntegrator:
             return None if self._happens(faults.lost_reply) else {"UUID": uuid, "InvoiceNumber": number}
 
     def about(self, service: str, uuid: str, what: str) -> object:
+        """Answers a request for a stored invoice's status, details or XML."""
         found = self.stored.get(uuid.lower())
         if found is None or time.monotonic() - found.at < self.faults.visible_after_seconds:
             raise _Refuse(404, 3003, "document not found")
@@ -193,7 +197,7 @@ class _Server(ThreadingHTTPServer):
     sandbox: SandboxIntegrator
 
     def handle_error(self, *_: Any) -> None:
-        """A client that hangs up is part of the trial."""
+        """Ignores a request's error, since a client that hangs up is part of the trial."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -213,7 +217,8 @@ class _Handler(BaseHTTPRequestHandler):
         if path == "/sandbox":
             return {"faults": self.server.sandbox.faults.model_dump(), "issued": self.server.sandbox.issued()}
         if found := re.fullmatch(r"/general/GlobalCompany/Check/TaxNumber/(\d+)", path):
-            return [{"TaxNumber": found[1], "Name": "urn:mail:pk@example.com", "Type": "PK"}] * (len(found[1]) == 10)
+            company = {"TaxNumber": found[1], "Name": "urn:mail:pk@example.com", "Type": "PK"}
+            return [company] if len(found[1]) == 10 else []
         if path in ("/einvoice/Sale", "/earchive/Invoices"):
             return self.server.sandbox.listing(path.split("/")[1], parse_qs(urlsplit(self.path).query))
         if found := re.fullmatch(r"/(einvoice(?=/Sale)|earchive(?=/Invoices))/\w+/([\w-]+)/(Details|Status|xml)", path):

@@ -37,7 +37,10 @@ Message-ID: {message_id}
 
 
 class MailSink:
-    """An address that starts with "refuse" gets a 550, and one that starts with "bounce" is reported as bounced."""
+    """An SMTP server on loopback that writes each message to a folder.
+
+    An address that starts with "refuse" gets a 550, and one that starts with "bounce" is reported as bounced.
+    """
 
     def __init__(self, folder: Path, port: int = 0, *, latency_ms: float = 0, reports: Path | None = None) -> None:
         self._folder, self._latency_seconds = folder, latency_ms / 1000

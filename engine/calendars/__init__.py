@@ -1,1 +1,1 @@
-"""Business days, anniversary dates and the four todays."""
+"""Business days, anniversary dates and the four dates that a back office calls today."""

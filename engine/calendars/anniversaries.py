@@ -1,4 +1,4 @@
-"""Whose anniversary is effective when."""
+"""The dates on which policies' anniversaries take effect, under each product's calendar rules."""
 
 from datetime import date
 
@@ -14,7 +14,10 @@ _REACH_MONTHS = 2
 
 
 def day_key(cycle: Cycle, month: int, day: int) -> int:
-    """Policies with one key share their nominal dates, whatever the rules: 229 for 29 February, or 29 monthly."""
+    """Returns the number that groups policies by anniversary day: 229 for 29 February, or 29 on a monthly cycle.
+
+    Policies with one key share their nominal dates, whatever the rules.
+    """
     return month * 100 + day if cycle is Cycle.ANNUAL else day
 
 
@@ -26,12 +29,14 @@ class Convention:
         self._placed: dict[tuple[int, int, int], date] = {}
 
     def place(self, year: int, month: int, day: int) -> date:
+        """Returns the effective date for a nominal one, after the rules for missing days and for rolling."""
         nominal = year, month, day
         if (placed := self._placed.get(nominal)) is None:
             placed = self._placed[nominal] = self._rolled(self.existing(year, month, day))
         return placed
 
     def existing(self, year: int, month: int, day: int) -> date:
+        """Returns that date, or the one that the rule puts in its place if the month has no such day."""
         end = last_day(year, month)
         if day <= end.day:
             return date(year, month, day)
@@ -70,6 +75,7 @@ class Schedule:
         return self.convention.place(*month_after(self.issued, number * self.cycle_months), self.issued.day)
 
     def first_after(self, day: date) -> int:
+        """Returns the number of the first anniversary that takes effect after `day`, counting from 1."""
         asked, number = self._last_asked
         if asked != day:
             number = max(1, (whole_months(self.issued, day) - _REACH_MONTHS) // self.cycle_months)
@@ -88,6 +94,7 @@ class Schedule:
         return f"{name}: {self.moves(number) or 'it falls on the day of issue, unmoved'}"
 
     def moves(self, number: int) -> str:
+        """Says why an anniversary is not on its nominal date, or returns "" if it is."""
         convention, rule = self.convention, self.convention.rule
         year, month = month_after(self.issued, number * self.cycle_months)
         existing, effective = convention.existing(year, month, self.issued.day), self.effective_date(number)
@@ -137,7 +144,7 @@ class AnniversaryCalendar:
         )
 
     def day_keys(self, day: date) -> list[int]:
-        """The keys of all policies that may have an anniversary effective on `day`."""
+        """Returns the `day_key` of every policy that may have an anniversary effective on `day`."""
         months = [month_after(day, offset) for offset in range(-_REACH_MONTHS, _REACH_MONTHS + 1)]
         return sorted(
             {

@@ -16,7 +16,7 @@ DAY = timedelta(days=1)
 
 
 class BusinessDays:
-    """Half days are business days."""
+    """The days on which one jurisdiction is open for business. Half days are business days."""
 
     def __init__(self, name: str, jurisdiction: Jurisdiction) -> None:
         self._name = name

@@ -16,7 +16,7 @@ def last_day(year: int, month: int) -> date:
 
 @lru_cache(maxsize=65_536)
 def add_months(start: date, months: int) -> date:
-    """The same day of the month, or the last one where the month is too short."""
+    """Returns the same day of the month that many months later, or the last day where the month is too short."""
     end = last_day(*month_after(start, months))
     return end.replace(day=min(start.day, end.day))
 

@@ -19,7 +19,7 @@ def calendar_date(now: datetime, zone: str) -> CalendarDate:
 
 
 def posting_date(effective: date, closed_through: date | None) -> date:
-    """The effective date, or the first open day if its period is closed."""
+    """Returns the date to post on: the effective date, or the first open day if its period is closed."""
     return effective if closed_through is None or effective > closed_through else closed_through + DAY
 
 
@@ -37,6 +37,6 @@ class Todays:
         return cls(today, AccountingDate(min(today, open_month_end)), EffectiveDate(today), None)
 
     def running(self, effective: date) -> Self:
-        """As they are for a run of that date."""
+        """Returns these dates as they are for a run of `effective`. A date in the past is also the recovery date."""
         recovery = RecoveryDate(effective) if effective < self.calendar else None
         return replace(self, effective=EffectiveDate(effective), recovery=recovery)

@@ -37,7 +37,7 @@ class Recurrence:
         check_cron(self.cron)
 
     def after(self, instant: datetime) -> Iterator[Firing]:
-        """The firings later than `instant`, in order. Wall times that a gap sends to one instant fire once."""
+        """Yields the firings later than `instant`, in order. Wall times that a gap sends to one instant fire once."""
         for firing in self._from(instant):
             if firing.instant > instant:
                 instant = firing.instant

@@ -1,4 +1,4 @@
-"""From what a wall clock shows to an instant, with gaps and folds decided in advance."""
+"""Converts what a wall clock shows to an instant, by rules for the times that clocks skip (gaps) or repeat (folds)."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -27,7 +27,10 @@ class Fold(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Firing:
-    """`wall`, `zone` and `fold` identify it. `instant` follows from them, and moves if the zone's law does."""
+    """One occurrence of a wall time in a zone, with the instant at which it falls.
+
+    `wall`, `zone` and `fold` identify it. `instant` follows from them, and moves if the zone's law does.
+    """
 
     wall: datetime
     zone: str
@@ -40,7 +43,7 @@ class Firing:
 
 
 def passes(wall: datetime, zone_name: str) -> list[Firing]:
-    """Each time that the clocks show `wall`: never in a gap, twice in a fold."""
+    """Returns each occurrence of `wall` in a zone: none in a gap, two in a fold, and otherwise one."""
     place = zone(zone_name)
     first, second = (wall.replace(tzinfo=place, fold=fold).astimezone(UTC) for fold in (0, 1))
     if first > second:
@@ -50,6 +53,7 @@ def passes(wall: datetime, zone_name: str) -> list[Firing]:
 
 
 def resolve(wall: datetime, zone_name: str, gap: Gap = Gap.NEXT_VALID, fold: Fold = Fold.FIRST) -> Firing | None:
+    """Returns the one occurrence of `wall` that `gap` and `fold` choose, or None if it is skipped."""
     if found := passes(wall, zone_name):
         return found[0] if fold is Fold.FIRST else found[-1]
     if gap is Gap.SKIP:

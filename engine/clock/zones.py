@@ -23,7 +23,10 @@ _SUGGESTIONS = (
 
 @cache
 def _names() -> frozenset[str]:
-    """Places, and UTC. The rest of the list is fixed offsets and abbreviations, which follow nobody's law."""
+    """Returns the zone names that Vade accepts: places, and UTC.
+
+    The rest of tzdata's list is fixed offsets and abbreviations, which follow nobody's law.
+    """
     listed = resources.files("tzdata").joinpath("zones").read_text("utf-8").split()
     return frozenset(name for name in listed if "/" in name and not name.startswith("Etc/")) | {"UTC", "Etc/UTC"}
 
@@ -50,5 +53,5 @@ def _suggestion(name: str) -> str:
 
 
 def release(version: str) -> tuple[int, ...]:
-    """For telling which of two versions of the rules is the newer."""
+    """Returns a version of the zone rules as numbers, so that two can be compared to find the newer."""
     return tuple(int(number) for number in re.findall(r"\d+", version.partition(" ")[0]))

@@ -45,6 +45,7 @@ class ClockReport:
 
 
 def checkup(db: Database, pending: list[JobStatus]) -> ClockReport:
+    """Compares the host's clock with the database's, and looks for old zone rules and overdue jobs."""
     with db.reading() as connection:
         session, newest, engines = session_zone(connection), newest_seen(connection), presence.alive(db, connection)
         db_now, host_now = side_by_side(lambda: now(connection))
@@ -71,7 +72,7 @@ def checkup(db: Database, pending: list[JobStatus]) -> ClockReport:
 
 
 def side_by_side(read_clock: Callable[[], datetime]) -> tuple[datetime, datetime]:
-    """A database's clock, and the host's at the middle of the round trip."""
+    """Reads a database's clock, and returns that with the host's time at the middle of the round trip."""
     before, started = datetime.now(UTC), time.monotonic()
     theirs = read_clock()
     return theirs, before + timedelta(seconds=(time.monotonic() - started) / 2)

@@ -1,4 +1,4 @@
-"""The doctor for another application's table: which rows are overdue, or due by one clock only. It only reads."""
+"""Finds the rows of another application's table that are overdue, or due by one clock only. It only reads."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,7 +21,10 @@ _WIDEST_OFFSET = timedelta(hours=15)
 
 @dataclass(frozen=True, slots=True)
 class Disputed:
-    """A wall time read two ways. Minutes are until it is due, so those at or below zero are due."""
+    """A row whose wall time is due if read as local time but not as UTC, or the other way round.
+
+    Minutes are until it is due, so those at or below zero are due.
+    """
 
     key: str
     stored: str
@@ -33,7 +36,7 @@ class Disputed:
 
 @dataclass(frozen=True, slots=True)
 class Overdue:
-    """A row that is past its time by either clock."""
+    """A row that is past its time by both the local clock and UTC."""
 
     key: str
     stored: str
@@ -97,7 +100,7 @@ def _disputed(target: Target, zone_name: str, now: datetime) -> Iterator[Dispute
 
 
 def _overdue(target: Target, zone_name: str, now: datetime) -> tuple[int, list[Overdue]]:
-    """How many there are, however old, and some of them.
+    """Counts the overdue rows, however old, and returns the count with some of them.
 
     With `only` to say which rows have not gone, the oldest matter most. Without it most have gone, so the newest do.
     """

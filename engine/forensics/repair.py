@@ -21,7 +21,10 @@ ROWS_SHOWN = 50
 
 @dataclass(frozen=True, slots=True)
 class Conversion:
-    """From `since` up to, and not including, `until`."""
+    """The wall times to convert to UTC, and how to read them.
+
+    The range is from `since` up to, and not including, `until`.
+    """
 
     zone: str
     since: datetime
@@ -40,6 +43,8 @@ class RowChange:
 
 @dataclass(frozen=True, slots=True)
 class Undecided:
+    """A row in a gap or a fold, which cannot be converted until the operator chooses how."""
+
     key: str
     old: str
     problem: str
@@ -52,13 +57,13 @@ class Repair:
     rows: int = 0
     already_repaired: int = 0
     left_alone: int = 0
-    """Those that have an offset already, or that are in a gap and skipped."""
+    """The rows that are not converted: they have an offset already, hold no time, or are in a gap and skipped."""
     changes: list[RowChange] = field(default_factory=list)
     undecided: list[Undecided] = field(default_factory=list)
 
 
 def repair(address: Address, conversion: Conversion, actor: audit.Actor | None) -> Repair:
-    """With no `warrant`, it is a preview."""
+    """Converts a column's wall times to UTC, and records each change. With no `actor`, it is only a preview."""
     zone(conversion.zone)
     if conversion.until <= conversion.since:
         raise Refusal("--until must be after --since.")
@@ -210,7 +215,10 @@ def _undecided(key: str, wall: datetime, conversion: Conversion) -> Undecided | 
 
 
 def _spelt_like(stored: object, moment: datetime) -> datetime | str:
-    """Text keeps its separator and its precision, or it would no longer sort with its neighbours."""
+    """Returns `moment` in the same form as the stored value.
+
+    Text keeps its separator and its precision, or it would no longer sort with its neighbours.
+    """
     if not isinstance(stored, str):
         return moment
     stored = stored.strip()

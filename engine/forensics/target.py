@@ -60,6 +60,8 @@ class ColumnKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """Where to find another application's time column, and which of its rows to look at."""
+
     url: str
     table: str
     column: str
@@ -68,6 +70,8 @@ class Address:
 
 
 class Target:
+    """An open connection to another application's table, with its time column and its key."""
+
     def __init__(self, connection: Connection, url: URL, address: Address) -> None:
         self.connection, self.dialect = connection, connection.dialect.name
         self.session_zone, self.server_zone = self._zones(url)
@@ -108,7 +112,10 @@ class Target:
         return ColumnKind.INSTANT if zoned else ColumnKind.WALL_TIME
 
     def around(self, first: datetime | None, last: datetime) -> list[ColumnElement[bool]]:
-        """At least the rows whose stored value reads from `first` to `last`. Text is narrowed by its date alone."""
+        """Returns conditions that select at least the rows whose stored value reads from `first` to `last`.
+
+        Text is narrowed by its date alone.
+        """
         as_text = self.holds is ColumnKind.TEXT
         since = [self.stored >= (str(first.date()) if as_text else first)] if first else []
         return [*since, self.stored <= (str(last.date() + timedelta(days=1)) if as_text else last), *self.only]
@@ -133,7 +140,7 @@ class Target:
 
 
 def read_value(value: object) -> datetime | None:
-    """Naive if it is a wall time, and None if it is no time at all."""
+    """Reads a stored value as a datetime, which is naive for a wall time. Returns None if it is no time at all."""
     if isinstance(value, str) and ":" in value:
         try:
             return datetime.fromisoformat(value.strip())
@@ -144,7 +151,10 @@ def read_value(value: object) -> datetime | None:
 
 @contextmanager
 def open_target(address: Address, *, write: bool = False) -> Iterator[Target]:
-    """Whatever is not committed inside the block is rolled back."""
+    """Connects to another application's table for the block, read-only unless `write` is set.
+
+    Whatever is not committed inside the block is rolled back.
+    """
     url = _url(address.url, write)
     try:
         with _connect(url) as connection:

@@ -47,7 +47,10 @@ def parameters(broker: Broker) -> pika.URLParameters:
 
 
 class Queue:
-    """Any failure closes it and is raised as Unavailable. Open a new one to try again."""
+    """A connection to one durable queue on the broker.
+
+    Any failure closes it and is raised as Unavailable. Open a new one to try again.
+    """
 
     def __init__(self, broker: Broker, name: str) -> None:
         self.name = name
@@ -60,7 +63,10 @@ class Queue:
             self._channel = self._connection.channel()
 
     def _declare(self, connection: Connection) -> None:
-        """A queue that its owner has declared is used as it is, provided that it outlives a restart."""
+        """Declares the queue as durable.
+
+        A queue that its owner has declared is used as it is, provided that it outlives a restart.
+        """
         channel = connection.channel()
         try:
             channel.queue_declare(self.name, durable=True)
@@ -75,7 +81,7 @@ class Queue:
         channel.close()
 
     def answers(self) -> bool:
-        """Whether the broker replies. A connection can be open and carry nothing."""
+        """Checks whether the broker replies, since a connection can be open and carry nothing."""
         with suppress(Unavailable), self._talking():
             return self.is_open and bool(self._channel.queue_declare(self.name, passive=True))
         return False
@@ -115,7 +121,7 @@ class Publisher(Queue):
             self._channel.confirm_delivery(self._confirmed)
 
     def publish(self, messages: Sequence[tuple[str, str, str]]) -> None:
-        """Takes (key, topic, payload). Returns only when the broker has answered for every one."""
+        """Sends messages, each a (key, topic, payload), and returns only when the broker has confirmed every one."""
         with self._talking():
             with self._changed:
                 self._unconfirmed = set(range(self._sent + 1, self._sent + len(messages) + 1))

@@ -44,7 +44,10 @@ class Composer:
             self._signature(b"From: a@b\r\n\r\n", ["From"])
 
     def compose(self, to: str, content: Content, message_id: str, date: datetime, more: Mapping[str, str]) -> bytes:
-        """`to`, `message_id` and `more` are ours, and plain ASCII."""
+        """Builds an e-mail as bytes, signed if there is a DKIM key.
+
+        `to`, `message_id` and the headers in `more` must be our own values, in plain ASCII.
+        """
         subject = one_line(content.subject)
         if not subject.isascii() or "=?" in subject:
             subject = Header(subject, "utf-8", header_name="Subject").encode(linesep="\r\n")

@@ -24,7 +24,7 @@ restores = Table(
 )
 
 KEY_TAG = func.coalesce(select(restores.c.key_tag).order_by(restores.c.id.desc()).limit(1).scalar_subquery(), "")
-"""What every new key ends in. It is empty in a database that has never been restored."""
+"""An SQL expression for the tag that every new key ends in. It is empty if the database has never been restored."""
 
 
 def key_tag(connection: Connection) -> str:
@@ -37,7 +37,7 @@ def tag_of(key: str) -> str:
 
 
 def record_restore(connection: Connection, instant: datetime, day: date) -> str:
-    """Returns the new tag."""
+    """Records that the database was restored, and returns the tag that its new keys will end in."""
     tag = TAG_MARK + secrets.token_hex(4)
     connection.execute(restores.insert().values(restored_at=instant, restored_on=day, key_tag=tag))
     return tag

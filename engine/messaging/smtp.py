@@ -1,4 +1,4 @@
-"""A kept-open line to the mail relay, which knows how far each message got."""
+"""A connection to the mail relay that stays open between messages, and reports how far each one got."""
 
 import re
 import smtplib
@@ -21,7 +21,7 @@ _NO_SUCH_USER = re.compile(r"no such (user|mailbox|recipient)|(user|recipient) u
 
 
 class RelayDown(Unavailable):
-    """The relay's fault, or ours. The recipient was never offered."""
+    """The relay cannot be used, through its fault or ours. The recipient is not at fault, and nothing was sent."""
 
 
 class SmtpOutcome(Enum):
@@ -37,7 +37,10 @@ class Reply(NamedTuple):
 
 
 def is_bad_address(reply: str) -> bool:
-    """By its first specific status, or else its words. A policy failure says nothing against the address."""
+    """Tells whether an SMTP reply says that the recipient's address is bad.
+
+    It goes by the reply's first specific status, or else its words. A policy failure says nothing against the address.
+    """
     status = _SPECIFIC_STATUS.search(reply)
     return bool(_BAD_ADDRESS.fullmatch(status[0]) if status else _NO_SUCH_USER.search(reply))
 

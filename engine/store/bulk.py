@@ -1,4 +1,4 @@
-"""Many rows at a time, each database's quickest way."""
+"""Reads and writes many rows at a time, in each database's quickest way."""
 
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -32,14 +32,14 @@ def batches(items: Iterable[T], size: int = BATCH_ROWS) -> Iterator[list[T]]:
 
 
 def among(connection: Connection, column: ColumnElement[Any], values: Collection[str]) -> ColumnElement[bool]:
-    """`column IN values`, for up to a batch of them."""
+    """Returns the condition `column IN values`, for up to a batch of values."""
     if connection.dialect.name == "sqlite":
         return column.in_(values)
     return column == any_(literal(list(values), ARRAY(Text)))
 
 
 def stream(connection: Connection, query: Query) -> Iterator[Row[*tuple[Any, ...]]]:
-    """Any number of rows, in flat memory."""
+    """Yields a query's rows a few thousand at a time, so that memory does not grow with their number."""
     with connection.execute(query, execution_options={"yield_per": 5 * BATCH_ROWS}) as result:
         for rows in result.partitions():
             yield from rows
@@ -86,27 +86,31 @@ def update(connection: Connection, table: Table, columns: Sequence[str], rows: S
 
 
 def insert_if_new(connection: Connection, table: Table, **values: object) -> Any:
-    """Returns the first column of the new row, or None if a unique key had it already."""
+    """Inserts a row and returns its first column, or returns None if a unique key had it already."""
     dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
     return connection.scalar(dialect.insert(table).values(values).on_conflict_do_nothing().returning(table.c[0]))
 
 
 def refresh_statistics(connection: Connection, table: Table) -> None:
-    """After a large load, so that the next query is planned for the table as it now is."""
+    """Updates PostgreSQL's statistics after a large load, so that queries are planned for the table as it now is."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"ANALYZE {table.name}")
 
 
 def plan_for_whole_tables(connection: Connection) -> None:
-    """For a transaction that joins large parts of tables, so that it stays linear even on stale statistics."""
+    """Sets PostgreSQL's planner for a transaction that joins large parts of tables.
+
+    The joins then stay linear even on stale statistics.
+    """
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL enable_nestloop = off; SET LOCAL cursor_tuple_fraction = 1")
 
 
 def plan_by_index_order(connection: Connection) -> None:
-    """For a transaction that takes the first rows of a queue, so that on stale statistics it does not read the rest.
+    """Sets PostgreSQL's planner to avoid sorts, for a transaction that takes the first rows of a queue.
 
-    Its queries must ask for an order that only the queue's own index has, or the primary key may be walked instead.
+    It then does not read the rest, even on stale statistics. Its queries must ask for an order that only the queue's
+    own index has, or the primary key may be walked instead.
     """
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL enable_sort = off")

@@ -15,7 +15,7 @@ from engine.store.columns import Instant, metadata
 from engine.text import duration
 
 TOLERANCE = timedelta(minutes=5)
-"""Two clocks that differ by more than this disagree, and one that moves by more than this at once has leapt."""
+"""The most that two clocks may differ and still agree, and that one may move at once without having leapt."""
 
 GUARD_OPTION = "clock_guard"
 """The execution option of a connection whose readings of the clock are checked."""
@@ -89,12 +89,12 @@ def now(connection: Connection) -> datetime:
 
 
 class ClockGuard:
-    """Judges each reading of the database's clock, with the host's clocks as witnesses."""
+    """Checks each reading of the database's clock against the host's clocks."""
 
     def __init__(self, database_name: str) -> None:
         self.database_name = database_name
         self.watches_for_leaps = False
-        """An engine sets this. It runs long enough to see a leap, and it tells the database of one."""
+        """Whether to look for leaps. An engine sets it, since it runs long enough to see one and tell the database."""
         self.leap: Leap | None = None
         self._last_trusted: tuple[datetime, HostClocks] | None = None
 

@@ -33,5 +33,8 @@ class Instant(TypeDecorator[datetime]):
 
 
 def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    """A query must spell `where` out, not bind it, for the planner to see that the index applies."""
+    """Returns an index on only the rows that match `where`, for either database.
+
+    A query must spell `where` out, not bind it, for the planner to see that the index applies.
+    """
     return Index(name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where))

@@ -15,6 +15,6 @@ currencies = Table(
 
 
 def load_scales(db: Database) -> None:
-    """Call it before any amount is read or written."""
+    """Loads each currency's decimal places from the database. Call it before any amount is read or written."""
     with db.reading() as connection:
         money.use_scales({code: digits for code, digits in connection.execute(select(currencies))})

@@ -28,7 +28,10 @@ def database_url(config: Config) -> URL:
 
 
 def parse_database_url(text: str, setting: str, folder: Path) -> URL:
-    """`setting` names the URL in a refusal, and a SQLite file is found from `folder`."""
+    """Parses the URL of a SQLite file or a PostgreSQL database, and refuses any other.
+
+    `setting` names the URL in a refusal, and a SQLite file is found from `folder`.
+    """
     advice = "Use sqlite:///data/vade.db or postgresql://user@host/db."
     try:
         url = make_url(with_password_escaped(text))
@@ -46,7 +49,7 @@ def sqlite_file(url: URL) -> Path | None:
 
 
 def database_name(url: URL) -> str:
-    """How messages name a database, without its password."""
+    """Returns the name that messages use for a database, without its password."""
     return str(sqlite_file(url) or url.set(drivername="postgresql", query={}).render_as_string(hide_password=True))
 
 
@@ -75,7 +78,10 @@ class Database:
 
     @contextmanager
     def reading(self, *, dated: bool = False) -> Iterator[Connection]:
-        """One consistent snapshot. It blocks nobody. It is `dated` if work will be planned by its clock."""
+        """Opens a transaction that reads one consistent snapshot and blocks nobody.
+
+        Pass `dated` if work will be planned by its clock, so that readings of the clock are checked.
+        """
         with translated(self.name), self._engine.connect() as connection:
             connection.execution_options(**{GUARD_OPTION: self.clock if dated else None})
             if not self.file:
@@ -85,9 +91,10 @@ class Database:
 
     @contextmanager
     def writing(self, *, wake: bool = False, dated: bool = True) -> Iterator[Connection]:
-        """One transaction: it commits when the block ends, or not at all. `wake` then tells the engines of new work.
+        """Opens a transaction that commits when the block ends, or not at all.
 
-        Reading a clock that cannot be trusted ends it, unless it is not `dated`: a pause must work on any clock.
+        `wake` then tells the engines of new work. Reading a clock that cannot be trusted ends the transaction, unless
+        it is not `dated`: a pause must work on any clock.
         """
         if self.read_only:
             raise Refusal("This console is read-only.")
@@ -99,7 +106,7 @@ class Database:
             self.wakeup.send()
 
     def now(self) -> datetime:
-        """The time, or WrongClock if it cannot be trusted."""
+        """Returns the database's time, or raises WrongClock if it cannot be trusted."""
         with self.reading(dated=True) as connection:
             return now(connection)
 
@@ -111,7 +118,7 @@ class Database:
                 self._evictor.look(connection.connection.driver_connection)
 
     def drop_idle_connections(self) -> None:
-        """Before a fork: a SQLite connection must not cross one."""
+        """Closes the pool's idle connections. Call it before a fork, which a SQLite connection must not cross."""
         self._engine.pool.dispose()
 
     def close(self) -> None:

@@ -26,7 +26,10 @@ log = logging.getLogger("vade.store")
 
 
 class Evictor:
-    """Remembers how long it has seen each session stand still, since the server's clock may have leapt."""
+    """Ends the PostgreSQL sessions of Vade's processes that hold locks and have stood still for too long.
+
+    It remembers how long it has seen each session stand still, since the server's clock may have leapt.
+    """
 
     def __init__(self) -> None:
         self._first_seen: dict[tuple[int, datetime], float] = {}

@@ -30,6 +30,7 @@ _PREFIX = "the database refused a row: "
 
 @contextmanager
 def translated(where: str) -> Iterator[None]:
+    """Raises a driver's error in the block as RowRefused, Busy or Unavailable, where one of them fits."""
     try:
         yield
     except Exception as error:

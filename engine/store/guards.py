@@ -38,7 +38,7 @@ def missing_triggers(connection: Connection) -> list[str]:
 
 
 def missing_unique_keys(connection: Connection) -> Iterator[str]:
-    """Each as its table and columns."""
+    """Yields each primary or unique key that the database should have and lacks, as its table and columns."""
     keys: dict[tuple[str, str], set[str]] = {}
     for table_name, key_name, column_name in connection.exec_driver_sql(_UNIQUE_KEYS[connection.dialect.name]):
         keys.setdefault((table_name, key_name), set()).add(column_name)

@@ -35,7 +35,10 @@ class Lock(ABC):
         self._keeper: threading.Thread | None = None
 
     def is_held(self) -> bool:
-        """False once the lock has been lost, with its connection or to a takeover. Asking is a sign of life."""
+        """Tells whether the lock is still held, and gives a sign of life in asking.
+
+        It is False once the lock has been released, or lost with its connection or to a takeover.
+        """
         with self._in_use:
             return not self._released.is_set() and self._give_sign_of_life()
 
@@ -69,15 +72,15 @@ class Locks(Protocol):
         """Takes the lock, or returns None at once if another has it. `take_over` passes over a frozen holder."""
 
     def is_taken(self, name: str) -> bool:
-        """Whether anyone holds it exclusively."""
+        """Tells whether anyone holds the named lock exclusively."""
 
     def is_attended(self, name: str) -> bool:
-        """Whether anyone who is not known to be frozen holds it exclusively."""
+        """Tells whether anyone who is not known to be frozen holds the named lock exclusively."""
 
 
 @contextmanager
 def holding(locks: Locks, name: str, *, take_over: bool = False) -> Iterator[Lock | None]:
-    """Keeps the lock for the block. Gives None if another has it."""
+    """Takes the named lock and keeps it for the block. Gives None if another has it."""
     lock = locks.acquire(name, take_over=take_over)
     try:
         yield lock
@@ -87,7 +90,10 @@ def holding(locks: Locks, name: str, *, take_over: bool = False) -> Iterator[Loc
 
 
 def enter_gate(connection: Connection, name: str, *, alone: bool) -> None:
-    """Waits its turn at a lock that lasts for this transaction. SQLite's writers are alone already."""
+    """Waits for the named lock, shared unless `alone`, and holds it until this transaction ends.
+
+    On SQLite it does nothing, since writers there are alone already.
+    """
     if connection.dialect.name == "sqlite":
         return
     lock = func.pg_advisory_xact_lock if alone else func.pg_advisory_xact_lock_shared
@@ -96,8 +102,9 @@ def enter_gate(connection: Connection, name: str, *, alone: bool) -> None:
 
 
 def limit_idling(connection: Connection) -> None:
-    """Others will queue behind this transaction, so neither a foreign row lock nor a frozen process may stall
-    it for long.
+    """Limits how long this transaction may wait for a lock or stand idle on PostgreSQL.
+
+    Others will queue behind it, so neither a foreign row lock nor a frozen process may stall it for long.
     """
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(
@@ -131,7 +138,7 @@ class _AdvisoryLock(Lock):
 
 
 class AdvisoryLocks:
-    """PostgreSQL's. A frozen holder loses its session to `eviction`, and every lock with it."""
+    """Named locks on PostgreSQL. A frozen holder loses its session to `eviction`, and every lock with it."""
 
     def __init__(self, engine: Engine, where: str) -> None:
         self._engine, self._where = engine.execution_options(isolation_level="AUTOCOMMIT"), where
@@ -184,7 +191,10 @@ def lock_folder(database: Path) -> Path:
 
 
 class FileLocks:
-    """For SQLite. A lock's file holds its holder's last sign of life, and a takeover removes the file."""
+    """Named locks for SQLite, each a file in a folder beside the database.
+
+    A lock's file holds its holder's last sign of life, and a takeover removes the file.
+    """
 
     def __init__(self, database: Path) -> None:
         self._folder = lock_folder(database)

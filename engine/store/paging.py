@@ -14,7 +14,11 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Seek:
-    """Forwards, the rows from `start` on. Backwards, those before it. None is the list's own end."""
+    """A request for one page of a list.
+
+    Forwards, it asks for the rows from `start` on, and backwards for those before it. A `start` of None is the list's
+    own end: its head going forwards, and its tail going backwards.
+    """
 
     start: Any = None
     backwards: bool = False
@@ -29,7 +33,7 @@ def page(
     *,
     descending: bool = False,
 ) -> list[Row[*tuple[Any, ...]]]:
-    """In the list's order, whichever way it was sought."""
+    """Returns one page of a query's rows, in the list's order whichever way it was sought."""
     if seek.start is not None:
         from_start = key <= seek.start if descending else key >= seek.start
         query = query.where(~from_start if seek.backwards else from_start)
@@ -40,11 +44,14 @@ def page(
 
 
 def starts_with(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:
-    """As a range, which an index on an Identifier serves on both databases."""
+    """Returns the condition that `column` starts with `prefix`.
+
+    It is written as a range, which an index on an Identifier serves on both databases.
+    """
     return (column >= prefix) & (column <= prefix + "\U0010ffff")
 
 
 def page_of(rows: Sequence[T], key: Callable[[T], Any], seek: Seek) -> list[T]:
-    """The same for a sorted list in memory."""
+    """Returns one page of a sorted list in memory, as `page` does for a query."""
     at = (len(rows) if seek.backwards else 0) if seek.start is None else bisect_left(rows, seek.start, key=key)
     return list(rows[max(at - seek.limit, 0) : at] if seek.backwards else rows[at : at + seek.limit])

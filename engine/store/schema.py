@@ -32,7 +32,7 @@ def refuse_unknown(found: str | None, where: str) -> None:
 
 
 def exists(db: Database) -> bool:
-    """Refuses a schema of any version but ours."""
+    """Tells whether the database has Vade's schema, and refuses a schema of any version but ours."""
     with db.reading() as connection:
         found = revision(connection)
     refuse_unknown(found, f"The database {db.name}")
@@ -47,7 +47,7 @@ def create_if_empty(db: Database) -> None:
 
 
 def upgrade(db: Database) -> str | None:
-    """Returns the revision that it found."""
+    """Migrates the schema to the newest revision, and returns the revision that it had before."""
     with db.reading() as connection:
         found = revision(connection)
     refuse_unknown(found, f"The database {db.name}")

@@ -18,7 +18,7 @@ def selected(
     when: ColumnElement[Any],
     policy_id: ColumnElement[str] | None = None,
 ) -> Iterator[Row[*tuple[Any, ...]]]:
-    """Where `when` is an instant, the days are UTC's."""
+    """Streams the rows of a query that an export's selection covers. If `when` is an instant, the days are UTC's."""
 
     def bound(day: date, moment: time) -> date:
         return datetime.combine(day, moment, UTC) if isinstance(when.type, Instant) else day

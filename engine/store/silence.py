@@ -30,22 +30,28 @@ class _Watch(NamedTuple):
 
 
 class WatchedConnection(psycopg.Connection[Any]):
-    """Until `watch` is called, any call that takes as long as an unreachable server is given is taken for silence."""
+    """A PostgreSQL connection that closes and raises an error when the server goes silent.
+
+    Until `watch` is called, any call that takes as long as an unreachable server is given is taken for silence.
+    """
 
     _watch: _Watch | None = None
 
     def value(self, query: Any, parameters: Any = None) -> Any:
-        """The first column of the first row, or None if there is no row."""
+        """Runs a query and returns the first column of its first row, or None if there is no row."""
         row = self.execute(query, parameters).fetchone()
         return row and row[0]
 
     def watch(self, open_another: Callable[[], "WatchedConnection"], evictor: Evictor) -> None:
-        """From now on a call may last for as long as the server says that it is working on it."""
+        """Lets each later call last for as long as the server says that it is working on it."""
         session = self.execute("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
         self._watch = _Watch(next(session), open_another, evictor)
 
     def wait(self, gen: Generator[Any, Any, T], *arguments: Any, **options: Any) -> T:
-        """Every exchange with the server, COPY and COMMIT included, goes through this method of psycopg's."""
+        """Runs one exchange with the server under the deadline.
+
+        Every exchange, COPY and COMMIT included, goes through this method of psycopg's.
+        """
         return super().wait(self._with_deadline(gen), *arguments, **options)
 
     def _with_deadline(self, exchange: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
@@ -71,7 +77,10 @@ class WatchedConnection(psycopg.Connection[Any]):
             return result
 
     def _server_is_working(self, *, end_if_idle: bool) -> bool | None:
-        """None if the server cannot be asked. Ending our abandoned session there frees its locks at once."""
+        """Asks on a new connection whether the server is working on our call. Returns None if it cannot be asked.
+
+        `end_if_idle` ends our abandoned session there, which frees its locks at once.
+        """
         if self._watch is None:
             return None
         session, open_another, evictor = self._watch

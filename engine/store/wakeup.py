@@ -1,4 +1,4 @@
-"""Waking the engines at once. A ring may be lost: the sweep finds the work anyway."""
+"""Tells the engines of new work at once. A wake-up may be lost: the sweep finds the work anyway."""
 
 import os
 import threading
@@ -19,10 +19,10 @@ _LISTEN_AGAIN_SECONDS = 10
 
 class Wakeup(Protocol):
     def send(self) -> None:
-        """Call it after the commit."""
+        """Wakes every engine that is listening. Call it after the commit."""
 
     def listen(self, on_ring: Callable[[], object], stopping: threading.Event) -> None:
-        """Until `stopping` is set."""
+        """Waits for wake-ups and calls the given function when one arrives, until `stopping` is set."""
 
 
 class NotifyWakeup:

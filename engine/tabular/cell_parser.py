@@ -44,7 +44,10 @@ Samples = Callable[[], Iterable[Cell]]
 
 
 class CellParser:
-    """Raises ValueError with the cause. The samples are read only if some value is ambiguous."""
+    """Reads one file's cells as dates and numbers, and raises ValueError with the cause if it cannot.
+
+    The samples are read only if some value is ambiguous.
+    """
 
     def __init__(
         self,
@@ -135,7 +138,7 @@ class CellParser:
 
     @cached_property
     def _marks_seen(self) -> set[tuple[DecimalMark, int]]:
-        """Of the numbers with one reading: the mark, and how many decimals follow it."""
+        """The decimal mark, and how many decimals follow it, of each sample number that has only one reading."""
         readings = (_readings(_ascii(cell)) for cell in self._number_samples() if isinstance(cell, str))
         sure = (each.popitem() for each in readings if len(each) == 1)
         return {(mark, -int(number.as_tuple().exponent)) for mark, number in sure}

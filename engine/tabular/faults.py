@@ -16,7 +16,7 @@ class FileFaults:
         self._found.append((row, f"{where}: {cause}"))
 
     def refuse_if_full(self) -> None:
-        """There is no use in reading on once there is more than will be shown."""
+        """Refuses the file once it has more faults than will be shown, since there is no use in reading on."""
         if len(self._found) > FAULTS_SHOWN:
             self.refuse_if_any()
 

@@ -43,11 +43,11 @@ class Grid(Protocol):
 
 
 class Unparsable(Refusal):
-    """Not CSV with this separator. It may be with another."""
+    """The file cannot be read as CSV with this separator. It may be readable with another."""
 
 
 def candidates(path: Path, encoding: str, sheet: str | None) -> list[Grid]:
-    """Each way to read the file: one per separator, or one per sheet."""
+    """Returns each way to read a file: one grid per separator for CSV, or one per sheet for a workbook."""
     if not path.is_file():
         raise Refusal(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -65,7 +65,10 @@ def candidates(path: Path, encoding: str, sheet: str | None) -> list[Grid]:
 
 
 def _refuse_too_many_lines(path: Path) -> None:
-    """Counting takes seconds, where reading that far would take many minutes."""
+    """Refuses a file with more lines than the limit on rows, before it is parsed.
+
+    Counting takes seconds, where reading that far would take many minutes.
+    """
     if path.stat().st_size > MAX_ROWS:
         with path.open("rb") as file:
             if sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b"")) > MAX_ROWS:
@@ -155,7 +158,7 @@ def _place(cell: Any) -> bytes:
 
 
 def _bare_formulas(sheet: Any) -> set[bytes]:
-    """openpyxl gives these as blank cells."""
+    """Finds the cells whose formulas were saved without a value, which openpyxl gives as blank cells."""
     found, tail = set[bytes](), b""
     with sheet._get_source() as xml:
         while block := xml.read(2**22):

@@ -22,6 +22,6 @@ class ReadOptions:
     decimal: DecimalMark | None = None
     sheet: str | None = None
     renames: Mapping[str, str] = field(default_factory=dict)
-    """Our column, and the file's name for it."""
+    """The file's own heading for a column, by our name for that column."""
     constants: Mapping[str, str] = field(default_factory=dict)
-    """A column, and its value for every row."""
+    """The value to give every row in a column, by the column's name."""

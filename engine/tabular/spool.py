@@ -1,4 +1,4 @@
-"""Checked rows wait here, on disk, until the whole file has passed."""
+"""A temporary store on disk for checked rows, until the whole file has passed its checks."""
 
 import pickle
 import sqlite3
@@ -18,7 +18,7 @@ class Spool(Generic[T]):
         self._scratch.execute("CREATE TABLE spool (key TEXT PRIMARY KEY, row INTEGER, item BLOB)")
 
     def add(self, key: str, row: int, item: T) -> int | None:
-        """If the key is there already, adds nothing and returns the row that brought it."""
+        """Stores an item under a new key. For a key already there, adds nothing and returns the row that brought it."""
         try:
             self._scratch.execute("INSERT INTO spool VALUES (?, ?, ?)", (key, row, pickle.dumps(item)))
         except sqlite3.IntegrityError:
@@ -29,7 +29,7 @@ class Spool(Generic[T]):
         return None
 
     def __iter__(self) -> Iterator[T]:
-        """In the order of their keys."""
+        """Yields the stored items in the order of their keys."""
         return (pickle.loads(item) for (item,) in self._scratch.execute("SELECT item FROM spool ORDER BY key"))
 
     def close(self) -> None:

@@ -28,7 +28,10 @@ _ERRORS = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """The columns that we know. The header is the row that has `columns[0]`."""
+    """The columns that an import knows, and which of them hold dates or numbers.
+
+    The header is the row that has `columns[0]`.
+    """
 
     columns: Sequence[str]
     dates: Sequence[str] = ()
@@ -36,7 +39,7 @@ class Layout:
 
 
 def column_name(heading: str) -> str:
-    """`Sum Assured` becomes `sum_assured`."""
+    """Turns a heading into a column's name, so that `Sum Assured` becomes `sum_assured`."""
     lowered = unicodedata.normalize("NFKC", heading).replace("İ", "i").lower()
     return re.sub(r"\W+", "_", lowered).strip("_")
 
@@ -95,7 +98,7 @@ class Table:
             )
 
     def records(self) -> Iterator[tuple[int, dict[str, Cell]]]:
-        """Each row's number, as a spreadsheet shows it, and its cells. Misshapen rows go to `faults`."""
+        """Yields each row's number, as a spreadsheet shows it, and its cells. Misshapen rows go to `faults`."""
         width = len(self._in_file)
         for number, cells in self._body():
             if len(cells) > width and any(cell != "" for cell in cells[width:]):
@@ -129,7 +132,10 @@ class Table:
         return self._names.get(_likeness(column)) or column_name(column)
 
     def _constant(self, column: str, value: str) -> Cell:
-        """A value from the command line does not follow the file's way with dates and numbers."""
+        """Parses the value that `--set` gives to a column.
+
+        A value from the command line does not follow the file's way with dates and numbers.
+        """
         cell_parser = CellParser(self._options.date_order, self._options.decimal)
         try:
             if value and column in self._layout.dates:

@@ -27,7 +27,10 @@ EXEMPTION_CODES = frozenset(map(str, _PARTIAL | _FULL)) | {NOT_AN_EXEMPTION}
 
 @cache
 def currencies() -> frozenset[str]:
-    """Legal tender with at most two decimal places, which is all that the authority allows a total."""
+    """Returns the codes of the currencies that an invoice may be in.
+
+    They are legal tender with at most two decimal places, which is all that the authority allows a total.
+    """
     from babel.core import get_global
     from babel.numbers import get_territory_currencies
 

@@ -26,7 +26,7 @@ class Priced(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Taxed:
-    """A line, or all the lines at one rate and exemption."""
+    """The amounts and VAT of one invoice line, or of all the lines at one rate and exemption."""
 
     rate: Decimal
     exemption_code: str | None
