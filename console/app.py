@@ -14,10 +14,13 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.widgets import Input
 
-from console.session import WORKER_OPTIONS, BackgroundTask, Session
+from console.session import BackgroundTask, Session
+from engine.anniversary.job import RUNNING
+from engine.anniversary.runs.execution.workers import WorkerOptions
 from engine.anniversary.runs.previews.preview import RunControl
+from engine.audit import engine_actor
 from engine.errors import Unavailable, VadeError, explain_os_error
-from engine.oversight.installation import Installation
+from engine.installation import Installation
 from engine.oversight.status import StatusReport, status
 from engine.progress import Progress
 from engine.text import duration, printable, printable_lines
@@ -146,7 +149,7 @@ class Console(App[None]):
                     self._ended,
                     task,
                     on_end,
-                    work(RunControl(WORKER_OPTIONS, watch, lambda: not task.stop.is_set())),
+                    work(RunControl(WorkerOptions(beside_console=True), watch, lambda: not task.stop.is_set())),
                     None,
                 )
             except VadeError as error:
@@ -192,8 +195,8 @@ class Console(App[None]):
         if self.session.engine and self.status:
             running += [
                 f"The engine's run of {run.effective_date}"
-                for run in self.status.running
-                if run.actor.startswith("engine")
+                for run in self.status.detail(RUNNING)
+                if run.actor == engine_actor().name
             ]
         if not running or isinstance(self.screen, Dialog):
             self.exit()

@@ -158,21 +158,10 @@ def describe_status(status: StatusReport, past_grace: int) -> None:
 
 def describe_restore(restored: Restored) -> None:
     say(f"The backup ends at {utc_text(restored.reconcile_from)}. The message vade.restored says so.")
-    if restored.series_to_catch_up:
-        say(f"{', '.join(restored.series_to_catch_up)} will catch up with the integrator before taking a number.")
-    if restored.recipients_unknown:
-        say(f"Mail for {counted(restored.recipients_unknown, 'recipient')} may have gone since, and is now unknown.")
-    if salvage := restored.salvage:
-        say(f"Carried over from the replaced database: {counted(salvage.suppressions, 'suppression')}, and its keys.")
-        say(*(f'Campaign "{name}" was changed after the backup, so it is paused.' for name in salvage.campaigns_paused))
-        if salvage.lost_actions:
-            say("These were done after the backup. Do again those that still apply:")
-            say(*(f"  {action}" for action in salvage.lost_actions))
-    else:
-        say(
-            f"The replaced database was not read: {restored.why_no_salvage}",
-            "  Suppressions since the backup are lost. Load them again before you resume campaigns.",
-            "  Anniversaries that run again get new keys. Have consumers reconcile before you resume the outbox.",
-            *(f'  Check that "{name}" was not sent early, or cancelled.' for name in restored.campaigns_to_come),
-        )
+    if restored.why_not_carried_over:
+        say(f"The replaced database was not read: {restored.why_not_carried_over}")
+    say(*restored.notes)
+    if restored.lost_actions:
+        say("These were done after the backup. Do again those that still apply:")
+        say(*(f"  {action}" for action in restored.lost_actions))
     say("Every job is paused. Check `vade status`, then: vade resume all --reason R")

@@ -4,16 +4,13 @@ import threading
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from engine.anniversary.runs.execution.workers import WorkerOptions
 from engine.config import Config
 from engine.config_file import load_config
 from engine.errors import Refusal
-from engine.oversight.installation import Installation
+from engine.installation import Installation
 from engine.progress import Progress
 from engine.scheduler.engine import Engine
 from engine.service import build_engine, open_for_reading, open_for_writing
-
-WORKER_OPTIONS = WorkerOptions(beside_console=True)
 
 
 @dataclass(eq=False)
@@ -36,7 +33,7 @@ class Session(ExitStack):
             if self.installation.is_blank:
                 raise Refusal("Nothing has been written to this database yet, so there is nothing to watch.")
             _ = self.installation.book
-            self.engine = build_engine(self.installation, WORKER_OPTIONS) if engine else None
+            self.engine = build_engine(self.installation, beside_console=True) if engine else None
         except BaseException:
             self.close()
             raise
@@ -55,7 +52,7 @@ class Session(ExitStack):
             raise Refusal("The config now names another database. Quit, and start again.")
         installation = Installation(config, self.installation.db)
         installation.book.rules.check()
-        successor = build_engine(installation, WORKER_OPTIONS) if self.engine else None
+        successor = build_engine(installation, beside_console=True) if self.engine else None
         if self.engine:
             self.engine.stop()
         self.installation.close()

@@ -1,4 +1,4 @@
-"""The one wiring point: opens an installation, and hands each job to the engine."""
+"""Opening an installation, and building an engine for it."""
 
 import tempfile
 from collections.abc import Iterator
@@ -7,13 +7,11 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
-from engine.anniversary.runs.execution.workers import WorkerOptions
-from engine.anniversary.worker import AnniversaryWorker
 from engine.config import Config
 from engine.errors import Unavailable
-from engine.oversight.installation import Installation
+from engine.installation import Installation
 from engine.scheduler.clock_watch import note_time
-from engine.scheduler.engine import Engine, Worker
+from engine.scheduler.engine import Engine
 from engine.store import schema
 from engine.store.currencies import load_scales
 from engine.store.database import Database, database_name, database_url, sqlite_file
@@ -57,32 +55,16 @@ def open_for_reading(config: Config, *, must_exist: bool = False) -> Iterator[In
         yield Installation(config, stack.enter_context(closing(Database(url, read_only=True))), is_blank=True)
 
 
-def build_engine(installation: Installation, worker_options: WorkerOptions | None = None) -> Engine:
-    config, jobs = installation.config, list[Worker]()
-    if config.products:
-        installation.book.rules.check()
-        jobs += [
-            AnniversaryWorker(installation.book, place, worker_options or WorkerOptions())
-            for place in config.jurisdictions
-        ]
-    if config.invoicing:
-        from engine.invoicing.workers import invoicing_workers
-
-        jobs += invoicing_workers(installation.invoicing)
-    if config.mail:
-        from engine.campaigns.workers import campaign_workers
-
-        jobs += campaign_workers(installation.mail)
-    if config.broker:
-        from engine.messaging.publisher import OutboxPublisher
-
-        jobs.append(OutboxPublisher(installation.db, config.broker))
+def build_engine(installation: Installation, *, beside_console: bool = False) -> Engine:
+    """An engine with every job's workers, and with the alerts and the listener if the config has them."""
+    config = installation.config
+    workers = [worker for job in installation.jobs for worker in job.workers(beside_console=beside_console)]
     if config.alerts and config.alerts.notify:
         from engine.oversight.alerts import AlertSender
 
-        jobs.append(AlertSender(installation))
+        workers.append(AlertSender(installation))
     if config.http:
         from engine.oversight.listener import HttpListener
 
-        jobs.append(HttpListener(installation))
-    return Engine(installation.db, jobs)
+        workers.append(HttpListener(installation))
+    return Engine(installation.db, workers)

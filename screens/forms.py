@@ -9,7 +9,6 @@ from engine.exports import Selection, create_private
 from engine.oversight import clocks
 from engine.oversight.export import export
 from engine.scheduler import pauses
-from engine.scheduler.pauses import JobName
 from screens.actions import Action, Answers, Field, Form
 from screens.host import Host
 
@@ -18,8 +17,8 @@ def asking(host: Host, key: str, label: str, description: str, form: Form) -> Ac
     return Action(key, label, description, lambda: host.ask(form), writes=form.writes)
 
 
-def pause_action(host: Host, job: JobName, key: str = "P") -> Action:
-    is_paused = bool(host.status and any(pause.job is job for pause in host.status.paused))
+def pause_action(host: Host, job: str, key: str = "P") -> Action:
+    is_paused = bool(host.status and any(pause.job == job for pause in host.status.paused))
     verb = "resume" if is_paused else "pause"
 
     def perform(answers: Answers, _: RunControl) -> str:
@@ -35,7 +34,7 @@ def pause_action(host: Host, job: JobName, key: str = "P") -> Action:
 
 def accept_clock(host: Host) -> Action:
     def perform(answers: Answers, _: RunControl) -> str:
-        return f"The clock is accepted at {utc_text(clocks.accept(host.installation.db, answers.actor).now)}."
+        return f"The clock is accepted at {utc_text(clocks.accept(host.installation, answers.actor).now)}."
 
     def explain(_: Answers) -> list[str]:
         reads = f"It reads {utc_text(host.status.now)}. " if host.status else ""

@@ -7,7 +7,7 @@ from textual.dom import DOMNode
 
 from engine.anniversary.runs.previews.preview import RunControl
 from engine.errors import VadeError
-from engine.oversight.installation import Installation
+from engine.installation import Installation
 from engine.oversight.status import StatusReport
 from engine.progress import Progress
 from screens.actions import Form

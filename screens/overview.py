@@ -5,8 +5,9 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
+from engine.anniversary.job import AnniversaryJob
 from engine.audit import entries
-from engine.oversight.status import StatusReport, past_grace
+from engine.oversight.status import StatusReport
 from engine.scheduler.attention import Attention, JobStatus, Severity
 from engine.scheduler.presence import LiveEngine
 from engine.text import counted, duration
@@ -89,7 +90,7 @@ class OverviewView(View):
             self._changes.restart(partial(entries, self.host.installation.db, ""))
         if not routine or status.now.second == 0:
             installation = self.host.installation
-            self.fetcher.poll(lambda: past_grace(installation), self._counted)
+            self.fetcher.poll(installation.job(AnniversaryJob).past_grace, self._counted)
 
     def on_rows_moved(self) -> None:
         item = self._attention.current

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 
+from engine.anniversary.job import AnniversaryJob
 from engine.anniversary.runs.previews.preview import RunControl
 from engine.anniversary.tables import Obstacle
+from engine.campaigns.job import CampaignJob
+from engine.invoicing.job import InvoicingJob
 from engine.oversight import clocks, status
 from engine.scheduler.attention import Attention
-from engine.scheduler.pauses import JobName
 from screens.actions import Action, Answers, Field, Form
 from screens.anniversary import forms
 from screens.anniversary.day import DayView
@@ -23,11 +25,11 @@ from screens.widgets.view import View
 
 
 def cause_of(item: Attention) -> Callable[[], View] | None:
-    if item.job == JobName.ANNIVERSARY and (day := item.effective_date):
+    if item.job == AnniversaryJob.name and (day := item.effective_date):
         return lambda: DayView(day, unfinished_only=item.kind not in ("missed", "ahead", "stalled"))
-    if item.job == JobName.CAMPAIGNS and item.kind != "paused" and (name := item.subject):
+    if item.job == CampaignJob.name and item.kind != "paused" and (name := item.subject):
         return lambda: CampaignView(name)
-    if item.job == JobName.INVOICING and item.kind != "paused":
+    if item.job == InvoicingJob.name and item.kind != "paused":
         if item.kind == "parked":
             return ParkedView
         about_a_series = item.kind in ("stopped", "behind", "missing", "recovered")
@@ -37,10 +39,10 @@ def cause_of(item: Attention) -> Callable[[], View] | None:
 
 def fix_for(host: Host, item: Attention) -> Action | None:
     if item.kind == "paused" and item.subject:
-        return pause_action(host, JobName(item.subject), key="g")
+        return pause_action(host, item.subject, key="g")
     if item.kind in (clocks.LEAPT, clocks.WENT_BACK):
         return accept_clock(host)
-    if item.job == JobName.ANNIVERSARY and (day := item.effective_date) and item.kind != "stalled":
+    if item.job == AnniversaryJob.name and (day := item.effective_date) and item.kind != "stalled":
         if item.kind == "ahead":
             return Action(
                 "u", "reverse", f"Reverse {day}", lambda: host.ask(forms.reverse_form(host, day)), writes=True
@@ -59,7 +61,7 @@ def fix_for(host: Host, item: Attention) -> Action | None:
             )
         verb = "run" if item.kind == "missed" else "rerun"
         return Action("r", verb, f"{verb.capitalize()} {day}", lambda: host.ask(forms.run_form(host, day)), writes=True)
-    if item.job in (JobName.CAMPAIGNS, JobName.INVOICING) and item.subject and (fix := _FIXES.get(item.kind)):
+    if item.job in (CampaignJob.name, InvoicingJob.name) and item.subject and (fix := _FIXES.get(item.kind)):
         return fix(host, item.subject)
     return None
 

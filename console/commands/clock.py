@@ -71,12 +71,12 @@ def accept(context: typer.Context, reason: Reason, as_json: AsJson = False) -> N
     from engine.oversight import clocks
 
     with writing(context) as installation:
-        result = clocks.accept(installation.db, actor(reason))
+        result = clocks.accept(installation, actor(reason))
 
     def describe(_: object) -> None:
         outcome = "Dated work goes on." if result.was_in_doubt else "It was not in doubt."
         say(f"The clock is accepted at {utc_text(result.now)}. {outcome}")
-        say(*(f'Campaign "{name}" is back on its schedule.' for name in result.campaigns_moved))
+        say(*result.notes)
 
     finish(result, as_json, describe)
 

@@ -1,4 +1,4 @@
-"""Keeping an installation well: status, the brake, verification, export and the database."""
+"""Keeping an installation well: status, pauses, verification, export and the database."""
 
 import sys
 from contextlib import closing
@@ -27,7 +27,7 @@ from engine.text import counted
 app = typer.Typer(**SETTINGS)
 db = group("Upgrade, back up and restore the database.")
 
-Job = Annotated[Literal["anniversary", "campaigns", "invoicing", "outbox", "all"], typer.Argument()]
+Job = Annotated[str, typer.Argument(help="anniversary, campaigns, invoicing, outbox or all.")]
 
 
 @app.command()
@@ -38,14 +38,14 @@ def status(
 ) -> None:
     """Jobs, engines and all that needs attention."""
     from console.reports import describe_status
-    from engine.oversight import status as oversight
+    from engine.anniversary.job import AnniversaryJob
+    from engine.oversight.status import status
 
     with reading(context, must_exist=True) as installation:
-        found, past_grace = (
-            oversight.status(installation, expect_engine=expect_engine),
-            oversight.past_grace(installation),
-        )
-    document = fields_of(found) | {"past_grace": past_grace}
+        found = status(installation, expect_engine=expect_engine)
+        past_grace = installation.job(AnniversaryJob).past_grace()
+    document = fields_of(found) | dict(found.details) | {"past_grace": past_grace}
+    del document["details"]
     finish(document, as_json, lambda _: describe_status(found, past_grace), attention=bool(found.attention))
 
 
@@ -69,7 +69,7 @@ def pause(context: typer.Context, job: Job, reason: Reason) -> None:
     from engine.scheduler import pauses
 
     with writing(context) as installation:
-        pauses.pause(installation.db, pauses.named(job), actor(reason))
+        pauses.pause(installation.db, installation.job_names(job), actor(reason))
     say(f"Paused {job}. What is in flight will finish.")
 
 
@@ -79,7 +79,7 @@ def resume(context: typer.Context, job: Job, reason: Reason) -> None:
     from engine.scheduler import pauses
 
     with writing(context) as installation:
-        released = pauses.resume(installation.db, pauses.named(job), actor(reason))
+        released = pauses.resume(installation.db, installation.job_names(job), actor(reason))
     say(f"Resumed {', '.join(released)}." if released else "It was not paused.")
 
 
@@ -148,9 +148,12 @@ def restore(
 ) -> None:
     """Put a backup in the SQLite database's place, with every job paused."""
     from console.reports import describe_restore
+    from engine.installation import JOBS
     from engine.oversight.backup import restore
 
-    result, kept = restore(invocation(context).config_to_change(), file, actor(reason or f"restored from {file.name}"))
+    result, kept = restore(
+        invocation(context).config_to_change(), JOBS, file, actor(reason or f"restored from {file.name}")
+    )
     say(f"Restored {file}." + (f" The database that it replaced is {kept}." if kept else ""))
     describe_restore(result)
 
@@ -178,7 +181,5 @@ def restored(
             raise Refusal(
                 "--replaced names the restored database itself. Name the one that it replaced, or leave it out."
             )
-        result = enter_restored_state(
-            installation.db, installation.config, actor(reason), installation.db.name, url, insist=True
-        )
+        result = enter_restored_state(installation, actor(reason), installation.db.name, url, insist=True)
     finish(result, as_json, describe_restore)

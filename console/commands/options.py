@@ -15,7 +15,7 @@ from engine.text import quoted
 if TYPE_CHECKING:
     from engine.audit import Actor
     from engine.config import Config
-    from engine.oversight.installation import Installation
+    from engine.installation import Installation
 
 # Typer's own crash report would print local variables, and ours hold customers' data.
 SETTINGS: dict[str, Any] = {

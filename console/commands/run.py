@@ -94,9 +94,9 @@ def _preview(
 ) -> "tuple[RunSummary, Comparison | None]":
     from engine.anniversary.rules.rulebook import RuleBook, RuleSources
     from engine.anniversary.runs.previews.compare import Recorder, compare
+    from engine.anniversary.runs.previews.files import PreviewFiles
     from engine.anniversary.runs.previews.preview import preview
     from engine.config_file import load_config
-    from engine.oversight.export import PreviewFiles
 
     other_rules = RuleBook(RuleSources.read(load_config(other))) if other else None
     with ExitStack() as stack:

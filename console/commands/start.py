@@ -94,7 +94,7 @@ def serve(
     with stop_requested(exit_status=0) as stop, writing(context) as installation:
         engine = build_engine(installation)
         if paused:
-            pauses.pause(installation.db, list(pauses.JobName), actor("started with serve --paused"))
+            pauses.pause(installation.db, installation.job_names(), actor("started with serve --paused"))
         engine.start()
         stop.wait()
         engine.stop()

@@ -23,7 +23,7 @@ from engine.anniversary.runs.request import RunRequest
 from engine.audit import Actor
 from engine.config import Config, Secrets
 from engine.config_file import load_config
-from engine.oversight.installation import Installation
+from engine.installation import Installation
 from engine.progress import Progress, Watcher, unwatched
 from engine.service import open_for_writing
 

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import Connection, func, select, text
 
 from engine.anniversary import owed
-from engine.anniversary.book import Book
+from engine.anniversary.book import JOB, Book
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.runs.queries.live import LiveRun
 from engine.anniversary.tables import OUTSTANDING, AnniversaryState, Obstacle, anniversaries, policies
@@ -16,7 +16,6 @@ from engine.scheduler.attention import OVERDUE_AFTER, Attention, JobStatus, Seve
 from engine.store import bulk
 from engine.text import counted, duration
 
-JOB = "anniversary"
 _MISSED_DATES_SHOWN = 10
 
 
@@ -124,7 +123,7 @@ def _missed(
         )
 
 
-def jobs(
+def schedules(
     book: Book, connection: Connection, now: datetime, running: list[LiveRun], paused: bool
 ) -> Iterator[JobStatus]:
     for place, settings in book.config.jurisdictions.items() if book.config.products else ():
@@ -139,7 +138,14 @@ def jobs(
         seconds = round((firing.instant - now).total_seconds())
         progress = run.settled / run.total if run else None
         yield JobStatus(
-            owed.job_name(place), settings.zone, firing.instant, firing.local, seconds, paused, last, progress
+            job=owed.job_name(place),
+            zone=settings.zone,
+            next_utc=firing.instant,
+            next_local=firing.local,
+            seconds_until_due=seconds,
+            paused=paused,
+            last=last,
+            progress=progress,
         )
 
 

@@ -21,6 +21,8 @@ from engine.store.database import Database
 from engine.store.locks import enter_gate
 from engine.text import quoted
 
+JOB = "anniversary"
+
 
 class BookState(NamedTuple):
     version: int

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from engine import audit
 from engine.anniversary import owed
-from engine.anniversary.book import Book
+from engine.anniversary.book import JOB, Book
 from engine.anniversary.rules.adoption import ensure_in_force
 from engine.anniversary.runs.execution.chunk import ChunkTask
 from engine.anniversary.runs.execution.day import Runner
@@ -19,7 +19,6 @@ from engine.anniversary.runs.request import Scope
 from engine.anniversary.runs.tally import Tally
 from engine.scheduler import occurrences
 from engine.scheduler.engine import Worker, WorkerContext
-from engine.scheduler.pauses import JobName
 from engine.store.clock import now
 
 _LOCK_RETRY_SECONDS = 10
@@ -28,11 +27,15 @@ log = logging.getLogger("vade.anniversary")
 
 
 class AnniversaryWorker(Worker):
-    work = JobName.ANNIVERSARY
+    paused_with = JOB
 
-    def __init__(self, book: Book, jurisdiction: str, worker_options: WorkerOptions) -> None:
+    def __init__(self, book: Book, jurisdiction: str, *, beside_console: bool) -> None:
         self.name = owed.job_name(jurisdiction)
-        self._book, self._jurisdiction, self._worker_options = book, jurisdiction, worker_options
+        self._book, self._jurisdiction, self._worker_options = (
+            book,
+            jurisdiction,
+            WorkerOptions(beside_console=beside_console),
+        )
         self._retry_locked_at = 0.0
 
     def timetables(self, connection: Connection, now: datetime) -> list[occurrences.Timetable]:

@@ -14,6 +14,8 @@ from engine.store.database import Database
 from engine.store.locks import enter_gate
 from engine.text import quoted
 
+JOB = "campaigns"
+
 Campaign = Row[*tuple[Any, ...]]
 """A row of `campaigns`."""
 

@@ -4,13 +4,12 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from engine.campaigns.context import MailContext
+from engine.campaigns.context import JOB, MailContext
 from engine.campaigns.delivery import claims, feedback, letters
 from engine.campaigns.delivery.sending import Senders
 from engine.campaigns.scheduling import mailings, timetable
 from engine.scheduler.engine import Worker, WorkerContext
 from engine.scheduler.occurrences import Timetable
-from engine.scheduler.pauses import JobName
 from engine.scheduler.sender_pool import SenderPool
 from engine.store.locks import holding
 
@@ -24,7 +23,7 @@ def campaign_workers(context: MailContext) -> list[Worker]:
 
 
 class _MailSender(Worker):
-    name, work = "campaigns", JobName.CAMPAIGNS
+    name, paused_with = "campaigns", JOB
 
     def __init__(self, context: MailContext) -> None:
         self._context, self._senders = context, Senders(context)
@@ -54,7 +53,7 @@ class _MailSender(Worker):
 
 
 class _ZoneRules(Worker):
-    """It has no brake: a paused campaign's instant must be right too."""
+    """No pause stops it: a paused campaign's instant must be right too."""
 
     name, every_seconds = "zone rules", 10
 
@@ -66,7 +65,7 @@ class _ZoneRules(Worker):
 
 
 class _Feedback(Worker):
-    """It has no brake either: an unsubscribe must count whatever is paused."""
+    """No pause stops it: an unsubscribe must count whatever is paused."""
 
     name, every_seconds = "mail feedback", 3
 

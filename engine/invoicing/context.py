@@ -18,6 +18,8 @@ from engine.plugins import find_plugin
 from engine.store.database import Database
 from engine.text import printable, quoted
 
+JOB = "invoicing"
+
 T = TypeVar("T")
 
 Invoice = Row[*tuple[Any, ...]]

@@ -6,13 +6,12 @@ from functools import partial
 from math import ceil
 
 from engine.config import Broker
-from engine.invoicing.context import InvoicingContext
+from engine.invoicing.context import JOB, InvoicingContext
 from engine.invoicing.incoming import intake
 from engine.invoicing.issuing import authority, sending
 from engine.invoicing.issuing.routing import Router
 from engine.messaging.broker import Consumer, parameters
 from engine.scheduler.engine import SWEEP_SECONDS, Worker, WorkerContext
-from engine.scheduler.pauses import JobName
 from engine.scheduler.sender_pool import SenderPool
 from engine.store.locks import holding
 
@@ -26,7 +25,7 @@ def invoicing_workers(context: InvoicingContext) -> list[Worker]:
 
 
 class _Intake(Worker):
-    name, work = "invoice intake", JobName.INVOICING
+    name, paused_with = "invoice intake", JOB
 
     def __init__(self, context: InvoicingContext, broker: Broker) -> None:
         parameters(broker)
@@ -55,7 +54,7 @@ class _Intake(Worker):
 
 
 class _Routing(Worker):
-    name, work = "invoice routing", JobName.INVOICING
+    name, paused_with = "invoice routing", JOB
 
     def __init__(self, context: InvoicingContext) -> None:
         self._context, self._threads = context, ThreadPoolExecutor(context.settings.workers, "vade-routing")
@@ -78,7 +77,7 @@ class _Routing(Worker):
 
 
 class _FollowingUp(Worker):
-    name, work, every_seconds = "invoice status", JobName.INVOICING, 3
+    name, paused_with, every_seconds = "invoice status", JOB, 3
 
     def __init__(self, context: InvoicingContext) -> None:
         self._context, self._threads = context, ThreadPoolExecutor(context.settings.workers, "vade-status")
@@ -100,7 +99,7 @@ class _FollowingUp(Worker):
 
 
 class _InvoiceSender(Worker):
-    name, work = "invoicing", JobName.INVOICING
+    name, paused_with = "invoicing", JOB
 
     def __init__(self, context: InvoicingContext) -> None:
         self._context, self._pool = (

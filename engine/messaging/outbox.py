@@ -13,6 +13,8 @@ from engine.checksums import checksum
 from engine.store import bulk
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 
+JOB = "outbox"
+
 PAYLOAD_VERSION = 1
 
 

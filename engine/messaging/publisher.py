@@ -7,9 +7,8 @@ from sqlalchemy import func, literal
 from engine.config import Broker
 from engine.errors import Unavailable
 from engine.messaging.broker import Publisher, TooLarge, parameters
-from engine.messaging.outbox import UNPUBLISHED, outbox
+from engine.messaging.outbox import JOB, UNPUBLISHED, outbox
 from engine.scheduler.engine import Worker, WorkerContext
-from engine.scheduler.pauses import JobName
 from engine.store.bulk import plan_by_index_order
 from engine.store.clock import now
 from engine.store.database import Database
@@ -28,7 +27,7 @@ class _Unpublished(NamedTuple):
 
 class OutboxPublisher(Worker):
     name = "outbox"
-    work = JobName.OUTBOX
+    paused_with = JOB
     patience_seconds = 120  # a broker's outage takes a while to show, and is reported as that
 
     def __init__(self, db: Database, broker: Broker) -> None:

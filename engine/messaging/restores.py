@@ -46,3 +46,8 @@ def record_restore(connection: Connection, instant: datetime, day: date) -> str:
 def last_restored_on(connection: Connection) -> date | None:
     day: date | None = connection.scalar(select(func.max(restores.c.restored_on)))
     return day
+
+
+def message_key(tag: str) -> str:
+    """The key of the `vade.restored` message for the restore that drew this tag."""
+    return f"vade:restored:1{tag}"

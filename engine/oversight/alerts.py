@@ -11,8 +11,8 @@ from sqlalchemy import select
 
 from engine.deadline import within
 from engine.errors import Refusal, Unavailable
+from engine.job import BaseInstallation
 from engine.oversight import clocks
-from engine.oversight.installation import Installation
 from engine.oversight.status import status
 from engine.oversight.tables import alerts
 from engine.scheduler.engine import Worker, WorkerContext
@@ -34,7 +34,7 @@ class AlertSender(Worker):
     name, every_seconds, dated = "alerts", 5, False
     patience_seconds = 2 * _SEND_SECONDS
 
-    def __init__(self, installation: Installation) -> None:
+    def __init__(self, installation: BaseInstallation) -> None:
         assert installation.config.alerts
         self._installation = installation
         self._channels: dict[str, apprise.Apprise] = {}

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,6 +13,7 @@ from sqlalchemy import URL
 from engine import audit
 from engine.config import Config
 from engine.errors import Refusal
+from engine.job import BaseInstallation, Job
 from engine.oversight.restored import Restored, enter_restored_state
 from engine.store import schema
 from engine.store.database import IN_USE, Database, database_url, sqlite_file
@@ -31,7 +32,9 @@ def backup(config: Config, target: Path) -> None:
         copy.rename(target)
 
 
-def restore(config: Config, source: Path, actor: audit.Actor) -> tuple[Restored, Path | None]:
+def restore(
+    config: Config, jobs: Sequence[type[Job]], source: Path, actor: audit.Actor
+) -> tuple[Restored, Path | None]:
     """The database comes back in the restored state. Also returns where the one that it replaced was put."""
     file = _file(config)
     if not source.is_file():
@@ -41,7 +44,7 @@ def restore(config: Config, source: Path, actor: audit.Actor) -> tuple[Restored,
         if not alone:
             raise Refusal("The database is in use. Stop every `vade serve`, run and console, then restore.")
         _copy(source, staged)
-        restored = _prepare(config, staged, source, actor)
+        restored = _prepare(config, jobs, staged, source, actor)
         kept = None
         if file.exists():
             kept = file.with_name(f"{file.name}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}")
@@ -83,7 +86,7 @@ def _copy(source: Path, target: Path) -> None:
         raise Refusal(f"{source} could not be copied as a sound database: {verdict}")
 
 
-def _prepare(config: Config, staged: Path, source: Path, actor: audit.Actor) -> Restored:
+def _prepare(config: Config, jobs: Sequence[type[Job]], staged: Path, source: Path, actor: audit.Actor) -> Restored:
     with closing(Database(URL.create("sqlite", database=str(staged)))) as db:
         with db.reading() as connection:
             found = schema.revision(connection)
@@ -91,4 +94,4 @@ def _prepare(config: Config, staged: Path, source: Path, actor: audit.Actor) -> 
             raise Refusal(f"{source} is not a Vade database.")
         schema.refuse_unknown(found, str(source))
         schema.upgrade(db)
-        return enter_restored_state(db, config, actor, str(source), database_url(config))
+        return enter_restored_state(BaseInstallation(config, db, jobs), actor, str(source), database_url(config))

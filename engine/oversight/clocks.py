@@ -7,10 +7,9 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from engine import audit
-from engine.campaigns.scheduling.rewinding import rewind
 from engine.clock.walltime import utc_text
 from engine.errors import Refusal
-from engine.invoicing.series.series_control import retry_now
+from engine.job import BaseInstallation
 from engine.scheduler import occurrences
 from engine.scheduler.attention import Attention, Severity
 from engine.scheduler.clock_watch import has_gone_back, mark_accepted, read_clock_state
@@ -26,7 +25,7 @@ _ACCEPT = "put the clock right; once it is, vade clock accept --reason R"
 class Accepted:
     now: datetime
     was_in_doubt: bool
-    campaigns_moved: list[str]
+    notes: list[str]
 
 
 def attention(db: Database, connection: Connection, instant: datetime) -> Iterator[Attention]:
@@ -45,15 +44,15 @@ def attention(db: Database, connection: Connection, instant: datetime) -> Iterat
         yield item(WENT_BACK, summary, _ACCEPT)
 
 
-def accept(db: Database, actor: audit.Actor) -> Accepted:
+def accept(installation: BaseInstallation, actor: audit.Actor) -> Accepted:
     """Takes the clock to be right as it now reads, and brings back whatever was scheduled by a later one."""
+    db = installation.db
     with db.writing(wake=True, dated=False) as connection:
         instant, before = now(connection), read_clock_state(connection)
         if disagreement := db.clock.disagreement(instant):
             raise Refusal(f"{disagreement} Put the wrong one right; work then goes on by itself.")
-        moved = rewind(connection, instant)
+        notes = [note for job in installation.jobs for note in job.after_clock_accepted(connection, instant)]
         occurrences.forget_after(connection, instant)
-        retry_now(connection, instant)
         mark_accepted(connection, instant)
-        audit.record(connection, actor, "clock accept", utc_text(instant), before=before, campaigns_moved=moved)
-    return Accepted(instant, before.leap_to is not None or has_gone_back(before.latest, instant), moved)
+        audit.record(connection, actor, "clock accept", utc_text(instant), before=before, notes=notes)
+    return Accepted(instant, before.leap_to is not None or has_gone_back(before.latest, instant), notes)

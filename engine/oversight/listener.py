@@ -1,4 +1,4 @@
-"""The [http] listener: health, metrics and one-click unsubscribe."""
+"""The [http] listener: health, metrics, and the pages that jobs serve."""
 
 import logging
 import socket
@@ -13,11 +13,9 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from engine import jsontext
-from engine.anniversary.runs.queries.live import live_runs
-from engine.campaigns.delivery import consent
 from engine.deadline import within
 from engine.errors import Unavailable, VadeError
-from engine.oversight.installation import Installation
+from engine.job import BaseInstallation
 from engine.oversight.metrics import exposition
 from engine.scheduler import presence
 from engine.scheduler.engine import Worker, WorkerContext
@@ -27,13 +25,6 @@ MAX_BODY_BYTES = 16_384
 _HEALTH_SECONDS = 3
 
 _HTML, _JSON = "text/html; charset=utf-8", "application/json"
-_PAGE = '<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>✉</title>{}'
-_ASK = (
-    '<form method="post"><input type="hidden" name="List-Unsubscribe" value="One-Click">'
-    "<p><button>Abonelikten çık / Unsubscribe</button></form>"
-)
-_DONE = "<p>Abonelikten çıktınız. / You are unsubscribed."
-_UNKNOWN = "<p>Bu bağlantı geçerli değil. / This link is not valid."
 
 Response = tuple[HTTPStatus, str, str | bytes]
 
@@ -43,7 +34,7 @@ logging.getLogger("waitress").setLevel(logging.ERROR)
 class HttpListener(Worker):
     name, dated = "http", False
 
-    def __init__(self, installation: Installation) -> None:
+    def __init__(self, installation: BaseInstallation) -> None:
         self._installation = installation
         self._worker_context: WorkerContext | None = None
         self._closing = threading.Event()
@@ -103,9 +94,9 @@ class HttpListener(Worker):
 
     def _route(self, method: str, path: str) -> Response:
         reads = method in ("GET", "HEAD")
-        _, is_link, token = path.rpartition("/unsubscribe/")
-        if is_link and self._installation.config.mail and (reads or method == "POST"):
-            return self._unsubscribe(token, reads)
+        for job in self._installation.jobs:
+            if page := job.page(method, path):
+                return page.status, _HTML, page.html
         if path in ("/healthz", "/metrics") and not reads:
             return HTTPStatus.METHOD_NOT_ALLOWED, _JSON, '{"status":"GET only"}'
         if path == "/healthz":
@@ -131,16 +122,8 @@ class HttpListener(Worker):
         assert self._worker_context
         db = self._installation.db
         with db.reading() as connection:
-            instant, runs = now(connection), live_runs(db, connection)
+            instant = now(connection)
+            faults = [job.health_fault(connection, instant) for job in self._installation.jobs]
         if not presence.is_alive(db, self._worker_context.presence.id):
             return "not sweeping"
-        return "a run is making no progress" if any(run.is_stalled(instant) for run in runs) else None
-
-    def _unsubscribe(self, token: str, only_looking: bool) -> Response:
-        # A GET changes nothing, since link scanners follow every link.
-        if not consent.is_ours(self._installation.mail, token):
-            return HTTPStatus.NOT_FOUND, _HTML, _PAGE.format(_UNKNOWN)
-        if not only_looking:
-            with self._installation.db.writing() as connection:
-                consent.unsubscribe(connection, token, "one click")
-        return HTTPStatus.OK, _HTML, _PAGE.format(_ASK if only_looking else _DONE)
+        return next(filter(None, faults), None)

@@ -1,114 +1,87 @@
 """The state that a database is put in when it has been restored, and no longer knows what was done since its backup."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from sqlalchemy import URL, ColumnElement, Connection, select, text
 
 from engine import audit
-from engine.anniversary import lost
 from engine.calendars.todays import calendar_date
-from engine.campaigns import restoring as mail
 from engine.clock.walltime import utc_text
-from engine.config import Config
 from engine.errors import Refusal, VadeError
-from engine.invoicing.series.catch_up import require_catch_up
-from engine.invoicing.tables import invoice_series
+from engine.job import BaseInstallation
 from engine.messaging import outbox
-from engine.messaging.restores import record_restore
+from engine.messaging.restores import message_key, record_restore
 from engine.scheduler import pauses
 from engine.store import schema
 from engine.store.clock import now
-from engine.store.database import Database, reading_another
+from engine.store.database import reading_another
 
 TOPIC = "vade.restored"
 
 _ACTIONS_LISTED = 50
 _DONE_AFTER_A_RESTORE = ("restore", "pause", "resume", "invoice resume", "clock accept")
 _BEFORE_ANY_DATA = datetime(2000, 1, 1, tzinfo=UTC)
-# A transaction that was open at the backup stamped its rows a little earlier.
-_LONGEST_TRANSACTION = timedelta(hours=1)
-
-
-@dataclass(slots=True)
-class CarriedOver:
-    """What could be learnt from the database that the backup replaced."""
-
-    suppressions: int
-    campaigns_paused: list[str]
-    """Those that were changed, paused or cancelled after the backup."""
-    lost_actions: list[str]
-    """The first of the changes that operators made after the backup."""
 
 
 @dataclass(frozen=True, slots=True)
 class Restored:
     reconcile_from: datetime
     """The last moment that the backup knows of."""
-    recipients_unknown: int
-    campaigns_to_come: list[str]
-    """The one-off campaigns that are not yet due. One may have been brought forward and sent after the backup."""
-    series_to_catch_up: list[str]
-    salvage: CarriedOver | None
-    why_no_salvage: str | None
+    why_not_carried_over: str | None
+    """Why the database that the backup replaced was not read, if it was not."""
+    notes: list[str]
+    """What each job has done about the restore, and what it leaves to the operator."""
+    lost_actions: list[str]
+    """The first of the changes that operators made after the backup."""
 
 
 def enter_restored_state(
-    db: Database, config: Config, actor: audit.Actor, source: str, replaced: URL | None, *, insist: bool = False
+    installation: BaseInstallation, actor: audit.Actor, source: str, replaced: URL | None, *, insist: bool = False
 ) -> Restored:
-    """In one transaction. With `insist`, a replaced database that cannot be read is a refusal."""
+    """Pauses every job and has each allow for the restore, in one transaction.
+
+    With `insist`, a replaced database that cannot be read is a refusal.
+    """
+    db, jobs = installation.db, installation.jobs
     with db.writing(dated=False) as connection:
         instant = now(connection)
         if disagreement := db.clock.disagreement(instant):
             raise Refusal(f"{disagreement} Put that right first: the time of a restore decides which mail is in doubt.")
         since = _last_known_moment(connection, instant)
-        salvage, why_not = None, "--replaced was not given."
+        notes, lost_actions = list[str](), list[str]()
+        why_not = None if replaced else "--replaced was not given."
         try:
             if replaced:
                 with reading_another(replaced) as theirs:  # if it fails half-way, what was read is still true
-                    salvage = _salvage(theirs, connection, since)
+                    lost_actions = _actions_since(theirs, since)
+                    for job in jobs:
+                        notes += job.carry_over(theirs, connection, since)
         except VadeError as error:
             if insist:
                 raise
             why_not = str(error)
-        pauses.apply_pause(connection, list(pauses.JobName), actor)
-        today = max(calendar_date(instant, zone) for zone in config.zones)
+        pauses.apply_pause(connection, installation.job_names(), actor)
+        today = max(calendar_date(instant, zone) for zone in installation.config.zones)
         tag = record_restore(connection, instant, today)
-        series = sorted(
-            {
-                *connection.scalars(select(invoice_series.c.series)),
-                *(config.invoicing.series if config.invoicing else ()),
-            }
-        )
-        require_catch_up(connection, series, calendar_date(since, config.business.zone))
-        result = Restored(
-            reconcile_from=since,
-            recipients_unknown=mail.doubt_unsent_mail(connection),
-            campaigns_to_come=mail.one_offs_to_come(connection),
-            series_to_catch_up=series,
-            salvage=salvage,
-            why_no_salvage=None if salvage else why_not,
-        )
+        for job in jobs:
+            notes += job.after_restore(connection, since, carried_over=why_not is None)
         data = {
             "reconcile_from": utc_text(since),
             "restored_at": utc_text(instant),
-            "keys_kept": salvage is not None,
+            "keys_kept": why_not is None,
             "reason": actor.reason,
         }
         outbox.add(connection, [outbox.message(message_key(tag), TOPIC, None, today, data)], instant)
-        counts = {"recipients_unknown": result.recipients_unknown, "suppressions": salvage and salvage.suppressions}
-        audit.record(connection, actor, "restore", source, reconcile_from=since, key_tag=tag, **counts)
-    return result
-
-
-def message_key(tag: str) -> str:
-    return f"vade:restored:1{tag}"
+        audit.record(connection, actor, "restore", source, reconcile_from=since, key_tag=tag, notes=notes)
+    return Restored(reconcile_from=since, why_not_carried_over=why_not, notes=notes, lost_actions=lost_actions)
 
 
 def _last_known_moment(connection: Connection, instant: datetime) -> datetime:
-    """Too early does no harm and too late does, so what is usually done just after a restore does not count.
+    """The latest stamp in the backup.
 
-    Nor does a stamp that is after `instant`, which came from a wrong clock.
+    Too early does no harm and too late does, so what is usually done just after a restore does not count. Nor does
+    a stamp that is after `instant`, which came from a wrong clock.
     """
     entries, messages = audit.audit.c, outbox.outbox.c
     stamps = (
@@ -122,15 +95,12 @@ def _latest(connection: Connection, stamp: ColumnElement[datetime], *conditions:
     return connection.scalar(select(stamp).where(*conditions).order_by(text("id DESC")).limit(1)) or _BEFORE_ANY_DATA
 
 
-def _salvage(replaced: Connection, restored: Connection, since: datetime) -> CarriedOver:
+def _actions_since(replaced: Connection, since: datetime) -> list[str]:
     if schema.revision(replaced) is None:
         raise Refusal("The replaced database is not one of Vade's.")
-    suppressions = mail.carry_over_suppressions(replaced, restored)
-    lost.carry_over(replaced, restored, since - _LONGEST_TRANSACTION)
     entries = audit.audit.c
     later = select(*entries["at", "actor", "action", "subject"]).where(entries.at > since).order_by(entries.id)
-    actions = [
+    return [
         f"{utc_text(entry.at)} {entry.action} {entry.subject}, by {entry.actor}"
         for entry in replaced.execute(later.limit(_ACTIONS_LISTED))
     ]
-    return CarriedOver(suppressions, mail.pause_changed_campaigns(replaced, restored), actions)

@@ -1,33 +1,30 @@
-"""Is anything wrong, what, and what mends it. It is worked out from the data, so it needs no engine."""
+"""What is wrong with an installation, and what mends it. It is worked out from the data, so it needs no engine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
+from typing import TypeVar, cast
+
+from sqlalchemy import Connection
 
 from engine import audit
-from engine.anniversary import attention as anniversary
-from engine.anniversary.book import read_state
-from engine.anniversary.runs.queries.live import LiveRun, live_runs
 from engine.calendars.todays import Todays, calendar_date
-from engine.campaigns.queries import attention as campaigns
 from engine.clock.walltime import utc_text
 from engine.errors import Refusal
 from engine.forensics.doctor import ClockReport, Diagnosis, checkup
-from engine.invoicing.queries import attention as invoicing
-from engine.invoicing.queries.lookup import InvoicingStatus, invoicing_status
-from engine.messaging import outbox
+from engine.job import BaseInstallation, Detail, JobReport
 from engine.oversight import acknowledgements, clocks
-from engine.oversight.installation import Installation
 from engine.scheduler import pauses, presence
 from engine.scheduler.attention import Attention, JobStatus, Severity
 from engine.scheduler.engine import CLOCK_TROUBLE
-from engine.scheduler.pauses import JobName, Pause
+from engine.scheduler.pauses import Pause
 from engine.scheduler.presence import LiveEngine
 from engine.scheduler.zone_rules import is_older, newest_seen
 from engine.store.clock import now
-from engine.text import counted, duration, quoted
+from engine.text import duration, quoted
 
-_OUTBOX_STALLED_AFTER = timedelta(minutes=5)
+T = TypeVar("T")
+
 # Like all that is late, these are judged by the clock. A wrong one would have them advise the wrong thing.
 _BY_THE_CLOCK = ("ahead", "stalled")
 
@@ -42,40 +39,30 @@ class StatusReport:
     acknowledged: list[Attention]
     jobs: list[JobStatus]
     engines: list[LiveEngine]
-    running: list[LiveRun]
     paused: list[Pause]
-    outbox: outbox.Backlog
-    invoicing: InvoicingStatus | None
+    details: Mapping[str, object]
+    """The facts that single jobs add, by name."""
+
+    def detail(self, which: Detail[T]) -> T:
+        return cast("T", self.details[which.name])
 
 
-def status(installation: Installation, *, expect_engine: bool = False) -> StatusReport:
-    """With `expect_engine`, it needs attention if none is running."""
-    with installation.db.reading() as connection:
-        instant, paused = now(connection), pauses.paused(connection)
-        engines, running = presence.alive(installation.db, connection), live_runs(installation.db, connection)
-        backlog = outbox.backlog(connection)
-        about_clock = list(clocks.attention(installation.db, connection, instant))
+def status(installation: BaseInstallation, *, expect_engine: bool = False) -> StatusReport:
+    """Asks every job, in one snapshot. With `expect_engine`, it needs attention if no engine is running."""
+    db, zone = installation.db, installation.config.business.zone
+    with db.reading() as connection:
+        instant, paused, engines = now(connection), pauses.paused(connection), presence.alive(db, connection)
+        about_clock = list(clocks.attention(db, connection, instant))
+        reports = _reports(installation, connection, instant, engine_alive=bool(engines))
         attention = [
             *about_clock,
-            *anniversary.attention(installation.book, connection, instant, running),
+            *(item for report in reports for item in report.attention),
             *_engines(engines, instant, newest_seen(connection), clock_is_listed=bool(about_clock)),
-            *_outbox(installation, backlog, instant),
-            *_brakes(paused),
+            *_pauses(paused),
         ]
-        jobs = list(anniversary.jobs(installation.book, connection, instant, running, JobName.ANNIVERSARY in paused))
-        if installation.config.mail:
-            attention += campaigns.attention(installation.mail, connection, instant, engine_alive=bool(engines))
-            jobs += campaigns.jobs(connection, instant, JobName.CAMPAIGNS in paused)
-        desk = invoicing_status(installation.invoicing, connection) if installation.config.invoicing else None
-        if desk:
-            attention += invoicing.attention(installation.invoicing, connection, instant, desk)
-            jobs.append(invoicing.job(desk, JobName.INVOICING in paused))
-        if installation.config.broker:
-            waiting = f"{counted(backlog.count, 'message')} to publish" if backlog.count else "all published"
-            jobs.append(JobStatus("outbox", None, None, None, None, JobName.OUTBOX in paused, waiting))
-        acknowledged = acknowledgements.in_force(connection, calendar_date(instant, installation.config.business.zone))
-        closed_through = read_state(connection).closed_through
-    todays = Todays.at(instant, installation.config.business.zone, closed_through)
+        acknowledged = acknowledgements.in_force(connection, calendar_date(instant, zone))
+    closed_through = max((report.closed_through for report in reports if report.closed_through), default=None)
+    todays = Todays.at(instant, zone, closed_through)
     if any(item.kind in (clocks.DISAGREES, clocks.LEAPT) for item in about_clock):
         attention = [
             item for item in attention if item.severity is not Severity.LATE and item.kind not in _BY_THE_CLOCK
@@ -90,42 +77,35 @@ def status(installation: Installation, *, expect_engine: bool = False) -> Status
     attention.sort(
         key=lambda item: (item.job != clocks.JOB, item.severity, item.effective_date or todays.calendar, item.id)
     )
-    name = installation.config.business.name
     return StatusReport(
-        name,
-        instant,
-        todays,
-        closed_through,
-        attention,
-        quiet,
-        jobs,
-        engines,
-        running,
-        list(paused.values()),
-        backlog,
-        desk,
+        business=installation.config.business.name,
+        now=instant,
+        todays=todays,
+        closed_through=closed_through,
+        attention=attention,
+        acknowledged=quiet,
+        jobs=[schedule for report in reports for schedule in report.schedules],
+        engines=engines,
+        paused=list(paused.values()),
+        details={which.name: fact for report in reports for which, fact in report.details.items()},
     )
 
 
-def doctor(installation: Installation) -> ClockReport:
-    pending = [job for job in status(installation).jobs if job.next_utc]
-    if installation.config.mail:  # each zone of each campaign, and not only the next of each
-        with installation.db.reading() as connection:
-            zones = list(campaigns.pending_zones(connection, now(connection)))
-        pending = [job for job in pending if job.job not in {each.job for each in zones}] + zones
-    found = checkup(installation.db, pending)
+def doctor(installation: BaseInstallation) -> ClockReport:
+    """The clocks side by side, with every job's pending instants and whatever is wrong."""
     with installation.db.reading() as connection:
-        in_doubt = [
-            item
-            for item in clocks.attention(installation.db, connection, found.db_utc_now)
-            if item.kind != clocks.DISAGREES
-        ]
-    return replace(
-        found, findings=[*(Diagnosis(item.kind, f"{item.summary}.", item.remedy) for item in in_doubt), *found.findings]
-    )
+        instant = now(connection)
+        reports = zip(installation.jobs, _reports(installation, connection, instant, engine_alive=True), strict=True)
+        pending = [each for job, report in reports for each in job.pending(connection, instant, report.schedules)]
+        about_clock = list(clocks.attention(installation.db, connection, instant))
+    found = checkup(installation.db, pending)
+    in_doubt = [
+        Diagnosis(item.kind, f"{item.summary}.", item.remedy) for item in about_clock if item.kind != clocks.DISAGREES
+    ]
+    return replace(found, findings=[*in_doubt, *found.findings])
 
 
-def acknowledge(installation: Installation, item_id: str, until: date, actor: audit.Actor) -> Attention:
+def acknowledge(installation: BaseInstallation, item_id: str, until: date, actor: audit.Actor) -> Attention:
     """Quiets an item through that day, in the business's zone."""
     found = status(installation)
     item = next((item for item in (*found.attention, *found.acknowledged) if item.id == item_id), None)
@@ -139,10 +119,14 @@ def acknowledge(installation: Installation, item_id: str, until: date, actor: au
     return item
 
 
-def past_grace(installation: Installation) -> int:
-    """Apart from `status`, since it reads the whole book."""
-    with installation.db.reading() as connection:
-        return anniversary.count_past_grace(installation.book, connection, now(connection))
+def _reports(
+    installation: BaseInstallation, connection: Connection, instant: datetime, *, engine_alive: bool
+) -> list[JobReport]:
+    paused = pauses.paused(connection)
+    return [
+        job.report(connection, instant, paused=job.name in paused, engine_alive=engine_alive)
+        for job in installation.jobs
+    ]
 
 
 def _engines(
@@ -172,14 +156,7 @@ def _engines(
             )
 
 
-def _outbox(installation: Installation, backlog: outbox.Backlog, instant: datetime) -> Iterator[Attention]:
-    if installation.config.broker and backlog.oldest and instant - backlog.oldest > _OUTBOX_STALLED_AFTER:
-        summary = f"{counted(backlog.count, 'message')} not published, the oldest from {utc_text(backlog.oldest)}"
-        remedy = "check the broker, and that vade serve is running"
-        yield Attention("outbox:stalled", Severity.LATE, "outbox", "stalled", summary, remedy, count=backlog.count)
-
-
-def _brakes(paused: dict[JobName, Pause]) -> Iterator[Attention]:
+def _pauses(paused: dict[str, Pause]) -> Iterator[Attention]:
     for job, pause in paused.items():
         summary = f"{job} was paused at {utc_text(pause.since)} by {pause.actor}: {pause.reason}"
         yield Attention(

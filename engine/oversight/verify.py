@@ -5,14 +5,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
-from engine.anniversary import checks as anniversary
 from engine.audit import audit, audit_seals, seal_of
-from engine.campaigns.queries import attention as campaigns
-from engine.invoicing.queries import checks as invoicing
-from engine.messaging.outbox import checksum_of, outbox
-from engine.messaging.restores import restores
-from engine.oversight.installation import Installation
-from engine.oversight.restored import message_key
+from engine.job import BaseInstallation
 from engine.scheduler.attention import Finding
 from engine.store import bulk, guards
 
@@ -27,16 +21,13 @@ class Verification:
     findings: list[Finding]
 
 
-def verify(installation: Installation) -> Verification:
-    """In one snapshot, so it can run beside an engine."""
+def verify(installation: BaseInstallation) -> Verification:
+    """Runs every job's checks in one snapshot, so that it can run beside an engine."""
     findings, count = [], 0
     with installation.db.reading() as connection:
         bulk.plan_for_whole_tables(connection)
-        checks = {check.__name__: check(installation.book, connection) for check in anniversary.CHECKS}
-        checks |= {
-            check.__name__: check(installation.db, connection) for check in (*invoicing.CHECKS, *campaigns.CHECKS)
-        }
-        checks |= {check.__name__: check(connection) for check in (messages_unchanged, audit_is_whole, guards_in_place)}
+        checks = {name: found for job in installation.jobs for name, found in job.checks(connection).items()}
+        checks |= {check.__name__: check(connection) for check in (audit_is_whole, guards_in_place)}
         for name, found in checks.items():
             for place, finding in enumerate(_as_far_as_it_gets(name, found)):
                 count += 1
@@ -52,16 +43,6 @@ def _as_far_as_it_gets(name: str, findings: Iterator[Finding]) -> Iterator[Findi
         yield Finding(
             name.replace("_", " "), "a record", f"it cannot be read ({type(error).__name__}), so this check stopped"
         )
-
-
-def messages_unchanged(connection: Connection) -> Iterator[Finding]:
-    query = select(*outbox.c["key", "topic", "payload", "checksum", "effective_date"])
-    for key, topic, payload, checksum, day in bulk.stream(connection, query):
-        if checksum != checksum_of(key, topic, payload) or f'"effective_date":"{day}"' not in payload:
-            yield Finding("messages unchanged", key, "it is not as it was written")
-    for key in map(message_key, connection.scalars(select(restores.c.key_tag)).all()):
-        if connection.scalar(select(outbox.c.id).where(outbox.c.key == key)) is None:
-            yield Finding("outbox complete", key, "the message of this restore is not in the outbox")
 
 
 def audit_is_whole(connection: Connection) -> Iterator[Finding]:

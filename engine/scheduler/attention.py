@@ -32,15 +32,17 @@ class Attention:
     count: int = 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class JobStatus:
+    """One line of the table of jobs: when something next falls due, if it has a schedule, and what it last did."""
+
     job: str
-    zone: str | None
-    next_utc: datetime | None
-    next_local: datetime | None
-    seconds_until_due: int | None
+    zone: str | None = None
+    next_utc: datetime | None = None
+    next_local: datetime | None = None
+    seconds_until_due: int | None = None
     paused: bool
-    last: str
+    last: str = ""
     progress: float | None = None
 
     @property

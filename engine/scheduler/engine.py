@@ -1,4 +1,4 @@
-"""The engine. APScheduler wakes the sweep; the sweep records what is due and sets the jobs to work."""
+"""The engine. APScheduler wakes the sweep; the sweep records what is due and sets the workers going."""
 
 import logging
 import threading
@@ -31,36 +31,38 @@ log = logging.getLogger("vade.engine")
 
 @dataclass(frozen=True, slots=True)
 class WorkerContext:
-    """What a job needs to know of the engine that it works for."""
+    """What a worker needs to know of the engine that it works for."""
 
     presence: Presence
     stopping: threading.Event
     db: Database
-    work: pauses.JobName | None
+    paused_with: str | None
     health: Health = field(default_factory=Health)
     progressed: Callable[[], None] = lambda: None
-    """Says that the job is getting on, in the middle of a long unit of work."""
+    """Says that the worker is getting on, in the middle of a long unit of work."""
 
     def goes_on(self) -> bool:
         """False once the engine is stopping or the job is paused. Ask between units of work: it counts as progress."""
         self.progressed()
-        if self.stopping.is_set() or self.work is None:
+        if self.stopping.is_set() or self.paused_with is None:
             return not self.stopping.is_set()
         with self.db.reading() as connection:
-            return self.work not in pauses.paused(connection)
+            return self.paused_with not in pauses.paused(connection)
 
 
-def fault_of(job: str, error: Exception) -> str:
+def fault_of(worker: str, error: Exception) -> str:
     if isinstance(error, VadeError):
         return str(error)
-    log.error("%s met a fault in Vade", job, exc_info=error)
+    log.error("%s met a fault in Vade", worker, exc_info=error)
     return f"a fault in Vade ({type(error).__name__}); the engine's log has the details"
 
 
 class Worker(ABC):
+    """One strand of a job's work. The engine calls it at each sweep, in a thread, and never twice at once."""
+
     name: str
-    work: pauses.JobName | None = None
-    """The brake that stops it."""
+    paused_with: str | None = None
+    """The job whose pause stops it. With None, no pause does."""
     every_seconds: float = 0
     """It is not performed more often than this."""
     patience_seconds: float = STALLED_AFTER_SECONDS
@@ -68,7 +70,7 @@ class Worker(ABC):
     dated: bool = True
     """It waits while the clock cannot be trusted."""
 
-    def without_database(self, trouble: str) -> None:  # noqa: B027 (most jobs can only wait)
+    def without_database(self, trouble: str) -> None:  # noqa: B027 (most workers can only wait)
         """The sweep has failed. It is called in place of `perform`."""
 
     def timetables(self, connection: Connection, now: datetime) -> Sequence[occurrences.Timetable]:
@@ -78,13 +80,13 @@ class Worker(ABC):
     def perform(self, worker_context: WorkerContext) -> None:
         """Does what is owed, if anything, and returns. Other engines may be doing the same."""
 
-    def close(self) -> None:  # noqa: B027 (most jobs keep nothing open)
+    def close(self) -> None:  # noqa: B027 (most workers keep nothing open)
         """The engine is stopping."""
 
 
 @dataclass(slots=True)
 class _Slot:
-    job: Worker
+    worker: Worker
     busy: bool = False
     again: bool = False
     rested_at: float = 0
@@ -92,19 +94,19 @@ class _Slot:
 
 
 class Engine:
-    def __init__(self, db: Database, jobs: Sequence[Worker]) -> None:
+    def __init__(self, db: Database, workers: Sequence[Worker]) -> None:
         from apscheduler.schedulers.background import BackgroundScheduler
 
         self._db = db
-        self._slots = [_Slot(job) for job in jobs]
+        self._slots = [_Slot(worker) for worker in workers]
         self._presence, self._clock, self._health = Presence(db), ClockWatch(db), Health()
         self._stopping = threading.Event()
         self._state = threading.Lock()
         self._one_sweep = threading.Lock()
         self._troubles: dict[str, str] = {}
-        self._paused: set[pauses.JobName] = set()
+        self._paused: set[str] = set()
         self._swept_at = time.monotonic()
-        self._threads = ThreadPoolExecutor(len(jobs) + 2, "vade-job")
+        self._threads = ThreadPoolExecutor(len(workers) + 2, "vade-job")
         # The defaults would drop a wake-up that is a second late.
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
@@ -130,7 +132,7 @@ class Engine:
         self._threads.shutdown()
         self._scheduler.shutdown()
         for slot in self._slots:
-            slot.job.close()
+            slot.worker.close()
         self._presence.leave()
         log.info("stopped")
 
@@ -171,7 +173,7 @@ class Engine:
         self._db.evict_frozen_sessions()
         now = self._trusted_now()
         stuck = self._health.stuck_jobs()
-        for name in (slot.job.name for slot in self._slots):
+        for name in (slot.worker.name for slot in self._slots):
             self._note(f"{name} progress", "it is stuck, and has made no progress" if name in stuck else None)
         with self._state:
             troubles = {name: trouble for name, trouble in self._troubles.items() if name != "database"}
@@ -179,7 +181,7 @@ class Engine:
         self._health.swept(clock_is_wrong=now is None)
         if now is None:
             for slot in self._slots:
-                if not slot.job.dated:
+                if not slot.worker.dated:
                     self._dispatch(slot)
             return
         host_now = datetime.now(UTC)
@@ -188,7 +190,7 @@ class Engine:
             upcoming = [
                 (timetable, firing.instant)
                 for slot in self._slots
-                for timetable in slot.job.timetables(connection, now)
+                for timetable in slot.worker.timetables(connection, now)
                 if (firing := next(occurrences.unrecorded(connection, timetable), None))
             ]
         if due := [timetable for timetable, instant in upcoming if instant <= now]:
@@ -213,33 +215,33 @@ class Engine:
 
     def _dispatch(self, slot: _Slot, outage: str | None = None) -> None:
         with self._state:
-            if slot.job.work in self._paused:
+            if slot.worker.paused_with in self._paused:
                 return
             if slot.busy:
                 slot.again = outage is None
             elif slot.backoff.ready and time.monotonic() >= slot.rested_at and not self._stopping.is_set():
-                slot.busy, slot.rested_at = True, time.monotonic() + slot.job.every_seconds
+                slot.busy, slot.rested_at = True, time.monotonic() + slot.worker.every_seconds
                 self._threads.submit(self._perform, slot, outage)
 
     def _perform(self, slot: _Slot, outage: str | None) -> None:
         trouble, locked_out = None, False
-        progressed = partial(self._health.progressed, slot.job.name, slot.job.patience_seconds)
+        progressed = partial(self._health.progressed, slot.worker.name, slot.worker.patience_seconds)
         worker_context = WorkerContext(
-            self._presence, self._stopping, self._db, slot.job.work, self._health, progressed
+            self._presence, self._stopping, self._db, slot.worker.paused_with, self._health, progressed
         )
         progressed()
         try:
             if outage:
-                slot.job.without_database(outage)
+                slot.worker.without_database(outage)
             else:
-                slot.job.perform(worker_context)
+                slot.worker.perform(worker_context)
         except WrongClock:
-            pass  # the sweep reports it, once for all jobs
-        except Exception as error:  # noqa: BLE001 (one job's fault must not stop the others)
-            trouble, locked_out = fault_of(slot.job.name, error), isinstance(error, Busy)
-        self._health.rested(slot.job.name, locked_out=locked_out)
+            pass  # the sweep reports it, once for all workers
+        except Exception as error:  # noqa: BLE001 (one worker's fault must not stop the others)
+            trouble, locked_out = fault_of(slot.worker.name, error), isinstance(error, Busy)
+        self._health.rested(slot.worker.name, locked_out=locked_out)
         if not outage:
-            self._note(slot.job.name, trouble)
+            self._note(slot.worker.name, trouble)
         with self._state:
             slot.backoff.failed() if trouble else slot.backoff.succeeded()
             again, slot.again, slot.busy = slot.again, False, False

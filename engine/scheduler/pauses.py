@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from enum import StrEnum
 
 from sqlalchemy import Column, Connection, Table, Text, select
 
@@ -22,49 +21,36 @@ brakes = Table(
 )
 
 
-class JobName(StrEnum):
-    ANNIVERSARY = "anniversary"
-    CAMPAIGNS = "campaigns"
-    INVOICING = "invoicing"
-    OUTBOX = "outbox"
-
-
 @dataclass(frozen=True, slots=True)
 class Pause:
-    job: JobName
+    job: str
     since: datetime
     actor: str
     reason: str | None
 
 
-def named(name: str) -> list[JobName]:
-    return list(JobName) if name == "all" else [JobName(name)]
+def paused(connection: Connection) -> dict[str, Pause]:
+    return {row.job: Pause(**row._asdict()) for row in connection.execute(select(brakes))}
 
 
-def paused(connection: Connection) -> dict[JobName, Pause]:
-    return {JobName(row.job): Pause(JobName(row.job), *row[1:]) for row in connection.execute(select(brakes))}
-
-
-def pause(db: Database, jobs: list[JobName], actor: audit.Actor) -> None:
-    """Pausing again moves `since`, which stops a run that was started by hand under the earlier pause."""
+def pause(db: Database, jobs: list[str], actor: audit.Actor) -> None:
+    """Stops jobs. Pausing again moves `since`, which stops a run that was started by hand under the earlier pause."""
     with db.writing(dated=False) as connection:
         apply_pause(connection, jobs, actor)
 
 
-def apply_pause(connection: Connection, jobs: list[JobName], actor: audit.Actor) -> None:
-    """As `pause`, inside a transaction of the caller's."""
+def apply_pause(connection: Connection, jobs: list[str], actor: audit.Actor) -> None:
+    """Stops jobs, inside a transaction of the caller's."""
     connection.execute(brakes.delete().where(brakes.c.job.in_(jobs)))
     for job in jobs:
-        bulk.insert_if_new(
-            connection, brakes, job=job.value, since=now(connection), actor=actor.name, reason=actor.reason
-        )
+        bulk.insert_if_new(connection, brakes, job=job, since=now(connection), actor=actor.name, reason=actor.reason)
     audit.record(connection, actor, "pause", ", ".join(jobs))
 
 
-def resume(db: Database, jobs: list[JobName], actor: audit.Actor) -> list[JobName]:
-    """Returns those that had been paused."""
+def resume(db: Database, jobs: list[str], actor: audit.Actor) -> list[str]:
+    """Lets jobs go on, and returns those of them that had been paused."""
     with db.writing(wake=True, dated=False) as connection:
         released = sorted(connection.scalars(brakes.delete().where(brakes.c.job.in_(jobs)).returning(brakes.c.job)))
         if released:
             audit.record(connection, actor, "resume", ", ".join(released))
-    return [JobName(job) for job in released]
+    return released

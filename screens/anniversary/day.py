@@ -8,13 +8,13 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
+from engine.anniversary.job import AnniversaryJob
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary, GridFilter, GridRow, Mark
 from engine.anniversary.runs.queries.live import LiveRun
 from engine.anniversary.runs.tally import FailureCause
 from engine.anniversary.tables import Obstacle
 from engine.exports import Selection
-from engine.scheduler.pauses import JobName
 from engine.text import duration
 from screens.actions import Action, Form, about
 from screens.anniversary import forms
@@ -170,7 +170,7 @@ class DayView(View):
             ).unless(not (found and found.day.done), "nothing is done on it"),
             Action("F", "feed", "Load the premium feed", lambda: host.ask(forms.payments_form(host)), writes=True),
             export_action(host, "anniversaries", Selection(day, day)),
-            pause_action(host, JobName.ANNIVERSARY),
+            pause_action(host, AnniversaryJob.name),
         ]
 
     def _with_ids(self, form: Callable[[Sequence[str]], Form]) -> Callable[[], None]:

@@ -10,11 +10,11 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
+from engine.anniversary.job import RUNNING, AnniversaryJob
 from engine.anniversary.ledger import periods
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary
 from engine.calendars.months import add_months, last_day
-from engine.scheduler.pauses import JobName
 from screens.actions import Action, Answers, Field, Form
 from screens.anniversary import details, forms
 from screens.anniversary.day import DayView, counts, progress
@@ -116,7 +116,7 @@ class RunsView(View):
         if not (status := self.host.status):
             return
         month = self._month
-        month.today, month.running = status.todays.calendar, {run.effective_date for run in status.running}
+        month.today, month.running = status.todays.calendar, {run.effective_date for run in status.detail(RUNNING)}
         if month.cursor == date.min:
             month.cursor = month.today
         book, first, last = (
@@ -167,7 +167,7 @@ class RunsView(View):
             Action(
                 "c", "reopen" if closed else "close", "Close or reopen the month", lambda: host.ask(period), writes=True
             ),
-            pause_action(host, JobName.ANNIVERSARY),
+            pause_action(host, AnniversaryJob.name),
             Action("m", "money", "The month's totals by account", lambda: host.open(self._report(day))),
             Action("t", "today", "Go to today", lambda: month.move_to(month.today)),
             Action("g", "go to", "Go to a date", lambda: host.ask(jump)),
@@ -187,7 +187,12 @@ class RunsView(View):
         self._panel.retitle(f"Runs › {day:%B %Y}" + (" (closed)" if self._is_closed(day) else ""), _LEGEND)
         found = self._month.days.get(day)
         running = next(
-            (run for run in (self.host.status.running if self.host.status else ()) if run.effective_date == day), None
+            (
+                run
+                for run in (self.host.status.detail(RUNNING) if self.host.status else ())
+                if run.effective_date == day
+            ),
+            None,
         )
         figures = (
             [f"{found.due:,} due", *counts(found)]

@@ -12,11 +12,11 @@ from textual.content import Content
 from engine.anniversary.book import Book
 from engine.anniversary.policies.lookup import view_of
 from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
+from engine.anniversary.runs.previews.files import PreviewFiles
 from engine.anniversary.runs.previews.preview import RunControl, preview
 from engine.anniversary.runs.request import RunRequest
 from engine.anniversary.runs.tally import RunSummary
 from engine.errors import VadeError
-from engine.oversight.export import PreviewFiles
 from engine.progress import Progress
 from engine.store.paging import Seek, page_of
 from engine.text import folded

@@ -4,9 +4,9 @@ from functools import partial
 
 from textual.app import ComposeResult
 
+from engine.campaigns.job import CampaignJob
 from engine.campaigns.queries import lookup
 from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary
-from engine.scheduler.pauses import JobName
 from screens.actions import Action, about
 from screens.campaigns import forms
 from screens.campaigns.campaign import CampaignView, campaign_actions, countdown, facts
@@ -73,7 +73,7 @@ class CampaignsView(View):
             *(campaign_actions(host, row) if row else []),
             self._filter.action(),
             export_action(host, "deliveries"),
-            pause_action(host, JobName.CAMPAIGNS),
+            pause_action(host, CampaignJob.name),
         ]
 
     def _describe(self, *, routine: bool) -> None:

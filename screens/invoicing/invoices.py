@@ -7,10 +7,10 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
+from engine.invoicing.job import INVOICING, InvoicingJob
 from engine.invoicing.queries import lookup
 from engine.invoicing.queries.lookup import InvoiceSummary, SeriesStatus
 from engine.invoicing.series.series_audit import SeriesAudit, audit_series, numbers_missing
-from engine.scheduler.pauses import JobName
 from screens.actions import Action, about
 from screens.forms import export_action, pause_action
 from screens.invoicing import forms
@@ -144,7 +144,7 @@ class InvoicesView(View):
             Action("m", "parked", "The parked messages", lambda: host.open(ParkedView())),
             *own[3:],
             export_action(host, "invoices"),
-            pause_action(host, JobName.INVOICING),
+            pause_action(host, InvoicingJob.name),
         ]
 
     def _counted(self, missing: Counter[str]) -> None:
@@ -152,7 +152,7 @@ class InvoicesView(View):
         self._show_series()
 
     def _show_series(self) -> None:
-        invoicing = self.host.status.invoicing if self.host.status else None
+        invoicing = self.host.status.detail(INVOICING) if self.host.status else None
         self._series.show([(series, self._health(series)) for series in invoicing.series] if invoicing else [])
         if invoicing:
             parked = plain(f"{invoicing.parked:,} parked" * bool(invoicing.parked), WARN)

@@ -35,7 +35,7 @@ def test_a_read_only_console_says_why_and_its_connection_refuses_writes(co):
         await operator.sees("READ-ONLY", DAY)
         await operator.press("r", "read-only")
         with pytest.raises(VadeError, match=r"read.?only"):
-            pauses.pause(operator.app.installation.db, list(pauses.JobName), None)
+            pauses.pause(operator.app.installation.db, ["outbox"], None)
 
     sit_at(co, work, read_only=True)
     assert co.snapshot() == before

@@ -126,7 +126,7 @@ def test_there_is_a_way_back_from_a_year_that_was_worked_too_soon(busy, integrat
     busy.travel("2025-03-20T12:00:00Z")
     assert {"went_back", "stopped", "ahead"} <= set(kinds(busy))
 
-    assert busy.json("clock", "accept", *BECAUSE)["campaigns_moved"] == ["news"]
+    assert busy.json("clock", "accept", *BECAUSE)["notes"] == ['Campaign "news" is back on its schedule.']
     busy.vade("invoice", "resume", "EFT", *BECAUSE)
     busy.vade("reverse", "--date", "2026-03-19", *BECAUSE)
     assert kinds(busy) == ["reversed"]

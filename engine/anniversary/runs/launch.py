@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import date
 
 from engine import audit
-from engine.anniversary.book import Book
+from engine.anniversary.book import JOB, Book
 from engine.anniversary.owed import job_name
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.runs.execution.chunk import ChunkTask
@@ -44,7 +44,7 @@ def launch(
         use_rules(book, connection, actor)
         subject = " ".join([*dict.fromkeys([str(request.first), str(request.last)]), *request.policy_ids])
         audit.record(connection, actor, "run", subject, allow_lapses=request.allow_lapses, expect=expect)
-        paused_before = pauses.paused(connection).get(pauses.JobName.ANNIVERSARY)
+        paused_before = pauses.paused(connection).get(JOB)
     notes = not_begun_notes(request, todays) + ["The engine's anniversary job is paused."] * bool(paused_before)
     stopped = None
 
@@ -52,7 +52,7 @@ def launch(
         # Under a pause an operator may still run by hand. It takes a new pause to stop that.
         nonlocal stopped
         with book.db.reading() as connection:
-            pause = pauses.paused(connection).get(pauses.JobName.ANNIVERSARY)
+            pause = pauses.paused(connection).get(JOB)
         if pause and pause != paused_before:
             stopped = f"{pause.actor} paused the job: {pause.reason}"
         elif not control.goes_on():

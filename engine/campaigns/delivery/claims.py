@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, bindparam, func, literal_column, select, text
 
-from engine.campaigns.context import MailContext
+from engine.campaigns.context import JOB, MailContext
 from engine.campaigns.delivery.consent import bar_address
 from engine.campaigns.scheduling.mailings import IS_SENDING
 from engine.campaigns.tables import (
@@ -22,7 +22,7 @@ from engine.campaigns.tables import (
     suppressions,
 )
 from engine.scheduler import presence
-from engine.scheduler.pauses import JobName, brakes
+from engine.scheduler.pauses import brakes
 from engine.store.bulk import plan_by_index_order
 from engine.store.clock import HELD, NOW, now
 
@@ -124,7 +124,7 @@ _MAY_SEND = (
     campaigns.c.id == mailings.c.campaign_id,
     ~campaigns.c.paused,
     (mailings.c.active_at >= bindparam("stale", type_=mailings.c.active_at.type)) | (campaigns.c.name == LETTERS),
-    ~select(brakes.c.job).where(brakes.c.job == JobName.CAMPAIGNS.value).exists(),
+    ~select(brakes.c.job).where(brakes.c.job == JOB).exists(),
 )
 _FIRST_DUE = (
     select(deliveries.c.id)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, func, select, text
 
-from engine.campaigns.context import MailContext
+from engine.campaigns.context import JOB, MailContext
 from engine.campaigns.queries import lookup
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.scheduling.mailings import IS_SENDING
@@ -28,8 +28,6 @@ from engine.scheduler.attention import OVERDUE_AFTER, Attention, Finding, JobSta
 from engine.store.bulk import stream
 from engine.store.database import Database
 from engine.text import counted, duration
-
-JOB = "campaigns"
 
 _TROUBLE_SHOWN_FOR = timedelta(days=7)
 _OF_CAMPAIGN = campaigns.c.id == mailings.c.campaign_id
@@ -111,7 +109,7 @@ def attention(
         yield item(name, state, Severity.HELD, f"has {counted(count, 'recipient')} {what}", remedy, count)
 
 
-def jobs(connection: Connection, now: datetime, paused: bool) -> Iterator[JobStatus]:
+def schedules(connection: Connection, now: datetime, paused: bool) -> Iterator[JobStatus]:
     """Every campaign that is not over."""
     to_come = select(campaign_zones.c.campaign_id).where(campaign_zones.c.next_due_at.is_not(None))
     live = campaigns.c.id.in_(to_come.union(select(mailings.c.campaign_id).where(text(OPEN))))
@@ -129,21 +127,28 @@ def jobs(connection: Connection, now: datetime, paused: bool) -> Iterator[JobSta
                 progress = (
                     states.total() - states[DeliveryState.PENDING] - states[DeliveryState.SENDING]
                 ) / mailing.total
-        times = found.send_at_utc, found.send_at_local, found.seconds_until_due
-        yield JobStatus(found.name, found.zone, *times, paused or campaign.paused, last, progress)
+        yield JobStatus(
+            job=found.name,
+            zone=found.zone,
+            next_utc=found.send_at_utc,
+            next_local=found.send_at_local,
+            seconds_until_due=found.seconds_until_due,
+            paused=paused or campaign.paused,
+            last=last,
+            progress=progress,
+        )
 
 
 def pending_zones(connection: Connection, now: datetime) -> Iterator[JobStatus]:
     for row in connection.execute(timetable.UPCOMING.order_by(campaign_zones.c.next_due_at, campaigns.c.id)):
         firing = timetable.stored_firing(row)
         yield JobStatus(
-            row.name,
-            row.zone,
-            firing.instant,
-            firing.local,
-            round((firing.instant - now).total_seconds()),
-            row.paused,
-            "",
+            job=row.name,
+            zone=row.zone,
+            next_utc=firing.instant,
+            next_local=firing.local,
+            seconds_until_due=round((firing.instant - now).total_seconds()),
+            paused=row.paused,
         )
 
 

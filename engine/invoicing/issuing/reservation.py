@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, bindparam, func, select, text
 
-from engine.invoicing.context import Invoice, InvoicingContext
+from engine.invoicing.context import JOB, Invoice, InvoicingContext
 from engine.invoicing.numbers import LAST_SEQUENCE, Number, uuid_for
 from engine.invoicing.outcomes import stop_series
 from engine.invoicing.series.handovers import counter_of, hand_over_configured, last_sequence
@@ -20,7 +20,7 @@ from engine.invoicing.tables import (
     oldest_queued,
 )
 from engine.scheduler.clock_watch import has_gone_back
-from engine.scheduler.pauses import JobName, brakes
+from engine.scheduler.pauses import brakes
 from engine.store.bulk import plan_by_index_order
 from engine.store.clock import HELD, NOW, clock_state
 from engine.store.locks import limit_idling
@@ -107,7 +107,7 @@ def _next_number(context: InvoicingContext, connection: Connection, series: str,
     return Number(series, year, last + 1)
 
 
-NOT_PAUSED = ~select(brakes).where(brakes.c.job == JobName.INVOICING.value).exists()
+NOT_PAUSED = ~select(brakes).where(brakes.c.job == JOB).exists()
 _NAME = bindparam("name", type_=invoice_series.c.series.type)
 _LOCK = (
     select(*invoice_series.c["stopped", "catch_up_from", "stand_in"])

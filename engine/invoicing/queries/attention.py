@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select, text
 
 from engine.calendars.months import last_day
 from engine.clock.walltime import start_of
-from engine.invoicing.context import InvoicingContext
+from engine.invoicing.context import JOB, InvoicingContext
 from engine.invoicing.numbers import Number
 from engine.invoicing.outcomes import ORPHANED
 from engine.invoicing.queries.lookup import InvoicingStatus
@@ -29,8 +29,6 @@ from engine.scheduler import presence
 from engine.scheduler.attention import Attention, JobStatus, Severity
 from engine.store.bulk import Query
 from engine.text import counted, duration
-
-JOB = "invoicing"
 
 _NAMED = 10
 _STALLED_AFTER = timedelta(minutes=15)
@@ -69,12 +67,12 @@ def attention(
         )
 
 
-def job(found: InvoicingStatus, paused: bool) -> JobStatus:
+def schedule(found: InvoicingStatus, paused: bool) -> JobStatus:
     in_flight = sum(series.in_flight for series in found.series)
     last = (
         ", ".join([f"{found.queued:,} queued"] * bool(found.queued) + [f"{in_flight} out"] * bool(in_flight)) or "idle"
     )
-    return JobStatus(JOB, None, None, None, None, paused, last)
+    return JobStatus(job=JOB, paused=paused, last=last)
 
 
 def _after_a_restore(context: InvoicingContext, connection: Connection) -> Iterator[Attention]:

@@ -1,0 +1,82 @@
+"""The anniversary job, as the rest of Vade sees it."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from sqlalchemy import Connection
+
+from engine.anniversary import attention, checks, exports, lost, owed
+from engine.anniversary.book import JOB, Book, read_state
+from engine.anniversary.rules.rulebook import RuleBook, RuleSources
+from engine.anniversary.runs.queries.live import LiveRun, live_runs
+from engine.exports import Export
+from engine.job import Detail, Gauge, Job, JobReport
+from engine.scheduler.attention import Finding
+from engine.scheduler.engine import Worker
+from engine.store.clock import now as database_now
+
+RUNNING = Detail[list[LiveRun]]("running")
+
+# A transaction that was open at a backup stamped its rows a little earlier.
+_LONGEST_TRANSACTION = timedelta(hours=1)
+
+
+class AnniversaryJob(Job):
+    name = JOB
+
+    @cached_property
+    def book(self) -> Book:
+        return Book(self.db, RuleBook(RuleSources.read(self.config)))
+
+    def workers(self, *, beside_console: bool) -> list[Worker]:
+        from engine.anniversary.worker import AnniversaryWorker
+
+        if not self.config.products:
+            return []
+        self.book.rules.check()
+        return [
+            AnniversaryWorker(self.book, place, beside_console=beside_console) for place in self.config.jurisdictions
+        ]
+
+    def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
+        running = live_runs(self.db, connection)
+        return JobReport(
+            attention=list(attention.attention(self.book, connection, now, running)),
+            schedules=list(attention.schedules(self.book, connection, now, running, paused)),
+            details={RUNNING: running},
+            closed_through=read_state(connection).closed_through,
+        )
+
+    def checks(self, connection: Connection) -> dict[str, Iterator[Finding]]:
+        return {check.__name__: check(self.book, connection) for check in checks.CHECKS}
+
+    def exports(self) -> dict[str, Export]:
+        return exports.exports(self.book)
+
+    def metrics(self, connection: Connection, now: datetime) -> Iterator[Gauge]:
+        owing = {(place,): owed.in_all(self.book, connection, place, now) for place in self.config.jurisdictions}
+        counts = {place: count for place, (count, _) in owing.items()}
+        ages = {place: days for place, (_, days) in owing.items()}
+        yield Gauge(
+            "anniversaries_owed", "Policies whose next anniversary is effective by today.", counts, ["jurisdiction"]
+        )
+        yield Gauge("anniversaries_oldest_owed_days", "Days since the oldest of them.", ages, ["jurisdiction"])
+
+    def carry_over(self, replaced: Connection, restored: Connection, backup_ends: datetime) -> list[str]:
+        lost.carry_over(replaced, restored, backup_ends - _LONGEST_TRANSACTION)
+        return []
+
+    def after_restore(self, connection: Connection, backup_ends: datetime, *, carried_over: bool) -> list[str]:
+        if carried_over:
+            return ["Anniversaries that run again keep their keys, if they come out the same."]
+        return ["Anniversaries that run again get new keys. Have consumers reconcile before you resume the outbox."]
+
+    def health_fault(self, connection: Connection, now: datetime) -> str | None:
+        stalled = any(run.is_stalled(now) for run in live_runs(self.db, connection))
+        return "a run is making no progress" if stalled else None
+
+    def past_grace(self) -> int:
+        """Counts the policies in force that are past their grace. It reads the whole book, so `report` does not."""
+        with self.db.reading() as connection:
+            return attention.count_past_grace(self.book, connection, database_now(connection))

@@ -1,0 +1,34 @@
+"""A dry run's files, which have the same columns as the exports."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import astuple, fields
+from pathlib import Path
+
+from engine.anniversary import exports
+from engine.anniversary.runs.outcome import Outcome
+from engine.anniversary.runs.previews.compare import Difference
+from engine.exports import Writer, create_private
+from engine.messaging.job import OUTBOX_COLUMNS, outbox_cells
+
+
+class PreviewFiles(ExitStack):
+    """Writes the rows that a dry run would add. Call it with each chunk's outcomes."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        self._anniversaries = self._writer("anniversaries", exports.ANNIVERSARY_COLUMNS)
+        self._journal = self._writer("journal", exports.JOURNAL_COLUMNS)
+        self._outbox = self._writer("outbox", OUTBOX_COLUMNS)
+
+    def __call__(self, outcomes: Sequence[Outcome]) -> None:
+        self._anniversaries.write(exports.anniversary_cells(each.anniversary) for each in outcomes)
+        self._journal.write(exports.journal_cells(line) for each in outcomes for line in each.lines)
+        self._outbox.write(outbox_cells(message, None) for each in outcomes for message in each.messages)
+
+    def write_differences(self, differences: Sequence[Difference]) -> None:
+        self._writer("changes", [field.name for field in fields(Difference)]).write(map(astuple, differences))
+
+    def _writer(self, name: str, columns: Sequence[str]) -> Writer:
+        return Writer(self.enter_context(create_private(self._folder / f"{name}.csv")), columns)

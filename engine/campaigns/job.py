@@ -1,0 +1,83 @@
+"""The campaign job, as the rest of Vade sees it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import datetime
+from functools import cached_property
+
+from sqlalchemy import Connection
+
+from engine.campaigns import restoring
+from engine.campaigns.context import JOB, MailContext
+from engine.campaigns.queries import attention, lookup
+from engine.campaigns.scheduling.rewinding import rewind
+from engine.exports import Export
+from engine.job import Gauge, Job, JobReport, Page
+from engine.scheduler.attention import Finding, JobStatus
+from engine.scheduler.engine import Worker
+from engine.text import counted
+
+
+class CampaignJob(Job):
+    name = JOB
+
+    @cached_property
+    def context(self) -> MailContext:
+        return MailContext(self.db, self.config)
+
+    def workers(self, *, beside_console: bool) -> list[Worker]:
+        from engine.campaigns.workers import campaign_workers
+
+        return campaign_workers(self.context) if self.config.mail else []
+
+    def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
+        if not self.config.mail:
+            return JobReport()
+        return JobReport(
+            attention=list(attention.attention(self.context, connection, now, engine_alive=engine_alive)),
+            schedules=list(attention.schedules(connection, now, paused)),
+        )
+
+    def checks(self, connection: Connection) -> dict[str, Iterator[Finding]]:
+        return {check.__name__: check(self.db, connection) for check in attention.CHECKS}
+
+    def exports(self) -> dict[str, Export]:
+        return {"deliveries": lookup.EXPORT}
+
+    def metrics(self, connection: Connection, now: datetime) -> Iterator[Gauge]:
+        if self.config.mail:
+            funnels = lookup.recent_counts(self.context, connection, now).items()
+            samples = {(name, stage): count for name, counts in funnels for stage, count in asdict(counts).items()}
+            yield Gauge("campaign_recipients", "Cumulative counts of recent campaigns.", samples, ["campaign", "stage"])
+
+    def carry_over(self, replaced: Connection, restored: Connection, backup_ends: datetime) -> list[str]:
+        suppressions = restoring.carry_over_suppressions(replaced, restored)
+        changed = restoring.pause_changed_campaigns(replaced, restored)
+        return [
+            f"Carried over from the replaced database: {counted(suppressions, 'suppression')}.",
+            *(f'Campaign "{name}" was changed after the backup, so it is paused.' for name in changed),
+        ]
+
+    def after_restore(self, connection: Connection, backup_ends: datetime, *, carried_over: bool) -> list[str]:
+        notes = []
+        if unknown := restoring.doubt_unsent_mail(connection):
+            notes.append(f"Mail for {counted(unknown, 'recipient')} may have gone since, and is now unknown.")
+        if not carried_over:
+            notes.append("Suppressions since the backup are lost. Load them again before you resume campaigns.")
+            for name in restoring.one_offs_to_come(connection):
+                notes.append(f'Check that "{name}" was not sent early, or cancelled.')
+        return notes
+
+    def after_clock_accepted(self, connection: Connection, now: datetime) -> list[str]:
+        return [f'Campaign "{name}" is back on its schedule.' for name in rewind(connection, now)]
+
+    def pending(self, connection: Connection, now: datetime, schedules: Sequence[JobStatus]) -> list[JobStatus]:
+        """Each zone of each campaign, and not only the next of each."""
+        zones = list(attention.pending_zones(connection, now)) if self.config.mail else []
+        to_come = {each.job for each in zones}
+        return [each for each in schedules if each.next_utc and each.job not in to_come] + zones
+
+    def page(self, method: str, path: str) -> Page | None:
+        from engine.campaigns.delivery.unsubscribe_page import unsubscribe_page
+
+        return unsubscribe_page(self.context, method, path) if self.config.mail else None

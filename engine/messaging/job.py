@@ -1,0 +1,86 @@
+"""The outbox job, which carries every other job's messages to the broker."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection, select
+
+from engine.clock.walltime import utc_text
+from engine.exports import Export, Json, Selection
+from engine.job import Detail, Gauge, Job, JobReport
+from engine.messaging.outbox import JOB, Backlog, Message, backlog, checksum_of, outbox
+from engine.messaging.restores import message_key, restores
+from engine.scheduler.attention import Attention, Finding, JobStatus, Severity
+from engine.scheduler.engine import Worker
+from engine.store import bulk
+from engine.store.selecting import selected
+from engine.text import counted
+
+BACKLOG = Detail[Backlog]("outbox")
+OUTBOX_COLUMNS = ("key", "topic", "policy_id", "effective_date", "payload", "published_at")
+
+_STALLED_AFTER = timedelta(minutes=5)
+
+
+class OutboxJob(Job):
+    name = JOB
+
+    def workers(self, *, beside_console: bool) -> list[Worker]:
+        if not self.config.broker:
+            return []
+        from engine.messaging.publisher import OutboxPublisher
+
+        return [OutboxPublisher(self.db, self.config.broker)]
+
+    def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
+        waiting, attention = backlog(connection), []
+        if not self.config.broker:
+            return JobReport(details={BACKLOG: waiting})
+        messages = counted(waiting.count, "message")
+        if waiting.oldest and now - waiting.oldest > _STALLED_AFTER:
+            summary = f"{messages} not published, the oldest from {utc_text(waiting.oldest)}"
+            remedy = "check the broker, and that vade serve is running"
+            attention.append(
+                Attention(f"{JOB}:stalled", Severity.LATE, JOB, "stalled", summary, remedy, count=waiting.count)
+            )
+        schedule = JobStatus(
+            job=JOB, paused=paused, last=f"{messages} to publish" if waiting.count else "all published"
+        )
+        return JobReport(attention=attention, schedules=[schedule], details={BACKLOG: waiting})
+
+    def checks(self, connection: Connection) -> dict[str, Iterator[Finding]]:
+        return {"messages_unchanged": _changed_messages(connection)}
+
+    def exports(self) -> dict[str, Export]:
+        return {"outbox": Export(OUTBOX_COLUMNS, _export_rows)}
+
+    def metrics(self, connection: Connection, now: datetime) -> Iterator[Gauge]:
+        waiting = backlog(connection)
+        age = (now - (waiting.oldest or now)).total_seconds()
+        yield Gauge("outbox_backlog", "Messages not yet published.", {(): waiting.count})
+        yield Gauge("outbox_oldest_seconds", "The age of the oldest of them.", {(): age})
+
+    def after_restore(self, connection: Connection, backup_ends: datetime, *, carried_over: bool) -> list[str]:
+        """Nothing needs doing: a message that was published after the backup goes again, under the same key."""
+        return []
+
+
+def outbox_cells(message: Message, published_at: datetime | None) -> Sequence[object]:
+    """A message as a row of the export."""
+    return message.key, message.topic, message.policy_id, message.effective_date, Json(message.payload), published_at
+
+
+def _export_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
+    query = select(*outbox.c[OUTBOX_COLUMNS]).order_by(outbox.c.id)
+    rows = selected(connection, query, selection, outbox.c.effective_date, outbox.c.policy_id)
+    return (outbox_cells(Message(*message), published_at) for *message, published_at in rows)
+
+
+def _changed_messages(connection: Connection) -> Iterator[Finding]:
+    query = select(*outbox.c["key", "topic", "payload", "checksum", "effective_date"])
+    for key, topic, payload, checksum, day in bulk.stream(connection, query):
+        if checksum != checksum_of(key, topic, payload) or f'"effective_date":"{day}"' not in payload:
+            yield Finding("messages unchanged", key, "it is not as it was written")
+    for key in map(message_key, connection.scalars(select(restores.c.key_tag)).all()):
+        if connection.scalar(select(outbox.c.id).where(outbox.c.key == key)) is None:
+            yield Finding("outbox complete", key, "the message of this restore is not in the outbox")
