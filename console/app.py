@@ -16,13 +16,11 @@ from textual.widgets import Input
 
 from console.session import BackgroundTask, Session
 from engine.anniversary.job import RUNNING
-from engine.anniversary.runs.execution.workers import WorkerOptions
-from engine.anniversary.runs.previews.preview import RunControl
 from engine.audit import engine_actor
 from engine.errors import Unavailable, VadeError, explain_os_error
 from engine.installation import Installation
 from engine.oversight.status import StatusReport, status
-from engine.progress import Progress
+from engine.progress import Progress, RunControl, WorkerOptions
 from engine.text import duration, printable, printable_lines
 from screens.actions import Action, Form
 from screens.anniversary.month import RunsView

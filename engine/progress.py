@@ -1,7 +1,7 @@
 """How far a long action has come."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,3 +17,22 @@ Watcher = Callable[[Progress], None]
 
 def unwatched(progress: Progress) -> None:
     """Ignores progress, for a caller that has nowhere to show it."""
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerOptions:
+    """How much of the machine a long action may use."""
+
+    workers: int | None = None
+    """The number of processes. By default, the machine's cores."""
+    beside_console: bool = False
+    """This process draws a screen, so it should neither compute much nor let a step print."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunControl:
+    """How a long action is carried out, watched and stopped."""
+
+    worker_options: WorkerOptions = field(default_factory=WorkerOptions)
+    watcher: Watcher = unwatched
+    goes_on: Callable[[], bool] = lambda: True

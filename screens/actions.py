@@ -7,9 +7,9 @@ from datetime import date
 from functools import partial
 from typing import TypeVar
 
-from engine.anniversary.runs.previews.preview import RunControl
 from engine.audit import Actor
 from engine.clock.walltime import parse_date
+from engine.progress import RunControl
 
 T = TypeVar("T")
 

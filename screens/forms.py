@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from engine.anniversary.runs.previews.preview import RunControl
 from engine.clock.walltime import utc_text
 from engine.errors import Refusal
 from engine.exports import Selection, create_private
 from engine.oversight import clocks
 from engine.oversight.export import export
+from engine.progress import RunControl
 from engine.scheduler import pauses
 from screens.actions import Action, Answers, Field, Form
 from screens.host import Host

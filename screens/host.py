@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Protocol, cast
 
 from textual.dom import DOMNode
 
-from engine.anniversary.runs.previews.preview import RunControl
 from engine.errors import VadeError
 from engine.installation import Installation
 from engine.oversight.status import StatusReport
-from engine.progress import Progress
+from engine.progress import Progress, RunControl
 from screens.actions import Form
 
 if TYPE_CHECKING:

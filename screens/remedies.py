@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from engine.anniversary.job import AnniversaryJob
-from engine.anniversary.runs.previews.preview import RunControl
 from engine.anniversary.tables import Obstacle
 from engine.campaigns.job import CampaignJob
 from engine.invoicing.job import InvoicingJob
 from engine.oversight import clocks, status
+from engine.progress import RunControl
 from engine.scheduler.attention import Attention
 from screens.actions import Action, Answers, Field, Form
 from screens.anniversary import forms

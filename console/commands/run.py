@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from engine.anniversary.book import Book
     from engine.anniversary.ledger.reversal import Reversed
     from engine.anniversary.runs.previews.compare import Comparison
-    from engine.anniversary.runs.previews.preview import RunControl
     from engine.anniversary.runs.request import RunRequest
     from engine.anniversary.runs.tally import RunSummary
+    from engine.progress import RunControl
 
 app = typer.Typer(**SETTINGS)
 rules = group("The products, calendars and holidays in force.")
@@ -58,10 +58,9 @@ def run(
     """Run the anniversaries of a date. What is done is never repeated."""
     from console import reports
     from console.signals import stop_requested
-    from engine.anniversary.runs.execution.workers import WorkerOptions
     from engine.anniversary.runs.launch import launch
-    from engine.anniversary.runs.previews.preview import RunControl
     from engine.anniversary.runs.request import RunRequest
+    from engine.progress import RunControl, WorkerOptions
 
     if (out or other) and not dry_run:
         raise Refusal("--out and --compare go with --dry-run. After a real run, use `vade export`.")

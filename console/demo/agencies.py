@@ -15,5 +15,5 @@ def commission(work: Any) -> dict[str, Decimal] | None:
     if work.status != "in_force":
         return None
     amount = work.terms.money.round(work.policy.premium * Decimal(RATES[agency]))
-    work.mail("commission", "agencies_payable", amount)
+    work.post("commission", "agencies_payable", amount)
     return {"amount": amount}

@@ -16,15 +16,13 @@ from console.sandbox.mail import MailSink
 from engine.anniversary.ledger import periods
 from engine.anniversary.policies.importing import import_policies
 from engine.anniversary.policies.payments import load_payments
-from engine.anniversary.runs.execution.workers import WorkerOptions
 from engine.anniversary.runs.launch import launch
-from engine.anniversary.runs.previews.preview import RunControl
 from engine.anniversary.runs.request import RunRequest
 from engine.audit import Actor
 from engine.config import Config, Secrets
 from engine.config_file import load_config
 from engine.installation import Installation
-from engine.progress import Progress, Watcher, unwatched
+from engine.progress import Progress, RunControl, Watcher, WorkerOptions, unwatched
 from engine.service import open_for_writing
 
 POLICIES, RECIPIENTS = 50_000, 1200

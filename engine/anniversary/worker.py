@@ -13,10 +13,11 @@ from engine.anniversary.book import JOB, Book
 from engine.anniversary.rules.adoption import ensure_in_force
 from engine.anniversary.runs.execution.chunk import ChunkTask
 from engine.anniversary.runs.execution.day import Runner
-from engine.anniversary.runs.execution.workers import ChunkWorkers, WorkerOptions
+from engine.anniversary.runs.execution.workers import ChunkWorkers
 from engine.anniversary.runs.launch import run_with_progress
 from engine.anniversary.runs.request import Scope
 from engine.anniversary.runs.tally import Tally
+from engine.progress import WorkerOptions
 from engine.scheduler import occurrences
 from engine.scheduler.engine import Worker, WorkerContext
 from engine.store.clock import now

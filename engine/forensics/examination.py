@@ -68,13 +68,13 @@ def examine(address: Address, zone_name: str) -> Examination:
         kinds = {column.name: (column, holds) for column in target.table.c if (holds := target.what_it_holds(column))}
         columns = {name: f"{target.type_name(column)}: {holds}" for name, (column, holds) in kinds.items()}
         disputed = [] if target.holds is ColumnKind.INSTANT else list(_disputed(target, zone_name, now))
-        spellings = _spellings(target) if target.holds is ColumnKind.TEXT else Counter[str]()
+        forms = _text_forms(target) if target.holds is ColumnKind.TEXT else Counter[str]()
         overdue_count, overdue = _overdue(target, zone_name, now)
         skew = (host_now - now).total_seconds()
         findings = [
             *(_never_went(overdue_count, overdue) if address.only else ()),
             *_due_by_one_clock(address, zone_name, disputed),
-            *_column_faults(target, zone_name, {name: holds for name, (_, holds) in kinds.items()}, spellings),
+            *_column_faults(target, zone_name, {name: holds for name, (_, holds) in kinds.items()}, forms),
             *skewed(skew),
         ]
     clocks = host_now, host_zone(), now, now.astimezone(place), zone_name, target.session_zone, target.server_zone
@@ -138,14 +138,14 @@ def _never_went(count: int, overdue: list[Overdue]) -> Iterator[Diagnosis]:
         yield Diagnosis("overdue", summary, remedy)
 
 
-def _spellings(target: Target) -> Counter[str]:
-    def cell_parser(value: object) -> str:
+def _text_forms(target: Target) -> Counter[str]:
+    def form(value: object) -> str:
         if (moment := read_value(value)) is None:
             return "a number" if isinstance(value, int | float) else "no time at all"
         return f"{'an offset' if moment.tzinfo else 'no zone'} and {'a T' if 'T' in str(value) else 'a space'}"
 
     latest = select(target.stored).where(target.column.is_not(None), *target.only).order_by(target.key.desc())
-    return Counter(map(cell_parser, target.connection.scalars(latest.limit(_SAMPLED_ROWS))))
+    return Counter(map(form, target.connection.scalars(latest.limit(_SAMPLED_ROWS))))
 
 
 def _due_by_one_clock(address: Address, zone_name: str, disputed: list[Disputed]) -> Iterator[Diagnosis]:
@@ -177,12 +177,10 @@ def _due_by_one_clock(address: Address, zone_name: str, disputed: list[Disputed]
 
 
 def _column_faults(
-    target: Target, zone_name: str, kinds: dict[str, ColumnKind], spellings: Counter[str]
+    target: Target, zone_name: str, kinds: dict[str, ColumnKind], forms: Counter[str]
 ) -> Iterator[Diagnosis]:
     name = target.column.name
-    zoneless = target.holds is ColumnKind.WALL_TIME or any(
-        cell_parser.startswith("no zone") for cell_parser in spellings
-    )
+    zoneless = target.holds is ColumnKind.WALL_TIME or any(form.startswith("no zone") for form in forms)
     if zoneless and zone_name not in ("UTC", "Etc/UTC"):
         summary = f"{name} stores no zone, so its writer and its readers can each take it for a different instant."
         yield Diagnosis("zoneless_column", summary, "Store UTC instants, with the IANA zone in a column beside them.")
@@ -192,8 +190,8 @@ def _column_faults(
         yield Diagnosis(
             "mixed_types", summary, "Give them all the type that holds instants, and pin every session to UTC."
         )
-    if len(spellings) > 1:
-        listed = ", ".join(f"{count:,} with {cell_parser}" for cell_parser, count in spellings.most_common())
+    if len(forms) > 1:
+        listed = ", ".join(f"{count:,} with {form}" for form, count in forms.most_common())
         yield Diagnosis(
             "mixed_types",
             f"{name} has mixed spellings, which do not sort as times: {listed}.",

@@ -21,7 +21,7 @@ class Wakeup(Protocol):
     def send(self) -> None:
         """Wakes every engine that is listening. Call it after the commit."""
 
-    def listen(self, on_ring: Callable[[], object], stopping: threading.Event) -> None:
+    def listen(self, on_wakeup: Callable[[], object], stopping: threading.Event) -> None:
         """Waits for wake-ups and calls the given function when one arrives, until `stopping` is set."""
 
 
@@ -33,7 +33,7 @@ class NotifyWakeup:
         with suppress(Unavailable), translated(self._where), self._engine.connect() as connection:
             connection.exec_driver_sql("NOTIFY vade")
 
-    def listen(self, on_ring: Callable[[], object], stopping: threading.Event) -> None:
+    def listen(self, on_wakeup: Callable[[], object], stopping: threading.Event) -> None:
         while not stopping.is_set():
             with suppress(Unavailable), translated(self._where), self._engine.connect() as connection:
                 driver: Any = connection.connection.driver_connection
@@ -44,7 +44,7 @@ class NotifyWakeup:
                             connection.exec_driver_sql("LISTEN vade")
                             asked_at = time.monotonic()
                         if list(driver.notifies(timeout=0.5, stop_after=1)):
-                            on_ring()
+                            on_wakeup()
                 finally:
                     connection.invalidate()  # a listening connection must not go back to the pool
             stopping.wait(1)
@@ -52,7 +52,7 @@ class NotifyWakeup:
 
 class FileWakeup:
     def __init__(self, folder: Path) -> None:
-        self._file = folder / "bell"
+        self._file = folder / "wakeup"
 
     def send(self) -> None:
         with suppress(OSError):
@@ -62,14 +62,14 @@ class FileWakeup:
             finally:
                 os.close(descriptor)
 
-    def listen(self, on_ring: Callable[[], object], stopping: threading.Event) -> None:
-        heard = self._sound()
+    def listen(self, on_wakeup: Callable[[], object], stopping: threading.Event) -> None:
+        seen = self._read_token()
         while not stopping.wait(_LOOK_EVERY_SECONDS):
-            if (sound := self._sound()) != heard:
-                heard = sound
-                on_ring()
+            if (token := self._read_token()) != seen:
+                seen = token
+                on_wakeup()
 
-    def _sound(self) -> bytes:
+    def _read_token(self) -> bytes:
         try:
             return self._file.read_bytes()
         except OSError:

@@ -43,6 +43,14 @@ _NUMBER = {
 Samples = Callable[[], Iterable[Cell]]
 
 
+class AmbiguousCell(ValueError):
+    """A cell that could be read in two ways. `doubt` says which, without the advice that suits a file."""
+
+    def __init__(self, doubt: str, advice: str) -> None:
+        super().__init__(f"{doubt}; {advice}")
+        self.doubt = doubt
+
+
 class CellParser:
     """Reads one file's cells as dates and numbers, and raises ValueError with the cause if it cannot.
 
@@ -92,7 +100,7 @@ class CellParser:
             readings[min(marks)] == min(values, key=abs) and (min(marks), 3) not in self._marks_seen
         ):
             either = " or ".join(f"{value.normalize():f}" for value in readings.values())
-            raise ValueError(f"could be {either}; pass --decimal point or --decimal comma")
+            raise AmbiguousCell(f"could be {either}", "pass --decimal point or --decimal comma")
         return readings[marks.pop()]
 
     def whole_number(self, cell: Cell) -> int:
@@ -127,7 +135,7 @@ class CellParser:
         # Nobody writes the month first with dots.
         if separator == "." and not seen:
             return DateOrder.DMY
-        raise ValueError("the day could be either number; pass --date-order dmy or --date-order mdy")
+        raise AmbiguousCell("the day could be either number", "pass --date-order dmy or --date-order mdy")
 
     @cached_property
     def _orders_seen(self) -> set[tuple[str, DateOrder]]:

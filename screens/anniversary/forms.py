@@ -6,12 +6,12 @@ from datetime import date
 from engine.anniversary.ledger import periods, reversal
 from engine.anniversary.policies import endorsement, payments, reinstatement, termination
 from engine.anniversary.runs.launch import launch
-from engine.anniversary.runs.previews.preview import RunControl
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.request import RunRequest
 from engine.anniversary.runs.tally import RunSummary
 from engine.audit import Actor
 from engine.errors import Refusal
+from engine.progress import RunControl
 from engine.text import counted
 from screens.actions import Answers, Field, Form, repeated
 from screens.forms import typed_path

@@ -85,7 +85,7 @@ class PolicyView(View):
     def __init__(self, policy_id: str, day: date | None = None) -> None:
         super().__init__()
         self._policy_id, self._start_at = policy_id, day
-        self._story: PolicyHistory | None = None
+        self._history: PolicyHistory | None = None
         self._facts, self._detail = Text(), Text()
         self._timeline = Rows[Moment](
             [
@@ -114,7 +114,7 @@ class PolicyView(View):
         self._detail.show(_in_full(moment) if moment else Content())
 
     def actions(self) -> list[Action]:
-        host, found, moment, ids = self.host, self._story, self._timeline.current, [self._policy_id]
+        host, found, moment, ids = self.host, self._history, self._timeline.current, [self._policy_id]
         if found is None or host.status is None:
             return []
         following, status = found.next_anniversary, found.policy.status
@@ -160,7 +160,7 @@ class PolicyView(View):
         moments = sorted(moments, key=lambda moment: moment.effective_date)[::-1]
         if wanted := next((each for each in moments if each.effective_date == self._start_at), None):
             self._timeline.go_to(_key(wanted))
-        self._story, self._start_at = found, None
+        self._history, self._start_at = found, None
         self._facts.show(facts(found))
         self._timeline.show(moments)
         self.host.redraw_frame()

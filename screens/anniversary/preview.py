@@ -13,11 +13,11 @@ from engine.anniversary.book import Book
 from engine.anniversary.policies.lookup import view_of
 from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
 from engine.anniversary.runs.previews.files import PreviewFiles
-from engine.anniversary.runs.previews.preview import RunControl, preview
+from engine.anniversary.runs.previews.preview import preview
 from engine.anniversary.runs.request import RunRequest
 from engine.anniversary.runs.tally import RunSummary
 from engine.errors import VadeError
-from engine.progress import Progress
+from engine.progress import Progress, RunControl
 from engine.store.paging import Seek, page_of
 from engine.text import folded
 from screens.actions import Action, Answers, Field, Form, about

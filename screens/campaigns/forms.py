@@ -2,13 +2,13 @@
 
 from itertools import islice
 
-from engine.anniversary.runs.previews.preview import RunControl
 from engine.campaigns import controls
 from engine.campaigns.composing import messages
 from engine.campaigns.composing.template import MessageTemplate, read_bodies
 from engine.campaigns.delivery import consent
 from engine.campaigns.scheduling import planning
 from engine.campaigns.scheduling.timetable import When
+from engine.progress import RunControl
 from engine.tabular.options import ReadOptions
 from engine.text import counted
 from screens.actions import Action, Answers, Field, Form

@@ -1,6 +1,5 @@
 """The actions on an invoice, a series or a parked message."""
 
-from engine.anniversary.runs.previews.preview import RunControl
 from engine.audit import Actor
 from engine.errors import Refusal, VadeError
 from engine.invoicing import recovery
@@ -9,6 +8,7 @@ from engine.invoicing.queries import lookup
 from engine.invoicing.queries.lookup import InvoiceSummary
 from engine.invoicing.series import series_control
 from engine.invoicing.tables import InvoiceState
+from engine.progress import RunControl
 from screens.actions import Action, Answers, Field, Form
 from screens.forms import asking, typed_path
 from screens.host import Host

@@ -88,7 +88,7 @@ def test_every_request_that_is_accepted_renders_validly_and_adds_up(complaints, 
     def total(path):
         return sum(Decimal(each.text) for each in invoice.findall("/".join("{*}" + step for step in path.split("/"))))
 
-    net, vat = total("Line/LineExtensionAmount"), total("Line/TaxTotal/TaxAmount")
+    net, vat = total("InvoiceLine/LineExtensionAmount"), total("InvoiceLine/TaxTotal/TaxAmount")
     assert (total("TaxTotal/TaxSubtotal/TaxableAmount"), total("TaxTotal/TaxSubtotal/TaxAmount")) == (net, vat)
     assert total("LegalMonetaryTotal/PayableAmount") == net + vat
 

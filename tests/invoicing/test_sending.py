@@ -68,7 +68,7 @@ KILL_POINTS = {
 KILLER = """
 import os, signal
 from engine.invoicing import outcomes, ubl
-from engine.invoicing.nilvera import Nilvera
+from engine.invoicing.issuing.nilvera import Nilvera
 
 original, calls = {target}, []
 
@@ -207,7 +207,7 @@ def test_twenty_late_failures_in_a_row_stop_it_too(co, integrator):
 def test_a_buyer_whom_the_registry_refuses_takes_no_number_and_holds_up_nobody(lite, integrator):
     adapter = f"""
 from engine.invoicing.integrator import Rejected
-from engine.invoicing.nilvera import Nilvera
+from engine.invoicing.issuing.nilvera import Nilvera
 
 class Picky(Nilvera):
     def alias(self, tax_id):

@@ -10,7 +10,7 @@ from tests.support.invoices import line, numbers, reach, request, submit
 from tests.support.servers import accepts, eventually, free_port
 
 FIVE_METHODS = """
-from engine.invoicing.nilvera import Nilvera
+from engine.invoicing.issuing.nilvera import Nilvera
 class Plain:
     def __init__(self, *arguments):
         inner = Nilvera(*arguments)

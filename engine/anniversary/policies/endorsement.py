@@ -99,8 +99,7 @@ def _column(known: StoredPolicy, name: str) -> str:
 def _stored_changes(book: Book, known: StoredPolicy, cells: dict[str, str]) -> dict[str, Any]:
     values, faults = columns.Parser(book.config, CellParser()).parse(cells)
     for fault in faults:
-        advice = fault.cause.partition("; pass --")
-        raise BadValue(fault.column, advice[0] + ("; write it like 1234.50 or 2027-01-31" if advice[1] else ""))
+        raise BadValue(fault.column, f"{fault.doubt}; write it like 1234.50 or 2027-01-31") if fault.doubt else fault
     plan = book.rules.plans.get(values.get("product", known.row.product))
     if plan is None:
         raise Refusal(f"The policy's product, {known.row.product}, is no longer in the config.")

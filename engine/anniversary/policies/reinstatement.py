@@ -35,7 +35,7 @@ def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date
         use_rules(book, connection, actor)
         row = read_policy(connection, policy_id, lock=True)
         lapse, undone = _lapsing_anniversary(connection, row), 0
-        if row.status == PolicyStatus.TERMINATED or not (lapse or row.status == PolicyStatus.LAPSED):
+        if not (row.status == PolicyStatus.LAPSED or (row.status == PolicyStatus.PAID_UP and lapse)):
             raise Refusal(f"{policy_id} is {row.status}, with no lapse to undo. See `vade policy show {policy_id}`.")
         schedule = book.rules.schedule(row)
         if new_contract:

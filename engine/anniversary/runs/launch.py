@@ -12,12 +12,12 @@ from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.runs.execution.chunk import ChunkTask
 from engine.anniversary.runs.execution.day import Runner
 from engine.anniversary.runs.execution.workers import ChunkWorkers
-from engine.anniversary.runs.previews.preview import Checksums, RunControl, preview
+from engine.anniversary.runs.previews.preview import Checksums, preview
 from engine.anniversary.runs.queries.live import ProgressReporter
 from engine.anniversary.runs.request import RunRequest, Scope, not_begun_notes, todays_in_scope
 from engine.anniversary.runs.tally import RunSummary, Tally
 from engine.errors import Refusal, VadeError
-from engine.progress import Progress
+from engine.progress import Progress, RunControl
 from engine.scheduler import occurrences, pauses
 from engine.store.clock import now
 

@@ -110,7 +110,7 @@ def render(request: InvoiceRequest, seller: Party, seal: DocumentIdentity) -> by
         PayableAmount=totals.payable,
     )
     for place, (line, taxed) in enumerate(zip(request.lines, totals.lines, strict=True), 1):
-        _line(_group(invoice, "Line"), money, place, line, taxed)
+        _line(_group(invoice, "InvoiceLine"), money, place, line, taxed)
     return _serialised(invoice)
 
 

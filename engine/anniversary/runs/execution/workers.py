@@ -4,7 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import ceil
 from multiprocessing.connection import wait
 
@@ -12,18 +12,11 @@ from engine.anniversary.book import Book
 from engine.anniversary.runs.execution.chunk import CHUNK_POLICIES, ChunkReport, ChunkTask, process
 from engine.anniversary.runs.execution.custom_steps import StepWatch
 from engine.anniversary.runs.execution.worker_process import StepBrokeDown, WorkerProcess
+from engine.progress import WorkerOptions
 
 _WORTH_A_POOL_POLICIES = 3000
 _MOST_BY_DEFAULT = 8
 _LOOK_EVERY_SECONDS = 0.25
-
-
-@dataclass(frozen=True, slots=True)
-class WorkerOptions:
-    workers: int | None = None
-    """By default, the machine's cores."""
-    beside_console: bool = False
-    """This process draws a screen, so it should neither compute much nor let a step print."""
 
 
 class ChunkWorkers:

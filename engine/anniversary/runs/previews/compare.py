@@ -12,10 +12,11 @@ from engine.anniversary.book import Book
 from engine.anniversary.ledger.postings import AccountTotal
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.outcome import Outcome
-from engine.anniversary.runs.previews.preview import RunControl, preview
+from engine.anniversary.runs.previews.preview import preview
 from engine.anniversary.runs.request import RunRequest
 from engine.anniversary.runs.tally import RunSummary
 from engine.money import currency
+from engine.progress import RunControl
 
 FIGURES = ("reserve", "bonus_added", "bonus_cost", "benefit", "withheld")
 

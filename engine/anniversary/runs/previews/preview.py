@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
 
 from engine.anniversary.book import Book, read_state
@@ -11,27 +11,14 @@ from engine.anniversary.policy import PolicyState
 from engine.anniversary.rules.adoption import check_fit
 from engine.anniversary.runs.execution.chunk import ChunkReport, ChunkTask, DryRun
 from engine.anniversary.runs.execution.day import Runner
-from engine.anniversary.runs.execution.workers import ChunkWorkers, WorkerOptions
+from engine.anniversary.runs.execution.workers import ChunkWorkers
 from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
 from engine.anniversary.runs.request import RunRequest, Scope, not_begun_notes, todays_in_scope
 from engine.anniversary.runs.tally import RunSummary, Tally
-from engine.progress import Watcher, unwatched
+from engine.progress import RunControl
 from engine.store.clock import now
 
 Checksums = dict[date, dict[str, int]]
-
-
-def always() -> bool:
-    return True
-
-
-@dataclass(frozen=True, slots=True)
-class RunControl:
-    """How a run is staffed, watched and stopped."""
-
-    worker_options: WorkerOptions = field(default_factory=WorkerOptions)
-    watcher: Watcher = unwatched
-    goes_on: Callable[[], bool] = always
 
 
 def preview(
