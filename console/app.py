@@ -308,7 +308,7 @@ class Console(App[None]):
         self.session.tasks.remove(task)
         on_end(error)
         if said:
-            self.notify(printable(said), timeout=6, markup=False)
+            self.notify(printable_lines(said), timeout=6, markup=False)
         self._refresh(routine=False)
 
     def _handle_exception(self, error: Exception) -> None:

@@ -9,23 +9,34 @@ from typing import Annotated
 
 import typer
 
-from console.commands import calendar, campaign, clock, invoice, operate, period, policy, run, start
-from console.commands.options import SETTINGS, Invocation
+from console.commands import calendar, campaign, clock, invoice, operate, period, policy, rules, start
+from console.commands.actions import add_command
+from console.commands.options import SETTINGS, Invocation, group
+from engine.commands import COMMANDS
 from engine.errors import VadeError, explain_os_error
 from engine.interpreter import tune_interpreter
 from engine.text import printable_lines
 
 app = typer.Typer(**SETTINGS)
-for commands in (start.app, run.app, operate.app, clock.doctor_app):
+_GROUPS = {
+    "policy": policy.app,
+    "calendar": calendar.app,
+    "period": period.app,
+    "rules": rules.app,
+    "invoice": invoice.app,
+    "campaign": campaign.app,
+    "clock": clock.app,
+    "db": operate.db,
+}
+for command in COMMANDS:
+    *group_name, _ = command.words.split()
+    if group_name and group_name[0] not in _GROUPS:
+        _GROUPS[group_name[0]] = group(f"The {group_name[0]} job.")
+    add_command(_GROUPS[group_name[0]] if group_name else start.app, command)
+for commands in (start.app, operate.app, clock.doctor_app):
     app.add_typer(commands)
-app.add_typer(policy.app, name="policy")
-app.add_typer(calendar.app, name="calendar")
-app.add_typer(period.app, name="period")
-app.add_typer(run.rules, name="rules")
-app.add_typer(invoice.app, name="invoice")
-app.add_typer(campaign.app, name="campaign")
-app.add_typer(clock.app, name="clock")
-app.add_typer(operate.db, name="db")
+for name, commands in _GROUPS.items():
+    app.add_typer(commands, name=name)
 
 
 def _show_version(asked: bool) -> None:

@@ -4,10 +4,9 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import typer
 
@@ -38,11 +37,6 @@ def finish(result: T, as_json: bool, describe: Callable[[T], None], *, attention
         describe(result)
     if attention:
         raise typer.Exit(1)
-
-
-def fields_of(result: Any) -> dict[str, object]:
-    """A dataclass's fields, to add more to."""
-    return {field.name: getattr(result, field.name) for field in fields(result)}
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:

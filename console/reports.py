@@ -1,22 +1,41 @@
 """The longer results, in words."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
+from functools import singledispatch
+from typing import Any
 
 from console.output import facts, say, table
 from engine.anniversary.attention import remedy
+from engine.anniversary.commands.policies import Endorse, ImportPolicies, LoadPayments, Terminate
+from engine.anniversary.commands.runs import Reverse, Run, RunResult
 from engine.anniversary.ledger.postings import AccountTotal
+from engine.anniversary.ledger.reversal import Reversed
+from engine.anniversary.policies.endorsement import Endorsed
 from engine.anniversary.policies.importing import ImportReport
 from engine.anniversary.policies.lookup import PolicyHistory, in_words
+from engine.anniversary.policies.payments import FeedReport
+from engine.anniversary.policies.termination import Terminated
 from engine.anniversary.runs.previews.compare import FIGURES, Comparison
-from engine.anniversary.runs.request import RunRequest
 from engine.anniversary.runs.tally import RunSummary
+from engine.campaigns.commands import CreateCampaign
+from engine.campaigns.scheduling.planning import Planned
 from engine.clock.walltime import utc_text
+from engine.command import Command
+from engine.invoicing.commands import ParkedMessages
+from engine.invoicing.incoming.parked import Parked
 from engine.oversight.restored import Restored
 from engine.oversight.status import StatusReport
 from engine.text import counted
 
 _DIFFERENCES_SHOWN = 20
+_REJECTED_SHOWN = 100
+
+
+@singledispatch
+def describe(command: Command[Any], result: Any) -> None:
+    """Prints a command's result: its own summary, unless a fuller report is registered below."""
+    say(*command.summary(result).split("\n"))
 
 
 def accounts(totals: Sequence[AccountTotal]) -> None:
@@ -24,11 +43,14 @@ def accounts(totals: Sequence[AccountTotal]) -> None:
     table(("account", "currency", "debit", "credit"), rows, "  ")
 
 
-def describe_run(summary: RunSummary, request: RunRequest, comparison: Comparison | None, out: Path | None) -> None:
+@describe.register
+def _run(command: Run, result: RunResult) -> None:
+    summary, comparison, request, out = result.summary, result.comparison, command.request, command.out
+    for_real = replace(Run.between(request.first, request.last, command.policy), allow_lapses=command.allow_lapses)
     dates = str(request.first) + (f" to {request.last}" if request.last != request.first else "")
     counts = f"{summary.due:,} due, {summary.done:,} {'would be done' if summary.dry_run else 'done'}"
     others = ("already_done", "failed", "waiting", "held")
-    say(f"{'Dry run of ' * summary.dry_run}{dates}: {', '.join([counts, *_nonzero(summary, others)])}")
+    say(f"{'Dry run of ' if summary.dry_run else ''}{dates}: {', '.join([counts, *_nonzero(summary, others)])}")
     if endings := _nonzero(summary, ("lapsed", "paid_up", "matured", "expired")):
         say(f"Of those: {', '.join(endings)}")
     accounts(summary.accounts)
@@ -45,9 +67,9 @@ def describe_run(summary: RunSummary, request: RunRequest, comparison: Compariso
     if out:
         say(f"Its rows are in {out}/.")
     if summary.stopped:
-        say(f"Stopped early. {summary.stopped}", f"What is done stays done. To finish: {request.command()}")
+        say(f"Stopped early. {summary.stopped}", f"What is done stays done. To finish: {for_real}")
     elif summary.digest and summary.launchable and summary.done:
-        say(f"Nothing was written. To run exactly this: {request.command('--expect', summary.digest)}")
+        say(f"Nothing was written. To run exactly this: {replace(for_real, expect=summary.digest)}")
     elif summary.digest:
         say(f"Nothing was written. Digest: {summary.digest}")
 
@@ -80,10 +102,63 @@ def _describe_comparison(comparison: Comparison) -> None:
         say(f"  ... and {more:,} more; --out or --json lists them all.")
 
 
-def describe_import(report: ImportReport) -> None:
-    verb = "would load" if report.dry_run else "loaded"
-    known = f", {report.changed:,} changed, {report.unchanged:,} unchanged" if report.new < report.rows else ""
-    say(f"{report.file} as of {report.as_of}: {counted(report.rows, 'policy')} {verb} ({report.new:,} new{known})")
+@describe.register
+def _reversal(command: Reverse, result: Reversed) -> None:
+    say(command.summary(result))
+    accounts(result.accounts)
+    if result.left:
+        say(f"Left as they are, being terminated or renewed since: {', '.join(result.left)}")
+    say(f"To run them again: {Run.between(command.date, result.last_date, command.policy)}")
+
+
+@describe.register
+def _payments(command: LoadPayments, report: FeedReport) -> None:
+    say(command.summary(report))
+    rows = ((each.row or None, each.policy_id, each.problem) for each in report.rejected[:_REJECTED_SHOWN])
+    table(("row", "policy_id", "problem"), rows, "  ")
+    if more := len(report.rejected[_REJECTED_SHOWN:]):
+        say(f"  ... and {more:,} more; --json lists them all.")
+
+
+@describe.register
+def _endorsements(command: Endorse, results: list[Endorsed]) -> None:
+    rows = (
+        (result.policy_id, result.effective_date, change.column, change.before, change.after)
+        for result in results
+        for change in result.changes
+    )
+    table(("endorsed", "from", "column", "before", "after"), rows)
+
+
+@describe.register
+def _terminations(command: Terminate, ended: list[Terminated]) -> None:
+    say(command.summary(ended))
+    headings = "policy_id", "date", "cause", "anniversaries_reversed", "reserve_released", "currency"
+    table(headings, ([getattr(each, name) for name in headings] for each in ended), "  ")
+
+
+@describe.register
+def _parked(command: ParkedMessages, found: list[Parked]) -> None:
+    table(
+        ("n", "received", "request_id", "reason"),
+        ((each.id, each.received_at, each.request_id, each.reason) for each in found),
+    )
+    say(command.summary(found))
+
+
+@describe.register
+def _new_campaign(command: CreateCampaign, plan: Planned) -> None:
+    say(command.summary(plan))
+    rows = ((each.instant, each.local, each.zone, plan.zones[each.zone]) for each in plan.firings)
+    table(("utc", "local", "zone", "recipients"), rows, "  ")
+    say(f"{plan.alignment}.")
+    if command.dry_run and plan.sample:
+        say("", f"To: {plan.sample_to}", f"Subject: {plan.sample.subject}", "", *plan.sample.text.split("\n"))
+
+
+@describe.register
+def _import(command: ImportPolicies, report: ImportReport) -> None:
+    say(command.summary(report))
     headings = "product", "currency", "policies", "sum_assured", "premium", "bonus", "opening_reserve"
     table(headings, ([getattr(total, name) for name in headings] for total in report.totals), "  ")
     notes = (

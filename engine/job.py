@@ -21,7 +21,7 @@ T = TypeVar("T")
 JobT = TypeVar("JobT", bound="Job")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Detail(Generic[T]):
     """The name and type of a fact that one job adds to `vade status --json`, and that its screens read."""
 

@@ -51,16 +51,9 @@ class Answers:
     def day(self, name: str) -> date:
         return parse_date(self[name])
 
-    def day_or_none(self, name: str) -> date | None:
-        return self.day(name) if self[name] else None
-
-    def option(self, name: str) -> list[str]:
-        """As on the command line."""
-        return [f"--{name.replace('_', '-')}", self[name]] if self[name] else []
-
     @property
     def actor(self) -> Actor:
-        return Actor(self["reason"])
+        return Actor(self["reason"] or None)
 
 
 def say_nothing(answers: Answers) -> Sequence[object]:
@@ -87,15 +80,8 @@ class Form:
     def command_line(self, answers: Answers) -> str:
         if self.command is None:
             return ""
-        reason = ["--reason", answers["reason"] or "R"] if self.writes else []
-        words = ["vade", *self.command(answers), *reason]
+        words = ["vade", *self.command(answers)]
         return " ".join(word if word in (">", "…") else shlex.quote(word) for word in words)
-
-
-def repeated(option: str, values: Sequence[str]) -> list[str]:
-    """A long list is cut short, since this is for reading."""
-    words = [word for value in values[:3] for word in ([option, value] if option else [value])]
-    return [*words, "…"] if values[3:] else words
 
 
 def about(

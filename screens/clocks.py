@@ -5,10 +5,11 @@ from functools import partial
 from textual.app import ComposeResult
 
 from engine.forensics.doctor import ClockReport
+from engine.oversight.commands import AcceptClock
 from engine.oversight.status import doctor
 from engine.scheduler.attention import JobStatus
 from screens.actions import Action
-from screens.forms import accept_clock
+from screens.commands import action_for
 from screens.literal import GOOD, MUTED, WARN, columns, lines, plain
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Panel, Text, View
@@ -39,7 +40,7 @@ class ClocksView(View):
         self.load(partial(doctor, self.host.installation), self._arrived, routine=routine)
 
     def actions(self) -> list[Action]:
-        return [accept_clock(self.host)]
+        return [action_for(self.host, AcceptClock())]
 
     def _arrived(self, found: ClockReport) -> None:
         rows = [

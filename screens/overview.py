@@ -7,14 +7,16 @@ from textual.content import Content
 
 from engine.anniversary.job import AnniversaryJob
 from engine.audit import entries
+from engine.oversight.commands import Acknowledge
 from engine.oversight.status import StatusReport
 from engine.scheduler.attention import Attention, JobStatus, Severity
 from engine.scheduler.presence import LiveEngine
 from engine.text import counted, duration
 from screens.actions import Action, about
 from screens.audit import audit_rows
+from screens.commands import action_for
 from screens.literal import BAD, GOOD, KEY, MUTED, WARN, bar, joined, labelled, lines, plain
-from screens.remedies import acknowledge, cause_of, fix_for
+from screens.remedies import cause_of, fix_for
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Panel, Text, View
 
@@ -99,13 +101,14 @@ class OverviewView(View):
 
     def actions(self) -> list[Action]:
         host, item = self.host, self._attention.current
-        if item is None or not self._attention.has_focus:
+        if item is None or host.status is None or not self._attention.has_focus:
             return []
         cause, fix = cause_of(item), fix_for(host, item)
         go = about(
             cause, "enter", "go to the cause", "Go to the cause", lambda view: host.open(view()), "it has no screen"
         )
-        return [go, *([fix] if fix else []), acknowledge(host, item)]
+        quiet = Acknowledge(item_id=item.id, until=host.status.todays.calendar)
+        return [go, *([fix] if fix else []), action_for(host, quiet, note=item.summary)]
 
     def _fix_hint(self, item: Attention) -> Content:
         fix = fix_for(self.host, item)

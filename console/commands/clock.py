@@ -11,16 +11,15 @@ from console.commands.options import (
     SETTINGS,
     AsJson,
     OptionalReason,
-    Reason,
     actor,
     group,
     invocation,
-    pairs,
     reading,
-    writing,
 )
-from console.output import facts, fields_of, finish, remark, say, table
+from console.output import facts, finish, remark, say, table
+from engine.command import fields_of
 from engine.errors import Refusal
+from engine.parameters import pairs
 from engine.text import counted, duration
 
 if TYPE_CHECKING:
@@ -62,23 +61,6 @@ def next_(
     if not firings:
         remark(f"It does not fire: {at} is not after --after, or the clocks skip it in {zone}.")
     finish(firings, as_json, lambda _: table(("utc", "local"), (list(each.values()) for each in firings)))
-
-
-@app.command()
-def accept(context: typer.Context, reason: Reason, as_json: AsJson = False) -> None:
-    """Say that the clock is right as it now reads, after it has leapt or gone back."""
-    from engine.clock.walltime import utc_text
-    from engine.oversight import clocks
-
-    with writing(context) as installation:
-        result = clocks.accept(installation, actor(reason))
-
-    def describe(_: object) -> None:
-        outcome = "Dated work goes on." if result.was_in_doubt else "It was not in doubt."
-        say(f"The clock is accepted at {utc_text(result.now)}. {outcome}")
-        say(*result.notes)
-
-    finish(result, as_json, describe)
 
 
 @app.command()

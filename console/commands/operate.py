@@ -20,14 +20,13 @@ from console.commands.options import (
     reading,
     writing,
 )
-from console.output import fields_of, finish, say, table
+from console.output import finish, say, table
+from engine.command import fields_of
 from engine.errors import Refusal
 from engine.text import counted
 
 app = typer.Typer(**SETTINGS)
 db = group("Upgrade, back up and restore the database.")
-
-Job = Annotated[str, typer.Argument(help="anniversary, campaigns, invoicing, outbox or all.")]
 
 
 @app.command()
@@ -47,40 +46,6 @@ def status(
     document = fields_of(found) | dict(found.details) | {"past_grace": past_grace}
     del document["details"]
     finish(document, as_json, lambda _: describe_status(found, past_grace), attention=bool(found.attention))
-
-
-@app.command()
-def ack(
-    context: typer.Context,
-    item_id: Annotated[str, typer.Argument(metavar="ID", help="As `vade status` shows it.")],
-    until: Annotated[date, date_option("--until", "The last day on which it stays quiet.")],
-    reason: Reason,
-) -> None:
-    """Quiet a known item of `vade status`. It comes back if it grows."""
-    from engine.oversight.status import acknowledge
-
-    with writing(context) as installation:
-        say(f"Quiet through {until}: {acknowledge(installation, item_id, until, actor(reason)).summary}")
-
-
-@app.command()
-def pause(context: typer.Context, job: Job, reason: Reason) -> None:
-    """Stop a job on every engine, until it is resumed."""
-    from engine.scheduler import pauses
-
-    with writing(context) as installation:
-        pauses.pause(installation.db, installation.job_names(job), actor(reason))
-    say(f"Paused {job}. What is in flight will finish.")
-
-
-@app.command()
-def resume(context: typer.Context, job: Job, reason: Reason) -> None:
-    """Let a paused job go on."""
-    from engine.scheduler import pauses
-
-    with writing(context) as installation:
-        released = pauses.resume(installation.db, installation.job_names(job), actor(reason))
-    say(f"Resumed {', '.join(released)}." if released else "It was not paused.")
 
 
 @app.command()

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from engine.errors import Refusal
-from engine.tabular.options import DateOrder, DecimalMark, ReadOptions
-from engine.text import quoted
 
 if TYPE_CHECKING:
     from engine.audit import Actor
@@ -43,40 +41,8 @@ def date_option(name: str, description: str) -> Any:
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why; it goes into the audit trail.")]
 OptionalReason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why; it goes into the audit trail.")]
-Encoding = Annotated[str, typer.Option(metavar="NAME", help="The file's encoding, such as cp1254.")]
-DateOrderOption = Annotated[DateOrder | None, typer.Option(help="How to read 01/02/2020.")]
-DecimalOption = Annotated[DecimalMark | None, typer.Option(help="How to read 1.234.")]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="Which sheet, if a workbook has several tables.")]
-Renames = Annotated[
-    list[str] | None, typer.Option("--map", metavar="COLUMN=THEIRS", help="The file's name for a column.")
-]
-Constants = Annotated[list[str] | None, typer.Option("--set", metavar="COLUMN=VALUE", help="One value for every row.")]
-
-
-def pairs(option: str, texts: list[str] | None) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for text in texts or ():
-        name, equals, value = text.partition("=")
-        if not equals or not name.strip():
-            raise Refusal(f"{option} {quoted(text)} has no column. Write it as COLUMN=VALUE.")
-        if name.strip() in found:
-            raise Refusal(f"{option} names {name.strip()} twice.")
-        found[name.strip()] = value
-    return found
-
-
-def read_options(
-    encoding: str,
-    sheet: str | None,
-    renames: list[str] | None,
-    constants: list[str] | None = None,
-    date_order: DateOrder | None = None,
-    decimal: DecimalMark | None = None,
-) -> ReadOptions:
-    return ReadOptions(encoding, date_order, decimal, sheet, pairs("--map", renames), pairs("--set", constants))
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,45 +5,13 @@ from typing import Annotated
 
 import typer
 
-from console.commands.options import AsJson, Reason, actor, group, reading, writing
+from console.commands.options import AsJson, group, reading
 from console.output import finish, say, table
 from engine.text import counted
 
 app = group("Close and reopen accounting months, and report on them.")
 
 Month = Annotated[str, typer.Argument(metavar="YYYY-MM")]
-
-
-@app.command()
-def close(
-    context: typer.Context,
-    month: Month,
-    reason: Reason,
-    force: Annotated[bool, typer.Option("--force", help="Even with anniversaries owed.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Close a month and all before it."""
-    from engine.anniversary.ledger import periods
-
-    month_end = periods.parse_month(month)
-    with writing(context) as installation:
-        owed = periods.close(installation.book, month_end, actor(reason), force=force)
-    later = (
-        f" The anniversaries still owed to {counted(owed, 'policy')} will post as prior-period items." if owed else ""
-    )
-    finish({"closed_through": month_end, "owed": owed}, as_json, lambda _: say(f"Closed through {month_end}.{later}"))
-
-
-@app.command()
-def reopen(context: typer.Context, month: Month, reason: Reason, as_json: AsJson = False) -> None:
-    """Reopen a month and all after it."""
-    from engine.anniversary.ledger import periods
-
-    with writing(context) as installation:
-        closed = periods.reopen(installation.book, periods.parse_month(month), actor(reason))
-    finish(
-        {"closed_through": closed}, as_json, lambda _: say(f"{month} is open. The books are closed through {closed}.")
-    )
 
 
 @app.command("list")

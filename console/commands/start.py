@@ -7,9 +7,12 @@ from typing import Annotated
 
 import typer
 
-from console.commands.options import SETTINGS, actor, pairs, writing
+from console.commands.options import SETTINGS, actor, writing
 from console.output import say
+from engine.command import execute
 from engine.errors import Refusal
+from engine.oversight.commands import PauseJob
+from engine.parameters import pairs
 
 app = typer.Typer(**SETTINGS)
 
@@ -87,14 +90,13 @@ def serve(
     """Run the engine alone, until SIGTERM."""
     from console.logs import log_to
     from console.signals import stop_requested
-    from engine.scheduler import pauses
     from engine.service import build_engine
 
     log_to(sys.stderr)
     with stop_requested(exit_status=0) as stop, writing(context) as installation:
         engine = build_engine(installation)
         if paused:
-            pauses.pause(installation.db, installation.job_names(), actor("started with serve --paused"))
+            execute(PauseJob(job="all"), installation, actor("started with serve --paused"))
         engine.start()
         stop.wait()
         engine.stop()

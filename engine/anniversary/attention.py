@@ -7,10 +7,14 @@ from sqlalchemy import Connection, func, select, text
 
 from engine.anniversary import owed
 from engine.anniversary.book import JOB, Book
+from engine.anniversary.commands.policies import LoadPayments
+from engine.anniversary.commands.runs import Reverse, Run
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.runs.queries.live import LiveRun
 from engine.anniversary.tables import OUTSTANDING, AnniversaryState, Obstacle, anniversaries, policies
 from engine.calendars.months import add_months
+from engine.command import Remedy
+from engine.parameters import BLANK
 from engine.scheduler import occurrences
 from engine.scheduler.attention import OVERDUE_AFTER, Attention, JobStatus, Severity
 from engine.store import bulk
@@ -46,21 +50,26 @@ def _left_over(connection: Connection) -> Iterator[Attention]:
         yield Attention(identity, severity, JOB, obstacle or state, summary, remedy(day, obstacle), day, step, count)
 
 
-def remedy(day: date, obstacle: str | None) -> str:
-    rerun = f"vade run --date {day}"
+def remedy(day: date, obstacle: str | None) -> Remedy:
+    """What mends a date's anniversaries that have met this obstacle, or failed."""
+    rerun = Run(date=day)
     match obstacle:
         case Obstacle.PAYMENTS:
-            return f"load the feed with vade policy payments FILE --through D; the engine then retries, or {rerun}"
+            return Remedy(
+                "load the feed with {}; the engine then retries, or {}", LoadPayments(file=BLANK, through=BLANK), rerun
+            )
         case Obstacle.MASS_LAPSE:
-            return f"check the premium feed, then {rerun}; if the lapses are real, add --allow-lapses --reason R"
+            return Remedy(
+                "check the premium feed, then {1}; if the lapses are real, {0}", Run(date=day, allow_lapses=True), rerun
+            )
         case Obstacle.EARLIER:
-            return f"run the earlier date; the engine then retries, or {rerun}"
+            return Remedy("run the earlier date; the engine then retries, or {}", rerun)
         case Obstacle.LOCK:
-            return f"the engine retries when the lock is gone, or {rerun}"
+            return Remedy("the engine retries when the lock is gone, or {}", rerun)
         case Obstacle.CHANGED:
-            return f"preview it again with {rerun} --dry-run"
+            return Remedy("preview it again with {1}, then {0}", rerun, Run(date=day, dry_run=True))
         case _:
-            return f"mend the cause, then {rerun}"
+            return Remedy("mend the cause, then {}", rerun)
 
 
 def _reversed(connection: Connection) -> Iterator[Attention]:
@@ -71,7 +80,15 @@ def _reversed(connection: Connection) -> Iterator[Attention]:
             continue
         summary = f"{counted(count, 'anniversary')} of {day} reversed and not run again"
         yield Attention(
-            f"{JOB}:{day}:reversed", Severity.HELD, JOB, "reversed", summary, f"vade run --date {day}", day, None, count
+            f"{JOB}:{day}:reversed",
+            Severity.HELD,
+            JOB,
+            "reversed",
+            summary,
+            Remedy("{}", Run(date=day)),
+            day,
+            None,
+            count,
         )
 
 
@@ -81,9 +98,7 @@ def _stalled(now: datetime, running: list[LiveRun]) -> Iterator[Attention]:
         summary = (
             f"The run of {day} by {run.actor} has made no progress for {still_for}, at {run.settled:,} of {run.total:,}"
         )
-        way_out = (
-            f"look for a lock in the database, a stopped process or a slow step; or end it, and vade run --date {day}"
-        )
+        way_out = f"look for a lock in the database, a stopped process or a slow step; or end it, and {Run(date=day)}"
         identity = f"{JOB}:{day}:stalled:{run.jurisdiction or 'all'}"
         yield Attention(identity, Severity.FAILED, JOB, "stalled", summary, way_out, day, run.jurisdiction)
 
@@ -97,7 +112,7 @@ def _ahead(book: Book, connection: Connection, now: datetime) -> Iterator[Attent
     count, day = connection.execute(select(func.count(), func.min(anniversaries.c.effective_date)).where(*early)).one()
     if count:
         summary = f"{counted(count, 'anniversary')} done ahead of the clock, the first for {day}"
-        way_out = f"if the clock is right now, vade reverse --date {day} --reason R"
+        way_out = Remedy("if the clock is right now, {}", Reverse(date=day))
         yield Attention(f"{JOB}:{day}:ahead", Severity.FAILED, JOB, "ahead", summary, way_out, day, None, count)
 
 
@@ -113,11 +128,10 @@ def _missed(
         count = sum(missed[each] for each in (day, *later))
         when = f"from {day} to {later[-1]}" if later else f"on {day}"
         summary = f"{counted(count, 'anniversary')} {when} in {place} not run"
-        command = f"vade run --date {day}" + (f" --to {later[-1]}" if later else "")
+        run = Run(date=day, to=later[-1] if later else None)
+        command = Remedy("{}, or leave it to a running engine", run)
         if day < catch_up_from:
-            summary += ", and too old for the engine to catch up"
-        else:
-            command += ", or leave it to a running engine"
+            summary, command = f"{summary}, and too old for the engine to catch up", Remedy("{}", run)
         yield Attention(
             f"{JOB}:{day}:missed:{place}", Severity.LATE, JOB, "missed", summary, command, day, place, count
         )

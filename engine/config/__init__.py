@@ -1,17 +1,21 @@
 """The settings in config.toml, as typed sections."""
 
 import difflib
+import os
+import tomllib
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from engine.config.anniversary import Accounts, AnniversarySettings, Jurisdiction, Product, Regulatory
 from engine.config.invoicing import Invoicing
 from engine.config.mail import Mail
 from engine.config.section import Name, Section, Zone
+from engine.errors import Refusal
 
 
 class Business(Section):
@@ -66,6 +70,26 @@ class Config(Section):
     http: Http | None = None
     alerts: Alerts | None = None
 
+    @classmethod
+    def read(cls, path: Path, *, use_environment: bool = True) -> Self:
+        """Reads and checks a file. `engine.config_file.load_config` is this, for the class that knows the plans."""
+        try:
+            document = tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
+        except FileNotFoundError:
+            raise Refusal(f"There is no {path}. Write one with `vade init`, or name one with --config.") from None
+        except UnicodeDecodeError:
+            raise Refusal(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        except (OSError, tomllib.TOMLDecodeError) as error:
+            raise Refusal(f"{path} cannot be read: {error}") from None
+        for key in document.keys() & {"path", "secrets"}:
+            raise Refusal(f"{path}: {key}: unknown key")
+        if use_environment:
+            _add_environment(document)
+        try:
+            return cls.model_validate(document | {"path": path.absolute()})
+        except ValidationError as error:
+            raise Refusal("\n".join(f"{path}: {describe_fault(detail)}" for detail in error.errors())) from None
+
     @property
     def folder(self) -> Path:
         return self.path.parent
@@ -98,3 +122,16 @@ def _sections(parent: type[Section]) -> Iterator[type[Section]]:
     for section in parent.__subclasses__():
         yield section
         yield from _sections(section)
+
+
+def _add_environment(document: dict[str, Any]) -> None:
+    found = {
+        ("database", "url"): os.environ.get("VADE_DATABASE_URL"),
+        ("broker", "url"): os.environ.get("VADE_BROKER_URL"),
+        ("alerts", "notify"): os.environ.get("VADE_ALERT_URLS", "").split(),
+        ("secrets", "integrator_key"): os.environ.get("VADE_INTEGRATOR_KEY", "").strip(),
+        ("secrets", "smtp_password"): os.environ.get("VADE_SMTP_PASSWORD"),
+    }
+    for (section, key), value in found.items():
+        if value and isinstance(document.setdefault(section, {}), dict):
+            document[section][key] = value

@@ -8,8 +8,10 @@ from sqlalchemy import Connection
 
 from engine import audit
 from engine.clock.walltime import utc_text
+from engine.command import Remedy
 from engine.errors import Refusal
 from engine.job import BaseInstallation
+from engine.oversight.commands import AcceptClock
 from engine.scheduler import occurrences
 from engine.scheduler.attention import Attention, Severity
 from engine.scheduler.clock_watch import has_gone_back, mark_accepted, read_clock_state
@@ -18,7 +20,7 @@ from engine.store.database import Database
 
 JOB = "clock"
 DISAGREES, LEAPT, WENT_BACK = "disagrees", "leapt", "went_back"
-_ACCEPT = "put the clock right; once it is, vade clock accept --reason R"
+_ACCEPT = Remedy("put the clock right; once it is, {}", AcceptClock())
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,10 +10,12 @@ from sqlalchemy import Connection
 from engine import audit
 from engine.calendars.todays import Todays, calendar_date
 from engine.clock.walltime import utc_text
+from engine.command import Remedy
 from engine.errors import Refusal
 from engine.forensics.doctor import ClockReport, Diagnosis, checkup
 from engine.job import BaseInstallation, Detail, JobReport
 from engine.oversight import acknowledgements, clocks
+from engine.oversight.commands import ResumeJob
 from engine.scheduler import pauses, presence
 from engine.scheduler.attention import Attention, JobStatus, Severity
 from engine.scheduler.engine import CLOCK_TROUBLE
@@ -160,5 +162,5 @@ def _pauses(paused: dict[str, Pause]) -> Iterator[Attention]:
     for job, pause in paused.items():
         summary = f"{job} was paused at {utc_text(pause.since)} by {pause.actor}: {pause.reason}"
         yield Attention(
-            f"paused:{job}", Severity.NOTICE, job, "paused", summary, f"vade resume {job} --reason R", subject=job
+            f"paused:{job}", Severity.NOTICE, job, "paused", summary, Remedy("{}", ResumeJob(job=job)), subject=job
         )

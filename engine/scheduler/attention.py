@@ -19,7 +19,11 @@ class Severity(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Attention:
-    """`id` stays the same for as long as the trouble does. `remedy` is a command, with any step before it."""
+    """Something that an operator should look at.
+
+    `id` stays the same for as long as the trouble does, and `kind` is its code. Where a command mends it, `remedy` is a
+    Remedy, which carries that command.
+    """
 
     id: str
     severity: Severity

@@ -8,6 +8,8 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
+from engine.anniversary.commands.policies import Endorse, LoadPayments
+from engine.anniversary.commands.runs import Reverse, Run
 from engine.anniversary.job import AnniversaryJob
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary, GridFilter, GridRow, Mark
@@ -15,12 +17,13 @@ from engine.anniversary.runs.queries.live import LiveRun
 from engine.anniversary.runs.tally import FailureCause
 from engine.anniversary.tables import Obstacle
 from engine.exports import Selection
+from engine.parameters import BLANK
 from engine.text import duration
 from screens.actions import Action, Form, about
-from screens.anniversary import forms
 from screens.anniversary.details import MARKS
 from screens.anniversary.policy import PolicyView
 from screens.anniversary.preview import PreviewView
+from screens.commands import action_for, form_for
 from screens.forms import export_action, pause_action
 from screens.literal import MUTED, WARN, bar, joined, plain, state
 from screens.widgets.fetcher import Fetcher
@@ -130,7 +133,11 @@ class DayView(View):
             )
         return [
             Action(
-                "r", "rerun", f"Rerun {whom}", self._with_ids(lambda ids: forms.run_form(host, day, ids)), writes=True
+                "r",
+                "rerun",
+                f"Rerun {whom}",
+                self._with_ids(lambda ids: form_for(host, Run(date=day, policy=tuple(ids)))),
+                writes=True,
             ).unless(found and day > found.today, "it is in the future; p previews it"),
             Action(
                 "n", "endorse", "Endorse them, to mend the cause", self._with_ids(self._endorse_form), writes=True
@@ -153,7 +160,7 @@ class DayView(View):
                 "a",
                 "allow lapses",
                 "Let the held lapses through",
-                lambda: host.ask(forms.run_form(host, day, allow_lapses=True)),
+                lambda: host.ask(form_for(host, Run(date=day, allow_lapses=True))),
                 writes=True,
                 in_footer=bool(held),
             ).unless(not held, "no lapse is held"),
@@ -165,10 +172,10 @@ class DayView(View):
                 "u",
                 "reverse",
                 "Reverse the marked policies, or the date",
-                lambda: host.ask(forms.reverse_form(host, day, [str(key) for key in self._grid.marks])),
+                lambda: host.ask(form_for(host, Reverse(date=day, policy=tuple(map(str, self._grid.marks))))),
                 writes=True,
             ).unless(not (found and found.day.done), "nothing is done on it"),
-            Action("F", "feed", "Load the premium feed", lambda: host.ask(forms.payments_form(host)), writes=True),
+            action_for(host, LoadPayments(file=BLANK, through=BLANK)),
             export_action(host, "anniversaries", Selection(day, day)),
             pause_action(host, AnniversaryJob.name),
         ]
@@ -190,9 +197,8 @@ class DayView(View):
 
     def _endorse_form(self, ids: Sequence[str]) -> Form:
         row, cause = self._grid.current, self._causes.current if self._causes.has_focus else self._wanted.cause
-        return forms.endorse_form(
-            self.host, ids or [row.policy_id if row else ""], self._day, cause.error if cause else ""
-        )
+        command = Endorse(policy_ids=tuple(ids or [row.policy_id if row else ""]), set=BLANK, effective=self._day)
+        return form_for(self.host, command, note=cause.error if cause else "")
 
     def _show_cause(self, cause: FailureCause) -> None:
         self._narrow(cause=cause)

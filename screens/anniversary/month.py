@@ -10,15 +10,18 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
+from engine.anniversary.commands.periods import ClosePeriod, ReopenPeriod
+from engine.anniversary.commands.runs import Reverse, Run
 from engine.anniversary.job import RUNNING, AnniversaryJob
 from engine.anniversary.ledger import periods
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary
 from engine.calendars.months import add_months, last_day
 from screens.actions import Action, Answers, Field, Form
-from screens.anniversary import details, forms
+from screens.anniversary import details
 from screens.anniversary.day import DayView, counts, progress
 from screens.anniversary.preview import PreviewView
+from screens.commands import action_for, form_for
 from screens.forms import pause_action
 from screens.literal import BAD, BUSY, GOOD, MUTED, WARN, fitted, heading, joined, lines, plain
 from screens.widgets.view import Page, Panel, Text, View
@@ -151,22 +154,18 @@ class RunsView(View):
             writes=False,
             then=lambda answers: month.move_to(answers.day("date")),
         )
-        run = forms.run_form(host, day, then=lambda answers: host.open(DayView(answers.day("date"))))
-        period = forms.period_form(host, f"{day:%Y-%m}", reopen=closed)
+        run = form_for(host, Run(date=day), then=lambda answers: host.open(DayView(answers.day("date"))))
+        period = ReopenPeriod(month=f"{day:%Y-%m}") if closed else ClosePeriod(month=f"{day:%Y-%m}")
         return [
             Action("enter", "open", "Open the date, policy by policy", lambda: host.open(DayView(day))),
             Action("r", "run", "Run or rerun the date", lambda: host.ask(run), writes=True).unless(
                 day > month.today, "it is in the future; p previews it"
             ),
             Action("p", "preview", "Preview the date", lambda: host.open(PreviewView(day))),
-            Action(
-                "u", "reverse", "Reverse the date", lambda: host.ask(forms.reverse_form(host, day)), writes=True
-            ).unless(not found.done, "nothing is done on it"),
+            action_for(host, Reverse(date=day)).unless(not found.done, "nothing is done on it"),
             Action("[", "month", "The month before", lambda: month.move_to(add_months(day, -1)), in_footer=False),
             Action("]", "month", "The month after ([ is the one before)", lambda: month.move_to(add_months(day, 1))),
-            Action(
-                "c", "reopen" if closed else "close", "Close or reopen the month", lambda: host.ask(period), writes=True
-            ),
+            action_for(host, period),
             pause_action(host, AnniversaryJob.name),
             Action("m", "money", "The month's totals by account", lambda: host.open(self._report(day))),
             Action("t", "today", "Go to today", lambda: month.move_to(month.today)),

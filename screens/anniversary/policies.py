@@ -4,10 +4,12 @@ from functools import partial
 
 from textual.app import ComposeResult
 
+from engine.anniversary.commands.policies import LoadPayments
 from engine.anniversary.policies.search import PolicySummary, search
+from engine.parameters import BLANK
 from screens.actions import Action, about
-from screens.anniversary import forms
 from screens.anniversary.policy import PolicyView
+from screens.commands import action_for
 from screens.forms import export_action
 from screens.literal import state
 from screens.widgets.rows import Column, Rows
@@ -56,7 +58,7 @@ class PoliciesView(View):
                 "there is none",
             ),
             self._filter.action(),
-            Action("F", "feed", "Load the premium feed", lambda: host.ask(forms.payments_form(host)), writes=True),
+            action_for(host, LoadPayments(file=BLANK, through=BLANK)),
             export_action(host, "policies"),
         ]
 

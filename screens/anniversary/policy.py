@@ -8,11 +8,15 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
+from engine.anniversary.commands.policies import Endorse, Reinstate, Terminate
+from engine.anniversary.commands.runs import Reverse, Run
 from engine.anniversary.policies.lookup import AnniversaryView, EventView, PolicyHistory, in_words, policy_history
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.tables import AnniversaryState
+from engine.parameters import BLANK
 from screens.actions import Action, about
-from screens.anniversary import details, forms
+from screens.anniversary import details
+from screens.commands import action_for, form_for
 from screens.literal import MUTED, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Page, Panel, Scroller, Text, View
@@ -114,7 +118,7 @@ class PolicyView(View):
         self._detail.show(_in_full(moment) if moment else Content())
 
     def actions(self) -> list[Action]:
-        host, found, moment, ids = self.host, self._history, self._timeline.current, [self._policy_id]
+        host, found, moment, ids = self.host, self._history, self._timeline.current, (self._policy_id,)
         if found is None or host.status is None:
             return []
         following, status = found.next_anniversary, found.policy.status
@@ -127,10 +131,10 @@ class PolicyView(View):
             host.open(Page(f"Policies › {self._policy_id} › {_what(moment)}", partial(_in_full, moment)))
 
         def run(day: date) -> None:
-            host.ask(forms.run_form(host, day, ids))
+            host.ask(form_for(host, Run(date=day, policy=ids)))
 
         def reverse(done: AnniversaryView) -> None:
-            host.ask(forms.reverse_form(host, done.effective_date, ids))
+            host.ask(form_for(host, Reverse(date=done.effective_date, policy=ids)))
 
         return [
             about(moment, "enter", "open", "Its steps, journal and letter", read, "the timeline is empty"),
@@ -138,21 +142,13 @@ class PolicyView(View):
             about(
                 done, "u", "reverse", "Reverse this anniversary and any later", reverse, "it is not done", writes=True
             ),
-            Action("n", "endorse", "Endorse it", lambda: host.ask(forms.endorse_form(host, ids, owed)), writes=True),
-            Action(
-                "i",
-                "reinstate",
-                "Undo its lapse",
-                lambda: host.ask(forms.reinstate_form(host, self._policy_id)),
-                writes=True,
-            ).unless(status not in (PolicyStatus.LAPSED, PolicyStatus.PAID_UP), "it has not lapsed"),
-            Action(
-                "T",
-                "terminate",
-                "End it, by death or surrender",
-                lambda: host.ask(forms.terminate_form(host, self._policy_id)),
-                writes=True,
-            ).unless(status is PolicyStatus.TERMINATED, "it is terminated already"),
+            action_for(host, Endorse(policy_ids=ids, set=BLANK, effective=owed)),
+            action_for(host, Reinstate(policy_id=self._policy_id)).unless(
+                status not in (PolicyStatus.LAPSED, PolicyStatus.PAID_UP), "it has not lapsed"
+            ),
+            action_for(host, Terminate(policy_id=self._policy_id, date=BLANK, cause=BLANK)).unless(
+                status is PolicyStatus.TERMINATED, "it is terminated already"
+            ),
         ]
 
     def _arrived(self, found: PolicyHistory) -> None:

@@ -1,18 +1,20 @@
 """Preview: a dry run, and the launch of exactly that."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from functools import partial
+from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
 from engine.anniversary.book import Book
+from engine.anniversary.commands.runs import Run
 from engine.anniversary.policies.lookup import view_of
 from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
-from engine.anniversary.runs.previews.files import PreviewFiles
 from engine.anniversary.runs.previews.preview import preview
 from engine.anniversary.runs.request import RunRequest
 from engine.anniversary.runs.tally import RunSummary
@@ -20,9 +22,9 @@ from engine.errors import VadeError
 from engine.progress import Progress, RunControl
 from engine.store.paging import Seek, page_of
 from engine.text import folded
-from screens.actions import Action, Answers, Field, Form, about
-from screens.anniversary import details, forms
-from screens.forms import new_path
+from screens.actions import Action, about
+from screens.anniversary import details
+from screens.commands import action_for, form_for
 from screens.literal import BAD, MUTED, WARN, bar, joined, labelled, lines, plain, state
 from screens.widgets.fetcher import Fetcher
 from screens.widgets.rows import Column, Rows
@@ -111,8 +113,11 @@ class PreviewView(View):
     def actions(self) -> list[Action]:
         host, result, brief, request = self.host, self._result, self._rows.current, self._request
 
+        run = Run.between(request.first, request.last, request.policy_ids)
+
         def launch(result: RunSummary) -> None:
-            host.ask(forms.launch_form(host, request, result, lambda _: host.back()))
+            command, note = replace(run, expect=result.digest), f"{result.done:,} to commit."
+            host.ask(form_for(host, command, note=note, then=lambda _: host.back()))
 
         def read(brief: OutcomeSummary) -> None:
             load = partial(_in_full, host.installation.book, request, brief.policy_id)
@@ -130,7 +135,7 @@ class PreviewView(View):
                 "Show all, or only lapses, maturities and failures",
                 self._toggle,
             ),
-            Action("e", "export", "Write the dry run's rows to a folder", lambda: host.ask(self._export_form())),
+            action_for(host, replace(run, dry_run=True, out=Path(f"preview-{run.date}"))),
         ]
 
     def _progressed(self, progress: Progress) -> None:
@@ -185,23 +190,6 @@ class PreviewView(View):
             return page_of(kept[0], lambda brief: brief.policy_id, seek)
 
         self._rows.restart(source)
-
-    def _export_form(self) -> Form:
-        def perform(answers: Answers, how: RunControl) -> str:
-            with PreviewFiles(folder := new_path(answers["out"])) as files:
-                preview(self.host.installation.book, self._request, how, readers=[files])
-            return f"Wrote {folder}."
-
-        day = str(self._request.first)
-        folder = Field("out", "folder", f"preview-{day}")
-        return Form(
-            "Export the preview",
-            "Export",
-            lambda answers: ["run", "--date", day, "--dry-run", *answers.option("out")],
-            perform,
-            fields=[folder],
-            writes=False,
-        )
 
 
 def _in_full(book: Book, request: RunRequest, policy_id: str) -> Content:

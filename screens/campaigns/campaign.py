@@ -5,12 +5,14 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
+from engine.campaigns import commands
 from engine.campaigns.queries import lookup
 from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary, Counts, RecipientView
 from engine.campaigns.tables import MailingStage
+from engine.parameters import BLANK
 from engine.text import duration
 from screens.actions import Action, about
-from screens.campaigns import forms
+from screens.commands import action_for, form_for
 from screens.host import Host
 from screens.literal import BAD, GOOD, MUTED, bar, fitted, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
@@ -82,15 +84,17 @@ def facts(found: CampaignDetail, width: int) -> Content:
 def campaign_actions(host: Host, campaign: CampaignSummary) -> list[Action]:
     name, stage = campaign.name, campaign.state
     is_over = stage in (MailingStage.FINISHED, MailingStage.CANCELLED)
+    not_held = stage is not MailingStage.HELD, "nothing of it is held"
+    pause = commands.ResumeCampaign(name=name) if stage is MailingStage.PAUSED else commands.PauseCampaign(name=name)
     return [
-        forms.release(host, name).unless(stage is not MailingStage.HELD, "nothing of it is held"),
-        forms.pause(host, name, resume=stage is MailingStage.PAUSED).unless(is_over, f"it is {stage}"),
-        forms.retry(host, name),
-        forms.cancel(host, name).unless(is_over, f"it is {stage}"),
-        forms.update(host, name, campaign.zone).unless(is_over, f"it is {stage}"),
-        forms.test(host, name),
-        forms.cancel(host, name, held_only=True).unless(stage is not MailingStage.HELD, "nothing of it is held"),
-        forms.retry(host, name, unknown_too=True),
+        action_for(host, commands.ReleaseCampaign(name=name)).unless(*not_held),
+        action_for(host, pause).unless(is_over, f"it is {stage}"),
+        action_for(host, commands.RetryCampaign(name=name)),
+        action_for(host, commands.CancelCampaign(name=name)).unless(is_over, f"it is {stage}"),
+        action_for(host, commands.UpdateCampaign(name=name)).unless(is_over, f"it is {stage}"),
+        action_for(host, commands.SendSample(name=name, to=BLANK)),
+        action_for(host, commands.CancelCampaign(name=name, held=True)).unless(*not_held),
+        action_for(host, commands.RetryCampaign(name=name, unknown=True)),
     ]
 
 
@@ -142,7 +146,7 @@ class CampaignView(View):
                 "s",
                 "suppress",
                 "Suppress this address",
-                lambda row: host.ask(forms.suppress(host, row.email)),
+                lambda row: host.ask(form_for(host, commands.Suppress(emails=(row.email,)))),
                 "there is none",
                 writes=True,
             ),

@@ -4,12 +4,14 @@ from functools import partial
 
 from textual.app import ComposeResult
 
+from engine.campaigns.commands import CreateCampaign
 from engine.campaigns.job import CampaignJob
 from engine.campaigns.queries import lookup
 from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary
+from engine.parameters import BLANK
 from screens.actions import Action, about
-from screens.campaigns import forms
 from screens.campaigns.campaign import CampaignView, campaign_actions, countdown, facts
+from screens.commands import action_for
 from screens.forms import export_action, pause_action
 from screens.literal import MUTED, plain, state
 from screens.widgets.rows import Column, Rows
@@ -69,7 +71,12 @@ class CampaignsView(View):
                 lambda row: host.open(CampaignView(row.name)),
                 "there is none",
             ),
-            forms.create(host),
+            action_for(
+                host,
+                CreateCampaign(
+                    name=BLANK, subject=BLANK, body=BLANK, recipients=BLANK, zone=host.installation.config.business.zone
+                ),
+            ),
             *(campaign_actions(host, row) if row else []),
             self._filter.action(),
             export_action(host, "deliveries"),

@@ -5,12 +5,15 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
+from engine.invoicing import commands
 from engine.invoicing.incoming import parked
 from engine.invoicing.incoming.parked import Parked
 from engine.invoicing.queries import lookup
-from engine.invoicing.queries.lookup import InvoiceDetail
+from engine.invoicing.queries.lookup import InvoiceDetail, InvoiceSummary
+from engine.invoicing.tables import InvoiceState
 from screens.actions import Action
-from screens.invoicing import forms
+from screens.commands import action_for
+from screens.host import Host
 from screens.literal import BAD, MUTED, columns, heading, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Page, Panel, Scroller, Text, View
@@ -59,6 +62,23 @@ def described(found: InvoiceDetail) -> Content:
     )
 
 
+def invoice_actions(host: Host, invoice: InvoiceSummary) -> list[Action]:
+    """The keys for one invoice, dimmed where its state rules them out."""
+    name, troubled = invoice.request_id, invoice.state in (InvoiceState.REJECTED, InvoiceState.CONFLICT)
+    void, cancel = (
+        action_for(host, commands.VoidInvoice(name=name)),
+        action_for(host, commands.CancelInvoice(name=name)),
+    )
+    return [
+        action_for(host, commands.ResendInvoice(name=name)).unless(not troubled, f"it is {invoice.state}"),
+        action_for(host, commands.CheckInvoice(name=name)).unless(not invoice.number, "it has no number yet"),
+        void.unless(not (troubled and invoice.number), "only a rejected or conflicting number is voided"),
+        cancel.unless(invoice.number, "it has a number").unless(
+            invoice.state == InvoiceState.CANCELLED, "it is cancelled"
+        ),
+    ]
+
+
 class InvoiceView(View):
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -81,7 +101,7 @@ class InvoiceView(View):
 
         host, name = self.host, self._request_id
         xml = Action("x", "XML", "Read the document", lambda: host.open(Page(f"Invoices › {name} › XML", document)))
-        return [*forms.invoice_actions(host, self._found.invoice), xml] if self._found else []
+        return [*invoice_actions(host, self._found.invoice), xml] if self._found else []
 
     def _arrived(self, found: InvoiceDetail) -> None:
         self._found = found
@@ -120,4 +140,5 @@ class ParkedView(View):
 
     def actions(self) -> list[Action]:
         row = self._rows.current
-        return [forms.deal_with_parked(self.host, row.id, replay=replay) for replay in (True, False)] if row else []
+        offered = (commands.ParkedMessages(replay=(row.id,)), commands.ParkedMessages(discard=(row.id,))) if row else ()
+        return [action_for(self.host, command) for command in offered]

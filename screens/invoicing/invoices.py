@@ -7,14 +7,15 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
+from engine.invoicing.commands import ResumeSeries
 from engine.invoicing.job import INVOICING, InvoicingJob
 from engine.invoicing.queries import lookup
 from engine.invoicing.queries.lookup import InvoiceSummary, SeriesStatus
 from engine.invoicing.series.series_audit import SeriesAudit, audit_series, numbers_missing
 from screens.actions import Action, about
+from screens.commands import action_for
 from screens.forms import export_action, pause_action
-from screens.invoicing import forms
-from screens.invoicing.invoice import InvoiceView, ParkedView, described
+from screens.invoicing.invoice import InvoiceView, ParkedView, described, invoice_actions
 from screens.literal import BAD, MUTED, WARN, heading, joined, labelled, lines, plain, state
 from screens.widgets.fetcher import Fetcher
 from screens.widgets.rows import Column, Rows
@@ -117,7 +118,7 @@ class InvoicesView(View):
             return []
         series = self._series.current[0] if self._series.current else None
         if self._series.has_focus and series:
-            own = [forms.resume_series(host, series.series)]
+            own = [action_for(host, ResumeSeries(series=series.series))]
         else:
             own = [
                 about(
@@ -129,7 +130,7 @@ class InvoicesView(View):
                     "there is none",
                 )
             ]
-            own += forms.invoice_actions(host, row) if row else []
+            own += invoice_actions(host, row) if row else []
         audit = partial(Page, "Invoices › audit", lambda: _audit_text(audit_series(host.installation.invoicing)))
         return [
             *own[:3],

@@ -67,7 +67,8 @@ KILL_POINTS = {
 }
 KILLER = """
 import os, signal
-from engine.invoicing import outcomes, ubl
+from engine.invoicing import outcomes
+from engine.invoicing.documents import ubl
 from engine.invoicing.issuing.nilvera import Nilvera
 
 original, calls = {target}, []

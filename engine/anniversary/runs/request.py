@@ -1,6 +1,5 @@
 """What to run."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -36,17 +35,6 @@ class RunRequest:
 
     def days(self) -> Iterator[date]:
         return (self.first + timedelta(days=offset) for offset in range((self.last - self.first).days + 1))
-
-    def command(self, *more: str) -> str:
-        words = [
-            "vade",
-            "run",
-            "--date",
-            str(self.first),
-            *(["--to", str(self.last)] if self.last != self.first else []),
-        ]
-        words += [word for policy_id in self.policy_ids for word in ("--policy", policy_id)]
-        return shlex.join([*words, *(["--allow-lapses"] if self.allow_lapses else []), *more])
 
 
 def todays_in_scope(book: Book, connection: Connection, request: RunRequest, now: datetime) -> dict[str, date]:

@@ -1,11 +1,11 @@
 """The campaign job's part of `vade status` and `vade verify`."""
 
-import shlex
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, func, select, text
 
+from engine.campaigns.commands import CancelCampaign, ReleaseCampaign, ResumeCampaign, RetryCampaign
 from engine.campaigns.context import JOB, MailContext
 from engine.campaigns.queries import lookup
 from engine.campaigns.scheduling import timetable
@@ -24,6 +24,7 @@ from engine.campaigns.tables import (
     mailings,
     suppressions,
 )
+from engine.command import Remedy
 from engine.scheduler.attention import OVERDUE_AFTER, Attention, Finding, JobStatus, Severity
 from engine.store.bulk import stream
 from engine.store.database import Database
@@ -37,7 +38,6 @@ def attention(
     context: MailContext, connection: Connection, now: datetime, *, engine_alive: bool
 ) -> Iterator[Attention]:
     def item(name: str, kind: str, severity: Severity, summary: str, remedy: str, count: int = 1) -> Attention:
-        remedy = remedy.replace("NAME", shlex.quote(name))
         return Attention(
             f"{JOB}:{name}:{kind}",
             severity,
@@ -57,9 +57,14 @@ def attention(
     )
     for name, count, due_at in connection.execute(held.group_by(campaigns.c.name)):
         why = f"is {since(due_at)} late" if due_at <= now else "was begun early, by a wrong clock,"
-        summary = f"{why} and held" + f", with {count} occurrences" * (count > 1)
+        summary = f"{why} and held" + (f", with {count} occurrences" if count > 1 else "")
         yield item(
-            name, "held", Severity.HELD, summary, "vade campaign release NAME --reason R, or cancel NAME --held", count
+            name,
+            "held",
+            Severity.HELD,
+            summary,
+            Remedy("{}, or {}", ReleaseCampaign(name=name), CancelCampaign(name=name, held=True)),
+            count,
         )
     overdue = timetable.UPCOMING.with_only_columns(campaigns.c.name, func.min(campaign_zones.c.next_due_at)).group_by(
         campaigns.c.name
@@ -89,7 +94,7 @@ def attention(
                 "mend the relay or [mail]; sending resumes by itself",
             )
     for name in connection.scalars(select(campaigns.c.name).where(campaigns.c.paused, ~campaigns.c.cancelled)):
-        yield item(name, "suspended", Severity.NOTICE, "is paused", "vade campaign resume NAME --reason R")
+        yield item(name, "suspended", Severity.NOTICE, "is paused", Remedy("{}", ResumeCampaign(name=name)))
     troubled = select(campaigns.c.name, deliveries.c.state, func.count()).where(
         text(TROUBLED), campaigns.c.id == deliveries.c.campaign_id
     )
@@ -102,10 +107,9 @@ def attention(
     for name, state, count in connection.execute(
         troubled.where(dead.scalar_subquery().is_(None)).group_by(campaigns.c.name, deliveries.c.state)
     ):
-        what, option = (
-            ("who may or may not have had it", " --unknown") if state == DeliveryState.UNKNOWN else ("who failed", "")
-        )
-        remedy = f"see vade export deliveries; to send again, vade campaign retry NAME{option} --reason R"
+        unknown = state == DeliveryState.UNKNOWN
+        what = "who may or may not have had it" if unknown else "who failed"
+        remedy = Remedy("see vade export deliveries; to send again, {}", RetryCampaign(name=name, unknown=unknown))
         yield item(name, state, Severity.HELD, f"has {counted(count, 'recipient')} {what}", remedy, count)
 
 

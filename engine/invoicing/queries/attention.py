@@ -1,6 +1,5 @@
 """The invoicing job's part of `vade status`."""
 
-import shlex
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -8,6 +7,15 @@ from sqlalchemy import Connection, func, select, text
 
 from engine.calendars.months import last_day
 from engine.clock.walltime import start_of
+from engine.command import Remedy
+from engine.invoicing.commands import (
+    CancelInvoice,
+    CheckInvoice,
+    ParkedMessages,
+    ResendInvoice,
+    ResumeSeries,
+    VoidInvoice,
+)
 from engine.invoicing.context import JOB, InvoicingContext
 from engine.invoicing.numbers import Number
 from engine.invoicing.outcomes import ORPHANED
@@ -25,6 +33,7 @@ from engine.invoicing.tables import (
     invoice_handovers,
     invoices,
 )
+from engine.parameters import BLANK
 from engine.scheduler import presence
 from engine.scheduler.attention import Attention, JobStatus, Severity
 from engine.store.bulk import Query
@@ -42,9 +51,8 @@ def attention(
 ) -> Iterator[Attention]:
     for series in found.series:
         if series.stopped:
-            remedy = (
-                f"deal with the cause, then vade invoice resume {series.series} [--continue-after NUMBER] --reason R"
-            )
+            past_theirs = ResumeSeries(series=series.series, continue_after=BLANK)
+            remedy = Remedy("deal with the cause, then {}, or {}", ResumeSeries(series=series.series), past_theirs)
             summary = f"Series {series.series} is stopped: {series.stopped}"
             yield Attention(
                 f"{JOB}:{series.series}:stopped",
@@ -63,15 +71,14 @@ def attention(
     if found.parked:
         summary = f"{counted(found.parked, 'invoice message')} parked"
         yield Attention(
-            f"{JOB}:parked", Severity.HELD, JOB, "parked", summary, "vade invoice parked", count=found.parked
+            f"{JOB}:parked", Severity.HELD, JOB, "parked", summary, str(ParkedMessages()), count=found.parked
         )
 
 
 def schedule(found: InvoicingStatus, paused: bool) -> JobStatus:
     in_flight = sum(series.in_flight for series in found.series)
-    last = (
-        ", ".join([f"{found.queued:,} queued"] * bool(found.queued) + [f"{in_flight} out"] * bool(in_flight)) or "idle"
-    )
+    counts = {"queued": found.queued, "out": in_flight}
+    last = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "idle"
     return JobStatus(job=JOB, paused=paused, last=last)
 
 
@@ -92,7 +99,7 @@ def _after_a_restore(context: InvoicingContext, connection: Connection) -> Itera
         what = f"{number} and {count - 1:,} more were" if count > 1 else f"{number} was"
         if whose == HandoverKind.MISSING:
             severity, summary = Severity.HELD, f"{what} taken after the backup, and never reached the integrator"
-            remedy = f"vade invoice void {number} --reason R; vade invoice audit lists them all"
+            remedy = Remedy("{}; vade invoice audit lists them all", VoidInvoice(name=str(number)))
         else:
             severity, summary = Severity.NOTICE, f"{what} issued after the backup, with no request here"
             remedy = "have the producer send its requests since the backup again; each then finds its invoice"
@@ -111,11 +118,12 @@ def _after_a_restore(context: InvoicingContext, connection: Connection) -> Itera
 def _troubled(connection: Connection) -> Iterator[Attention]:
     query = select(*invoices.c["request_id", "number", "state", "error"]).where(text(TROUBLED)).order_by(invoices.c.id)
     for request_id, number, state, error in connection.execute(query.limit(_NAMED)):
-        name = shlex.quote(request_id)
         if state == InvoiceState.CONFLICT:
-            remedy = f"vade invoice check {name}; if it is not there, vade invoice void {name} --reissue --reason R"
+            reissue = VoidInvoice(name=request_id, reissue=True)
+            remedy = Remedy("{}; if it is not there, {}", CheckInvoice(name=request_id), reissue)
         else:
-            remedy = f"vade invoice resend {name} [--corrected FILE] --reason R, or {'void' if number else 'cancel'} it"
+            give_up = VoidInvoice(name=request_id) if number else CancelInvoice(name=request_id)
+            remedy = Remedy("{}, or {}", ResendInvoice(name=request_id), give_up)
         what = f"{number} ({request_id})" if number else f"Invoice {request_id}"
         summary = f"{what} {'is in conflict' if state == InvoiceState.CONFLICT else 'rejected'}: {error}"
         yield Attention(f"{JOB}:{request_id}:{state}", Severity.HELD, JOB, state, summary, remedy, subject=request_id)
@@ -129,7 +137,7 @@ def _troubled(connection: Connection) -> Iterator[Attention]:
             JOB,
             "more",
             summary,
-            "vade invoice audit; vade invoice resend --all --reason R",
+            Remedy("vade invoice audit; {}", ResendInvoice(all=True)),
             count=more,
         )
 
@@ -148,7 +156,7 @@ def _unanswered(context: InvoicingContext, connection: Connection, now: datetime
         notes = select(invoice_attempts.c.outcome).where(invoice_attempts.c.request_id == first.request_id)
         orphaned = first.claimed_by in dead or ORPHANED in connection.scalars(notes).all()
         summary = f"{what} {'orphaned and ' * orphaned}unanswered: {first.error or 'no engine is working on it'}"
-        remedy = f"a running engine keeps trying; to ask now, vade invoice check {shlex.quote(first.request_id)}"
+        remedy = Remedy("a running engine keeps trying; to ask now, {}", CheckInvoice(name=first.request_id))
         yield Attention(
             f"{JOB}:{series}:unanswered",
             Severity.LATE,
@@ -202,5 +210,5 @@ def _with_the_authority(connection: Connection, now: datetime) -> Iterator[Atten
     query = select(*invoices.c["request_id", "number", "gib_status"]).where(text(AWAITING_AUTHORITY), doubtful)
     for name, number, gib_status in connection.execute(query.order_by(invoices.c.number).limit(3)):
         summary = f"{number} ({name}) has no final status from the tax authority: {gib_status or 'not asked yet'}"
-        remedy = f"vade invoice check {shlex.quote(name)}; if it stays so, ask the integrator"
+        remedy = Remedy("{}; if it stays so, ask the integrator", CheckInvoice(name=name))
         yield Attention(f"{JOB}:{name}:authority", Severity.LATE, JOB, "authority", summary, remedy, subject=name)

@@ -1,0 +1,198 @@
+"""Running, previewing and reversing effective dates, and adopting the rules that they run under."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+from engine.anniversary.commands import book_of
+from engine.command import Command, fields_of
+from engine.errors import Refusal
+from engine.parameters import About, Day, DryRunField
+from engine.progress import RunControl
+from engine.text import counted
+
+if TYPE_CHECKING:
+    from engine.anniversary.ledger.reversal import Reversed
+    from engine.anniversary.runs.previews.compare import Comparison
+    from engine.anniversary.runs.request import RunRequest
+    from engine.anniversary.runs.tally import RunSummary
+    from engine.audit import Actor
+    from engine.job import BaseInstallation
+
+Policies = Annotated[tuple[str, ...], About("Just this policy; repeatable.", "ID")]
+
+
+class RunResult(NamedTuple):
+    summary: RunSummary
+    comparison: Comparison | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Command[RunResult]):
+    """Run the anniversaries of a date. What is done is never repeated."""
+
+    words = "run"
+    shows_progress = can_stop_early = True
+
+    date: Annotated[Day, About("The effective date.")]
+    to: Annotated[Day | None, About("Run each date up to this one.")] = None
+    policy: Policies = ()
+    workers: Annotated[int | None, About("Processes; by default, the cores.", "N", at_most=64)] = None
+    allow_lapses: Annotated[bool, About("Let a held mass lapse through.")] = False
+    dry_run: DryRunField = False
+    out: Annotated[Path | None, About("For a dry run: write its rows here.", "DIR")] = None
+    compare: Annotated[Path | None, About("For a dry run: what would this config change?", "OTHER.toml")] = None
+    expect: Annotated[str | None, About("Refuse unless it is as previewed.", "DIGEST")] = None
+
+    @classmethod
+    def between(cls, first: Day, last: Day, policy: tuple[str, ...] = ()) -> Run:
+        """The run of a range of dates, which may be one day long."""
+        return cls(date=first, to=None if last == first else last, policy=policy)
+
+    @property
+    def needs_reason(self) -> bool:
+        return self.writes and self.allow_lapses
+
+    @property
+    def request(self) -> RunRequest:
+        from engine.anniversary.runs.request import RunRequest
+
+        return RunRequest(self.date, self.to or self.date, self.policy, self.allow_lapses)
+
+    def check_values(self) -> None:
+        if (self.out or self.compare) and not self.dry_run:
+            raise Refusal("--out and --compare go with --dry-run. After a real run, use `vade export`.")
+        if self.dry_run and self.expect is not None:
+            raise Refusal("--expect is for the real run. Leave out --dry-run.")
+        _ = self.request
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        from engine.anniversary.runs.queries import grid
+
+        days = grid.days(book_of(installation), self.request.first, self.request.last).values()
+        done, pending = sum(each.done for each in days), sum(each.pending for each in days)
+        to_do = f"{sum(each.left for each in days) - pending:,} to retry; {pending:,} not yet tried"
+        if self.policy:
+            to_do = f"just {counted(len(self.policy), 'policy')} to run"
+        said = [f"{done:,} already done, which will not repeat; {to_do}."]
+        if self.allow_lapses:
+            said.append("The held policies will lapse or go paid-up, and their holders get letters.")
+        if self.expect:
+            said.append("If anything has changed since the preview, nothing runs.")
+        return said
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> RunResult:
+        from engine.anniversary.runs.launch import launch
+
+        control = replace(control, worker_options=replace(control.worker_options, workers=self.workers))
+        if self.dry_run:
+            return self._dry_run(installation, control)
+        return RunResult(launch(book_of(installation), self.request, actor, control, expect=self.expect))
+
+    def summary(self, result: RunResult) -> str:
+        run = result.summary
+        if self.out:
+            return f"Wrote {self.out}."
+        counts = {"failed": run.failed, "waiting": run.waiting, "held": run.held}
+        text = ", ".join([f"{run.done:,} done", *(f"{count:,} {name}" for name, count in counts.items() if count)])
+        return f"{run.first_date}: {text}. {run.stopped or ''}".strip()
+
+    def document(self, result: RunResult) -> object:
+        return fields_of(result.summary) | ({"compare": result.comparison} if result.comparison else {})
+
+    def needs_attention(self, result: RunResult) -> bool:
+        return result.summary.needs_attention
+
+    def _dry_run(self, installation: BaseInstallation, control: RunControl) -> RunResult:
+        from engine.anniversary.rules.rulebook import RuleBook, RuleSources
+        from engine.anniversary.runs.previews.compare import Recorder, compare
+        from engine.anniversary.runs.previews.files import PreviewFiles
+        from engine.anniversary.runs.previews.preview import preview
+
+        book = book_of(installation)
+        other_rules = RuleBook(RuleSources.read(book.config.read(self.compare))) if self.compare else None
+        with ExitStack() as stack:
+            files = stack.enter_context(PreviewFiles(self.out)) if self.out else None
+            recorder = Recorder() if other_rules else None
+            summary = preview(book, self.request, control, readers=[reader for reader in (files, recorder) if reader])
+            if not (other_rules and recorder):
+                return RunResult(summary)
+            comparison = compare(book, summary, recorder, other_rules, self.request, control)
+            if files:
+                files.write_differences(comparison.policies)
+            return RunResult(summary, comparison)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reverse(Command["Reversed"]):
+    """Undo a date's anniversaries, and those policies' later ones, with compensating entries."""
+
+    words = "reverse"
+    shows_progress = True
+
+    date: Annotated[Day, About("The effective date to undo.")]
+    policy: Policies = ()
+    product: Annotated[str | None, About("Just this product's policies.")] = None
+    dry_run: DryRunField = False
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        from engine.audit import Actor
+
+        return [self.forecast(replace(self, dry_run=True).apply(installation, Actor(), RunControl()))]
+
+    def forecast(self, found: Reversed) -> str:
+        """Says what a dry run has found."""
+        what = f"{counted(found.anniversaries, 'anniversary')} of {counted(found.policies, 'policy')}"
+        return f"Compensating entries undo {what}."
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Reversed:
+        from engine.anniversary.ledger.reversal import reverse
+
+        return reverse(
+            book_of(installation),
+            self.date,
+            actor,
+            policy_ids=self.policy,
+            product=self.product,
+            dry_run=self.dry_run,
+            watcher=control.watcher,
+        )
+
+    def summary(self, result: Reversed) -> str:
+        verb = "Would reverse" if self.dry_run else "Reversed"
+        return f"{verb} {counted(result.anniversaries, 'anniversary')} of {counted(result.policies, 'policy')}."
+
+    def needs_attention(self, result: Reversed) -> bool:
+        return bool(result.left)
+
+
+class Adopted(NamedTuple):
+    fingerprint: str
+    changes: list[str] | None
+    """None if these rules were in force already."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdoptRules(Command[Adopted]):
+    """Put this config's rules in force, even if they were superseded."""
+
+    words = "rules adopt"
+    reason_is_optional = True
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        from engine.anniversary.rules.adoption import rules_status
+
+        return rules_status(book_of(installation)).differences or ["No rule changes."]
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Adopted:
+        from engine.anniversary.rules.adoption import adopt
+
+        book = book_of(installation)
+        return Adopted(book.rules.fingerprint, adopt(book, actor))
+
+    def summary(self, result: Adopted) -> str:
+        first = f"Rules {result.fingerprint} are {'already' if result.changes is None else 'now'} in force."
+        return "\n  ".join([first, *(result.changes or ())])

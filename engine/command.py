@@ -1,0 +1,135 @@
+"""An operator's action as a value. The command line, the console's forms and the remedies of `vade status` share it.
+
+This module and every command's are imported for `vade --help`, so they import the rest of the engine only as they run.
+"""
+
+from __future__ import annotations
+
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, final
+
+from engine.errors import Refusal
+from engine.parameters import BLANK, parameters_of
+from engine.progress import RunControl
+
+if TYPE_CHECKING:
+    from engine.audit import Actor
+    from engine.job import BaseInstallation
+
+ResultT = TypeVar("ResultT")
+
+
+class Command(ABC, Generic[ResultT]):
+    """A frozen dataclass whose fields are annotated with `About`. Its docstring is its help."""
+
+    words: ClassVar[str]
+    """What follows `vade` on the command line."""
+    reason_is_optional: ClassVar[bool] = False
+    shows_progress: ClassVar[bool] = False
+    can_stop_early: ClassVar[bool] = False
+    """It asks `control.goes_on` as it works, and what it has committed by then stands."""
+
+    @property
+    def writes(self) -> bool:
+        """Whether it changes anything. A dry run does not."""
+        return not getattr(self, "dry_run", False)
+
+    @property
+    def needs_reason(self) -> bool:
+        return self.writes and not self.reason_is_optional
+
+    def check_values(self) -> None:
+        """Refuses values that do not go together. What depends on the data is refused by `apply`, under its locks."""
+
+    @abstractmethod
+    def preview(self, installation: BaseInstallation) -> Sequence[str]:
+        """Says what it would do, and writes nothing."""
+
+    @abstractmethod
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> ResultT:
+        """Makes the change, and its audit entry in the same transaction. Only `execute` calls it."""
+
+    @abstractmethod
+    def summary(self, result: ResultT) -> str:
+        """Says what it did."""
+
+    def document(self, result: ResultT) -> object:
+        """What `--json` prints."""
+        return result
+
+    def needs_attention(self, result: ResultT) -> bool:
+        """Whether it left something for the operator, which makes the exit status 1."""
+        return False
+
+    @final
+    def check(self, reason: str | None) -> None:
+        """Refuses a command that is incomplete or contradicts itself."""
+        for name, parameter in parameters_of(type(self)).items():
+            if getattr(self, name) is BLANK:
+                raise Refusal(f"Give {parameter.metavar if parameter.about.positional else parameter.option}.")
+        self.check_values()
+        if self.needs_reason and reason is None:
+            raise Refusal(f"`vade {self.words}` needs a --reason for this. It goes into the audit trail.")
+
+    @final
+    def to_texts(self) -> dict[str, list[str]]:
+        """Its values as texts, which fit in JSON. Defaults are left out."""
+        written = {name: each.write(getattr(self, name)) for name, each in parameters_of(type(self)).items()}
+        return {name: texts for name, texts in written.items() if texts}
+
+    @final
+    @classmethod
+    def from_texts(cls, texts: Mapping[str, Sequence[str]]) -> Self:
+        return cls(**{name: each.read(texts.get(name, ())) for name, each in parameters_of(cls).items()})
+
+    @final
+    def arguments(self, reason: str | None = None, *, at_most: int | None = None) -> list[str]:
+        """Its command line, after `vade`. With `at_most`, a longer list is cut short, for reading."""
+        positional, options = list[str](), list[str]()
+        for name, texts in self.to_texts().items():
+            parameter, cut = parameters_of(type(self))[name], ["…"] if at_most and texts[at_most:] else []
+            if parameter.about.positional:
+                positional += [*texts[:at_most], *cut]
+            elif parameter.kind is bool:
+                options.append(parameter.option)
+            else:
+                options += [*(word for text in texts[:at_most] for word in (parameter.option, text)), *cut]
+        if reason is not None:
+            options += ["--reason", reason]
+        if any(text.startswith("-") for text in positional):
+            return [*self.words.split(), *options, "--", *positional]
+        return [*self.words.split(), *positional, *options]
+
+    @final
+    def __str__(self) -> str:
+        """Its command line, ready to paste, with R for a reason that it needs."""
+        return shlex.join(["vade", *self.arguments("R" if self.needs_reason else None)])
+
+
+def execute(
+    command: Command[ResultT], installation: BaseInstallation, actor: Actor, control: RunControl | None = None
+) -> ResultT:
+    """Checks a command and applies it. Every front end comes through here."""
+    if command.writes and installation.db.read_only:
+        raise Refusal("This changes something, and the database was opened read-only.")
+    command.check(actor.reason)
+    return command.apply(installation, actor, control or RunControl())
+
+
+class Remedy(str):
+    """Advice with command lines in its `{}` places. The first command is the one that the console's key offers."""
+
+    command: Command[Any]
+
+    def __new__(cls, advice: str, command: Command[Any], *others: Command[Any]) -> Self:
+        remedy = super().__new__(cls, advice.format(command, *others))
+        remedy.command = command
+        return remedy
+
+
+def fields_of(result: Any) -> dict[str, object]:
+    """A dataclass's fields by name, for a JSON document that adds more to them."""
+    return {field.name: getattr(result, field.name) for field in fields(result)}

@@ -1,0 +1,21 @@
+"""Every operator's command. The command line offers each one that is listed here."""
+
+from typing import Any
+
+from engine.anniversary.commands import periods, policies, runs
+from engine.campaigns import commands as campaigns
+from engine.command import Command
+from engine.invoicing import commands as invoicing
+from engine.oversight import commands as oversight
+
+_MODULES = (runs, policies, periods, invoicing, campaigns, oversight)
+
+COMMANDS: tuple[type[Command[Any]], ...] = tuple(
+    each
+    for module in _MODULES
+    for each in vars(module).values()
+    if isinstance(each, type)
+    and issubclass(each, Command)
+    and each.__module__ == module.__name__
+    and "words" in vars(each)
+)

@@ -1,0 +1,112 @@
+"""Any of the engine's commands as a form, and as the key that opens that form."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from engine.command import Command, execute
+from engine.errors import Refusal
+from engine.parameters import BLANK, Parameter, parameters_of
+from engine.progress import RunControl
+from screens.actions import Action, Answers, Field, Form
+from screens.host import Host
+from screens.looks import Look, look_of
+
+_VALUE = "value"
+_LISTED_AT_MOST = 3
+
+
+def action_for(host: Host, command: Command[Any], *, key: str | None = None, note: str = "") -> Action:
+    """The key that opens a command's form."""
+    look = look_of(command)
+    return Action(
+        key or look.key,
+        look.label,
+        look.description or look.title,
+        lambda: host.ask(form_for(host, command, note=note)),
+        writes=command.writes,
+    )
+
+
+def form_for(
+    host: Host, command: Command[Any], *, note: str = "", then: Callable[[Answers], object] | None = None
+) -> Form:
+    """A form that edits a command, says what it would do under `note`, and executes it."""
+    look, explained = look_of(command), dict[str, Sequence[object]]()
+
+    def edited(answers: Answers) -> Command[Any]:
+        return _edited(command, look, answers)
+
+    def arguments(answers: Answers) -> list[str]:
+        try:
+            shown = edited(answers)
+        except Refusal:  # a date is half typed
+            shown = command
+        return shown.arguments(answers["reason"] or "R" if command.writes else None, at_most=_LISTED_AT_MOST)
+
+    def explain(answers: Answers) -> Sequence[object]:
+        current = edited(answers)
+        if (line := str(current)) not in explained:  # a preview may take long, and the reason is no part of it
+            explained[line] = look.explain(host, current) if look.explain else current.preview(host.installation)
+        return [note, *explained[line]] if note else explained[line]
+
+    def perform(answers: Answers, control: RunControl) -> str:
+        current = edited(answers)
+        if answers[_VALUE] and not all(answers[each.name] for each in _editable(command, look) if each.kind is Mapping):
+            raise Refusal("Say what that value is for.")
+        if look.refuse:
+            look.refuse(current)
+        return current.summary(execute(current, host.installation, answers.actor, control))
+
+    def to_type(answers: Answers) -> str:
+        return answers["date"] or str(getattr(command, "date", ""))
+
+    fields = [field for each in look.edit for field in _fields(command, each)]
+    if look.start_at_top:
+        fields[0] = replace(fields[0], start_here=True)
+    return Form(
+        title=look.title,
+        verb=look.verb or look.label.capitalize(),
+        command=arguments,
+        perform=perform,
+        explain=explain,
+        fields=fields,
+        writes=command.writes,
+        launches=to_type if look.confirms_date else None,
+        then=then,
+    )
+
+
+def _editable(command: Command[Any], look: Look) -> list[Parameter]:
+    return [parameters_of(type(command))[name] for name in look.edit if isinstance(name, str)]
+
+
+def _fields(command: Command[Any], name: str | Field) -> Iterator[Field]:
+    """The boxes for one of a command's fields. A mapping has two: a name and its value."""
+    if isinstance(name, Field):
+        yield name
+        return
+    parameter, value = parameters_of(type(command))[name], getattr(command, name)
+    hint = parameter.about.help[:1].lower() + parameter.about.help[1:].removesuffix(".")
+    required = parameter.required or value is BLANK
+    if parameter.kind is Mapping:
+        yield Field(name, parameter.metavar.partition("=")[0].lower(), placeholder=hint, required=required)
+        yield Field(_VALUE, _VALUE, required=False)
+        return
+    text = "" if value is BLANK else "".join(parameter.write(value))
+    yield Field(name, name.replace("_", " "), text, f"yes: {hint}" if parameter.kind is bool else hint, required)
+
+
+def _edited(command: Any, look: Look, answers: Answers) -> Command[Any]:
+    changes = dict(look.values(answers))
+    for parameter in _editable(command, look):
+        text = answers[parameter.name]
+        if text and parameter.kind is Mapping:
+            text = f"{text}={answers[_VALUE]}"
+        elif parameter.kind is Path and text.startswith("~/"):
+            text = str(Path.home() / text[2:])
+        if text or getattr(command, parameter.name) is not BLANK:
+            changes[parameter.name] = parameter.read([text] if text else [])
+    edited: Command[Any] = replace(command, **changes)
+    return edited

@@ -1,0 +1,225 @@
+"""How each command appears in the console: its key, its form's title, and which of its fields the form edits."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from engine.anniversary.commands.periods import ClosePeriod, ReopenPeriod
+from engine.anniversary.commands.policies import Endorse, LoadPayments, Reinstate, Terminate
+from engine.anniversary.commands.runs import Reverse, Run
+from engine.audit import Actor
+from engine.campaigns import commands as campaigns
+from engine.campaigns.queries.lookup import campaign_detail
+from engine.campaigns.scheduling.planning import FIRINGS_SHOWN
+from engine.campaigns.scheduling.timetable import When
+from engine.command import Command, execute
+from engine.errors import Refusal
+from engine.invoicing import commands as invoicing
+from engine.invoicing.queries.lookup import invoice_detail
+from engine.oversight.commands import AcceptClock, Acknowledge, PauseJob, ResumeJob
+from engine.parameters import BLANK, parameters_of
+from engine.text import counted
+from screens.actions import Answers, Field
+from screens.host import Host
+from screens.literal import BAD, MUTED, columns, labelled, plain
+
+_WHEN = Field("when", "when", placeholder="2027-01-04 09:00, or a cron schedule")
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    """A command's key and form."""
+
+    key: str
+    label: str
+    title: str
+    description: str = ""
+    """For the help and the palette, if the title will not do."""
+    verb: str = ""
+    """On the form's button, if the label will not do."""
+    edit: Sequence[str | Field] = ()
+    """The names of the fields that the form edits. A Field is a box of the form's own, which `values` reads."""
+    values: Callable[[Answers], Mapping[str, object]] = lambda _: {}
+    start_at_top: bool = False
+    confirms_date: bool = False
+    """In production, its date must be typed again."""
+    explain: Callable[[Host, Any], Sequence[object]] | None = None
+    """In place of the command's own preview, where the console can show more."""
+    refuse: Callable[[Any], None] | None = None
+
+
+def look_of(command: Command[Any]) -> Look:
+    """A command that is not named here still gets a form, with a box for each value that it lacks."""
+    if look := _anniversary(command) or _invoicing(command) or _campaign(command) or _oversight(command):
+        return look
+    blanks = [name for name in parameters_of(type(command)) if getattr(command, name) is BLANK]
+    return Look("g", command.words.split()[-1], command.words.capitalize(), command.__doc__ or "", edit=blanks)
+
+
+def _anniversary(command: Command[Any]) -> Look | None:
+    match command:
+        case Run(dry_run=True):
+            return Look(
+                "e",
+                "export",
+                "Export the preview",
+                "Write the dry run's rows to a folder",
+                edit=["out"],
+                refuse=_refuse_old_folder,
+            )
+        case Run(expect=str()):
+            return Look("l", "launch", f"Launch {command.date} as previewed", confirms_date=True)
+        case Run(allow_lapses=True):
+            return Look(
+                "a", "allow", "Let the held lapses through", verb="Run", edit=["date", "to"], confirms_date=True
+            )
+        case Run():
+            return Look(
+                "r", "run", "Run an effective date", f"Run {command.date}", edit=["date", "to"], confirms_date=True
+            )
+        case Reverse():
+            edit = [] if command.policy else ["product"]
+            return Look("u", "reverse", f"Reverse {command.date}", edit=edit, confirms_date=True, explain=_reversal)
+        case ClosePeriod():
+            return Look("c", "close", "Close a period", edit=["month", "force"])
+        case ReopenPeriod():
+            return Look("c", "reopen", "Reopen a period", edit=["month"])
+        case Endorse(policy_ids=ids):
+            whom = ids[0] if len(ids) == 1 else counted(len(ids), "policy")
+            return Look("n", "endorse", f"Endorse {whom}", edit=["set", "effective"])
+        case LoadPayments():
+            return Look(
+                "F", "feed", "Load the premium feed", verb="Load", edit=["file", "through", "encoding", "date_order"]
+            )
+        case Reinstate():
+            return Look("i", "reinstate", f"Reinstate {command.policy_id}", "Undo its lapse", edit=["new_contract"])
+        case Terminate():
+            title = f"Terminate {command.policy_id}"
+            return Look(
+                "T", "terminate", title, "End it, by death or surrender", edit=["date", "cause"], confirms_date=True
+            )
+    return None
+
+
+def _invoicing(command: Command[Any]) -> Look | None:
+    match command:
+        case invoicing.ResendInvoice(name=str(name)):
+            return Look(
+                "r",
+                "resend",
+                f"Correct and resend {name}",
+                edit=["set", "corrected"],
+                start_at_top=True,
+                explain=_rejection,
+            )
+        case invoicing.CheckInvoice(name=name):
+            return Look("c", "check", f"Check {name}", "Ask the integrator about it now")
+        case invoicing.VoidInvoice(name=name):
+            return Look("v", "void", f"Void {name}", "Account for its number as never issued", edit=["reissue"])
+        case invoicing.CancelInvoice(name=name):
+            return Look("X", "cancel", f"Cancel {name}", "Withdraw it, while it has no number", "Withdraw it")
+        case invoicing.ResumeSeries(series=series):
+            return Look("g", "resume", f"Resume series {series}", edit=["continue_after", "use"])
+        case invoicing.ParkedMessages(replay=(number,)):
+            return Look("r", "replay", f"Replay message {number}", "Queue it after all")
+        case invoicing.ParkedMessages(discard=(number,)):
+            return Look("X", "discard", f"Discard message {number}", "Take it off the list")
+    return None
+
+
+def _campaign(command: Command[Any]) -> Look | None:
+    match command:
+        case campaigns.CreateCampaign():
+            edit: list[str | Field] = [
+                "name",
+                _WHEN,
+                "zone",
+                "subject",
+                "body",
+                "recipients",
+                "encoding",
+                "recipient_local",
+            ]
+            return Look("c", "create", "Create a campaign", edit=edit, values=_when, explain=_firings)
+        case campaigns.UpdateCampaign(name=name):
+            edit = [replace(_WHEN, required=False), "subject", "body", "recipients", "encoding", "zone"]
+            description = "Change its time, text or list"
+            return Look(
+                "n",
+                "update",
+                f"Update {name}",
+                description,
+                edit=edit,
+                values=_when,
+                start_at_top=True,
+                explain=_firings,
+            )
+        case campaigns.ReleaseCampaign(name=name):
+            return Look("g", "release", f"Release {name}", "Send what is held for lateness")
+        case campaigns.PauseCampaign(name=name):
+            return Look("p", "pause", f"Pause {name}")
+        case campaigns.ResumeCampaign(name=name):
+            return Look("p", "resume", f"Resume {name}")
+        case campaigns.RetryCampaign(name=name, unknown=True):
+            return Look("R", "retry unknown", f"Retry {name}", "Send again to the failed and the unknown", "Retry")
+        case campaigns.RetryCampaign(name=name):
+            return Look("r", "retry", f"Retry {name}", "Send again to those who failed")
+        case campaigns.CancelCampaign(name=name, held=True):
+            return Look("d", "drop held", f"Cancel {name}", "Drop what is held, and keep the schedule", "Drop it")
+        case campaigns.CancelCampaign(name=name):
+            return Look("X", "cancel", f"Cancel {name}", "Cancel the campaign for good", "End it")
+        case campaigns.SendSample(name=name):
+            return Look("t", "test", f"Test {name}", "Send one sample", "Send", edit=["to"])
+        case campaigns.Suppress(emails=(email,)):
+            return Look("s", "suppress", f"Suppress {email}")
+    return None
+
+
+def _oversight(command: Command[Any]) -> Look | None:
+    match command:
+        case PauseJob(job=job):
+            return Look("P", "pause", f"Pause {job}", f"Pause the {job} job")
+        case ResumeJob(job=job):
+            return Look("g", "resume", f"Resume {job}", f"Resume the {job} job")
+        case AcceptClock():
+            return Look("g", "accept", "Accept the clock", "Say that the clock is right", "Accept it")
+        case Acknowledge():
+            return Look("A", "ack", "Acknowledge", "Quiet this item until a date", "Quiet it", edit=["until"])
+    return None
+
+
+def _refuse_old_folder(command: Run) -> None:
+    if command.out is None or command.out.exists():
+        raise Refusal("Give the name of a new folder.")
+
+
+def _reversal(host: Host, command: Reverse) -> list[object]:
+    found = execute(replace(command, dry_run=True), host.installation, Actor())
+    rows = [(each.account, each.currency, each.debit, each.credit) for each in found.accounts[:5]]
+    return [command.forecast(found), *columns(rows, ("account", "", "debit", "credit"))]
+
+
+def _rejection(host: Host, command: invoicing.ResendInvoice) -> list[object]:
+    found = invoice_detail(host.installation.invoicing, command.name or "")
+    buyer = labelled("buyer", f"{found.invoice.buyer_name}, {found.invoice.buyer_tax_id}")
+    note = [labelled("note", found.request["note"][:140])] if "note" in found.request else []
+    effect = (plain(line, MUTED) for line in command.preview(host.installation))
+    return [plain(found.invoice.error, BAD), buyer, *note, *effect]
+
+
+def _when(answers: Answers) -> dict[str, str]:
+    """Reads the box that takes either a wall time, which has a colon in it, or a cron schedule."""
+    return {"at" if ":" in answers["when"] else "cron": answers["when"]} if answers["when"] else {}
+
+
+def _firings(host: Host, command: campaigns.CreateCampaign | campaigns.UpdateCampaign) -> list[object]:
+    if not (command.at or command.cron) or command.zone is BLANK:
+        return [plain('Type a wall time, or a cron schedule such as "0 9 * * 1".', MUTED)]
+    zone = command.zone or campaign_detail(host.installation.mail, command.name).campaign.zone
+    firings = When(zone=zone, at=command.at, cron=command.cron).schedule().after(host.installation.db.now())
+    rows = [
+        (f"{each.local:%a %Y-%m-%d %H:%M %z}", f"{each.instant:%Y-%m-%d %H:%M} UTC")
+        for each in islice(firings, FIRINGS_SHOWN)
+    ]
+    return [*columns(rows)] or ["That time has passed."]

@@ -1,0 +1,228 @@
+"""What holds for every command, whichever front end it comes through."""
+
+import json
+from contextlib import chdir
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from console.commands import actions
+from engine.anniversary.commands import periods, policies, runs
+from engine.audit import Actor
+from engine.campaigns import commands as campaign
+from engine.command import execute
+from engine.commands import COMMANDS
+from engine.config_file import load_config
+from engine.errors import Refusal
+from engine.invoicing import commands as invoice
+from engine.invoicing.incoming import intake
+from engine.oversight import commands as oversight
+from engine.parameters import BLANK, parameters_of
+from engine.service import open_for_reading
+from screens.commands import form_for
+from tests.support import campaigns, invoices
+from tests.support.company import BECAUSE, CUT_OVER, DAY, NOW, policy, product
+from tests.support.invoices import line, reach, request, submit
+from tests.support.operator import sit_at
+
+ON, WEEKLY = date.fromisoformat(DAY), ("--zone", "Europe/Istanbul", "--cron", "0 9 * * 5")
+
+
+def nothing(co):
+    pass
+
+
+def run(co):
+    co.run()
+
+
+def closed(co):
+    co.vade("period", "close", "2025-02", *BECAUSE)
+
+
+def new_rules(co):
+    co.configure(product(bonus_rate=0.04))
+
+
+def queued(co):
+    submit(co, request("sale"))
+
+
+def rejected(co):
+    submit(co, request("sale", lines=[line(name="SANDBOX-REJECT")]))
+    with co.engine():
+        reach(co, rejected=1)
+
+
+def answered_unheard(co):
+    queued(co)
+    with co.engine():
+        reach(co, accepted=1)
+    co.sql("UPDATE invoices SET state = 'conflict'")
+
+
+def stopped(co):
+    co.sql("INSERT INTO invoice_series (series, stopped, rejections_in_a_row) VALUES ('EFT', 'too many', 20)")
+
+
+def parked(co):
+    with co.installation() as installation:
+        intake.receive(installation.invoicing, [b"not a request"])
+
+
+def scheduled(co):
+    co.vade(*campaigns.creation(co, campaigns.people(1)), *WEEKLY)
+
+
+def paused(co):
+    scheduled(co)
+    co.vade("campaign", "pause", "news", *BECAUSE)
+
+
+def held(co):
+    scheduled(co)
+    co.travel("2025-03-22T10:00:00Z")
+    with co.engine():
+        campaigns.reach(co, "held", "news")
+
+
+def in_doubt(co):
+    scheduled(co)
+    co.travel("2025-03-21T06:00:01Z")
+    co.restore(co.back_up(), readable=True)
+
+
+def all_paused(co):
+    co.vade("pause", "all", *BECAUSE)
+
+
+# One of each, with what makes it possible.
+EXAMPLES = [
+    (runs.Run(date=ON, to=date(2025, 3, 13), policy=("A", "-B"), workers=1, allow_lapses=True), nothing),
+    (runs.Reverse(date=ON, product="plan"), run),
+    (runs.AdoptRules(), new_rules),
+    (policies.ImportPolicies(file=Path("book.csv"), as_of=date.fromisoformat(CUT_OVER), encoding="cp1254"), nothing),
+    (policies.LoadPayments(file=Path("paid.csv"), through=ON, map={"paid_to": "paid until"}), nothing),
+    (policies.Endorse(policy_ids=("-B", "A"), set={"holder_name": "Gül = 'Işık'"}, effective=ON), nothing),
+    (policies.Terminate(policy_id="A", date=date(2025, 3, 11), cause="death"), nothing),
+    (policies.Reinstate(policy_id="LAPSED", new_contract=ON), nothing),
+    (periods.ClosePeriod(month="2025-02", force=True), nothing),
+    (periods.ReopenPeriod(month="2025-02"), closed),
+    (invoice.SubmitInvoices(file=Path("requests.jsonl")), nothing),
+    (invoice.CancelInvoice(name="sale"), queued),
+    (invoice.CheckInvoice(name="sale"), answered_unheard),
+    (invoice.ResendInvoice(name="sale", set={"lines.1.name": "Eğitim"}), rejected),
+    (invoice.VoidInvoice(name="sale", reissue=True), rejected),
+    (invoice.ResumeSeries(series="EFT"), stopped),
+    (invoice.ParkedMessages(discard=(1,)), parked),
+    (
+        campaign.CreateCampaign(
+            name="news", subject="Hi", body=Path("hi.txt"), recipients=Path("to.csv"), zone="UTC", cron="0 9 * * *"
+        ),
+        nothing,
+    ),
+    (campaign.UpdateCampaign(name="news", subject="Hello again", gap="skip"), scheduled),
+    (campaign.SendSample(name="news", to="me@example.org"), scheduled),
+    (campaign.PauseCampaign(name="news"), scheduled),
+    (campaign.ResumeCampaign(name="news"), paused),
+    (campaign.CancelCampaign(name="news", held=True), held),
+    (campaign.ReleaseCampaign(name="news", all=True), held),
+    (campaign.RetryCampaign(name="news", unknown=True), in_doubt),
+    (campaign.Suppress(emails=("me@example.org",)), nothing),
+    (campaign.ReadFeedback(paths=(Path("reply.eml"),)), nothing),
+    (oversight.Acknowledge(item_id="paused:outbox", until=date.fromisoformat(NOW[:10])), all_paused),
+    (oversight.PauseJob(job="outbox"), nothing),
+    (oversight.ResumeJob(job="outbox"), all_paused),
+    (oversight.AcceptClock(), nothing),
+]
+each_example = pytest.mark.parametrize(("command", "prepare"), EXAMPLES, ids=[each.words for each, _ in EXAMPLES])
+
+
+@pytest.fixture
+def busy(lite, integrator, relay):
+    lite.configure(invoicing=invoices.settings(integrator.url), mail=campaigns.mail(relay))
+    lite.load(policy("A"), policy("-B"), policy("LAPSED", status="lapsed"))
+    lite.write("paid.csv", "policy_id,paid until\nA,2040-03-12\n")
+    lite.write("requests.jsonl", request("sale"))
+    lite.write("hi.txt", "Hello")
+    lite.write("to.csv", "email\nme@example.org\n")
+    lite.write("reply.eml", "From: me@example.org\nSubject: Thanks\n\nThanks.\n")
+    with chdir(lite.folder):
+        yield lite
+
+
+def operators_entries(co):
+    return [entry["action"] for entry in co.export("audit") if entry["reason"] == "contract"]
+
+
+def test_every_command_has_an_example():
+    assert sorted(kind.words for kind in COMMANDS) == sorted(command.words for command, _ in EXAMPLES)
+
+
+@each_example
+def test_it_survives_json_and_its_command_line_parses_back_to_it(lite, monkeypatch, command, prepare):
+    assert type(command).from_texts(json.loads(json.dumps(command.to_texts()))) == command
+    parsed = []
+    monkeypatch.setattr(actions, "perform", lambda _, *given: parsed.append(given))
+    lite.vade(*command.arguments("a reason"))
+    assert parsed == [(command, "a reason", False)]
+
+
+@each_example
+def test_it_previews_without_writing_is_refused_read_only_and_is_audited(busy, command, prepare):
+    prepare(busy)
+    before = busy.snapshot()
+    with open_for_reading(load_config(busy.folder / "config.toml")) as read_only:
+        assert command.preview(read_only)
+        with pytest.raises(Refusal, match="read-only"):
+            execute(command, read_only, Actor("contract"))
+    assert "--read-only" in busy.vade("--read-only", *command.arguments("contract"), status=2).err
+    if command.needs_reason:
+        with busy.installation() as installation, pytest.raises(Refusal, match="reason"):
+            execute(command, installation, Actor())
+    assert busy.snapshot() == before
+
+    assert busy.vade(*command.arguments("contract")).out
+    assert operators_entries(busy)[-1].startswith(command.words)
+
+
+@each_example
+def test_its_form_shows_its_command_line_and_executes_it(busy, command, prepare):
+    prepare(busy)
+
+    async def work(operator):
+        await operator.sees("Needs attention")
+        operator.app.ask(form_for(operator.app, command))
+        await operator.sees(f"vade {command.words}")
+        operator.app.screen.query("Input").last().focus()
+        await operator.confirm("contract")
+        await operator.until(lambda: len(operator.app.screen_stack) == 1, "the form stayed open")
+        await operator.settles()
+
+    sit_at(busy, work)
+    assert operators_entries(busy)[-1].startswith(command.words)
+
+
+def test_a_value_that_is_still_blank_is_shown_by_name_and_refused(busy):
+    command = policies.LoadPayments(file=BLANK, through=BLANK)
+    assert str(command) == "vade policy payments FILE --through DATE"
+    with busy.installation() as installation, pytest.raises(Refusal, match="Give --through"):
+        execute(replace(command, file=Path("paid.csv")), installation, Actor())
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "complaint"),
+    [("workers", "0", "from 1 to 64"), ("workers", "two", "whole number"), ("date", "12.03", "12.03")],
+)
+def test_a_bad_value_is_refused_with_its_cause(name, text, complaint):
+    with pytest.raises(Refusal, match=complaint):
+        parameters_of(runs.Run)[name].read([text])
+
+
+def test_a_paid_up_policy_that_has_matured_is_not_reinstated(lite):
+    lite.load(policy("A", term_years=10, paid_to="2020-03-12"))
+    lite.pay(DAY)
+    lite.run()
+    assert "A is matured" in lite.refusal("policy", "reinstate", "A", *BECAUSE)
