@@ -1,7 +1,8 @@
-"""The invoicing desk: a database, the seller's settings and the line to the integrator."""
+"""The invoicing context (a database, the seller's settings and the line to the integrator) and the invoice record."""
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import date, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -12,8 +13,8 @@ from engine.clock.walltime import local_date
 from engine.config import Config
 from engine.deadline import within
 from engine.errors import Refusal, Unavailable, VadeError
-from engine.invoicing.integrator import Duplicate, Integrator, Rejected
-from engine.invoicing.tables import invoices
+from engine.invoicing.integrator import Duplicate, Integrator, Kind, Rejected
+from engine.invoicing.tables import InvoiceState, invoices
 from engine.plugins import find_plugin
 from engine.store.database import Database
 from engine.text import printable, quoted
@@ -22,14 +23,75 @@ JOB = "invoicing"
 
 T = TypeVar("T")
 
-Invoice = Row[*tuple[Any, ...]]
-"""A row of `invoices`."""
-
 _MAX_REPLY_CHARACTERS = 500
 
 
+@dataclass(frozen=True, slots=True)
+class Seal:
+    """The fields that every invoice has once it has taken its number."""
+
+    series: str
+    kind: Kind
+    number: str
+    uuid: str
+    issued_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Invoice:
+    """A whole row of `invoices`, as it was when it was read."""
+
+    id: int
+    request_id: str
+    state: InvoiceState
+    request: str
+    first_checksum: str
+    buyer_name: str
+    buyer_tax_id: str
+    search_name: str
+    currency: str
+    payable: int
+    delivered_on: date | None
+    received_at: datetime
+    series: str | None
+    kind: Kind | None
+    alias: str | None
+    number: str | None
+    uuid: str | None
+    issued_at: datetime | None
+    issue_date: date | None
+    corrections: int
+    attempt: int
+    claimed_by: str | None
+    next_try_at: datetime | None
+    failures: int
+    duplicates: int
+    error: str | None
+    gib_status: str | None
+    announced: int
+    lock_wait_microseconds: int | None
+    lock_hold_microseconds: int | None
+
+    @property
+    def seal(self) -> Seal:
+        """The fields that come with a number, none of them optional. Use it only on a numbered invoice."""
+        assert self.series
+        assert self.kind
+        assert self.number
+        assert self.uuid
+        assert self.issued_at
+        return Seal(series=self.series, kind=self.kind, number=self.number, uuid=self.uuid, issued_at=self.issued_at)
+
+
+def stored_invoice(row: Row[*tuple[Any, ...]]) -> Invoice:
+    """Builds an Invoice from a row that has every column of `invoices`, and no other."""
+    columns = row._asdict()
+    columns.update(state=InvoiceState(row.state), kind=Kind(row.kind) if row.kind else None)
+    return Invoice(**columns)
+
+
 class IntegratorDown(Unavailable):
-    """No answer, or a refusal that is about the account and not the document."""
+    """The integrator gave no answer, or a refusal that is about the account and not the document."""
 
 
 class NotOffered(IntegratorDown):
@@ -45,13 +107,16 @@ class InvoicingContext:
         self._integrator: Integrator | None = None
         self._connecting = threading.Lock()
         self.deadline_seconds = 2 * self.settings.timeout_seconds + 5
-        """For a call that outlasts the adapter's own timeout, as a reply that trickles in would."""
+        """The limit on a call that outlasts the adapter's own timeout, as a reply that trickles in would."""
 
     def day_of(self, instant: datetime) -> date:
         return local_date(instant, self.config.business.zone)
 
     def ask(self, call: Callable[[Integrator], T]) -> T:
-        """Never call it with a transaction open. Whatever the adapter says is made safe to store and show."""
+        """Makes one call to the integrator, within the deadline.
+
+        Never call it with a transaction open. Whatever the adapter says is made safe to store and show.
+        """
         integrator = self.connect()
         try:
             return within(self.deadline_seconds, lambda: call(integrator))
@@ -90,11 +155,11 @@ class InvoicingContext:
 
 
 def read_invoice(connection: Connection, name: str, *, lock: bool = False) -> Invoice:
-    """By its request's id, or else by its number."""
+    """Returns the invoice that has `name` as its request's id, or else as its number."""
     for column in (invoices.c.request_id, invoices.c.number):
         query = select(invoices).where(column == name)
         if found := connection.execute(query.with_for_update() if lock else query).first():
-            return found
+            return stored_invoice(found)
     raise Refusal(
         f"There is no invoice {quoted(name)}. Give its request_id or its number; `vade export invoices` lists them."
     )

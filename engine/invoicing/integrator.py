@@ -16,7 +16,7 @@ class Rejected(Exception):
 
 
 class Duplicate(Exception):
-    """The number or the UUID is there already. Vade finds out whose it is."""
+    """The integrator has the number or the UUID already. Vade finds out whose it is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Verdict(StrEnum):
     COMPLETE = "complete"
     FAILED = "failed"
     UNCLEAR = "unclear"
-    """It takes a person to say whether the authority has it."""
+    """Only a person can say whether the tax authority has the document."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,22 +43,23 @@ class Standing:
 
 
 class Integrator(Protocol):
-    """It is made as `Class(url, key, timeout_seconds)`, and called from several threads.
+    """The calls that an adapter for a private integrator must offer.
 
-    Any exception but Rejected and Duplicate counts as an outage: Vade keeps the number, and asks before it sends again.
+    An adapter is made as `Class(url, key, timeout_seconds)`, and called from several threads. Any exception but
+    Rejected and Duplicate counts as an outage: Vade keeps the number, and asks before it sends again.
     """
 
     def alias(self, tax_id: str) -> str | None:
-        """Where to send this buyer's e-Fatura, or None if the buyer takes e-Arşiv. It may raise Rejected."""
+        """Returns where to send this buyer's e-Fatura, or None if the buyer takes e-Arşiv. It may raise Rejected."""
 
     def send(self, document: Document) -> None:
-        """Returns only if the integrator has stored this UUID under this number."""
+        """Sends a document, and returns only if the integrator has stored this UUID under this number."""
 
     def find(self, kind: Kind, uuid: str) -> str | None:
-        """The number under which the integrator has this UUID, or None if it surely has not."""
+        """Returns the number under which the integrator has this UUID, or None if it surely has not."""
 
     def status(self, kind: Kind, uuid: str) -> Standing:
-        """How a stored document stands with the tax authority."""
+        """Returns how a stored document stands with the tax authority."""
 
     def close(self) -> None: ...
 
@@ -75,10 +76,13 @@ class Issued:
 
 @runtime_checkable
 class Archive(Protocol):
-    """Two more methods, with which a series catches up by itself after a restore. An adapter may leave both out."""
+    """The adapter's methods with which a series catches up by itself after a restore. An adapter may leave both out."""
 
     def issued(self, kind: Kind, first: date, last: date) -> Iterable[Issued]:
-        """Every document of ours dated in that range, failed or not. NotImplementedError if the account cannot list."""
+        """Lists every document of ours dated in that range, failed or not.
+
+        It raises NotImplementedError if the account cannot list.
+        """
 
     def document(self, kind: Kind, uuid: str) -> bytes:
-        """The UBL of a stored document. NotImplementedError if it is not to be had."""
+        """Returns the UBL of a stored document, or raises NotImplementedError if it is not to be had."""

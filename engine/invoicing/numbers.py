@@ -1,4 +1,4 @@
-"""Numbers and UUIDs."""
+"""Invoice numbers, and the UUIDs and request ids that Vade derives."""
 
 import uuid
 from typing import NamedTuple, Self
@@ -28,7 +28,10 @@ class Number(NamedTuple):
 
 
 def uuid_for(seller_tax_id: str, request_id: str, corrections: int) -> str:
-    """Derived, not drawn: a restored database offers the same one again, and the integrator knows it."""
+    """Returns the UUID for one version of a request.
+
+    It is derived, not drawn, so a restored database offers the same one again, and the integrator knows it.
+    """
     return str(uuid.uuid5(_NAMESPACE, f"{seller_tax_id}/{corrections}/{request_id}"))
 
 

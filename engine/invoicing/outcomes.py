@@ -36,7 +36,10 @@ def settle(
     event: str | None = None,
     **columns: object,
 ) -> bool:
-    """Does nothing, and returns False, if the invoice has moved on since `invoice` was read."""
+    """Moves an invoice to a state, notes that on its timeline and announces it.
+
+    It does nothing, and returns False, if the invoice has moved on since `invoice` was read.
+    """
     values = {
         "claimed_by": None,
         "next_try_at": None,
@@ -72,7 +75,10 @@ def note(connection: Connection, request_id: str, outcome: str, detail: str | No
 
 
 def count_answer(connection: Connection, series: str, *, rejected: bool) -> None:
-    """So many rejections in a row are our fault and not the buyers', and each has cost a number."""
+    """Counts a series' rejections in a row, and stops the series when there are too many.
+
+    So many are our fault and not the buyers', and each has cost a number.
+    """
     if not rejected:
         connection.execute(_END_STREAK, {"name": series})
         return
@@ -85,7 +91,7 @@ def count_answer(connection: Connection, series: str, *, rejected: bool) -> None
 
 
 def stop_if_all_fail(connection: Connection, series: str) -> None:
-    """The same for failures at the tax authority, which each follow an acceptance."""
+    """Stops a series if too many invoices in a row have failed at the tax authority, each after an acceptance."""
     rejected = invoices.c.state == InvoiceState.REJECTED.value
     confirmed = (invoices.c.state == InvoiceState.ACCEPTED.value) & invoices.c.next_try_at.is_(None)
     latest = select(rejected).where(starts_with(invoices.c.number, series), rejected | confirmed)

@@ -8,7 +8,6 @@ from typing import Any
 from sqlalchemy import select
 
 from engine import audit, jsontext
-from engine.config.invoicing import Kind
 from engine.errors import Refusal
 from engine.invoicing import outcomes
 from engine.invoicing.context import Invoice, InvoicingContext, read_invoice
@@ -55,7 +54,7 @@ def cancel(context: InvoicingContext, name: str, actor: audit.Actor) -> None:
 
 
 def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
-    """Asks the integrator now, records what follows from the answer, and says what it was."""
+    """Asks the integrator about an invoice now, records what follows from the answer, and says what it was."""
     invoice = _read(context, name)
     if not invoice.number:
         raise Refusal(
@@ -78,13 +77,13 @@ def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
                 raise Refusal(_CHANGED)
             audit.record(connection, actor, "invoice check", invoice.request_id, was=invoice.state, uuid=held.uuid)
         invoice = _read(context, name)
-    standing = authority.standing_of(context, invoice.kind, invoice.uuid)
+    standing = authority.standing_of(context, invoice.seal.kind, invoice.seal.uuid)
     authority.record_standings(context, [(invoice, standing)])
     return f"The integrator has it. At the tax authority it is {standing.verdict}: {standing.text}"
 
 
 def resend(context: InvoicingContext, names: list[str], actor: audit.Actor, corrected: bytes | None = None) -> None:
-    """Under the same number and date, and a new UUID. All of them, or none."""
+    """Has invoices sent again, all of them or none, each under the same number and date and a new UUID."""
     plans = [_plan_resend(context, _read(context, name), corrected) for name in names]
     with context.db.writing(wake=True) as connection:
         for invoice, values in plans:
@@ -100,7 +99,10 @@ def resend(context: InvoicingContext, names: list[str], actor: audit.Actor, corr
 
 
 def with_changes(context: InvoicingContext, name: str, changes: Mapping[str, str]) -> bytes:
-    """Its request, corrected at paths like `buyer.tax_id` or `lines.2.vat_rate`. A blank value removes a field."""
+    """Returns an invoice's request, corrected at paths like `buyer.tax_id` or `lines.2.vat_rate`.
+
+    A blank value removes a field.
+    """
     request = jsontext.loads(_read(context, name).request)
     for path, value in changes.items():
         *parents, field = path.replace("[", ".").replace("]", "").split(".")
@@ -132,7 +134,10 @@ def rejected(context: InvoicingContext) -> list[str]:
 
 
 def void(context: InvoicingContext, name: str, actor: audit.Actor, *, reissue: bool = False) -> str | None:
-    """With `reissue`, the sale is queued again as a new request, whose id is returned."""
+    """Voids a number that was rejected, is in conflict or was lost in a restore.
+
+    With `reissue`, the sale is queued again as a new request, whose id is returned.
+    """
     if not reissue and void_missing(context, name, actor):
         return None
     invoice = _read(context, name)
@@ -178,7 +183,7 @@ def _refuse_if_issued_before_a_restore(context: InvoicingContext, invoice: Invoi
 def _refuse_if_a_restore_lost_its_sequel(context: InvoicingContext, invoice: Invoice, *, is_corrected: bool) -> None:
     name = invoice.request_id
     with context.db.reading() as connection:
-        number = adoption.reissued_as(context, connection, name, invoice.number)
+        number = adoption.reissued_as(context, connection, name, invoice.seal.number)
         last_sent = connection.scalar(
             select(invoice_documents.c.request).where(invoice_documents.c.uuid == invoice.uuid)
         )
@@ -191,7 +196,7 @@ def _refuse_if_a_restore_lost_its_sequel(context: InvoicingContext, invoice: Inv
 
 
 def _held(context: InvoicingContext, invoice: Invoice) -> _Held | None:
-    """Looks up every UUID that it has ever been sent under."""
+    """Returns the invoice's valid version at the integrator, if any, trying every UUID it was ever sent under."""
     versions = select(*invoice_documents.c["uuid", "request", "xml"]).where(
         invoice_documents.c.request_id == invoice.request_id
     )
@@ -200,9 +205,10 @@ def _held(context: InvoicingContext, invoice: Invoice) -> _Held | None:
             raise Refusal(f"{invoice.series} has yet to catch up with the integrator. Let an engine do that first.")
         sent = connection.execute(versions.order_by(invoice_documents.c.correction.desc())).all()
     for uuid, request, xml in sent:
-        number = context.ask(lambda integrator: integrator.find(Kind(invoice.kind), uuid))  # noqa: B023 (called at once)
-        if number and authority.standing_of(context, invoice.kind, uuid).verdict is not Verdict.FAILED:
-            return _Held(uuid, context.safe(number), request, ubl.read_summary(xml, context.config.business.zone))
+        number = context.ask(lambda integrator: integrator.find(invoice.seal.kind, uuid))  # noqa: B023 (called at once)
+        if number and authority.standing_of(context, invoice.seal.kind, uuid).verdict is not Verdict.FAILED:
+            document = ubl.read_summary(xml, context.config.business.zone)
+            return _Held(uuid=uuid, number=context.safe(number), request=request, document=document)
     return None
 
 

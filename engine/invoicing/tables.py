@@ -143,6 +143,9 @@ parked_messages = Table(
 
 
 def oldest_queued(series: ColumnElement[str], *columns: ColumnElement[Any]) -> Query:
-    """The head of a series' queue. As a range, the series stays part of the order, which only one index then has."""
+    """Returns a query for the head of a series' queue.
+
+    The series is matched as a range, so that it stays part of the order, which only one index then has.
+    """
     in_series = text(QUEUED), invoices.c.series >= series, invoices.c.series <= series
     return select(*columns).where(*in_series).order_by(invoices.c.series, invoices.c.id).limit(1)

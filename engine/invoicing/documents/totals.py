@@ -52,14 +52,30 @@ def add_up(lines: Sequence[Priced], money: Currency) -> InvoiceTotals:
             gross = money.round(line.quantity * line.unit_price)
             net = money.round(gross - line.discount)
             vat = money.round(net * line.vat_rate / 100)
-            taxed.append(Taxed(line.vat_rate, line.exemption_code, line.exemption_reason, gross, net, vat))
+            taxed.append(
+                Taxed(
+                    rate=line.vat_rate,
+                    exemption_code=line.exemption_code,
+                    exemption_reason=line.exemption_reason,
+                    gross=gross,
+                    net=net,
+                    vat=vat,
+                )
+            )
             by_rate[line.vat_rate, line.exemption_code or ""].append(taxed[-1])
         groups = [_sum(by_rate[key]) for key in sorted(by_rate)]
         whole = _sum(groups)
-        return InvoiceTotals(taxed, groups, whole.net, whole.vat, whole.net + whole.vat)
+        return InvoiceTotals(lines=taxed, groups=groups, net=whole.net, vat=whole.vat, payable=whole.net + whole.vat)
 
 
 def _sum(parts: Sequence[Taxed]) -> Taxed:
     reason = next(filter(None, (part.exemption_reason for part in parts)), None)
     gross, net, vat = (sum((getattr(part, name) for part in parts), Decimal(0)) for name in ("gross", "net", "vat"))
-    return Taxed(parts[0].rate, parts[0].exemption_code, reason, gross, net, vat)
+    return Taxed(
+        rate=parts[0].rate,
+        exemption_code=parts[0].exemption_code,
+        exemption_reason=reason,
+        gross=gross,
+        net=net,
+        vat=vat,
+    )

@@ -29,7 +29,7 @@ Element = etree._Element
 
 @dataclass(frozen=True, slots=True)
 class DocumentIdentity:
-    """What the reservation fixed."""
+    """The kind, number, UUID and local time of a document, which the reservation fixed."""
 
     kind: Kind
     number: str
@@ -51,7 +51,10 @@ class DocumentSummary:
 
 
 def read_summary(xml: bytes, zone_name: str) -> DocumentSummary:
-    """Raises a Refusal if it is no invoice. Its date and time are taken to be in that zone."""
+    """Reads a UBL document's summary, or raises a Refusal if it is no invoice.
+
+    Its date and time are taken to be in that zone.
+    """
     try:
         invoice = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
         day, time_of_day = invoice.findtext(CBC + "IssueDate", ""), invoice.findtext(CBC + "IssueTime") or "00:00:00"
@@ -71,7 +74,7 @@ def read_summary(xml: bytes, zone_name: str) -> DocumentSummary:
 
 
 def render(request: InvoiceRequest, seller: Party, seal: DocumentIdentity) -> bytes:
-    """As it is sent: without the two signature elements, which the integrator adds as it signs."""
+    """Returns the UBL as it is sent: without the two signature elements, which the integrator adds as it signs."""
     totals, money, issued = request.totals(), request.currency, seal.issued_local
     exempt = any(line.exemption_code not in (None, NOT_AN_EXEMPTION) for line in request.lines)
     invoice = etree.Element(f"{{{_NAMESPACES[None]}}}Invoice", nsmap=_NAMESPACES)  # type: ignore[arg-type]
@@ -115,7 +118,7 @@ def render(request: InvoiceRequest, seller: Party, seal: DocumentIdentity) -> by
 
 
 def with_signature_slots(xml: bytes) -> bytes:
-    """The official schema demands both elements, even of a document that is not signed yet."""
+    """Adds the two signature elements, which the official schema demands even of a document that is not signed yet."""
     invoice = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
     if invoice.find(EXT + "UBLExtensions") is not None:  # it came back from the integrator, signed
         return xml

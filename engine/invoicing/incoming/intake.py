@@ -1,4 +1,4 @@
-"""Validate, then queue. No number is at stake yet."""
+"""Validating requests for invoices and queuing them. No number is at stake yet."""
 
 import hashlib
 from collections import deque
@@ -63,7 +63,7 @@ def content_of(request: InvoiceRequest) -> Content:
 
 
 def submit_file(context: InvoicingContext, path: Path, actor: audit.Actor, *, dry_run: bool = False) -> Submitted:
-    """All of its requests, or none."""
+    """Queues all the requests in a JSON Lines file, or none of them."""
     faults, result = FileFaults(str(path), "line"), Submitted(dry_run)
     if path.is_file():  # a pipe can be read only once
         deque(_lines(path), maxlen=0)  # so that a file past a limit is refused before any of it is parsed
@@ -135,7 +135,10 @@ def content_or_fault(context: InvoicingContext, body: bytes) -> Content | BadReq
 def _admit(
     connection: Connection, batch: Sequence[Content], seen: dict[str, set[str]], *, write: bool
 ) -> list[bool | None]:
-    """For each: True if it is new, False if it is a repeat, and None if its id has other content."""
+    """Queues a batch's new requests if `write` is set, and returns a verdict on each request.
+
+    The verdict is True if it is new, False if it is a repeat, and None if its id has other content.
+    """
     if write:
         enter_gate(connection, "invoice intake", alone=True)
     known = select(*invoices.c["request_id", "first_checksum", "request"])

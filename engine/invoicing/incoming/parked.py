@@ -25,21 +25,27 @@ class Parked:
     request_id: str | None
     reason: str
     body: str
-    """Its start."""
+    """The start of the message's body."""
 
 
 def parked(context: InvoicingContext, seek: Seek) -> list[Parked]:
     start = func.substr(parked_messages.c.body, 1, _BYTES_SHOWN, type_=parked_messages.c.body.type)
-    query = select(*parked_messages.c["id", "received_at", "request_id", "reason"], start).where(WAITING)
+    query = select(*parked_messages.c["id", "received_at", "request_id", "reason"], start.label("start")).where(WAITING)
     with context.db.reading() as connection:
         return [
-            Parked(row.id, row.received_at, row.request_id, row.reason, (row[4] or b"").decode(errors="replace"))
+            Parked(
+                id=row.id,
+                received_at=row.received_at,
+                request_id=row.request_id,
+                reason=row.reason,
+                body=(row.start or b"").decode(errors="replace"),
+            )
             for row in page(connection, query, parked_messages.c.id, seek)
         ]
 
 
 def replay(context: InvoicingContext, ids: Sequence[int], actor: audit.Actor) -> None:
-    """For when the config has changed so that they now pass. All of them, or none."""
+    """Queues parked messages, all of them or none, for when the config has changed so that they now pass."""
     with context.db.writing(wake=True) as connection:
         parsed = [intake.content_or_fault(context, _take(connection, each)) for each in ids]
         for each, fault in zip(ids, intake.admit_or_fault(connection, parsed), strict=True):
@@ -51,7 +57,7 @@ def replay(context: InvoicingContext, ids: Sequence[int], actor: audit.Actor) ->
 
 
 def discard(context: InvoicingContext, ids: Sequence[int], actor: audit.Actor) -> None:
-    """They leave the list, and stay in the database."""
+    """Takes parked messages off the list, and leaves them in the database."""
     with context.db.writing() as connection:
         for each in ids:
             _take(connection, each)

@@ -7,7 +7,7 @@ from sqlalchemy import select, text
 
 from engine.config.invoicing import Kind
 from engine.invoicing import outcomes
-from engine.invoicing.context import IntegratorDown, Invoice, InvoicingContext
+from engine.invoicing.context import IntegratorDown, Invoice, InvoicingContext, stored_invoice
 from engine.invoicing.integrator import Standing, Verdict
 from engine.invoicing.issuing.sending import FIRST_POLL_AFTER
 from engine.invoicing.tables import AWAITING_AUTHORITY, InvoiceState, invoices
@@ -20,15 +20,18 @@ _LONGEST_WAIT = timedelta(hours=1)
 def due_for_a_poll(context: InvoicingContext, limit: int = BATCH_INVOICES) -> list[Invoice]:
     with context.db.reading(dated=True) as connection:
         query = select(invoices).where(text(AWAITING_AUTHORITY), invoices.c.next_try_at <= now(connection))
-        return list(connection.execute(query.order_by(invoices.c.next_try_at).limit(limit)))
+        return [stored_invoice(row) for row in connection.execute(query.order_by(invoices.c.next_try_at).limit(limit))]
 
 
 def poll(context: InvoicingContext, batch: list[Invoice], threads: Executor) -> None:
-    """One that cannot be asked about goes to the back, so that it holds up no other."""
+    """Asks how each invoice stands with the tax authority, and records the answers.
+
+    One that cannot be asked about goes to the back, so that it holds up no other.
+    """
 
     def ask(invoice: Invoice) -> Standing | IntegratorDown:
         try:
-            return standing_of(context, invoice.kind, invoice.uuid)
+            return standing_of(context, invoice.seal.kind, invoice.seal.uuid)
         except IntegratorDown as outage:
             return outage
 
@@ -56,7 +59,7 @@ def record_standings(context: InvoicingContext, standings: list[tuple[Invoice, S
             if standing and standing.verdict is Verdict.FAILED:
                 why = f"it failed at the tax authority: {standing.text}"
                 outcomes.settle(context, connection, invoice, InvoiceState.REJECTED, why, gib_status=standing.text)
-                failing.add(invoice.series)
+                failing.add(invoice.seal.series)
             elif standing and standing.verdict is Verdict.COMPLETE:
                 if invoice.next_try_at:
                     outcomes.settle(
@@ -71,7 +74,7 @@ def record_standings(context: InvoicingContext, standings: list[tuple[Invoice, S
             else:
                 # The longer it has taken, the less often it is worth asking.
                 wait = (
-                    min(max((instant - invoice.issued_at) / 2, FIRST_POLL_AFTER), _LONGEST_WAIT)
+                    min(max((instant - invoice.seal.issued_at) / 2, FIRST_POLL_AFTER), _LONGEST_WAIT)
                     if standing
                     else FIRST_POLL_AFTER
                 )

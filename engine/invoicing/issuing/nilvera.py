@@ -87,7 +87,12 @@ class Nilvera:
             for row in page["Content"] or ():
                 seen.add(row["UUID"])
                 issue_date = date.fromisoformat(row["IssueDate"][:10])
-                yield Issued(row["InvoiceNumber"] or "", row["UUID"], issue_date, row.get("StatusCode") == "error")
+                yield Issued(
+                    number=row["InvoiceNumber"] or "",
+                    uuid=row["UUID"],
+                    issue_date=issue_date,
+                    failed=row.get("StatusCode") == "error",
+                )
             if number >= page["TotalPages"]:
                 break
         if len(seen) < page["TotalCount"]:
@@ -130,9 +135,8 @@ def _efatura_standing(status: Any) -> Standing:
 
 def _earsiv_standing(status: Any) -> Standing:
     state, report = status.get("StatusCode"), status.get("ReportStatus")
-    text = " ".join(
-        filter(None, (state, report, status.get("StatusDetail"), "cancelled" * bool(status.get("CancelStatus"))))
-    )
+    words = state, report, status.get("StatusDetail"), "cancelled" if status.get("CancelStatus") else None
+    text = " ".join(filter(None, words))
     if state == "error":
         return Standing(Verdict.FAILED, text)
     if status.get("CancelStatus"):  # by someone else, at the integrator

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, bindparam, func, select, text
 
-from engine.invoicing.context import JOB, Invoice, InvoicingContext
+from engine.invoicing.context import JOB, Invoice, InvoicingContext, stored_invoice
 from engine.invoicing.numbers import LAST_SEQUENCE, Number, uuid_for
 from engine.invoicing.outcomes import stop_series
 from engine.invoicing.series.handovers import counter_of, hand_over_configured, last_sequence
@@ -32,11 +32,14 @@ class Claim:
     claimed_at: datetime
     ask_first: bool
     lock_microseconds: tuple[int, int] | None = None
-    """Waited and held, if this claim took the number."""
+    """How long the series' lock was waited for and held, if this claim took the number."""
 
 
 def claim_lasts(context: InvoicingContext) -> timedelta:
-    """A dead engine's claims are void at once. This is for one that is frozen: three calls, and some to spare."""
+    """Returns how long a claim lasts if its engine is frozen: three calls, and some to spare.
+
+    A dead engine's claims are void at once.
+    """
     return timedelta(seconds=3 * context.settings.timeout_seconds + 10)
 
 
@@ -50,7 +53,10 @@ def is_ahead(context: InvoicingContext, last_issued_at: datetime | None, instant
 
 
 def reserve(context: InvoicingContext, series: str, engine_id: str) -> Claim | None:
-    """The series' oldest queued invoice, numbered; or None if there is none, or it may not take a number now."""
+    """Numbers and claims a series' oldest queued invoice.
+
+    It returns None if there is none, or if the series may not take a number now.
+    """
     with context.db.writing() as connection:
         limit_idling(connection)
         plan_by_index_order(connection)
@@ -93,11 +99,12 @@ def reserve(context: InvoicingContext, series: str, engine_id: str) -> Claim | N
             "claimed_by": engine_id,
             "next_try_at": found.now + claim_lasts(context),
         }
-        invoice = connection.execute(_SEAL, seal).one()
+        sealed = connection.execute(_SEAL, seal).one()
         connection.execute(
             _COUNT, {"name": series, "of": number.year, "last": number.sequence, "last_issued_at": issued_at}
         )
-    return Claim(invoice, found.now, False, ((locked - asked) // 1000, (time.perf_counter_ns() - locked) // 1000))
+    times = (locked - asked) // 1000, (time.perf_counter_ns() - locked) // 1000
+    return Claim(invoice=stored_invoice(sealed), claimed_at=found.now, ask_first=False, lock_microseconds=times)
 
 
 def _next_number(context: InvoicingContext, connection: Connection, series: str, year: int, last: int) -> Number:
@@ -140,15 +147,11 @@ _NEXT = (
     .where(NOT_PAUSED)
     .with_for_update(skip_locked=True)
 )
-_NEEDED_TO_SEND = (
-    "id", "request_id", "request", "series", "kind", "alias", "number", "uuid", "issued_at", "corrections", "attempt",
-    "next_try_at", "failures", "duplicates", "error", "announced",
-)  # fmt: skip
 _SEAL = (
     invoices.update()
     .where(invoices.c.id == bindparam("invoice"))
     .values(state=InvoiceState.RESERVED.value, attempt=invoices.c.attempt + 1)
-    .returning(*invoices.c[_NEEDED_TO_SEND])
+    .returning(invoices)
 )
 _COUNT = (
     invoice_counters.update()

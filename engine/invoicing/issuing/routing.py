@@ -1,4 +1,4 @@
-"""e-Fatura or e-Arşiv: the registry decides, before a number is taken."""
+"""Routing an invoice as e-Fatura or e-Arşiv, which the registry decides before a number is taken."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select, text
 from engine import jsontext
 from engine.config.invoicing import Kind
 from engine.invoicing import outcomes
-from engine.invoicing.context import IntegratorDown, Invoice, InvoicingContext
+from engine.invoicing.context import IntegratorDown, Invoice, InvoicingContext, stored_invoice
 from engine.invoicing.integrator import Rejected
 from engine.invoicing.series import adoption
 from engine.invoicing.series.catch_up import NeedsLastNumber, catch_up, series_behind
@@ -37,7 +37,7 @@ def alias_of(context: InvoicingContext, tax_id: str) -> str | Rejected | None:
 
 
 def route_for(context: InvoicingContext, wanted_series: str | None, alias: str | Rejected | None) -> Route | str:
-    """Or why there is none."""
+    """Returns the route for a buyer with this answer from the registry, or the reason why there is none."""
     if isinstance(alias, Rejected):
         return f"the registry refuses the buyer: {alias}"
     kind = Kind.EFATURA if alias else Kind.EARSIV
@@ -61,7 +61,7 @@ class Router:
             return bool(series_behind(self._context, connection) or _unrouted(connection, 1))
 
     def route_some(self, progressed: Callable[[], None] = lambda: None) -> bool:
-        """In order of arrival. Returns whether there were any.
+        """Routes some queued invoices in order of arrival, and returns whether there were any.
 
         A request that was issued before a restore is adopted instead, so nothing is routed until all have caught up.
         """
@@ -74,14 +74,14 @@ class Router:
         if not batch:
             return False
         issued = adoption.find_issued(context, batch, progressed)
-        for row in (row for row in batch if row.id in issued):
-            adoption.adopt(context, row, issued[row.id])
+        for invoice in (invoice for invoice in batch if invoice.id in issued):
+            adoption.adopt(context, invoice, issued[invoice.id])
             progressed()
-        batch = [row for row in batch if row.id not in issued]
+        batch = [invoice for invoice in batch if invoice.id not in issued]
         if time.monotonic() > self._forget_at:
             self._aliases, self._forget_at = {}, time.monotonic() + _REMEMBER_SECONDS
         # A few calls at a time, so that the first invoice does not wait for the last one's buyer.
-        new = [each for each in dict.fromkeys(row.buyer_tax_id for row in batch) if each not in self._aliases]
+        new = [each for each in dict.fromkeys(invoice.buyer_tax_id for invoice in batch) if each not in self._aliases]
         outage = self._look_up(new[: 2 * context.settings.workers])
         with context.db.writing(wake=True) as connection:
             if series_behind(context, connection):
@@ -89,14 +89,18 @@ class Router:
             for name in context.settings.series:
                 if connection.scalar(select(invoice_series.c.series).where(invoice_series.c.series == name)) is None:
                     bulk.insert_if_new(connection, invoice_series, series=name, rejections_in_a_row=0)
-            for row in batch:
-                if row.buyer_tax_id not in self._aliases:
+            for invoice in batch:
+                if invoice.buyer_tax_id not in self._aliases:
                     break
-                route = route_for(context, jsontext.loads(row.request).get("series"), self._aliases[row.buyer_tax_id])
+                route = route_for(
+                    context, jsontext.loads(invoice.request).get("series"), self._aliases[invoice.buyer_tax_id]
+                )
                 if isinstance(route, str):
-                    outcomes.settle(context, connection, row, InvoiceState.REJECTED, route)
+                    outcomes.settle(context, connection, invoice, InvoiceState.REJECTED, route)
                 else:
-                    connection.execute(outcomes.STILL_OURS, {"invoice": row.id, "ours": row.attempt} | route._asdict())
+                    connection.execute(
+                        outcomes.STILL_OURS, {"invoice": invoice.id, "ours": invoice.attempt} | route._asdict()
+                    )
         self._aliases = {tax_id: alias for tax_id, alias in self._aliases.items() if not isinstance(alias, Rejected)}
         if outage:
             raise outage
@@ -126,4 +130,4 @@ class Router:
 def _unrouted(connection: Connection, limit: int) -> Sequence[Invoice]:
     bulk.plan_by_index_order(connection)
     query = select(invoices).where(text(QUEUED), invoices.c.series.is_(None))
-    return connection.execute(query.order_by(invoices.c.series, invoices.c.id).limit(limit)).all()
+    return list(map(stored_invoice, connection.execute(query.order_by(invoices.c.series, invoices.c.id).limit(limit))))

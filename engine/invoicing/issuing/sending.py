@@ -1,4 +1,4 @@
-"""From a claim to its outcome. The integrator is called with no transaction open."""
+"""Sending a claimed invoice and recording its outcome. The integrator is called with no transaction open."""
 
 import time
 from collections.abc import Callable
@@ -8,9 +8,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, func, select, text
 
 from engine.clock.zones import zone
-from engine.config.invoicing import Kind
 from engine.invoicing import outcomes
-from engine.invoicing.context import IntegratorDown, Invoice, InvoicingContext
+from engine.invoicing.context import IntegratorDown, Invoice, InvoicingContext, stored_invoice
 from engine.invoicing.documents import ubl
 from engine.invoicing.documents.request import from_stored
 from engine.invoicing.integrator import Document, Duplicate, Rejected
@@ -31,7 +30,7 @@ _STAY_SECONDS = 0.5
 
 class Answer(NamedTuple):
     state: InvoiceState
-    """Reserved, if it is still unanswered."""
+    """The state that the invoice is to have, which is reserved if it is still unanswered."""
     detail: str | None = None
     duplicate: bool = False
 
@@ -41,7 +40,7 @@ def send_all(context: InvoicingContext, worker_context: WorkerContext, found_wor
         found_work()
         _see_through(context, worker_context, claim)
         # Stay with this series for a moment: looking around costs as much as taking a number.
-        series, until = claim.invoice.series, time.monotonic() + _STAY_SECONDS
+        series, until = claim.invoice.seal.series, time.monotonic() + _STAY_SECONDS
         while series in context.settings.series and time.monotonic() < until and not worker_context.stopping.is_set():
             if not (claim := reserve(context, series, worker_context.presence.id)):
                 break
@@ -49,7 +48,7 @@ def send_all(context: InvoicingContext, worker_context: WorkerContext, found_wor
 
 
 def release_orphans(context: InvoicingContext) -> None:
-    """What a dead engine had claimed is due again at once."""
+    """Makes the invoices that a dead engine had claimed due again at once."""
     with context.db.reading() as connection:
         dead = presence.dead_among(context.db, connection, select(invoices.c.claimed_by).where(text(RESERVED)))
     if dead:
@@ -61,7 +60,7 @@ def release_orphans(context: InvoicingContext) -> None:
 
 
 def _next_claim(context: InvoicingContext, engine_id: str) -> Claim | None:
-    """A number that is waiting for its answer comes before a new one."""
+    """Claims the next invoice to send, if any. A number that is waiting for its answer comes before a new one."""
     with context.db.reading() as connection:
         plan_by_index_order(connection)
         outlook = connection.execute(_OUTLOOK).all()
@@ -90,10 +89,10 @@ def _reclaim(context: InvoicingContext, engine_id: str) -> Claim | None:
             "attempt": invoices.c.attempt + 1,
             "next_try_at": instant + claim_lasts(context),
         }
-        invoice = connection.execute(
+        row = connection.execute(
             invoices.update().where(invoices.c.id == found).values(values).returning(invoices)
         ).first()
-    return invoice and Claim(invoice, instant, ask_first=True)
+    return Claim(invoice=stored_invoice(row), claimed_at=instant, ask_first=True) if row else None
 
 
 def _see_through(context: InvoicingContext, worker_context: WorkerContext, claim: Claim) -> None:
@@ -104,15 +103,14 @@ def _see_through(context: InvoicingContext, worker_context: WorkerContext, claim
 
 
 def _document(context: InvoicingContext, claim: Claim) -> Document | None:
-    """Stored before its first call, so that every retry sends the same bytes. None if the claim has been lost."""
-    invoice = claim.invoice
-    seal = ubl.DocumentIdentity(
-        Kind(invoice.kind),
-        invoice.number,
-        invoice.uuid,
-        invoice.issued_at.astimezone(zone(context.config.business.zone)),
-    )
-    xml = ubl.render(from_stored(invoice.request), context.settings.seller, seal)
+    """Returns the document to send for a claim, or None if the claim has been lost.
+
+    It is stored before its first call, so that every retry sends the same bytes.
+    """
+    invoice, seal = claim.invoice, claim.invoice.seal
+    issued_local = seal.issued_at.astimezone(zone(context.config.business.zone))
+    identity = ubl.DocumentIdentity(kind=seal.kind, number=seal.number, uuid=seal.uuid, issued_local=issued_local)
+    xml = ubl.render(from_stored(invoice.request), context.settings.seller, identity)
     wait, hold = claim.lock_microseconds or (invoice.lock_wait_microseconds, invoice.lock_hold_microseconds)
     with context.db.writing() as connection:
         ours = {
@@ -127,7 +125,7 @@ def _document(context: InvoicingContext, claim: Claim) -> Document | None:
         if stored is None:
             row = {"uuid": invoice.uuid, "request_id": invoice.request_id, "correction": invoice.corrections}
             connection.execute(_STORE, row | {"request": invoice.request, "xml": xml})
-    return Document(seal.kind, seal.number, seal.uuid, invoice.alias, stored or xml)
+    return Document(kind=seal.kind, number=seal.number, uuid=seal.uuid, alias=invoice.alias, xml=stored or xml)
 
 
 def _offer(context: InvoicingContext, document: Document, ask_first: bool, *, is_misdated: bool) -> Answer:
@@ -174,9 +172,9 @@ def _record(context: InvoicingContext, claim: Claim, answer: Answer) -> None:
         if not outcomes.settle(context, connection, invoice, answer.state, answer.detail, next_try_at=poll_at):
             return
         if answer.state is InvoiceState.CONFLICT:
-            outcomes.stop_series(connection, invoice.series, f"{invoice.number}: {answer.detail}")
+            outcomes.stop_series(connection, invoice.seal.series, f"{invoice.number}: {answer.detail}")
         else:
-            outcomes.count_answer(connection, invoice.series, rejected=answer.state is InvoiceState.REJECTED)
+            outcomes.count_answer(connection, invoice.seal.series, rejected=answer.state is InvoiceState.REJECTED)
 
 
 def _try_later(connection: Connection, invoice: Invoice, answer: Answer) -> None:

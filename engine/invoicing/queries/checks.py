@@ -1,11 +1,12 @@
 """The invoicing job's part of `vade verify`."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
 
 from sqlalchemy import Connection, func, select
 
 from engine.errors import Refusal
-from engine.invoicing.context import Invoice
 from engine.invoicing.documents import ubl
 from engine.invoicing.documents.request import from_stored
 from engine.invoicing.series.adoption import ADOPTED, UNKNOWN_REQUEST
@@ -20,6 +21,22 @@ from engine.store.database import Database
 _CHECK = "invoice records"
 
 
+@dataclass(frozen=True, slots=True)
+class _Compared:
+    """The columns of an invoice that must agree with its current document, and that document if it has one."""
+
+    request_id: str
+    state: str
+    request: str
+    buyer_tax_id: str
+    currency: str
+    payable: int
+    number: str | None
+    issue_date: date | None
+    xml: bytes | None
+    request_as_sent: str | None
+
+
 def series_are_whole(db: Database, connection: Connection) -> Iterator[Finding]:
     for audit in audit_all(db, connection):
         for fault, numbers in audit.faults().items():
@@ -28,11 +45,13 @@ def series_are_whole(db: Database, connection: Connection) -> Iterator[Finding]:
 
 def invoices_match_their_documents(db: Database, connection: Connection) -> Iterator[Finding]:
     documents = invoice_documents.c
-    query = select(invoices, documents.xml, documents.request.label("request_as_sent"))
+    ours = invoices.c["request_id", "state", "request", "buyer_tax_id", "currency", "payable", "number", "issue_date"]
+    query = select(*ours, documents.xml, documents.request.label("request_as_sent"))
     adopted = set(
         connection.scalars(select(invoice_attempts.c.request_id).where(invoice_attempts.c.outcome == ADOPTED))
     )
-    for invoice in stream(connection, query.outerjoin(invoice_documents, documents.uuid == invoices.c.uuid)):
+    for row in stream(connection, query.outerjoin_from(invoices, invoice_documents, documents.uuid == invoices.c.uuid)):
+        invoice = _Compared(**row._asdict())
         if invoice.xml is None and invoice.state == InvoiceState.ACCEPTED and invoice.request_id not in adopted:
             yield Finding(_CHECK, invoice.request_id, "it is accepted, and its document is missing")
         elif problem := _difference(invoice):
@@ -40,7 +59,7 @@ def invoices_match_their_documents(db: Database, connection: Connection) -> Iter
 
 
 def invoices_were_announced(db: Database, connection: Connection) -> Iterator[Finding]:
-    """Each change of state has a message, whose key starts with the request's id."""
+    """Finds the invoices that lack a message for a change of state. A message's key starts with the request's id."""
     start = "invoice:" + invoices.c.request_id
     theirs = select(func.count()).where(outbox.c.key > start + ":", outbox.c.key < start + ";").scalar_subquery()
     settled = invoices.c.state.not_in([InvoiceState.QUEUED.value, InvoiceState.RESERVED.value])
@@ -52,8 +71,11 @@ def invoices_were_announced(db: Database, connection: Connection) -> Iterator[Fi
 CHECKS = (series_are_whole, invoices_match_their_documents, invoices_were_announced)
 
 
-def _difference(invoice: Invoice) -> str | None:
-    """An invoice that is not issued, or has no document yet, is held to its request."""
+def _difference(invoice: _Compared) -> str | None:
+    """Returns how an invoice differs from its document, if it does.
+
+    An invoice that is not issued, or has no document yet, is held to its request.
+    """
     payable = currency(invoice.currency).from_minor(invoice.payable)
     try:
         if invoice.xml is None or invoice.state == InvoiceState.CONFLICT:

@@ -10,7 +10,6 @@ from sqlalchemy import Connection, Row, func, or_, select, text
 
 from engine import jsontext
 from engine.clock.zones import zone
-from engine.config.invoicing import Kind
 from engine.exports import Export, Selection
 from engine.invoicing.context import Invoice, InvoicingContext, read_invoice
 from engine.invoicing.documents.request import from_stored
@@ -97,7 +96,7 @@ class InvoicingStatus:
 
 
 def listed(context: InvoicingContext, words: str, seek: Seek, *, troubled_only: bool = False) -> list[InvoiceSummary]:
-    """Newest first."""
+    """Returns one page of the invoices that match every search word, newest first."""
     query = select(*invoices.c[_COLUMNS], invoices.c.id)
     for word in folded(words).split():
         searched = invoices.c.search_name, func.lower(invoices.c.number), invoices.c.state
@@ -115,19 +114,25 @@ def invoice_detail(context: InvoicingContext, name: str) -> InvoiceDetail:
         query = select(*invoice_attempts.c["at", "outcome", "detail"]).where(
             invoice_attempts.c.request_id == invoice.request_id
         )
-        attempts = [InvoiceAttempt(*row) for row in connection.execute(query.order_by(invoice_attempts.c.id))]
+        attempts = [
+            InvoiceAttempt(**row._asdict()) for row in connection.execute(query.order_by(invoice_attempts.c.id))
+        ]
     steps = [InvoiceAttempt(invoice.received_at, "queued", None), *attempts]
     if invoice.number:
+        assert invoice.issued_at
         steps.insert(
             1 + sum(each.at < invoice.issued_at for each in attempts),
             InvoiceAttempt(invoice.issued_at, "reserved", invoice.number),
         )
-    times = (each and each / 1000 for each in (invoice.lock_wait_microseconds, invoice.lock_hold_microseconds))
-    return InvoiceDetail(_listed(invoice), jsontext.loads(invoice.request), steps, *times)
+    wait, hold = (each and each / 1000 for each in (invoice.lock_wait_microseconds, invoice.lock_hold_microseconds))
+    request = jsontext.loads(invoice.request)
+    return InvoiceDetail(
+        invoice=_listed(invoice), request=request, attempts=steps, lock_wait_ms=wait, lock_hold_ms=hold
+    )
 
 
 def document(context: InvoicingContext, name: str, *, as_sent: bool = False) -> bytes:
-    """One that has no number yet is a draft, with the sequence 000000000."""
+    """Returns an invoice's UBL document, which is a draft with the sequence 000000000 if it has no number yet."""
     from engine.invoicing.documents import ubl
 
     with context.db.reading() as connection:
@@ -141,11 +146,9 @@ def document(context: InvoicingContext, name: str, *, as_sent: bool = False) -> 
         issued = (invoice.issued_at or instant).astimezone(zone(context.config.business.zone))
         number = invoice.number or str(Number(series, issued.year, 0))
         uuid = invoice.uuid or uuid_for(settings.seller.tax_id, invoice.request_id, invoice.corrections)
-        xml = ubl.render(
-            request,
-            settings.seller,
-            ubl.DocumentIdentity(Kind(invoice.kind or settings.series[series].kind), number, uuid, issued),
-        )
+        kind = invoice.kind or settings.series[series].kind
+        identity = ubl.DocumentIdentity(kind=kind, number=number, uuid=uuid, issued_local=issued)
+        xml = ubl.render(request, settings.seller, identity)
     return xml if as_sent else ubl.with_signature_slots(xml)
 
 
@@ -157,20 +160,31 @@ def invoicing_status(context: InvoicingContext, connection: Connection) -> Invoi
     queued, reserved, troubled = by_series(QUEUED), by_series(RESERVED), by_series(TROUBLED)
     ahead = dates_ahead(context, connection, now(connection))
     stopped = {
-        row.series: _why_stopped(row, ahead.get(row.series)) for row in connection.execute(select(invoice_series))
+        row.series: _why_stopped(row.stopped, row.stand_in, ahead.get(row.series))
+        for row in connection.execute(select(invoice_series))
     }
-    counters = {
-        row.series: row
+    last_numbers = {
+        row.series: str(Number(row.series, row.year, row.last))
         for row in connection.execute(
             select(invoice_counters).where(~invoice_counters.c.set_aside).order_by(invoice_counters.c.year)
         )
     }
     series = []
     for name, settings in context.settings.series.items():
-        last = str(Number(*counters[name][:3])) if name in counters else None
-        counts = queued.get(name, 0), reserved.get(name, 0), context.settings.max_in_flight, troubled.get(name, 0)
+        wait, hold = _lock_times(connection, name)
         series.append(
-            SeriesStatus(name, settings.kind, last, *counts, stopped.get(name), *_lock_times(connection, name))
+            SeriesStatus(
+                series=name,
+                kind=settings.kind,
+                last=last_numbers.get(name),
+                queued=queued.get(name, 0),
+                in_flight=reserved.get(name, 0),
+                max_in_flight=context.settings.max_in_flight,
+                troubled=troubled.get(name, 0),
+                stopped=stopped.get(name),
+                lock_wait_p99_ms=wait,
+                lock_hold_p99_ms=hold,
+            )
         )
     return InvoicingStatus(
         series,
@@ -184,17 +198,16 @@ def status(context: InvoicingContext) -> InvoicingStatus:
         return invoicing_status(context, connection)
 
 
-def _why_stopped(series: Row[*tuple[Any, ...]], dates_ahead: dict[int, date] | None) -> str | None:
-    if dates_ahead and not (series.stand_in and len(dates_ahead) == 1):
-        return series.stopped or f"its last invoice is dated {max(dates_ahead.values())}, which is ahead of the clock"
-    why: str | None = series.stopped
-    return why
+def _why_stopped(stopped: str | None, stand_in: str | None, dates_ahead: dict[int, date] | None) -> str | None:
+    if dates_ahead and not (stand_in and len(dates_ahead) == 1):
+        return stopped or f"its last invoice is dated {max(dates_ahead.values())}, which is ahead of the clock"
+    return stopped
 
 
 def _lock_times(connection: Connection, series: str) -> tuple[float | None, float | None]:
-    """The 99th percentile of the series' latest."""
+    """Returns the 99th percentiles of the lock's wait and hold, in milliseconds, over a series' latest invoices."""
     times = invoices.c["lock_wait_microseconds", "lock_hold_microseconds"]
-    query = select(*times).where(starts_with(invoices.c.number, series), times[1].is_not(None))
+    query = select(*times).where(starts_with(invoices.c.number, series), invoices.c.lock_hold_microseconds.is_not(None))
     rows = connection.execute(query.order_by(invoices.c.number.desc()).limit(_TIMED_INVOICES)).all()
     if not rows:
         return None, None
@@ -202,8 +215,10 @@ def _lock_times(connection: Connection, series: str) -> tuple[float | None, floa
     return wait, hold
 
 
-def _listed(row: Invoice) -> InvoiceSummary:
+def _listed(row: Invoice | Row[*tuple[Any, ...]]) -> InvoiceSummary:
+    """Summarises an invoice, or a row of only the listed columns, with its state and kind as plain text."""
     values: dict[str, Any] = {name: getattr(row, name) for name in (*_COLUMNS, "id")}
+    values |= {"state": str(row.state), "kind": row.kind and str(row.kind)}
     values["payable"] = currency(row.currency).from_minor(row.payable)
     return InvoiceSummary(**values)
 

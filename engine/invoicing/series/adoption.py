@@ -44,11 +44,11 @@ class IssuedVersion:
     uuid: str
     corrections: int
     was_reissued: bool = False
-    """It was voided under this number, and its sale was issued as another request."""
+    """Whether the request was voided under this number, and its sale issued as another request."""
 
 
 def possible_uuids(context: InvoicingContext, invoice: Invoice) -> dict[str, int]:
-    """The UUIDs under which it may have been sent since the backup, each with its count of corrections."""
+    """Returns the UUIDs that an invoice may have been sent under since the backup, each with its correction count."""
     counts = range(invoice.corrections, invoice.corrections + _CORRECTIONS_TRIED)
     return {uuid_for(context.settings.seller.tax_id, invoice.request_id, count): count for count in counts}
 
@@ -56,7 +56,10 @@ def possible_uuids(context: InvoicingContext, invoice: Invoice) -> dict[str, int
 def find_issued(
     context: InvoicingContext, queued: Sequence[Invoice], progressed: Callable[[], None]
 ) -> dict[int, IssuedVersion]:
-    """By invoice id, those among the numbers that the series have passed over. It usually has nothing to ask."""
+    """Finds, by id, the queued invoices that were issued under numbers which their series have passed over.
+
+    It usually has nothing to ask the integrator.
+    """
     columns, found = invoice_handovers.c, dict[int, IssuedVersion]()
     with context.db.reading() as connection:
         this_year = columns.year >= context.day_of(now(connection)).year - 1
@@ -80,7 +83,9 @@ def ask_for(context: InvoicingContext, invoice: Invoice, kinds: set[Kind]) -> Is
     uuid = uuid_for(context.settings.seller.tax_id, invoice.request_id, invoice.corrections)
     for kind in sorted(kinds):
         if number := context.ask(lambda integrator: integrator.find(kind, uuid)):  # noqa: B023 (called at once)
-            return IssuedVersion(Number.parse(context.safe(number)), kind, uuid, invoice.corrections)
+            return IssuedVersion(
+                number=Number.parse(context.safe(number)), kind=kind, uuid=uuid, corrections=invoice.corrections
+            )
     return None
 
 
@@ -102,7 +107,7 @@ def as_issued(document: ubl.DocumentSummary) -> dict[str, object]:
 
 
 def adopt(context: InvoicingContext, invoice: Invoice, found: IssuedVersion) -> None:
-    """Does nothing if the invoice has moved on since it was read."""
+    """Gives an invoice the version that the integrator has, unless the invoice has moved on since it was read."""
     xml, document = (None, None) if found.was_reissued else _fetch(context, found)
     with context.db.writing(wake=found.was_reissued) as connection:
         holder = connection.scalar(select(invoices.c.request_id).where(invoices.c.number == str(found.number)))
@@ -125,7 +130,10 @@ def adopt(context: InvoicingContext, invoice: Invoice, found: IssuedVersion) -> 
 
 
 def _fetch(context: InvoicingContext, found: IssuedVersion) -> tuple[bytes, ubl.DocumentSummary] | tuple[None, None]:
-    """A document that is not to be had leaves its date unknown, and holds up no other invoice. An outage does."""
+    """Fetches a version's document from the integrator, with its summary.
+
+    A document that is not to be had leaves its date unknown, and holds up no other invoice. An outage does.
+    """
     if isinstance(archive := context.connect(), Archive):
         with suppress(NotOffered, Refusal):
             xml = context.ask(lambda _: archive.document(found.kind, found.uuid))
@@ -136,7 +144,7 @@ def _fetch(context: InvoicingContext, found: IssuedVersion) -> tuple[bytes, ubl.
 def _outcome(
     invoice: Invoice, found: IssuedVersion, document: ubl.DocumentSummary | None, instant: datetime
 ) -> tuple[InvoiceState, str, dict[str, object]]:
-    """The invoice's new state, the reason for it, and its other new columns."""
+    """Returns an adopted invoice's new state, the reason for it, and its other new columns."""
     columns: dict[str, object] = {
         "series": found.number.series,
         "kind": found.kind.value,
@@ -160,7 +168,7 @@ def _outcome(
 
 
 def _reissued(context: InvoicingContext, connection: Connection, queued: Sequence[Invoice]) -> dict[int, IssuedVersion]:
-    """Those whose number never reached the integrator, and whose sale then did, under a new request."""
+    """Finds the invoices whose number never reached the integrator, and whose sale then did, under a new request."""
     lost = select(invoice_handovers).where(invoice_handovers.c.kind.in_([HandoverKind.MISSING, HandoverKind.VOID]))
     rows = connection.execute(lost.order_by(invoice_handovers.c.year.desc(), invoice_handovers.c.first.desc())).all()
     numbers = (Number(row.series, row.year, each) for row in rows for each in range(row.first, row.last + 1))
@@ -168,7 +176,8 @@ def _reissued(context: InvoicingContext, connection: Connection, queued: Sequenc
     for number in islice(numbers, _VOID_NUMBERS_TRIED):
         if series := context.settings.series.get(number.series):
             for each in queued:
-                own = IssuedVersion(number, series.kind, uuid_for(seller, each.request_id, 0), 0, was_reissued=True)
+                uuid = uuid_for(seller, each.request_id, 0)
+                own = IssuedVersion(number=number, kind=series.kind, uuid=uuid, corrections=0, was_reissued=True)
                 owners[uuid_for(seller, reissue_id(each.request_id, str(number)), 0)] = each.id, own
     return dict(owners[str(row.uuid)] for row in _listed_under(connection, owners))
 
@@ -188,6 +197,6 @@ def _among_listed(
         if row.uuid and (series := context.settings.series.get(row.series)):
             invoice_id, corrections = owners[row.uuid]
             found[invoice_id] = IssuedVersion(
-                Number(row.series, row.year, row.first), series.kind, row.uuid, corrections
+                number=Number(row.series, row.year, row.first), kind=series.kind, uuid=row.uuid, corrections=corrections
             )
     return found

@@ -11,7 +11,7 @@ from engine.clock.walltime import start_of
 from engine.config.invoicing import NUMBER
 from engine.errors import VadeError
 from engine.invoicing import outcomes
-from engine.invoicing.context import Invoice, InvoicingContext, NotOffered
+from engine.invoicing.context import Invoice, InvoicingContext, NotOffered, stored_invoice
 from engine.invoicing.integrator import Archive, Issued
 from engine.invoicing.numbers import Number
 from engine.invoicing.series import adoption, handovers
@@ -53,7 +53,7 @@ def require_catch_up(connection: Connection, names: Iterable[str], since: date) 
 
 
 def series_behind(context: InvoicingContext, connection: Connection) -> list[str]:
-    """The series that have yet to catch up."""
+    """Returns the series that have yet to catch up with the integrator."""
     query = select(invoice_series.c.series).where(invoice_series.c.catch_up_from.is_not(None))
     return [
         name for name in connection.scalars(query.order_by(invoice_series.c.series)) if name in context.settings.series
@@ -61,13 +61,15 @@ def series_behind(context: InvoicingContext, connection: Connection) -> list[str
 
 
 def catch_up(context: InvoicingContext, series: str, progressed: Callable[[], None]) -> None:
-    """Raises an error that says what it is waiting for, if it cannot finish."""
+    """Brings a series up to date with the numbers that the integrator has.
+
+    If it cannot finish, it raises an error that says what it is waiting for.
+    """
     same = invoice_series.c.series == series
     with context.db.reading() as connection:
         asked = connection.execute(select(invoice_series).where(same)).one()
-        unsettled = connection.execute(
-            select(invoices).where(_UNSETTLED, invoices.c.series == series, invoices.c.number.is_not(None))
-        ).all()
+        query = select(invoices).where(_UNSETTLED, invoices.c.series == series, invoices.c.number.is_not(None))
+        unsettled = [stored_invoice(row) for row in connection.execute(query)]
         of_series = invoice_counters.c.series == series, ~invoice_counters.c.set_aside
         last_issued_at = connection.scalar(select(func.max(invoice_counters.c.last_issued_at)).where(*of_series))
     # From the series' own last invoice too, so that nothing rests on knowing when the backup was taken.
@@ -98,7 +100,7 @@ def catch_up(context: InvoicingContext, series: str, progressed: Callable[[], No
 def _listed(
     context: InvoicingContext, series: str, since: date, progressed: Callable[[], None]
 ) -> dict[Number, Issued] | None:
-    """The series' documents at the integrator, or None if it cannot list them."""
+    """Returns the series' documents at the integrator, or None if it cannot list them."""
     if not isinstance(archive := context.connect(), Archive):
         return None
     kind, found = context.settings.series[series].kind, dict[Number, Issued]()
@@ -117,16 +119,14 @@ def _listed(
 
 
 def _adopt_correction(context: InvoicingContext, invoice: Invoice, listed: dict[Number, Issued]) -> None:
-    """For an invoice that had its number at the backup, and may have been corrected and sent again since."""
-    number = Number.parse(invoice.number)
+    """Adopts any correction that was sent since the backup for an invoice that had its number by then."""
+    number = Number.parse(invoice.seal.number)
     if (theirs := listed.get(number)) and theirs.uuid.lower() != invoice.uuid:
         uuid = theirs.uuid.lower()
         if (corrections := adoption.possible_uuids(context, invoice).get(uuid)) is not None:
-            adoption.adopt(
-                context,
-                invoice,
-                adoption.IssuedVersion(number, context.settings.series[number.series].kind, uuid, corrections),
-            )
+            kind = context.settings.series[number.series].kind
+            found = adoption.IssuedVersion(number=number, kind=kind, uuid=uuid, corrections=corrections)
+            adoption.adopt(context, invoice, found)
 
 
 def _take_in(context: InvoicingContext, connection: Connection, series: str, listed: dict[Number, Issued]) -> None:
@@ -153,19 +153,21 @@ def _take_in(context: InvoicingContext, connection: Connection, series: str, lis
                 kind, reason = (
                     (HandoverKind.RECOVERED.value, "issued after the backup") if is_new else (was.kind, was.reason)
                 )
-                sequence, uuid = number.sequence, listed[number].uuid.lower()
-                handovers.add(connection, Handover(series, number.year, sequence, sequence, reason, kind, uuid))
+                handovers.add(connection, Handover.of(number, kind, reason, uuid=listed[number].uuid.lower()))
 
 
 def _date_counter(connection: Connection, last: Number, issued_at: datetime) -> None:
-    """So that the next invoice is not dated before the integrator's last."""
+    """Moves a counter's date forward, so that the next invoice is not dated before the integrator's last."""
     earlier = func.coalesce(invoice_counters.c.last_issued_at < issued_at, True)
     counter = invoice_counters.update().where(*handovers.counter_of(last.series, last.year), earlier)
     connection.execute(counter.values(last_issued_at=issued_at))
 
 
 def _check_told(connection: Connection, told: Number | None) -> None:
-    """Going on after a number that nobody has used would leave a gap, and ignoring it might double one."""
+    """Stops a series if an operator gave a last number that is beyond the last in use.
+
+    Going on after a number that nobody has used would leave a gap, and ignoring it might double one.
+    """
     if told and told.sequence > (last := handovers.last_sequence(connection, told.series, told.year)):
         known = Number(told.series, told.year, last)
         outcomes.stop_series(

@@ -1,7 +1,8 @@
 """Numbers that a series has passed and that no invoice here holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Self
 
 from sqlalchemy import ColumnElement, Connection, select
 
@@ -11,21 +12,21 @@ from engine.invoicing.tables import invoice_counters, invoice_handovers
 
 
 class HandoverKind(StrEnum):
-    """Who used such a number."""
+    """Who used a number that a series has passed and that no invoice here holds."""
 
     OTHER_SYSTEM = "other_system"
     UNLISTED = "unlisted"
-    """An operator says that it is used, and the integrator has not said by which document. It may be ours."""
+    """An operator says the number is used, and the integrator has not said by which document. It may be ours."""
     RECOVERED = "recovered"
-    """The integrator has it from after our backup, and its request has not come again."""
+    """The integrator has the number from after our backup, and its request has not come again."""
     MISSING = "missing"
-    """It was taken after our backup and never reached the integrator. It is a gap until an operator voids it."""
+    """The number was taken after our backup and never reached the integrator: a gap until an operator voids it."""
     VOID = "void"
 
 
 @dataclass(frozen=True, slots=True)
 class Handover:
-    """A range of such numbers. One whose UUID is known stands alone."""
+    """A range of numbers that a series has passed and no invoice here holds. One whose UUID is known stands alone."""
 
     series: str
     year: int
@@ -35,13 +36,19 @@ class Handover:
     kind: str
     uuid: str | None = None
 
+    @classmethod
+    def of(cls, number: Number, kind: str, reason: str, *, uuid: str | None = None) -> Self:
+        """Returns the range that holds only this number."""
+        series, year, sequence = number.series, number.year, number.sequence
+        return cls(series=series, year=year, first=sequence, last=sequence, reason=reason, kind=kind, uuid=uuid)
+
     @property
     def numbers(self) -> str:
         return " to ".join(str(Number(self.series, self.year, each)) for each in sorted({self.first, self.last}))
 
 
 def last_sequence(connection: Connection, series: str, year: int) -> int:
-    """The last that is used in that year. Opens the year's counter if it is new."""
+    """Returns the last sequence that a series has used in a year, and opens the year's counter if it is new."""
     last: int | None = connection.scalar(select(invoice_counters.c.last).where(*counter_of(series, year)))
     if last is None:
         connection.execute(invoice_counters.insert().values(series=series, year=year, last=0))
@@ -56,7 +63,7 @@ def hand_over(connection: Connection, through: Number, whose: HandoverKind, reas
     """Passes the series over every unused number up to this one. Call it under the series' lock."""
     last = last_sequence(connection, through.series, through.year)
     if through.sequence > last:
-        add(connection, Handover(through.series, through.year, last + 1, through.sequence, reason, whose.value))
+        add(connection, replace(Handover.of(through, whose.value, reason), first=last + 1))
         counter = invoice_counters.update().where(*counter_of(through.series, through.year))
         connection.execute(counter.values(last=through.sequence))
 
@@ -94,17 +101,20 @@ def take_out(connection: Connection, number: Number) -> Handover | None:
     )
     for first, last in ((found.first, number.sequence - 1), (number.sequence + 1, found.last)):
         if first <= last:
-            add(connection, Handover(found.series, found.year, first, last, found.reason, found.kind))
+            add(connection, replace(found, first=first, last=last, uuid=None))
     return found
 
 
 def all_ranges(connection: Connection) -> list[Handover]:
-    """In order, with neighbours of one kind and reason joined."""
+    """Returns every handed-over range in order, with neighbours of one kind and reason joined."""
     ranges: list[Handover] = []
     for row in connection.execute(select(invoice_handovers).order_by(*invoice_handovers.primary_key)):
         first, before = row.first, ranges[-1] if ranges else None
-        alike = before and (before.series, before.year, before.kind, before.reason) == (*row[:2], row.kind, row.reason)
+        this = row.series, row.year, row.kind, row.reason
+        alike = before and (before.series, before.year, before.kind, before.reason) == this
         if before and alike and before.last + 1 == first:
             first = ranges.pop().first
-        ranges.append(Handover(row.series, row.year, first, row.last, row.reason, row.kind))
+        ranges.append(
+            Handover(series=row.series, year=row.year, first=first, last=row.last, reason=row.reason, kind=row.kind)
+        )
     return ranges

@@ -1,4 +1,4 @@
-"""Is each series whole? It is worked out from the invoices themselves, number by number."""
+"""The audit of whether each series is whole, worked out from the invoices themselves, number by number."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -43,7 +43,7 @@ class SeriesAudit:
     awaiting_request: list[dict[str, str]] = field(default_factory=list)
 
     def faults(self) -> dict[str, list[str]]:
-        """What no ordinary working of the engine leaves behind."""
+        """Returns the numbers, by fault, that no ordinary working of the engine leaves behind."""
         return {"gaps": self.gaps, "duplicates": self.duplicates, "out of order": self.out_of_order}
 
     def open_items(self) -> dict[str, list[str]]:
@@ -60,7 +60,7 @@ def audit_series(context: InvoicingContext) -> list[SeriesAudit]:
 
 
 def numbers_missing(context: InvoicingContext) -> Counter[str]:
-    """By series. It only counts, so it is quick enough to keep on a screen."""
+    """Returns how many numbers each series is missing. It only counts, so it is quick enough to keep on a screen."""
     missing = Counter[str]()
     with context.db.reading() as connection:
         for series, year, last in connection.execute(select(*invoice_counters.c["series", "year", "last"])).all():
@@ -84,7 +84,7 @@ def audit_all(db: Database, connection: Connection) -> list[SeriesAudit]:
     )
 
     def account_for(series: str, year: int, through: int) -> SeriesAudit:
-        """Whatever lies between the last number seen and `through` is a gap, unless it was handed over."""
+        """Lists as gaps the numbers after the last one seen, up to `through`, that were not handed over."""
         audit, start = audits.setdefault((series, year), SeriesAudit(series, year)), reached.get((series, year), 0) + 1
         theirs = ((each.first, each.last) for each in handovers[series, year])
         for first, last in [*theirs, (through + 1, through)] if start <= through else ():
@@ -98,7 +98,7 @@ def audit_all(db: Database, connection: Connection) -> list[SeriesAudit]:
     for row in stream(connection, select(*wanted).where(invoices.c.number.is_not(None)).order_by(invoices.c.number)):
         number = Number.parse(row.number)
         audit = account_for(number.series, number.year, number.sequence - 1)
-        reached[number[:2]] = number.sequence
+        reached[number.series, number.year] = number.sequence
         audit.first, audit.last, audit.count = audit.first or row.number, row.number, audit.count + 1
         ranges = handovers[number.series, number.year]
         place = bisect_right(ranges, number.sequence, key=lambda each: each.first)
@@ -115,7 +115,7 @@ def audit_all(db: Database, connection: Connection) -> list[SeriesAudit]:
         previous = (number, row.issue_date) if row.issue_date else previous
     for counter in connection.execute(select(invoice_counters)):
         audit = account_for(counter.series, counter.year, counter.last)
-        if reached.pop(counter[:2], 0) > counter.last:
+        if reached.pop((counter.series, counter.year), 0) > counter.last:
             _list(audit.duplicates, f"{Number(counter.series, counter.year, counter.last + 1)} (the counter is behind)")
     for each in chain.from_iterable(handovers.values()):
         audit = audits.setdefault((each.series, each.year), SeriesAudit(each.series, each.year))

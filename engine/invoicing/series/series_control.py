@@ -48,7 +48,7 @@ def resume_series(
 
 
 def dates_ahead(context: InvoicingContext, connection: Connection, instant: datetime) -> dict[str, dict[int, date]]:
-    """By series and year, each last invoice that is dated after today and has not been set aside."""
+    """Returns, by series and year, the date of each last invoice that is after today and has not been set aside."""
     found: dict[str, dict[int, date]] = {}
     for counter in connection.execute(select(invoice_counters).order_by(invoice_counters.c.year)):
         in_use = not counter.set_aside or counter.year <= context.day_of(instant).year
@@ -68,10 +68,7 @@ def void_missing(context: InvoicingContext, text_of_number: str, actor: audit.Ac
         if found is None or found.kind != HandoverKind.MISSING:
             return False
         handovers.take_out(connection, number)
-        sequence, reason = number.sequence, actor.reason or ""
-        handovers.add(
-            connection, Handover(number.series, number.year, sequence, sequence, reason, HandoverKind.VOID.value)
-        )
+        handovers.add(connection, Handover.of(number, HandoverKind.VOID.value, actor.reason or ""))
         audit.record(connection, actor, "invoice void", str(number), number=str(number), lost_in_restore=True)
     return True
 
@@ -91,7 +88,10 @@ def _get_past_future_dates(
     today: date,
     stand_in: str | None,
 ) -> str:
-    """A later year has numbers of its own, and can be set aside. Within this year, dates may never go back."""
+    """Lets invoicing go on although a series is dated ahead of the clock, and says how.
+
+    A later year has numbers of its own, and can be set aside. Within this year, dates may never go back.
+    """
     until = ahead.get(today.year)
     if until and stand_in is None:
         raise Refusal(
@@ -123,7 +123,10 @@ def _this_years(text_of_number: str, series: str, today: date) -> Number:
 def _continue_after(
     context: InvoicingContext, connection: Connection, theirs: Number, actor: audit.Actor, *, catching_up: bool
 ) -> str:
-    """Those numbers may be our own, from a restore that Vade was not told of. So the series catches up either way."""
+    """Makes a series go on after a number that an operator gave, and says what follows.
+
+    The numbers up to it may be our own, from a restore that Vade was not told of. So the series catches up either way.
+    """
     series, said = theirs.series, " It first catches up with the integrator, and adopts any invoices of ours there."
     if not catching_up:
         ours = handovers.last_sequence(connection, series, theirs.year)
