@@ -1,12 +1,12 @@
-"""The post room: a database, and the settings of the relay."""
+"""The context that campaign work runs in: a database, and the settings of the relay."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
+from engine.campaigns.records import Campaign, campaign_from
 from engine.campaigns.tables import campaigns
 from engine.config import Config
 from engine.errors import Refusal
@@ -15,9 +15,6 @@ from engine.store.locks import enter_gate
 from engine.text import quoted
 
 JOB = "campaigns"
-
-Campaign = Row[*tuple[Any, ...]]
-"""A row of `campaigns`."""
 
 
 class MailContext:
@@ -29,7 +26,10 @@ class MailContext:
 
     @contextmanager
     def changing(self, name: str, *, wake: bool = True, dated: bool = True) -> Iterator[Connection]:
-        """One change at a time to a campaign and its mailings, whether an operator or an engine makes it."""
+        """Opens a transaction in which to change a campaign and its mailings.
+
+        Only one change is made at a time, whether an operator or an engine makes it.
+        """
         with self.db.writing(wake=wake, dated=dated) as connection:
             enter_campaign(connection, name)
             yield connection
@@ -42,5 +42,5 @@ def enter_campaign(connection: Connection, name: str) -> None:
 
 def read_campaign(connection: Connection, name: str) -> Campaign:
     if found := connection.execute(select(campaigns).where(campaigns.c.name == name)).first():
-        return found
+        return campaign_from(found)
     raise Refusal(f"There is no campaign {quoted(name)}. `vade campaign list` shows them.")

@@ -3,10 +3,11 @@
 from sqlalchemy import Connection, select, text
 
 from engine import audit
-from engine.campaigns.context import Campaign, MailContext, read_campaign
+from engine.campaigns.context import MailContext, read_campaign
 from engine.campaigns.queries.lookup import stage_of
+from engine.campaigns.records import Campaign, Mailing, read_mailings
 from engine.campaigns.scheduling import timetable
-from engine.campaigns.scheduling.mailings import Mailing, set_stage
+from engine.campaigns.scheduling.mailings import set_stage
 from engine.campaigns.tables import (
     LETTERS,
     OPEN,
@@ -36,7 +37,10 @@ def pause(context: MailContext, name: str, actor: audit.Actor) -> None:
 
 
 def resume(context: MailContext, name: str, actor: audit.Actor) -> None:
-    """What was being sent goes on. What fell due meanwhile is held if it is now too late."""
+    """Ends a campaign's pause, so that what was being sent goes on.
+
+    What fell due meanwhile is held if it is now too late.
+    """
     with context.changing(name) as connection:
         campaign = _in_stage(connection, name, "resumed", MailingStage.PAUSED)
         connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(paused=False))
@@ -63,8 +67,8 @@ def cancel(
         if held_only:
             dropped = _held(connection, campaign, zone, None)
         else:
-            dropped = list(
-                connection.execute(select(mailings).where(mailings.c.campaign_id == campaign.id, text(OPEN)))
+            dropped = read_mailings(
+                connection, select(mailings).where(mailings.c.campaign_id == campaign.id, text(OPEN))
             )
             connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(cancelled=True))
             connection.execute(
@@ -89,9 +93,9 @@ def release(
     occurrence: str | None = None,
     everything: bool = False,
 ) -> tuple[int, int]:
-    """By default each zone's latest, so that nobody gets a week of digests at once.
+    """Sends a campaign's held mailings, and returns how many go and how many stay.
 
-    Returns how many go and how many stay.
+    By default only each zone's latest goes, so that nobody gets a week of digests at once.
     """
     with context.changing(name) as connection:
         held = _held(connection, read_campaign(connection, name), zone, occurrence)
@@ -103,8 +107,13 @@ def release(
 
 
 def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: bool = False) -> int:
-    """Of a recurring campaign, each zone's latest occurrence only. Returns how many will be sent again."""
-    states = [DeliveryState.FAILED.value, *[DeliveryState.UNKNOWN.value] * unknown_too]
+    """Queues a campaign's failed deliveries again, and returns how many will be sent again.
+
+    For a recurring campaign, it covers only each zone's latest occurrence.
+    """
+    states = [DeliveryState.FAILED.value]
+    if unknown_too:
+        states.append(DeliveryState.UNKNOWN.value)
     with context.changing(name) as connection:
         bulk.plan_for_whole_tables(connection)
         campaign = read_campaign(connection, name)
@@ -113,7 +122,7 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
         begun = select(mailings).where(
             mailings.c.campaign_id == campaign.id, mailings.c.listed_through.is_distinct_from("")
         )
-        found = list(connection.execute(begun.order_by(mailings.c.due_at)))
+        found = read_mailings(connection, begun.order_by(mailings.c.due_at))
         count = 0
         for mailing in {each.zone: each for each in found}.values() if campaign.cron else found:
             theirs = deliveries.c.mailing_id == mailing.id, text(TROUBLED), deliveries.c.state.in_(states)
@@ -144,21 +153,19 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
 def _in_stage(connection: Connection, name: str, verb: str, *allowed: MailingStage) -> Campaign:
     campaign = read_campaign(connection, name)
     if (stage := stage_of(connection, campaign)) not in allowed:
-        raise Refusal(
-            f"{name} is {stage}, so it cannot be {verb}."
-            + " Use `vade campaign release`." * (stage is MailingStage.HELD)
-        )
+        hint = " Use `vade campaign release`." if stage is MailingStage.HELD else ""
+        raise Refusal(f"{name} is {stage}, so it cannot be {verb}.{hint}")
     return campaign
 
 
 def _held(connection: Connection, campaign: Campaign, zone: str | None, occurrence: str | None) -> list[Mailing]:
-    """Oldest first."""
+    """Returns the campaign's held mailings that match, oldest first, and refuses if there are none."""
     query = select(mailings).where(
         mailings.c.campaign_id == campaign.id, text(OPEN), mailings.c.stage == MailingStage.HELD.value
     )
     held = [
         mailing
-        for mailing in connection.execute(query.order_by(mailings.c.due_at))
+        for mailing in read_mailings(connection, query.order_by(mailings.c.due_at))
         if zone in (None, mailing.zone) and mailing.wall.startswith((occurrence or "").replace("T", " "))
     ]
     if not held:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from sqlalchemy import Connection, select, text
 
 from engine.campaigns.context import enter_campaign, read_campaign
+from engine.campaigns.records import read_mailings
 from engine.campaigns.scheduling import mailings as mailing_life
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.tables import (
@@ -35,9 +36,8 @@ def doubt_unsent_mail(connection: Connection) -> int:
         campaign = read_campaign(connection, name)
         timetable.follow_zone_rules_of(connection, campaign)
         mailing_life.open_overdue(connection, campaign, late_after=timedelta.max)
-        for mailing in connection.execute(
-            select(mailings).where(mailings.c.campaign_id == campaign.id, text(OPEN))
-        ).all():
+        still_open = select(mailings).where(mailings.c.campaign_id == campaign.id, text(OPEN))
+        for mailing in read_mailings(connection, still_open):
             if mailing.listed_through is not None:
                 mailing_life.list_batch(connection, campaign, mailing, None)
             for unsent in (PENDING, SENDING):
@@ -50,7 +50,7 @@ def doubt_unsent_mail(connection: Connection) -> int:
 
 
 def carry_over_suppressions(replaced: Connection, restored: Connection) -> int:
-    """Returns how many the restored database lacked."""
+    """Copies suppressions from the replaced database to the restored one, and returns how many it lacked."""
     count, columns = 0, ("address", "bar", "since", "detail")
     for batch in bulk.batches(bulk.stream(replaced, select(*suppressions.c[columns]))):
         listed = bulk.among(restored, suppressions.c.address, [row.address for row in batch])
@@ -62,7 +62,10 @@ def carry_over_suppressions(replaced: Connection, restored: Connection) -> int:
 
 
 def pause_changed_campaigns(replaced: Connection, restored: Connection) -> list[str]:
-    """What the backup has of these is out of date: one may have been withdrawn, or brought forward and sent."""
+    """Pauses the campaigns that were changed after the backup, and returns their names.
+
+    What the backup has of these is out of date: one may have been withdrawn, or brought forward and sent.
+    """
     state = select(*campaigns.c["name", "version", "paused", "cancelled"])
     theirs = {row.name: row for row in replaced.execute(state)}
     names = [

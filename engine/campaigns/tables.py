@@ -8,7 +8,7 @@ from engine.store.columns import Identifier, Instant, Serial, metadata, partial_
 
 
 class MailingStage(StrEnum):
-    """Of a mailing, and of a campaign."""
+    """How far a mailing, or a campaign as a whole, has got."""
 
     SCHEDULED = "scheduled"
     HELD = "held"
@@ -19,7 +19,7 @@ class MailingStage(StrEnum):
 
 
 class DeliveryState(StrEnum):
-    """Of a delivery."""
+    """What has become of one message to one recipient."""
 
     PENDING = "pending"
     SENDING = "sending"

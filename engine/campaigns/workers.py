@@ -1,4 +1,4 @@
-"""The engine's campaign work."""
+"""The workers that an engine runs for campaigns: sending, following zone rules and reading feedback."""
 
 from datetime import datetime
 
@@ -53,7 +53,10 @@ class _MailSender(Worker):
 
 
 class _ZoneRules(Worker):
-    """No pause stops it: a paused campaign's instant must be right too."""
+    """Keeps each campaign's next instant in line with the zone rules.
+
+    No pause stops it: a paused campaign's instant must be right too.
+    """
 
     name, every_seconds = "zone rules", 10
 
@@ -65,7 +68,10 @@ class _ZoneRules(Worker):
 
 
 class _Feedback(Worker):
-    """No pause stops it: an unsubscribe must count whatever is paused."""
+    """Reads delivery reports, complaints and unsubscribe mails from the feedback maildir.
+
+    No pause stops it: an unsubscribe must count whatever is paused.
+    """
 
     name, every_seconds = "mail feedback", 3
 

@@ -17,7 +17,7 @@ class Alignment:
 
 
 def checked(text: str) -> str:
-    """In the ASCII form that any relay takes. Raises ValueError with the cause."""
+    """Returns an e-mail address in the ASCII form that any relay takes, or raises ValueError with the cause."""
     if named := _NAMED.fullmatch(text):
         text = named[1]
     local, _, domain = text.strip().rpartition("@")

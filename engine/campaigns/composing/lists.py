@@ -45,7 +45,10 @@ def stage_list(
     spool: Spool[Recipient],
     watcher: Watcher,
 ) -> Listing:
-    """With no `only_zone`, each row gives its own. Of a repeated address, the first row counts."""
+    """Reads and checks a list of recipients into `spool`, and returns its counts and a sample message.
+
+    With no `only_zone`, each row gives its own. Of a repeated address, the first row counts.
+    """
     table, listing = Table(path, LAYOUT, options), Listing()
     table.require(["email"] if only_zone else LAYOUT.columns)
     for number, cells in table.records():
@@ -86,4 +89,4 @@ def _recipient(
     except (ValueError, Refusal) as error:
         table.faults.add(number, str(error), column, cells[column])
         return None
-    return Recipient(place, email.lower(), email, jsontext.dumps(fields)), fields
+    return Recipient(zone=place, address=email.lower(), email=email, fields=jsontext.dumps(fields)), fields

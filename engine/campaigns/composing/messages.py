@@ -13,7 +13,8 @@ from engine.campaigns.composing.lists import SAMPLE_LINK
 from engine.campaigns.composing.template import MessageTemplate, TemplateRenderer
 from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.context import MailContext, read_campaign
-from engine.campaigns.delivery.claims import Delivery, Turn
+from engine.campaigns.delivery.claims import Turn
+from engine.campaigns.records import Delivery
 from engine.campaigns.tables import LETTERS, campaigns, recipients
 from engine.errors import Refusal
 from engine.messaging.mail import Composer, Content
@@ -32,11 +33,15 @@ class Messages:
             self._tokens = Tokens(connection)
 
     def name_of(self, delivery: Delivery) -> str:
-        """The same on every attempt."""
+        """Returns the token that names a delivery's message, which is the same on every attempt."""
         return self._tokens.of_message(delivery.id, delivery.item)
 
     def for_delivery(self, turn: Turn, delivery: Delivery) -> bytes | None:
-        """None for a letter whose anniversary has been reversed since. Raises ValueError with the cause."""
+        """Composes the message for a claimed delivery.
+
+        Returns None for a letter whose anniversary has been reversed since. Raises ValueError with the cause.
+        """
+        assert delivery.changed_at  # its claim set it
         settings = self._context.settings
         if turn.name == LETTERS:
             addresses.checked(delivery.email)  # a policy may hold anything, and a retry comes this way too
@@ -65,7 +70,7 @@ class Messages:
             found = connection.execute(
                 select(*campaigns.c["subject", "text", "html"]).where(campaigns.c.id == campaign_id)
             ).one()
-        return TemplateRenderer(MessageTemplate(*found))
+        return TemplateRenderer(MessageTemplate(subject=found.subject, text=found.text, html=found.html))
 
     def _letter(self, key: str) -> Content | None:
         with self._context.db.reading() as connection:
@@ -77,7 +82,10 @@ class Messages:
 
 
 def send_test(context: MailContext, name: str, to: str, actor: audit.Actor) -> str:
-    """The message of `to` if the list has that address, or else its first. Returns the relay's reply."""
+    """Sends a sample of a campaign to `to`, and returns the relay's reply.
+
+    The sample is the message of `to` if the list has that address, or else the list's first.
+    """
     try:
         email = addresses.checked(to)
     except ValueError as error:

@@ -20,7 +20,7 @@ class MessageTemplate:
 
 
 def read_bodies(body: Path, html: Path | None = None) -> tuple[str | None, str | None]:
-    """The text and the HTML. A body whose name ends in .html is the latter."""
+    """Reads a campaign's text and HTML bodies from their files. A body whose name ends in .html is the latter."""
     if body.suffix.lower() not in (".html", ".htm"):
         return _read(body), _read(html) if html else None
     if html:
@@ -38,7 +38,7 @@ class TemplateRenderer:
         self._html = None if template.html is None else compile_template(template.html, "The HTML body", html=True)
 
     def write(self, fields: Mapping[str, str], unsubscribe_url: str, *, just_check: bool = False) -> Content:
-        """Raises ValueError with the cause."""
+        """Fills in the template for one recipient, or raises ValueError with the cause."""
         values = {**fields, "unsubscribe_url": unsubscribe_url}
         try:
             subject = one_line(self._render(self._subject, values))
@@ -74,9 +74,10 @@ def _as_text(html: str) -> str:
     parts = []
     for event, element in etree.iterwalk(page, ("start", "end")):  # type: ignore[attr-defined,unused-ignore]
         hidden = element.tag in ("script", "style", "title")
-        edge = (
-            "\n" if element.tag in _BLOCKS and (event == "end" or element.tag != "br") else " " * (element.tag == "td")
-        )
+        if element.tag in _BLOCKS and (event == "end" or element.tag != "br"):
+            edge = "\n"
+        else:
+            edge = " " if element.tag == "td" else ""
         link = f" ({element.get('href')})" if event == "end" and element.tag == "a" and element.get("href") else ""
         parts += [
             link,

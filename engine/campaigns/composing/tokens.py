@@ -5,10 +5,10 @@ import hashlib
 import hmac
 import re
 from contextlib import suppress
-from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
+from engine.campaigns.records import Delivery, delivery_from
 from engine.campaigns.tables import deliveries, mail_state
 
 # "m" names a message. "u" is an unsubscribe link that Vade 0.1.0 sent, which readers still hold.
@@ -27,10 +27,13 @@ class Tokens:
         return self._signed("m", delivery_id, item)
 
     def to_unsubscribe(self, address: str) -> str:
-        """It carries the address, encrypted, so it works even if a restore has lost the delivery."""
+        """Returns the token for an address's unsubscribe link.
+
+        It carries the address, encrypted, so it works even if a restore has lost the delivery.
+        """
         return "a." + base64.b32encode(self._cipher.encrypt(address.encode(), None)).decode().rstrip("=").lower()
 
-    def delivery(self, connection: Connection, text: str) -> Row[*tuple[Any, ...]] | None:
+    def delivery(self, connection: Connection, text: str) -> Delivery | None:
         """The first delivery whose message `text` names."""
         return self._named(connection, "m", text)
 
@@ -43,15 +46,15 @@ class Tokens:
                 sealed = base64.b32decode(found[1] + "=" * (-len(found[1]) % 8), casefold=True)
                 return self._cipher.decrypt(sealed, None).decode()
         delivery = self._named(connection, "u", text)
-        return str(delivery.address) if delivery else None
+        return delivery.address if delivery else None
 
     def _signed(self, purpose: str, delivery_id: int, item: str) -> str:
         signature = hmac.digest(self._key, f"{purpose}{delivery_id}:{item}".encode(), "sha256").hex()[:24]
         return f"{purpose}{delivery_id}.{signature}"
 
-    def _named(self, connection: Connection, purpose: str, text: str) -> Row[*tuple[Any, ...]] | None:
+    def _named(self, connection: Connection, purpose: str, text: str) -> Delivery | None:
         for found in _BY_DELIVERY.finditer(text):
             row = connection.execute(select(deliveries).where(deliveries.c.id == int(found[2]))).first()
             if row and hmac.compare_digest(self._signed(purpose, row.id, row.item), found[0]):
-                return row
+                return delivery_from(row)
         return None

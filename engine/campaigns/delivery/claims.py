@@ -1,13 +1,17 @@
-"""Whose turn it is. A claim commits before its message is offered, so a crash leaves that one recipient unknown."""
+"""Claiming the next recipient to send to, and recording what came of it.
+
+A claim commits before its message is offered, so a crash leaves that one recipient unknown.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Row, bindparam, func, literal_column, select, text
+from sqlalchemy import Connection, bindparam, func, literal_column, select, text
 
 from engine.campaigns.context import JOB, MailContext
 from engine.campaigns.delivery.consent import bar_address
+from engine.campaigns.records import Delivery, delivery_from
 from engine.campaigns.scheduling.mailings import IS_SENDING
 from engine.campaigns.tables import (
     LETTERS,
@@ -26,9 +30,6 @@ from engine.scheduler.pauses import brakes
 from engine.store.bulk import plan_by_index_order
 from engine.store.clock import HELD, NOW, now
 
-Delivery = Row[*tuple[Any, ...]]
-"""As a claim returns it."""
-
 
 @dataclass(frozen=True, slots=True)
 class Turn:
@@ -38,6 +39,14 @@ class Turn:
     campaign_id: int
     version: int
     name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A delivery that one sender has taken to send, with the reason why its address is suppressed, if it is."""
+
+    delivery: Delivery
+    bar: str | None
 
 
 class Result(NamedTuple):
@@ -51,26 +60,31 @@ class Result(NamedTuple):
 
 def turns(connection: Connection, context: MailContext) -> list[Turn]:
     plan_by_index_order(connection)
-    query = select(mailings.c.id, *campaigns.c["id", "version", "name"]).where(
+    query = select(mailings.c.id, campaigns.c.id.label("campaign_id"), *campaigns.c["version", "name"]).where(
         *_MAY_SEND, _FIRST_DUE.where(deliveries.c.mailing_id == mailings.c.id).scalar_subquery().is_not(None)
     )
     return [
-        Turn(*row)
+        Turn(mailing_id=row.id, campaign_id=row.campaign_id, version=row.version, name=row.name)
         for row in connection.execute(query.order_by(mailings.c.id), {"stale": now(connection) - context.late_after})
     ]
 
 
-def claim(context: MailContext, connection: Connection, turn: Turn, engine_id: str, stale: datetime) -> Delivery | None:
-    """None if nobody is due, or if the campaign has been paused, cancelled or rewritten since `turn` was read."""
+def claim(context: MailContext, connection: Connection, turn: Turn, engine_id: str, stale: datetime) -> Claim | None:
+    """Claims the next delivery that is due in a mailing.
+
+    Returns None if nobody is due, or if the campaign has been paused, cancelled or rewritten since `turn` was read.
+    """
     arguments = {"mailing": turn.mailing_id, "known": turn.version, "claimed_by": engine_id, "stale": stale}
     plan_by_index_order(connection)
-    if delivery := connection.execute(_CLAIM, arguments).first():
-        context.db.clock.check(delivery.changed_at, held=delivery.held)
-    return delivery
+    if row := connection.execute(_CLAIM, arguments).first():
+        context.db.clock.check(row.changed_at, held=row.held)
+        return Claim(delivery_from(row), row.bar)
+    return None
 
 
 def record(connection: Connection, result: Result, *, mark_active: bool) -> None:
     delivery = result.delivery
+    assert delivery.changed_at  # its claim set it
     values = {"state": result.state.value, "reply": result.reply, "started": delivery.started or result.offered}
     connection.execute(
         _PUT_BACK if result.state is DeliveryState.PENDING else _RECORD,
@@ -83,7 +97,10 @@ def record(connection: Connection, result: Result, *, mark_active: bool) -> None
 
 
 def give_up_orphans(context: MailContext) -> None:
-    """Nobody will ever record what came of these, and they may have gone."""
+    """Marks as unknown the claimed deliveries whose engine has died or has taken too long.
+
+    Nobody will ever record what came of these, and they may have gone.
+    """
     longest = timedelta(seconds=12 * context.settings.timeout_seconds + 60)
     with context.db.reading(dated=True) as connection:
         dead = presence.dead_among(context.db, connection, select(deliveries.c.claimed_by).where(text(SENDING)))

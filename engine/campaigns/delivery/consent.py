@@ -33,7 +33,7 @@ def suppress(
     actor: audit.Actor,
     options: ReadOptions | None = None,
 ) -> int:
-    """As if they had unsubscribed. Returns how many had not already."""
+    """Suppresses addresses as if they had unsubscribed, and returns how many had not already."""
     with closing(Spool[str]()) as spool:
         for email in emails:
             try:
@@ -66,7 +66,7 @@ def is_ours(context: MailContext, token: str) -> bool:
 
 
 def unsubscribe(connection: Connection, text: str, how: str) -> bool:
-    """Returns whether `text` held a token of ours."""
+    """Unsubscribes the address that a token in `text` names, and returns whether `text` held a token of ours."""
     if address := Tokens(connection).unsubscriber(connection, text):
         bar_address(connection, address, SuppressionReason.UNSUBSCRIBED, how)
     return address is not None

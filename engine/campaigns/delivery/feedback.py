@@ -14,8 +14,8 @@ from sqlalchemy import Connection, select
 from engine import audit
 from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.context import MailContext
-from engine.campaigns.delivery.claims import Delivery
 from engine.campaigns.delivery.consent import bar_address, unsubscribe
+from engine.campaigns.records import Delivery, delivery_from
 from engine.campaigns.tables import DeliveryState, SuppressionReason, deliveries
 from engine.errors import Refusal, Unavailable
 from engine.messaging.smtp import is_bad_address
@@ -43,7 +43,10 @@ class _Verdict(NamedTuple):
 
 
 def read_paths(context: MailContext, paths: Sequence[Path], actor: audit.Actor) -> Counter[str]:
-    """The files are left as they are. Reading one again changes nothing."""
+    """Applies the feedback in these files and folders, and counts the outcomes.
+
+    The files are left as they are. Reading one again changes nothing.
+    """
     counts = Counter(dict.fromkeys(OUTCOMES, 0))
     files = [file for path in paths for file in _files(path)]
     with context.db.writing() as connection:
@@ -53,7 +56,7 @@ def read_paths(context: MailContext, paths: Sequence[Path], actor: audit.Actor) 
 
 
 def read_maildir(context: MailContext, goes_on: Callable[[], bool]) -> None:
-    """What has been read moves from new to cur, after its commit."""
+    """Applies the new mail in the feedback maildir. What has been read moves from new to cur, after its commit."""
     assert context.settings.feedback_maildir
     maildir = context.config.folder / context.settings.feedback_maildir
     try:
@@ -134,9 +137,10 @@ def _verdicts(message: email.message.Message) -> Iterator[_Verdict]:
 
 
 def _latest_to(connection: Connection, address: str) -> Delivery | None:
-    """For a report that does not return our headers."""
+    """Returns the latest delivery that may have gone to an address, for a report that does not return our headers."""
     query = select(deliveries).where(deliveries.c.address == printable(address), deliveries.c.state.in_(_MAY_HAVE_GONE))
-    return connection.execute(query.order_by(deliveries.c.changed_at.desc()).limit(1)).first()
+    row = connection.execute(query.order_by(deliveries.c.changed_at.desc()).limit(1)).first()
+    return delivery_from(row) if row else None
 
 
 def _record(connection: Connection, delivery: Delivery, verdict: _Verdict) -> str:

@@ -33,7 +33,7 @@ _COLUMNS = (
 
 
 def take_some(context: MailContext) -> bool:
-    """Returns whether there were any."""
+    """Makes deliveries of one batch of the letters that wait in the outbox. Returns whether there were any."""
     with context.db.reading(dated=True) as connection:
         # A wrong clock may have made a letter ahead of its date. That one waits.
         today = max(calendar_date(now(connection), zone) for zone in context.config.zones)
@@ -77,7 +77,10 @@ def take_some(context: MailContext) -> bool:
 
 
 def _addressed(email: str, *, in_doubt: bool) -> tuple[str, DeliveryState, str | None]:
-    """A letter is `in_doubt` if its anniversary may have been run, and its letter sent, before a restore."""
+    """Returns the address, first state and reply for a letter's delivery.
+
+    A letter is `in_doubt` if its anniversary may have been run, and its letter sent, before a restore.
+    """
     try:
         address = addresses.checked(email)
     except ValueError as error:
@@ -103,7 +106,7 @@ def _campaign(context: MailContext, connection: Connection) -> int:
 
 
 def _mailing(context: MailContext, connection: Connection, campaign_id: int, day: date, more: int) -> int:
-    """One for each effective date. More letters open it again."""
+    """Returns the id of the one mailing for an effective date, which is made or opened again for `more` letters."""
     same = mailings.c.campaign_id == campaign_id, mailings.c.wall == str(day)
     reopened = mailings.update().where(*same).values(stage=MailingStage.SENDING.value, total=mailings.c.total + more)
     if known := connection.scalar(reopened.returning(mailings.c.id)):

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
 from engine.campaigns.composing.messages import Messages
 from engine.campaigns.context import MailContext
 from engine.campaigns.delivery import claims
-from engine.campaigns.delivery.claims import Delivery, Result, Turn
+from engine.campaigns.delivery.claims import Claim, Result, Turn
 from engine.campaigns.tables import LETTERS, UNLISTED, DeliveryState, SuppressionReason
 from engine.errors import Refusal, Unavailable
 from engine.messaging.smtp import RelayDown, SmtpConnection, SmtpOutcome, is_bad_address, tls_context
@@ -23,15 +24,23 @@ _MARK_ACTIVE_SECONDS = 5
 _QUICK_RETRIES, _SLOW_RETRY, _MOST_ATTEMPTS = 10, timedelta(minutes=5), 300
 
 
+class _Outlook(NamedTuple):
+    """The mailings that had someone due at the last look, kept until the monotonic clock passes `expires`."""
+
+    expires: float
+    turns: list[Turn]
+    stale: datetime
+
+
 class Senders:
-    """What the connections of one engine share."""
+    """Sends due messages over one engine's connections to the relay, and holds what those connections share."""
 
     def __init__(self, context: MailContext) -> None:
         self._context, self._messages, self._tls = context, Messages(context), tls_context(context.config)
         self._backoff = Backoff()
         self._relay_is_well = False
         self._marked_active_at: dict[int, float] = {}
-        self._outlook: tuple[float, list[Turn], datetime] | None = None
+        self._outlook: _Outlook | None = None
 
     def look_again(self) -> None:
         self._outlook = None
@@ -51,11 +60,11 @@ class Senders:
                         if worker_context.stopping.wait(claims.seconds_to_next_slot(self._context)):
                             break
                     turn, round_robin = turns[round_robin % len(turns)], round_robin + 1
-                    delivery, result = self._exchange(worker_context, result, turn, stale), None
-                    misses = 0 if delivery else misses + 1
-                    if delivery:
+                    claim, result = self._exchange(worker_context, result, turn, stale), None
+                    misses = 0 if claim else misses + 1
+                    if claim:
                         found_work()
-                        result = self._deliver(worker_context, smtp, turn, delivery)
+                        result = self._deliver(worker_context, smtp, turn, claim)
                     else:
                         self.look_again()
             finally:
@@ -63,18 +72,21 @@ class Senders:
 
     def _turns(self) -> tuple[list[Turn], datetime]:
         outlook = self._outlook
-        if outlook is None or time.monotonic() > outlook[0]:
+        if outlook is None or time.monotonic() > outlook.expires:
             with self._context.db.reading(dated=True) as connection:
                 stale = now(connection) - self._context.late_after
-                outlook = self._outlook = (
-                    time.monotonic() + _LOOK_AGAIN_SECONDS,
-                    claims.turns(connection, self._context),
-                    stale,
+                outlook = self._outlook = _Outlook(
+                    expires=time.monotonic() + _LOOK_AGAIN_SECONDS,
+                    turns=claims.turns(connection, self._context),
+                    stale=stale,
                 )
-        return outlook[1:]
+        return outlook.turns, outlook.stale
 
     def _is_ready(self, smtp: SmtpConnection) -> bool:
-        """The line is opened before anyone is claimed, so that an outage touches no recipient."""
+        """Opens the connection to the relay if it can, and returns whether it is open.
+
+        It is opened before anyone is claimed, so that an outage touches no recipient.
+        """
         if not smtp.is_open and self._backoff.ready:
             try:
                 smtp.open()
@@ -88,12 +100,12 @@ class Senders:
         result: Result | None,
         turn: Turn | None = None,
         stale: datetime | None = None,
-    ) -> Delivery | None:
+    ) -> Claim | None:
         """Records the last reply and claims the next recipient in one commit, which halves what each message
         waits for.
         """
 
-        def write() -> Delivery | None:
+        def write() -> Claim | None:
             with self._context.db.writing() as connection:
                 if result:
                     claims.record(connection, result, mark_active=mark_active)
@@ -111,33 +123,36 @@ class Senders:
             self._marked_active_at[mailing_id] = time.monotonic() + _MARK_ACTIVE_SECONDS
         return is_time
 
-    def _deliver(self, worker_context: WorkerContext, smtp: SmtpConnection, turn: Turn, delivery: Delivery) -> Result:
+    def _deliver(self, worker_context: WorkerContext, smtp: SmtpConnection, turn: Turn, claim: Claim) -> Result:
+        delivery = claim.delivery
         # A letter is not marketing: only a dead address stops it.
-        if delivery.bar and not (turn.name == LETTERS and delivery.bar == SuppressionReason.UNSUBSCRIBED):
-            return Result(delivery, DeliveryState.SUPPRESSED, delivery.bar, offered=False)
+        if claim.bar and not (turn.name == LETTERS and claim.bar == SuppressionReason.UNSUBSCRIBED):
+            return Result(delivery=delivery, state=DeliveryState.SUPPRESSED, reply=claim.bar, offered=False)
         if delivery.fields == UNLISTED:
-            return Result(delivery, DeliveryState.SUPPRESSED, "taken off the list", offered=False)
+            return Result(delivery=delivery, state=DeliveryState.SUPPRESSED, reply="taken off the list", offered=False)
         try:
             message = retry_while_database_is_down(worker_context, partial(self._messages.for_delivery, turn, delivery))
         except (ValueError, Refusal) as error:
-            return Result(delivery, DeliveryState.FAILED, str(error), offered=False)
+            return Result(delivery=delivery, state=DeliveryState.FAILED, reply=str(error), offered=False)
         if message is None:
-            return Result(delivery, DeliveryState.SUPPRESSED, "its anniversary was reversed", offered=False)
+            return Result(
+                delivery=delivery, state=DeliveryState.SUPPRESSED, reply="its anniversary was reversed", offered=False
+            )
         try:
             reply = smtp.send(delivery.email, message, self._messages.name_of(delivery))
         except RelayDown as trouble:
             self._relay_failed(trouble)
-            return Result(delivery, DeliveryState.PENDING, delivery.reply, offered=False)
+            return Result(delivery=delivery, state=DeliveryState.PENDING, reply=delivery.reply, offered=False)
         self._relay_worked()
         if reply.outcome is SmtpOutcome.DEFERRED and delivery.attempt < _MOST_ATTEMPTS:
             quick = timedelta(seconds=wait_seconds(delivery.attempt))
             wait = quick if delivery.attempt <= _QUICK_RETRIES else min(_SLOW_RETRY, self._context.late_after / 3)
-            return Result(delivery, DeliveryState.PENDING, reply.text, offered=True, wait=wait)
+            return Result(delivery=delivery, state=DeliveryState.PENDING, reply=reply.text, offered=True, wait=wait)
         state = {SmtpOutcome.ACCEPTED: DeliveryState.ACCEPTED, SmtpOutcome.UNKNOWN: DeliveryState.UNKNOWN}.get(
             reply.outcome, DeliveryState.FAILED
         )
         bar = SuppressionReason.REFUSED if reply.outcome is SmtpOutcome.REFUSED and is_bad_address(reply.text) else None
-        return Result(delivery, state, reply.text, offered=True, bar=bar)
+        return Result(delivery=delivery, state=state, reply=reply.text, offered=True, bar=bar)
 
     def _relay_failed(self, trouble: RelayDown) -> None:
         if self._backoff.ready:  # connections that fail together are one failure

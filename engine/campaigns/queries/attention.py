@@ -8,6 +8,7 @@ from sqlalchemy import Connection, func, select, text
 
 from engine.campaigns.context import JOB, MailContext
 from engine.campaigns.queries import lookup
+from engine.campaigns.records import HEADINGS, heading_from
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.scheduling.mailings import IS_SENDING
 from engine.campaigns.tables import (
@@ -113,11 +114,8 @@ def schedules(connection: Connection, now: datetime, paused: bool) -> Iterator[J
     """Every campaign that is not over."""
     to_come = select(campaign_zones.c.campaign_id).where(campaign_zones.c.next_due_at.is_not(None))
     live = campaigns.c.id.in_(to_come.union(select(mailings.c.campaign_id).where(text(OPEN))))
-    for campaign in connection.execute(
-        select(*(each for each in campaigns.c if each.name not in ("text", "html")))
-        .where(live)
-        .order_by(campaigns.c.id)
-    ).all():
+    for row in connection.execute(HEADINGS.where(live).order_by(campaigns.c.id)).all():
+        campaign = heading_from(row)
         found, last, progress = lookup.summary(connection, campaign, now), "", None
         latest = select(mailings).where(mailings.c.campaign_id == campaign.id).order_by(mailings.c.due_at.desc())
         if mailing := connection.execute(latest.limit(1)).first():

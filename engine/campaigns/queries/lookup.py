@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, func, or_, select, text
 
 from engine.campaigns.composing import addresses
-from engine.campaigns.context import Campaign, MailContext, read_campaign
+from engine.campaigns.context import MailContext, read_campaign
+from engine.campaigns.records import HEADINGS, CampaignHeading, heading_from
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.tables import (
     OPEN,
@@ -31,7 +32,10 @@ _OCCURRENCES_SHOWN = 50
 
 @dataclass(frozen=True, slots=True)
 class Counts:
-    """`delivered` and `bounced` are None while no reports are collected."""
+    """How many of a campaign's recipients have reached each stage.
+
+    `delivered` and `bounced` are None while no reports are collected.
+    """
 
     scheduled: int
     started: int
@@ -55,7 +59,10 @@ class OccurrenceView:
 
 @dataclass(frozen=True, slots=True)
 class CampaignSummary:
-    """The times are the next occurrence's, or the last one's if there is no next."""
+    """A campaign as a list of campaigns shows it.
+
+    The times are the next occurrence's, or the last one's if there is no next.
+    """
 
     id: int
     name: str
@@ -88,7 +95,7 @@ class RecipientView:
     reply: str | None
 
 
-def stage_of(connection: Connection, campaign: Campaign) -> MailingStage:
+def stage_of(connection: Connection, campaign: CampaignHeading) -> MailingStage:
     if campaign.cancelled or campaign.paused:
         return MailingStage.CANCELLED if campaign.cancelled else MailingStage.PAUSED
     open_stages = set(
@@ -101,13 +108,12 @@ def stage_of(connection: Connection, campaign: Campaign) -> MailingStage:
 
 
 def listed(context: MailContext, words: str, seek: Seek) -> list[CampaignSummary]:
-    """Newest first."""
-    query = select(*(column for column in campaigns.c if column.name not in ("text", "html")))
-    query = query.where(campaigns.c.name.icontains(words, autoescape=True)) if words else query
+    """Returns one page of the campaigns whose names contain `words`, newest first."""
+    query = HEADINGS.where(campaigns.c.name.icontains(words, autoescape=True)) if words else HEADINGS
     with context.db.reading() as connection:
         instant = now(connection)
         return [
-            summary(connection, each, instant)
+            summary(connection, heading_from(each), instant)
             for each in page(connection, query, campaigns.c.id, seek, descending=True)
         ]
 
@@ -121,24 +127,32 @@ def campaign_detail(context: MailContext, name: str) -> CampaignDetail:
             .where(mailings.c.campaign_id == campaign.id)
             .order_by(mailings.c.due_at.desc(), mailings.c.id.desc())
         )
-        found = [OccurrenceView(*row) for row in connection.execute(latest.limit(_OCCURRENCES_SHOWN))]
+        found = [
+            OccurrenceView(
+                id=row.id, occurrence=row.wall, zone=row.zone, due_at=row.due_at, state=row.stage, recipients=row.total
+            )
+            for row in connection.execute(latest.limit(_OCCURRENCES_SHOWN))
+        ]
         return CampaignDetail(
-            summary(connection, campaign, now(connection)),
-            _counts(context, connection, campaign),
-            found,
-            addresses.alignment(context.settings),
+            campaign=summary(connection, campaign, now(connection)),
+            counts=_counts(context, connection, campaign.id, recurring=bool(campaign.cron)),
+            occurrences=found,
+            alignment=addresses.alignment(context.settings),
         )
 
 
 def recent_counts(context: MailContext, connection: Connection, instant: datetime) -> dict[str, Counts]:
-    """Of the campaigns that are to come, open, or were active in the last week."""
+    """Returns the counts of each campaign that is to come, is open, or was active in the last week."""
     recent = select(mailings.c.campaign_id).where(or_(text(OPEN), mailings.c.active_at > instant - timedelta(days=7)))
     to_come = select(campaign_zones.c.campaign_id).where(campaign_zones.c.next_due_at.is_not(None))
     query = select(*campaigns.c["id", "name", "cron"]).where(campaigns.c.id.in_(recent.union(to_come)))
-    return {campaign.name: _counts(context, connection, campaign) for campaign in connection.execute(query).all()}
+    return {
+        row.name: _counts(context, connection, row.id, recurring=bool(row.cron))
+        for row in connection.execute(query).all()
+    }
 
 
-def summary(connection: Connection, campaign: Campaign, instant: datetime) -> CampaignSummary:
+def summary(connection: Connection, campaign: CampaignHeading, instant: datetime) -> CampaignSummary:
     upcoming = select(campaign_zones.c.next_due_at, campaign_zones.c.zone).where(
         campaign_zones.c.campaign_id == campaign.id
     )
@@ -153,25 +167,22 @@ def summary(connection: Connection, campaign: Campaign, instant: datetime) -> Ca
         or connection.execute(last.limit(1)).first()
         or (None, campaign.zone)
     )
-    times: tuple[datetime | None, datetime | None, int | None] = (
-        (due_at, due_at.astimezone(zone(place)), round((due_at - instant).total_seconds()))
-        if due_at
-        else (None, None, None)
-    )
     held = mailings.c.campaign_id == campaign.id, text(OPEN), mailings.c.stage == MailingStage.HELD.value
     held_since = connection.scalar(select(func.min(mailings.c.due_at)).where(*held))
     late = round((instant - held_since).total_seconds()) if held_since else None
     schedule = campaign.cron or campaign.at or "as they are made"
     return CampaignSummary(
-        campaign.id,
-        campaign.name,
-        stage_of(connection, campaign),
-        place,
-        *times,
-        late,
-        schedule,
-        campaign.recipient_local,
-        campaign.subject,
+        id=campaign.id,
+        name=campaign.name,
+        state=stage_of(connection, campaign),
+        zone=place,
+        send_at_utc=due_at,
+        send_at_local=due_at.astimezone(zone(place)) if due_at else None,
+        seconds_until_due=round((due_at - instant).total_seconds()) if due_at else None,
+        held_seconds=late,
+        schedule=schedule,
+        recipient_local=campaign.recipient_local,
+        subject=campaign.subject,
     )
 
 
@@ -184,7 +195,7 @@ def recipients_of(
     *,
     troubled_only: bool = False,
 ) -> list[RecipientView]:
-    """Those of a mailing; or, before it has any deliveries, the list."""
+    """Returns one page of a mailing's recipients or, before it has any deliveries, of the campaign's list."""
     with context.db.reading() as connection:
         if mailing and connection.scalar(select(deliveries.c.id).where(deliveries.c.mailing_id == mailing.id).limit(1)):
             query = select(*deliveries.c["item", "email", "state", "changed_at", "reply"]).where(
@@ -197,7 +208,12 @@ def recipients_of(
                     )
                 )
             query = query.where(deliveries.c.address.contains(words.lower(), autoescape=True)) if words else query
-            return [RecipientView(*row) for row in page(connection, query, deliveries.c.item, seek)]
+            return [
+                RecipientView(
+                    item=row.item, email=row.email, state=row.state, changed_at=row.changed_at, reply=row.reply
+                )
+                for row in page(connection, query, deliveries.c.item, seek)
+            ]
         zones = (
             [mailing.zone]
             if mailing
@@ -210,13 +226,16 @@ def recipients_of(
         )
         query = query.where(recipients.c.address.contains(words.lower(), autoescape=True)) if words else query
         rows = [] if troubled_only else page(connection, query, recipients.c.address, seek)
-        return [RecipientView(row.address, row.email, MailingStage.SCHEDULED, None, None) for row in rows]
+        return [
+            RecipientView(item=row.address, email=row.email, state=MailingStage.SCHEDULED, changed_at=None, reply=None)
+            for row in rows
+        ]
 
 
 def state_counts(
     connection: Connection, mailing_ids: Sequence[int] | None, campaign_id: int
 ) -> tuple[Counter[str], int]:
-    """By state, and how many have been started."""
+    """Counts the deliveries of some mailings, or of a whole campaign, by state, and how many have been started."""
     theirs = select(mailings.c.id).where(mailings.c.campaign_id == campaign_id) if mailing_ids is None else mailing_ids
     query = select(deliveries.c.state, deliveries.c.started, func.count()).where(deliveries.c.mailing_id.in_(theirs))
     states, started = Counter[str](), 0
@@ -226,25 +245,25 @@ def state_counts(
     return states, started
 
 
-def _counts(context: MailContext, connection: Connection, campaign: Campaign) -> Counts:
-    states, started = state_counts(connection, None, campaign.id)
-    begun = connection.scalar(select(func.sum(mailings.c.total)).where(mailings.c.campaign_id == campaign.id))
-    unfired = campaign_zones.c.zone.not_in(select(mailings.c.zone).where(mailings.c.campaign_id == campaign.id))
-    to_come = unfired if campaign.cron else campaign_zones.c.next_due_at.is_not(None) | unfired
+def _counts(context: MailContext, connection: Connection, campaign_id: int, *, recurring: bool) -> Counts:
+    states, started = state_counts(connection, None, campaign_id)
+    begun = connection.scalar(select(func.sum(mailings.c.total)).where(mailings.c.campaign_id == campaign_id))
+    unfired = campaign_zones.c.zone.not_in(select(mailings.c.zone).where(mailings.c.campaign_id == campaign_id))
+    to_come = unfired if recurring else campaign_zones.c.next_due_at.is_not(None) | unfired
     later = connection.scalar(
-        select(func.sum(campaign_zones.c.recipients)).where(campaign_zones.c.campaign_id == campaign.id, to_come)
+        select(func.sum(campaign_zones.c.recipients)).where(campaign_zones.c.campaign_id == campaign_id, to_come)
     )
     delivered, bounced = states[DeliveryState.DELIVERED], states[DeliveryState.BOUNCED]
-    reported: tuple[int | None, int | None] = (
-        (delivered, bounced) if delivered or bounced or context.settings.feedback_maildir else (None, None)
-    )
-    rest = states[DeliveryState.FAILED], states[DeliveryState.UNKNOWN], states[DeliveryState.SUPPRESSED]
+    reported = delivered or bounced or context.settings.feedback_maildir
     return Counts(
-        int(begun or 0) + int(later or 0),
-        started,
-        states[DeliveryState.ACCEPTED] + delivered + bounced,
-        *reported,
-        *rest,
+        scheduled=int(begun or 0) + int(later or 0),
+        started=started,
+        accepted=states[DeliveryState.ACCEPTED] + delivered + bounced,
+        delivered=delivered if reported else None,
+        bounced=bounced if reported else None,
+        failed=states[DeliveryState.FAILED],
+        unknown=states[DeliveryState.UNKNOWN],
+        suppressed=states[DeliveryState.SUPPRESSED],
     )
 
 
@@ -261,5 +280,7 @@ def _export_rows(connection: Connection, selection: Selection) -> Iterator[Seque
 
 
 EXPORT = Export(
-    ("campaign", "occurrence", "email", "state", "zone", "due_at", "changed_at", "reply"), _export_rows, by_policy=False
+    columns=("campaign", "occurrence", "email", "state", "zone", "due_at", "changed_at", "reply"),
+    rows=_export_rows,
+    by_policy=False,
 )

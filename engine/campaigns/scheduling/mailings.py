@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Row, false, func, literal, or_, select, text
+from sqlalchemy import ColumnElement, Connection, false, func, literal, or_, select, text
 
-from engine.campaigns.context import Campaign, MailContext, read_campaign
+from engine.campaigns.context import MailContext, read_campaign
+from engine.campaigns.records import AnyRow, Campaign, Mailing, mailing_from
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.tables import (
     LETTERS,
@@ -24,9 +25,6 @@ from engine.campaigns.tables import (
 from engine.clock.walltime import Firing
 from engine.scheduler import occurrences
 from engine.store.clock import now
-
-Mailing = Row[*tuple[Any, ...]]
-"""A row of `mailings`."""
 
 _LISTED_AT_ONCE = 2000
 
@@ -47,7 +45,10 @@ def open_due(context: MailContext) -> bool:
 
 
 def open_overdue(connection: Connection, campaign: Campaign, late_after: timedelta) -> None:
-    """Before its schedule changes, so that what no engine has taken up yet is not dropped."""
+    """Makes a mailing of each occurrence of a campaign that is already due.
+
+    Call it before the schedule changes, so that what no engine has taken up yet is not dropped.
+    """
     instant = now(connection)
     for each in timetable.timetables(connection, instant):
         if each.job == timetable.job_name(campaign.id):
@@ -56,7 +57,7 @@ def open_overdue(connection: Connection, campaign: Campaign, late_after: timedel
 
 
 def first_without_mailing(connection: Connection, campaign: Campaign, firings: Iterable[Firing]) -> Firing | None:
-    """The first of these that a wrong clock has not already sent."""
+    """Returns the first of `firings` that has no mailing, since a wrong clock may already have sent some."""
     return next((firing for firing in firings if not _has_mailing(connection, campaign, firing)), None)
 
 
@@ -98,7 +99,7 @@ def _open(
 
 
 def list_some(context: MailContext) -> bool:
-    """A batch more of deliveries for each mailing that lacks some. Returns whether there were any."""
+    """Makes one more batch of deliveries for each mailing that lacks some. Returns whether there were any."""
     unlisted = *IS_SENDING, mailings.c.listed_through.is_not(None)
     with context.db.reading() as connection:
         wanted = connection.execute(
@@ -106,13 +107,16 @@ def list_some(context: MailContext) -> bool:
         ).all()
     for mailing_id, name in wanted:
         with context.changing(name, wake=False) as connection:
-            if mailing := connection.execute(select(mailings).where(mailings.c.id == mailing_id, *unlisted)).first():
-                list_batch(connection, read_campaign(connection, name), mailing, _LISTED_AT_ONCE)
+            if row := connection.execute(select(mailings).where(mailings.c.id == mailing_id, *unlisted)).first():
+                list_batch(connection, read_campaign(connection, name), mailing_from(row), _LISTED_AT_ONCE)
     return bool(wanted)
 
 
 def list_batch(connection: Connection, campaign: Campaign, mailing: Mailing, size: int | None) -> None:
-    """With no `size`, the whole list from its start."""
+    """Makes a mailing's deliveries for the next `size` recipients, or with no `size` for the whole list.
+
+    The whole list is taken from its start.
+    """
     place = mailing.zone if campaign.recipient_local else campaign.zone  # which may have changed since it fell due
     theirs = [recipients.c.campaign_id == campaign.id, recipients.c.zone == place]
     last = None
@@ -135,9 +139,12 @@ def list_batch(connection: Connection, campaign: Campaign, mailing: Mailing, siz
 
 
 def has_had_it(connection: Connection, campaign: Campaign, mailing: Mailing | None = None) -> Any:
-    """For a query on `recipients`. However time, zones and list are changed, nobody gets a one-off campaign twice,
-    or a recurring one twice for the same wall time in two zones.
+    """Returns the condition, for a query on `recipients`, that a recipient already has a delivery.
+
+    However time, zones and list are changed, nobody gets a one-off campaign twice, or a recurring one twice for the
+    same wall time in two zones.
     """
+    same: tuple[ColumnElement[bool], ...]
     if campaign.cron and mailing:
         elsewhere = (
             mailings.c.campaign_id == campaign.id,
@@ -164,7 +171,8 @@ def finish_or_hold(context: MailContext) -> None:
         with context.changing(name, wake=False) as connection:
             for row in _to_settle(context, connection, now(connection)):
                 if row.name == name:
-                    set_stage(connection, row, MailingStage.FINISHED if row.is_done else MailingStage.HELD)
+                    stage = MailingStage.FINISHED if row.is_done else MailingStage.HELD
+                    set_stage(connection, mailing_from(row), stage)
 
 
 def set_stage(connection: Connection, mailing: Mailing, stage: MailingStage, **columns: object) -> None:
@@ -173,7 +181,8 @@ def set_stage(connection: Connection, mailing: Mailing, stage: MailingStage, **c
         occurrences.mark_finished(connection, [mailing.occurrence_id])
 
 
-def _to_settle(context: MailContext, connection: Connection, instant: datetime) -> list[Mailing]:
+def _to_settle(context: MailContext, connection: Connection, instant: datetime) -> list[AnyRow]:
+    """Returns a row for each sending mailing that is done or late, with its campaign's `name` and `is_done`."""
     unsent = (
         select(deliveries.c.id).where(deliveries.c.mailing_id == mailings.c.id, text(state)).exists()
         for state in (PENDING, SENDING)
@@ -181,5 +190,5 @@ def _to_settle(context: MailContext, connection: Connection, instant: datetime) 
     is_done = mailings.c.listed_through.is_(None) & ~or_(*unsent)
     # A letter is owed however late it is.
     is_late = (mailings.c.active_at < instant - context.late_after) & (campaigns.c.name != LETTERS)
-    query = select(*mailings.c["id", "occurrence_id"], campaigns.c.name, is_done.label("is_done"))
+    query = select(mailings, campaigns.c.name, is_done.label("is_done"))
     return list(connection.execute(query.where(*IS_SENDING, *_OF_RUNNING_CAMPAIGN, is_done | is_late)))

@@ -12,8 +12,9 @@ from engine import audit, jsontext
 from engine.campaigns.composing import addresses
 from engine.campaigns.composing.lists import SAMPLE_LINK, Listing, Recipient, stage_list
 from engine.campaigns.composing.template import MessageTemplate, TemplateRenderer
-from engine.campaigns.context import Campaign, MailContext, read_campaign
+from engine.campaigns.context import MailContext, read_campaign
 from engine.campaigns.queries.lookup import stage_of
+from engine.campaigns.records import Campaign
 from engine.campaigns.scheduling import mailings, replanning, timetable
 from engine.campaigns.scheduling.timetable import When
 from engine.campaigns.tables import LETTERS, MailingStage, campaigns, recipients, suppressions
@@ -52,7 +53,7 @@ class Planned:
 
 @dataclass(frozen=True, slots=True)
 class Changes:
-    """None leaves a thing as it is."""
+    """The changes that an operator asks for in a campaign. None leaves a thing as it is."""
 
     subject: str | None = None
     bodies: tuple[str | None, str | None] | None = None
@@ -117,9 +118,9 @@ def update(context: MailContext, name: str, changes: Changes, actor: audit.Actor
         raise Refusal("Nothing is to change. Give --subject, --body, --recipients, --at, --cron or --zone.")
     with context.db.reading() as connection:
         before = _changeable(connection, name)
-    template = MessageTemplate(
-        before.subject if changes.subject is None else changes.subject, *(changes.bodies or (before.text, before.html))
-    )
+    text, html = changes.bodies or (before.text, before.html)
+    subject = before.subject if changes.subject is None else changes.subject
+    template = MessageTemplate(subject=subject, text=text, html=html)
     timing = {key: value for key, value in asdict(changes).items() if key in When.__slots__ and value is not None}
     if ("at" in timing and before.cron) or ("cron" in timing and before.at):
         raise Refusal("A campaign stays one-off or recurring. Cancel it, and create another.")
@@ -199,14 +200,15 @@ def _planned(
     firings = sorted(firings, key=lambda firing: (firing.instant, firing.zone))[
         : max(FIRINGS_SHOWN, len(listing.by_zone))
     ]
-    counts = listing.by_zone.total(), listing.repeated, barred
     return Planned(
-        name,
-        dry_run,
-        *counts,
-        dict(sorted(listing.by_zone.items())),
-        firings,
-        alignment,
-        listing.sample_to,
-        listing.sample,
+        name=name,
+        dry_run=dry_run,
+        recipients=listing.by_zone.total(),
+        repeated=listing.repeated,
+        suppressed=barred,
+        zones=dict(sorted(listing.by_zone.items())),
+        firings=firings,
+        alignment=alignment,
+        sample_to=listing.sample_to,
+        sample=listing.sample,
     )

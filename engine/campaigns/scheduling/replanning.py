@@ -6,9 +6,9 @@ from datetime import datetime
 from sqlalchemy import Connection, bindparam, func, select, text
 
 from engine.campaigns.composing.lists import Recipient
-from engine.campaigns.context import Campaign
+from engine.campaigns.records import Campaign, Mailing, read_mailings
 from engine.campaigns.scheduling import timetable
-from engine.campaigns.scheduling.mailings import Mailing, has_had_it, list_batch, recount, set_stage
+from engine.campaigns.scheduling.mailings import has_had_it, list_batch, recount, set_stage
 from engine.campaigns.tables import (
     PENDING,
     SENDING,
@@ -25,11 +25,16 @@ from engine.store.clock import NOW, now
 
 
 def replan(connection: Connection, campaign: Campaign, *, moved: bool, relisted: bool) -> None:
-    """A one-off campaign's new time takes over all that is unsent. A recurring one's is for occurrences to come."""
+    """Brings a campaign's mailings and zones into line with its new time or list.
+
+    A one-off campaign's new time takes over all that is unsent. A recurring one's is for occurrences to come.
+    """
     once = campaign.at is not None
-    stages = [MailingStage.HELD, MailingStage.SENDING, *[MailingStage.FINISHED] * once]
+    stages = [MailingStage.HELD, MailingStage.SENDING]
+    if once:
+        stages.append(MailingStage.FINISHED)
     ours = select(mailings).where(mailings.c.campaign_id == campaign.id, mailings.c.stage.in_(stages))
-    begun = connection.execute(ours.order_by(mailings.c.due_at)).all() if once or relisted else []
+    begun = read_mailings(connection, ours.order_by(mailings.c.due_at)) if once or relisted else []
     for mailing in begun:
         unsent = deliveries.delete().where(deliveries.c.mailing_id == mailing.id, text(PENDING))
         connection.execute(unsent if once and moved else unsent.where(~deliveries.c.started))
@@ -42,15 +47,14 @@ def replan(connection: Connection, campaign: Campaign, *, moved: bool, relisted:
             recount(connection, mailing.id)
         else:
             list_batch(connection, campaign, mailing, None)
-            if (
-                mailing.stage == MailingStage.FINISHED
-            ):  # newcomers to a zone that has had its turn go now, or are held as late
+            # Newcomers to a zone that has had its turn go now, or are held as late.
+            if mailing.stage == MailingStage.FINISHED:
                 set_stage(connection, mailing, MailingStage.SENDING)
     _plan_zones(connection, campaign, {} if moved else stored, now(connection))
 
 
 def refresh_fields(connection: Connection, campaign: Campaign, listed: Iterable[Recipient]) -> None:
-    """Those who may be tried again get the new list's values, or nothing if it no longer has them."""
+    """Gives deliveries that may be tried again the new list's values, or nothing if it no longer has them."""
     theirs = select(deliveries.c.id, deliveries.c.address).where(
         deliveries.c.campaign_id == campaign.id, deliveries.c.attempt > 0
     )
@@ -67,7 +71,7 @@ def _take_zones(connection: Connection, campaign: Campaign) -> dict[str, Firing]
 
 
 def _current(campaign: Campaign, begun: Iterable[Mailing], to_come: Iterable[str]) -> list[Mailing]:
-    """Of a one-off campaign's mailings, oldest first, those that no new time has taken over from."""
+    """Returns those of a one-off campaign's mailings, given oldest first, that no new time has taken over from."""
 
     def audience(zone: str) -> str:
         return zone if campaign.recipient_local else ""
@@ -77,7 +81,10 @@ def _current(campaign: Campaign, begun: Iterable[Mailing], to_come: Iterable[str
 
 
 def _wind_up(connection: Connection, mailing: Mailing) -> None:
-    """A message that is with the relay just now is seen through here, and those who failed can still be retried."""
+    """Ends a mailing that a new time has taken over from.
+
+    A message that is with the relay just now is seen through here, and those who failed can still be retried.
+    """
     recount(connection, mailing.id)
     theirs = select(deliveries.c.id).where(deliveries.c.mailing_id == mailing.id).limit(1)
     if connection.scalar(theirs.where(text(SENDING))):

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select, text
 
-from engine.campaigns.context import Campaign, enter_campaign, read_campaign
+from engine.campaigns.context import enter_campaign, read_campaign
+from engine.campaigns.records import Campaign, read_mailings
 from engine.campaigns.scheduling import mailings as mailing_life
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.tables import (
@@ -20,7 +21,10 @@ from engine.campaigns.tables import (
 
 
 def rewind(connection: Connection, instant: datetime) -> list[str]:
-    """Returns the names of the campaigns that now fire sooner. Nothing that has gone will go again."""
+    """Brings every campaign back to `instant`, and returns the names of those that now fire sooner.
+
+    Nothing that has gone will go again.
+    """
     moved = []
     # Their occurrences are about to be forgotten, and SQLite would give the same ids to new ones.
     connection.execute(mailings.update().where(mailings.c.due_at > instant).values(occurrence_id=None))
@@ -35,10 +39,13 @@ def rewind(connection: Connection, instant: datetime) -> list[str]:
 
 
 def _drop_early_mailings(connection: Connection, campaign: Campaign, instant: datetime) -> bool:
-    """Those that reached nobody will be made again at their time. The rest of one that had begun is held."""
+    """Drops the mailings made ahead of their time that reached nobody, and returns whether there were any.
+
+    They will be made again at their time. The rest of one that had begun is held.
+    """
     early = mailings.c.campaign_id == campaign.id, mailings.c.due_at > instant
     dropped = False
-    for mailing in connection.execute(select(mailings).where(*early)).all():
+    for mailing in read_mailings(connection, select(mailings).where(*early)):
         theirs, same = deliveries.c.mailing_id == mailing.id, mailings.c.id == mailing.id
         if connection.scalar(select(deliveries.c.id).where(theirs, deliveries.c.attempt > 0).limit(1)):
             connection.execute(mailings.update().where(same, text(OPEN)).values(stage=MailingStage.HELD.value))
@@ -61,7 +68,10 @@ def _plan_from_now(connection: Connection, campaign: Campaign, instant: datetime
 
 
 def _retry_now(connection: Connection, campaign: Campaign, instant: datetime) -> None:
-    """Not a letter for a date that has yet to come: that one waits, for its anniversary to be reversed."""
+    """Brings forward to `instant` the pending deliveries that are due later.
+
+    A letter for a date that has yet to come is left out: that one waits, for its anniversary to be reversed.
+    """
     theirs = select(mailings.c.id).where(mailings.c.campaign_id == campaign.id, text(OPEN))
     if campaign.name == LETTERS:
         theirs = theirs.where(mailings.c.wall <= str(instant.date()))

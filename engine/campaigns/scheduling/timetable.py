@@ -6,12 +6,12 @@ The instant is stored, and moves only when the zone's law does.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
 from engine import audit
-from engine.campaigns.context import Campaign, MailContext, read_campaign
+from engine.campaigns.context import MailContext, read_campaign
+from engine.campaigns.records import AnyRow, Campaign
 from engine.campaigns.tables import campaign_zones, campaigns
 from engine.clock.recurrence import Once, Recurrence, schedule_of
 from engine.clock.walltime import Firing, Fold, Gap, utc_text
@@ -37,7 +37,10 @@ class When:
 
 @dataclass(frozen=True, slots=True)
 class _FromStored:
-    """The stored firing stands, even for an engine whose zone rules would put it elsewhere."""
+    """A zone's firings, starting with the one that is stored.
+
+    The stored firing stands, even for an engine whose zone rules would put it elsewhere.
+    """
 
     stored: Firing
     schedule: Once | Recurrence
@@ -57,12 +60,19 @@ def job_name(campaign_id: int) -> str:
 
 
 def when_of(campaign: Campaign) -> When:
-    return When(campaign.zone, campaign.at, campaign.cron, campaign.gap, campaign.fold)
+    return When(zone=campaign.zone, at=campaign.at, cron=campaign.cron, gap=campaign.gap, fold=campaign.fold)
 
 
-def stored_firing(row: Row[*tuple[Any, ...]]) -> Firing:
-    """Of a row with the columns of `campaign_zones`."""
-    return Firing(datetime.fromisoformat(row.next_wall), row.zone, row.next_fold, row.next_due_at)
+def _zone_schedule(row: AnyRow) -> Once | Recurrence:
+    """Returns a campaign's schedule in the zone of one row of `UPCOMING`."""
+    return When(zone=row.zone, at=row.at, cron=row.cron, gap=row.gap, fold=row.fold).schedule()
+
+
+def stored_firing(row: AnyRow) -> Firing:
+    """Returns the next firing that is stored in a row with the columns of `campaign_zones`."""
+    return Firing(
+        wall=datetime.fromisoformat(row.next_wall), zone=row.zone, fold=row.next_fold, instant=row.next_due_at
+    )
 
 
 def following(schedule: Once | Recurrence, fired: Firing, instant: datetime | None = None) -> Iterator[Firing]:
@@ -108,12 +118,15 @@ UPCOMING = (
 
 
 def timetables(connection: Connection, now: datetime) -> list[Timetable]:
-    """Of those that are due or about to be, so that the sweep costs the same for one campaign and a thousand."""
+    """Returns a timetable for each zone of a campaign that is due or about to be.
+
+    The rest are left out, so that the sweep costs the same for one campaign and a thousand.
+    """
     found = []
     for row in connection.execute(UPCOMING.where(campaign_zones.c.next_due_at <= now + _LOOK_AHEAD)):
         # One worked out under older rules waits for `follow_zone_rules`, or it could fire at the wrong hour.
         if not is_older(row.zone_rules, RULES_VERSION):
-            firings = _FromStored(stored_firing(row), when_of(row).schedule())
+            firings = _FromStored(stored_firing(row), _zone_schedule(row))
             found.append(Timetable(job_name(row.campaign_id), firings, row.next_due_at - timedelta(microseconds=1)))
     return found
 
@@ -130,14 +143,14 @@ def follow_zone_rules(context: MailContext) -> bool:
 
 
 def follow_zone_rules_of(connection: Connection, campaign: Campaign) -> None:
-    """As `follow_zone_rules` for one campaign, inside a change to it."""
+    """Works one campaign's pending instants out again if our rules are newer, inside a change to that campaign."""
     for row in connection.execute(UPCOMING.where(campaign_zones.c.campaign_id == campaign.id)).all():
         if is_older(row.zone_rules, RULES_VERSION):
             _move(connection, row)
 
 
-def _move(connection: Connection, row: Row[*tuple[Any, ...]]) -> None:
-    old, schedule = stored_firing(row), when_of(row).schedule()
+def _move(connection: Connection, row: AnyRow) -> None:
+    old, schedule = stored_firing(row), _zone_schedule(row)
     near = schedule.after(old.instant - timedelta(hours=26))
     new = next(
         (
@@ -157,6 +170,9 @@ def _move(connection: Connection, row: Row[*tuple[Any, ...]]) -> None:
 
 
 def _same_pass(schedule: Once | Recurrence, firing: Firing, old: Firing) -> bool:
-    """An hourly schedule has both passes of a fold, and its first may have fired already."""
+    """Returns whether `firing` stands for the same pass through a repeated wall time as `old`.
+
+    An hourly schedule has both passes of a fold, and its first may have fired already.
+    """
     later = next(schedule.after(firing.instant), None)
     return firing.fold >= old.fold or later is None or later.wall > firing.wall
