@@ -42,7 +42,10 @@ class Book:
 
     @contextmanager
     def changing(self, *, alone: bool = True) -> Iterator[Connection]:
-        """A write transaction. Chunks of a run commit side by side; any other change waits for them and goes alone."""
+        """Opens a write transaction on the book.
+
+        Chunks of a run commit side by side; any other change waits for them and goes alone.
+        """
         with self.db.writing() as connection:
             enter_gate(connection, "book", alone=alone)
             yield connection
@@ -52,7 +55,7 @@ class Book:
         return calendar_date(now, place.zone if place else self.config.business.zone)
 
     def latest_today(self, now: datetime) -> CalendarDate:
-        """The date in the zone that is furthest ahead."""
+        """Returns today's date in the zone that is furthest ahead."""
         return max(calendar_date(now, zone) for zone in self.config.zones)
 
 
@@ -86,7 +89,7 @@ def write_policies(connection: Connection, rows: list[PolicyRow]) -> None:
 
 
 def write_policy_states(connection: Connection, policy_states: list[tuple[str, int, PolicyState]]) -> None:
-    """Takes each policy's id, the version that was read, and its new standing."""
+    """Stores new policy states, given each policy's id, the version that was read, and its new state."""
     rows = [(policy_id, version + 1, *policy_state) for policy_id, version, policy_state in policy_states]
     bulk.update(connection, policies, ("policy_id", "version", *PolicyState._fields), rows)
 

@@ -96,7 +96,7 @@ def next_dates_follow_the_calendar(book: Book, connection: Connection) -> Iterat
 
 
 def outputs_have_their_anniversary(book: Book, connection: Connection) -> Iterator[Finding]:
-    """What is done posted its bonus and benefit once; what is not done nets to nothing."""
+    """Checks that a done anniversary posted its bonus and benefit once, and that any other nets to nothing."""
     source = journal.c["policy_id", "effective_date", "revision"]
     same = [anniversaries.c[column.name] == column for column in source]
     net = func.sum(journal.c.debit - journal.c.credit)

@@ -1,4 +1,4 @@
-"""Each policy's records against each other: what was done, what was posted, and what was announced.
+"""Checks each policy's records against each other: what was done, what was posted, and what was announced.
 
 Every table is read once, in the order of the policies, so the cost is linear whatever a planner would have thought.
 """
@@ -84,7 +84,10 @@ def histories_agree(book: Book, connection: Connection) -> Iterator[Finding]:
 
 
 def policies_are_kept(book: Book, connection: Connection) -> Iterator[Finding]:
-    """Vade deletes no policy, so the book holds as many as its imports added, even those that have no history."""
+    """Checks that the book holds as many policies as its imports added.
+
+    Vade deletes no policy, so this covers even those that have no history.
+    """
     details = connection.scalars(select(audit.c.detail).where(audit.c.action == "policy import"))
     imported = sum(jsontext.loads(detail)["new"] for detail in details)
     if (count := connection.execute(select(func.count()).select_from(policies)).scalar_one()) != imported:

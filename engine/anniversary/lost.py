@@ -25,12 +25,12 @@ class LostAnniversary(NamedTuple):
 
 
 def checksum_of_all(messages: Iterable[Message]) -> int:
-    """The same for the same messages, in whatever order."""
+    """Returns a checksum of the messages that does not depend on their order."""
     return reduce(xor, (checksum_of(each.key, each.topic, each.payload) for each in messages))
 
 
 def read_lost(connection: Connection, policy_ids: Collection[str]) -> dict[str, list[LostAnniversary]]:
-    """By policy, for up to a batch of them."""
+    """Reads the anniversaries that were lost in a restore, by policy, for up to a batch of policies."""
     found = defaultdict(list)
     query = select(lost_anniversaries).where(bulk.among(connection, lost_anniversaries.c.policy_id, policy_ids))
     for row in connection.execute(query):
@@ -50,7 +50,10 @@ def carry_over(replaced: Connection, restored: Connection, since: datetime) -> N
 
 
 def _announced(replaced: Connection, since: datetime) -> Iterator[LostAnniversary]:
-    """A reversal is summed in with the rest, so an anniversary that was reversed matches no rerun."""
+    """Yields the anniversaries that the replaced database announced, each with a checksum of its messages.
+
+    A reversal is summed in with the rest, so an anniversary that was reversed matches no rerun.
+    """
     query = select(*outbox.c[Message._fields]).where(outbox.c.created_at >= since, outbox.c.policy_id.is_not(None))
     messages = map(Message._make, bulk.stream(replaced, query.order_by(outbox.c.key)))
     for prefix, group in groupby(messages, lambda message: prefix_of(message.key)):

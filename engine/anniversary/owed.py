@@ -25,7 +25,7 @@ UNTRIED = func.coalesce(_NEXT_IS_OUTSTANDING.scalar_subquery(), 0) == 0
 
 
 def if_next(column: ColumnElement[T]) -> ScalarSelect[T]:
-    """For a query on `anniversaries`: a column of its policy, or null unless it is that policy's next."""
+    """Gives a query on `anniversaries` a column of the policy, which is null unless the anniversary is its next."""
     is_next = policies.c.policy_id == anniversaries.c.policy_id, policies.c.next_number == anniversaries.c.number
     return select(column).where(*is_next).correlate(anniversaries).scalar_subquery()
 
@@ -35,28 +35,31 @@ def job_name(jurisdiction: str) -> str:
 
 
 def timetable(book: Book, jurisdiction: str, now: datetime) -> Timetable:
-    """From the start of today. Earlier days need no occurrence: the policies themselves say what is owed."""
+    """Returns the timetable of a jurisdiction's anniversary job, from the start of today.
+
+    Earlier days need no occurrence: the policies themselves say what is owed.
+    """
     zone = book.config.jurisdictions[jurisdiction].zone
     since = start_of(book.today(now, jurisdiction), zone) - timedelta(seconds=1)
     return Timetable(job_name(jurisdiction), Recurrence(book.config.anniversary.schedule, zone), since)
 
 
 def last_started_day(book: Book, jurisdiction: str, now: datetime) -> date:
-    """Today, once the schedule has fired today; until then, yesterday."""
+    """Returns the latest day whose run has started: today once the schedule has fired, and until then yesterday."""
     today, table = book.today(now, jurisdiction), timetable(book, jurisdiction, now)
     first = next(table.firings.after(table.since))
     return today if first.instant <= now else today - DAY
 
 
 def untried(connection: Connection, jurisdiction: str, first: date, last: date) -> dict[date, int]:
-    """How many policies' next anniversary no run has reached, by date."""
+    """Counts, by date, the policies whose next anniversary no run has reached."""
     query = select(policies.c.next_date, func.count()).group_by(policies.c.next_date).order_by(policies.c.next_date)
     query = query.where(policies.c.next_date.between(first, last), policies.c.jurisdiction == jurisdiction)
     return {day: count for day, count in connection.execute(query.where(UNTRIED))}
 
 
 def worth_retrying(connection: Connection, jurisdiction: str, last: date, *, locked_too: bool) -> dict[date, list[str]]:
-    """Waiting policies, by date, whose turn has come and for which something has changed."""
+    """Finds, by date, the waiting policies whose turn has come and for which something has changed."""
     changed = anniversaries.c.seen != if_next(policies.c.version) + read_state(connection).version
     locked = (anniversaries.c.obstacle == Obstacle.LOCK.value) & if_next(policies.c.version).is_not(None)
     query = (
@@ -76,7 +79,7 @@ def worth_retrying(connection: Connection, jurisdiction: str, last: date, *, loc
 
 
 def in_all(book: Book, connection: Connection, jurisdiction: str, now: datetime) -> tuple[int, int]:
-    """How many policies are owed an anniversary, and how many days old the oldest is."""
+    """Returns how many policies are owed an anniversary, and how many days old the oldest is."""
     today = book.today(now, jurisdiction)
     query = select(func.count(), func.min(policies.c.next_date))
     count, oldest = connection.execute(

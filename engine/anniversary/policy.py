@@ -28,7 +28,7 @@ _NO_EXTRA: Mapping[str, str] = MappingProxyType({})
 
 
 class PolicyState(NamedTuple):
-    """What an anniversary changes, in storage's units."""
+    """The fields of a policy that an anniversary changes, in storage's units."""
 
     status: str
     next_number: int
@@ -127,7 +127,7 @@ class Policy(NamedTuple):
 
     @property
     def payable_months(self) -> int | None:
-        """None for premiums payable for life."""
+        """The number of months for which premiums are payable, or None if they are payable for life."""
         years = self.premium_years or self.term_years
         return years and years * 12
 
@@ -139,27 +139,27 @@ class Policy(NamedTuple):
 def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
     money = currency(row.currency)
     return Policy(
-        row.policy_id,
-        row.product,
-        row.jurisdiction,
-        row.currency,
-        row.issue_date,
-        row.issue_age,
-        row.term_years,
-        money.from_minor(row.sum_assured if row.paid_up_sum is None else row.paid_up_sum),
-        money.from_minor_or_none(row.premium),
-        row.premium_years,
-        row.holder_name,
-        row.email,
-        row.language,
-        MappingProxyType(jsontext.loads(row.extra)) if row.extra else _NO_EXTRA,
-        row.paid_to,
-        paid_known_through or row.paid_known_through,
-        _STATUSES[row.status],
-        money.from_minor(row.bonus),
-        money.from_minor_or_none(row.reserve),
-        money.from_minor_or_none(row.cost_basis),
-        row.tax_band,
-        row.premium_months,
-        row.given_months,
+        policy_id=row.policy_id,
+        product=row.product,
+        jurisdiction=row.jurisdiction,
+        currency=row.currency,
+        issue_date=row.issue_date,
+        issue_age=row.issue_age,
+        term_years=row.term_years,
+        sum_assured=money.from_minor(row.sum_assured if row.paid_up_sum is None else row.paid_up_sum),
+        premium=money.from_minor_or_none(row.premium),
+        premium_years=row.premium_years,
+        holder_name=row.holder_name,
+        email=row.email,
+        language=row.language,
+        extra=MappingProxyType(jsontext.loads(row.extra)) if row.extra else _NO_EXTRA,
+        paid_to=row.paid_to,
+        paid_known_through=paid_known_through or row.paid_known_through,
+        status=_STATUSES[row.status],
+        bonus=money.from_minor(row.bonus),
+        reserve=money.from_minor_or_none(row.reserve),
+        cost_basis=money.from_minor_or_none(row.cost_basis),
+        tax_band=row.tax_band,
+        premium_months=row.premium_months,
+        given_months=row.given_months,
     )

@@ -92,7 +92,7 @@ policies = Table(
     Column("given_paid_to", Date),
     Column("given_months", Integer, nullable=False),
     Column("last_file", Date, nullable=False),
-    # The standing, which anniversaries move and reversals restore. `next_date` is null once the policy has ended.
+    # The state, which anniversaries move and reversals restore. `next_date` is null once the policy has ended.
     Column("status", Identifier, nullable=False),
     Column("next_number", Integer, nullable=False),
     Column("next_date", Date),

@@ -58,7 +58,7 @@ class AnniversaryWorker(Worker):
                 occurrences.mark_finished(connection, due)
 
     def _plan(self) -> tuple[dict[date, Scope], list[int]]:
-        """What to run on each date, and the occurrences that this settles."""
+        """Works out what to run on each date, and which scheduled occurrences that settles."""
         book, place = self._book, self._jurisdiction
         with book.db.reading(dated=True) as connection:
             instant = now(connection)

@@ -51,14 +51,14 @@ class PeriodReport:
 
 
 def parse_month(text: str) -> date:
-    """Its last day."""
+    """Returns the last day of a month written like 2027-01."""
     if not (found := re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", text)) or int(found[1]) not in YEARS:
         raise Refusal(f"{quoted(text)} is not a month. Write it like 2027-01.")
     return last_day(int(found[1]), int(found[2]))
 
 
 def close(book: Book, month_end: date, actor: audit.Actor, *, force: bool = False) -> int:
-    """Closes that month and all before it. Returns how many policies still have an anniversary owed in them."""
+    """Closes a month and all before it. Returns how many policies still have an anniversary owed in them."""
     month = f"{month_end:%Y-%m}"
     with book.changing() as connection:
         use_rules(book, connection, actor)
@@ -88,7 +88,7 @@ def close(book: Book, month_end: date, actor: audit.Actor, *, force: bool = Fals
 
 
 def _seal(connection: Connection, month_end: date, seal: PeriodSeal, instant: datetime, actor: audit.Actor) -> None:
-    """The digest also goes downstream, out of the reach of whoever can change this database."""
+    """Stores a month's seal and sends its digest downstream, out of the reach of whoever can change this database."""
     row = {"month_end": month_end, "lines": seal.lines, "debits": seal.debits, "digest": seal.digest}
     connection.execute(period_seals.insert().values(**row, closed_at=instant, closed_by=actor.name))
     revision = len(seals.announced_digests(connection, month_end)) + 1
@@ -104,7 +104,7 @@ def _seal(connection: Connection, month_end: date, seal: PeriodSeal, instant: da
 
 
 def reopen(book: Book, month_end: date, actor: audit.Actor) -> date:
-    """Reopens that month and all after it. Returns the day through which the books are still closed."""
+    """Reopens a month and all after it. Returns the day through which the books are still closed."""
     with book.changing() as connection:
         closed_through = read_state(connection).closed_through
         if closed_through is None or month_end > closed_through:
@@ -117,7 +117,7 @@ def reopen(book: Book, month_end: date, actor: audit.Actor) -> date:
 
 
 def _open_lines(connection: Connection, closed_through: date | None) -> Counter[date]:
-    """How many lines each open month has, by its last day."""
+    """Counts the journal lines of each open month, by the month's last day."""
     query = select(journal.c.posting_date, func.count()).where(journal.c.posting_date > (closed_through or date.min))
     counts = Counter[date]()
     for day, lines in connection.execute(query.group_by(journal.c.posting_date)):
@@ -126,7 +126,7 @@ def _open_lines(connection: Connection, closed_through: date | None) -> Counter[
 
 
 def list_periods(book: Book) -> list[Period]:
-    """From the first month with a posting or a closing, to this one."""
+    """Lists the accounting months, from the first with a posting or a closing to the current one."""
     with book.db.reading() as connection:
         closed_through = read_state(connection).closed_through
         closings = connection.execute(select(period_seals).order_by(period_seals.c.month_end)).all()
@@ -137,8 +137,15 @@ def list_periods(book: Book) -> list[Period]:
     periods, end = [], min(ends)
     while end <= max(ends):
         seal = next((seal for seal in closings if seal.month_end >= end), None)
-        closing = (seal.closed_at, seal.closed_by) if seal else (None, None)
-        periods.append(Period(f"{end:%Y-%m}", _state(end, closed_through), lines.get(end, 0), *closing))
+        periods.append(
+            Period(
+                month=f"{end:%Y-%m}",
+                state=_state(end, closed_through),
+                lines=lines.get(end, 0),
+                closed_at=seal.closed_at if seal else None,
+                closed_by=seal.closed_by if seal else None,
+            )
+        )
         end = last_day(*month_after(end, 1))
     return periods
 

@@ -72,6 +72,7 @@ def lines_of(
     lines: list[JournalLine] = []
     for kind, debit, credit, amount in entries:
         key, minor = keys.next(kind), money.to_minor(amount)
+        # Rows for the bulk write, several for each anniversary: keywords would double the cost of building them.
         lines += (
             JournalLine(
                 key, 1, policy_id, day, revision, kind, posted, debit, debit == reserve_account, minor, 0, code
@@ -84,7 +85,7 @@ def lines_of(
 
 
 def entries_for_message(lines: Sequence[JournalLine], money: Currency) -> list[dict[str, object]]:
-    """Each entry is two adjacent lines."""
+    """Turns journal lines into the entries that a message carries, one for each two adjacent lines."""
     return [
         {
             "key": one.key,

@@ -89,7 +89,15 @@ def reverse(
         if not dry_run:
             subject = " ".join([str(day), *filter(None, [product]), *policy_ids])
             audit.record(connection, actor, "reverse", subject, policies=undone, anniversaries=count, left=left)
-    return Reversed(dry_run, undone, count, day, last, totals.by_account(), left)
+    return Reversed(
+        dry_run=dry_run,
+        policies=undone,
+        anniversaries=count,
+        first_date=day,
+        last_date=last,
+        accounts=totals.by_account(),
+        left=left,
+    )
 
 
 def _targets(
@@ -114,7 +122,7 @@ def _targets(
 def plan_undo(
     book: Book, connection: Connection, rows: Mapping[str, PolicyRow], first_numbers: dict[str, int], reason: str | None
 ) -> Undo:
-    """For up to a batch of policies, each from the given number on."""
+    """Works out what undoing anniversaries will write, for up to a batch of policies, each from its given number on."""
     undo = Undo(first_numbers, contracts={policy_id: rows[policy_id].contract for policy_id in first_numbers})
     theirs = bulk.among(connection, anniversaries.c.policy_id, first_numbers)
     wanted = anniversaries.c["policy_id", "contract", "number", "revision", "effective_date", "inputs"]
@@ -173,7 +181,7 @@ def write_undo(connection: Connection, undo: Undo) -> None:
 def _outputs(
     connection: Connection, ids: Mapping[str, int], since: date
 ) -> tuple[dict[str, list[JournalLine]], dict[str, list[str]]]:
-    """Journal lines and message keys, by their anniversary's key prefix."""
+    """Reads these policies' journal lines and message keys, grouped by their anniversary's key prefix."""
     lines, message_keys = defaultdict(list), defaultdict(list)
     query = select(journal).where(bulk.among(connection, journal.c.policy_id, ids), journal.c.effective_date >= since)
     for line in sorted(map(JournalLine._make, connection.execute(query))):
@@ -197,7 +205,7 @@ def _compensating(line: JournalLine, prefix: str, state: BookState) -> JournalLi
 
 
 def _before(book: Book, row: PolicyRow, number: int, inputs_text: str) -> PolicyState:
-    """The standing that anniversary `number` started from."""
+    """Rebuilds the policy state that anniversary `number` started from."""
     inputs, money = jsontext.loads(inputs_text), currency(row.currency)
 
     def minor(name: str) -> int | None:

@@ -31,7 +31,10 @@ EMPTY = PeriodSeal(0, 0, hashlib.sha256().hexdigest(), [])
 
 
 def seals_of(connection: Connection, after: date | None, through: date) -> dict[date, PeriodSeal]:
-    """By month end, for the months that have lines. The manual states how the digest is made, so it cannot change."""
+    """Works out the seal of each month that has journal lines, by month end.
+
+    The manual states how the digest is made, so it cannot change.
+    """
     query = select(journal).where(journal.c.posting_date > (after or date.min), journal.c.posting_date <= through)
     lines = map(JournalLine._make, bulk.stream(connection, query.order_by(*journal.c["posting_date", "key", "line"])))
     seals = {}
@@ -54,6 +57,6 @@ def key_prefix(month_end: date) -> str:
 
 
 def announced_digests(connection: Connection, month_end: date) -> list[str]:
-    """One for each time that the month has been closed, oldest first."""
+    """Returns the digests announced for a month, one for each time that it has been closed, oldest first."""
     query = select(outbox.c.payload).where(starts_with(outbox.c.key, key_prefix(month_end)), outbox.c.topic == TOPIC)
     return [jsontext.loads(payload)["data"]["digest"] for payload in connection.scalars(query.order_by(outbox.c.id))]

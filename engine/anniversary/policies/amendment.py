@@ -32,7 +32,7 @@ class StoredPolicy:
 
     @property
     def untouched(self) -> bool:
-        """Nothing that Vade did rests on how it was taken over, so that can still be corrected."""
+        """Whether nothing that Vade did rests on how the policy was taken over, so that this can still be corrected."""
         return self.last_done is None and self.last_event is None
 
 
@@ -44,7 +44,7 @@ class Amendment(NamedTuple):
 
 
 def read_known(connection: Connection, ids: Collection[str], *, lock: bool = False) -> dict[str, StoredPolicy]:
-    """Those of the ids, up to a batch of them, that are in the book."""
+    """Reads what the book holds about up to a batch of policies, leaving out the ids that it does not have."""
     rows = read_policies(connection, ids, lock=lock)
     if not rows:
         return {}
@@ -63,7 +63,7 @@ def opening_value(row: PolicyRow, column: str) -> Any:
 
 
 def amend(rules: RuleBook, known: StoredPolicy, changes: dict[str, Any], effective: date, true_from: date) -> Amendment:
-    """Terms change from `effective`.
+    """Works out a policy after `changes`, with its terms changing from `effective`.
 
     The contract and the opening figures are corrected as if they had always been so.
     """
@@ -77,7 +77,13 @@ def amend(rules: RuleBook, known: StoredPolicy, changes: dict[str, Any], effecti
         raise BadValue(min(undated), f"it would change the anniversary of {row.next_date} too; {way_out}")
     if dated := {column: value for column, value in changes.items() if column not in corrections}:
         before = terms.terms_of(terms.true_on(row, history, true_from))
-        endorsement = Endorsement(row.policy_id, effective, true_from, dated, {key: before.get(key) for key in dated})
+        endorsement = Endorsement(
+            policy_id=row.policy_id,
+            effective_date=effective,
+            true_from=true_from,
+            changes=dated,
+            previous={key: before.get(key) for key in dated},
+        )
         row, history = terms.endorsed(row, history, endorsement), [*history, endorsement]
     if corrections or (known.untouched and true_from <= row.cut_over):
         row = _taken_over_again(rules, row, history, corrections)
@@ -114,7 +120,7 @@ def _taken_over_again(
 
 
 def _ended_by_term(rules: RuleBook, row: PolicyRow, history: Sequence[Endorsement]) -> bool:
-    """Whether we made it matured or expired as it loaded, so that a corrected date or term may bring it back."""
+    """Tells whether the import made the policy matured or expired, so that a corrected date or term may revive it."""
     term = terms.true_on(row, history, date.min).term_years
     months = (row.first_number - 1) * rules.config.products[row.product].cycle.months
     return term is not None and months >= term * 12
@@ -129,7 +135,7 @@ def write_amendments(connection: Connection, amendments: Sequence[Amendment]) ->
 
 
 def drop_unfinished(connection: Connection, ids: Collection[str]) -> None:
-    """For policies whose failed, waiting, held or reversed anniversaries are no longer owed.
+    """Clears the failed, waiting, held or reversed anniversaries of policies that are no longer owed them.
 
     None of them has postings.
     """

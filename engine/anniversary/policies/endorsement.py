@@ -51,7 +51,7 @@ class Endorsed:
 def endorse(
     book: Book, policy_ids: Sequence[str], settings: Mapping[str, str], effective: date | None, actor: audit.Actor
 ) -> list[Endorsed]:
-    """All of them, or none."""
+    """Endorses all of the policies with the same settings, or none if one is refused."""
     with book.changing() as connection:
         use_rules(book, connection, actor)
         return [_endorse(book, connection, each, settings, effective, actor) for each in dict.fromkeys(policy_ids)]

@@ -40,7 +40,10 @@ _VERSION_AT = PolicyRow._fields.index("paid_known_at_version")
 
 @dataclass(slots=True)
 class ControlTotal:
-    """The file's own figures, and for new policies the opening reserve that the ledger starts from."""
+    """One product's totals in an import: the file's own figures, and the opening reserve of its new policies.
+
+    The ledger starts from that reserve.
+    """
 
     product: str
     currency: str
@@ -121,7 +124,7 @@ def _load(connection: Connection, batch: list[_Staged]) -> None:
 
 
 class _Check:
-    """The pass over the file. It holds no lock."""
+    """The pass that checks and stages every row of a policy file, holding no lock."""
 
     def __init__(self, book: Book, table: Table, spool: Spool[_Staged], as_of: date, dry_run: bool) -> None:
         self._book, self._table, self._spool, self._as_of = book, table, spool, as_of
@@ -198,7 +201,16 @@ class _Check:
         self._report.without_paid_to += row.paid_to is None
         money = currency(row.currency)
         if row.product not in self._totals:
-            self._totals[row.product] = ControlTotal(row.product, row.currency, 0, *[money.from_minor(0)] * 4)
+            zero = money.from_minor(0)
+            self._totals[row.product] = ControlTotal(
+                product=row.product,
+                currency=row.currency,
+                policies=0,
+                sum_assured=zero,
+                premium=zero,
+                bonus=zero,
+                opening_reserve=zero,
+            )
         total = self._totals[row.product]
         total.policies += 1
         total.sum_assured = money.round(total.sum_assured + (values.get("sum_assured") or 0))

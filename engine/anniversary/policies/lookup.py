@@ -1,4 +1,4 @@
-"""One policy's whole story, and who is due on a date."""
+"""One policy's whole history, and who is due on a date."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class AnniversaryView:
     state: str
     note: str
     why: str
-    """What moved its date off the day of issue, if anything did."""
+    """What moved the anniversary's date off the day of issue, if anything did."""
     policy_status: str | None
     rules: str
     inputs: dict[str, Any]
@@ -109,32 +109,41 @@ def policy_history(book: Book, policy_id: str) -> PolicyHistory:
         ]
         events += [_endorsement(row, each) for each in history]
         return PolicyHistory(
-            policy_of(current, PaymentEvidence(connection).through(row)),
-            row.contract,
-            row.cut_over,
-            _next(book, row),
-            _anniversaries(book, connection, policy_id),
-            sorted(events, key=lambda event: event.effective_date),
+            policy=policy_of(current, PaymentEvidence(connection).through(row)),
+            contract=row.contract,
+            cut_over=row.cut_over,
+            next_anniversary=_next(book, row),
+            anniversaries=_anniversaries(book, connection, policy_id),
+            events=sorted(events, key=lambda event: event.effective_date),
         )
 
 
 def view_of(book: Book, outcome: Outcome) -> AnniversaryView:
-    """Of a dry run's outcome."""
+    """Presents a dry run's outcome in the same way as a stored anniversary."""
     letters = (message.payload for message in outcome.messages if message.topic == letter.TOPIC)
     return _view(book, outcome.anniversary, list(outcome.lines), next(letters, None))
 
 
 def due_on(book: Book, day: date) -> list[DuePolicy]:
-    """Those still to run and those done."""
+    """Lists the policies with an anniversary on `day`, both those still to run and those done."""
     wanted = anniversaries.c["policy_id", "product", "jurisdiction", "number", "state"]
     recorded = select(*wanted).where(anniversaries.c.effective_date == day)
     recorded = recorded.where((anniversaries.c.state == AnniversaryState.DONE.value) | anniversaries.c.outstanding)
     with book.db.reading() as connection:
         check_fit(book, connection)
-        found = {due.policy_id: DuePolicy(*due[:4], "due") for due in due_policies(book, connection, day, Scope())}
+        found = {
+            due.policy_id: DuePolicy(
+                policy_id=due.policy_id,
+                product=due.product,
+                jurisdiction=due.jurisdiction,
+                number=due.number,
+                state="due",
+            )
+            for due in due_policies(book, connection, day, Scope())
+        }
         for row in connection.execute(recorded):
             if row.state == AnniversaryState.DONE or row.policy_id in found:
-                found[row.policy_id] = DuePolicy(*row)
+                found[row.policy_id] = DuePolicy(**row._asdict())
     return [found[policy_id] for policy_id in sorted(found)]
 
 
@@ -197,22 +206,26 @@ def _view(book: Book, row: AnniversaryRow, lines: list[JournalLine], payload: st
             else "by earlier rules"
         )
     return AnniversaryView(
-        row.contract,
-        row.number,
-        row.revision,
-        row.effective_date,
-        row.state,
-        shown.note,
-        why,
-        row.policy_status,
-        row.rules,
-        inputs,
-        [StepView(name, mark, results.get(name)) for name, mark in shown.marks.items()],
-        [
+        contract=row.contract,
+        number=row.number,
+        revision=row.revision,
+        effective_date=row.effective_date,
+        state=row.state,
+        note=shown.note,
+        why=why,
+        policy_status=row.policy_status,
+        rules=row.rules,
+        inputs=inputs,
+        steps=[StepView(name, mark, results.get(name)) for name, mark in shown.marks.items()],
+        journal=[
             Posting(
-                line.key, line.posting_date, line.account, money.from_minor(line.debit), money.from_minor(line.credit)
+                key=line.key,
+                posting_date=line.posting_date,
+                account=line.account,
+                debit=money.from_minor(line.debit),
+                credit=money.from_minor(line.credit),
             )
             for line in lines
         ],
-        jsontext.loads(payload)["data"] if payload else None,
+        letter=jsontext.loads(payload)["data"] if payload else None,
     )

@@ -88,7 +88,7 @@ def _stage(table: Table, spool: Spool[_Payment]) -> None:
 
 
 def _latest(spool: Spool[_Payment]) -> Iterator[_Payment]:
-    """A policy that paid twice may be listed twice."""
+    """Yields each policy's payment with the latest paid-to date, since a policy that paid twice may be listed twice."""
     for _, payments in groupby(spool, lambda payment: payment.policy_id):
         yield max(payments, key=lambda payment: payment.paid_to or date.min)
 

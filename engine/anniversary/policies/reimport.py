@@ -1,4 +1,4 @@
-"""A file's row for a policy that is already in the book. It endorses, and never rewinds what the engine has done."""
+"""Applies a file's row to a policy already in the book. It endorses, and never rewinds what the engine has done."""
 
 from dataclasses import replace
 from datetime import date

@@ -27,7 +27,7 @@ class Reinstated:
     next_anniversary: date
     today: date
     still_in_arrears: bool
-    """On the payments known so far, its next anniversary would lapse it again."""
+    """Whether, on the payments known so far, the policy's next anniversary would lapse it again."""
 
 
 def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date | None = None) -> Reinstated:
@@ -63,7 +63,14 @@ def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date
         before = {"issue_date": row.issue_date, "issue_age": row.issue_age, "bonus": policy_of(row).bonus}
         audit.record(connection, actor, "policy reinstate", policy_id, **data, before=before)
     in_arrears = grace_ended(policy_of(after), book.config.products[row.product], after.next_date) is not None
-    return Reinstated(policy_id, new_contract, undone, after.next_date, today, in_arrears and after.next_date <= today)
+    return Reinstated(
+        policy_id=policy_id,
+        new_contract=new_contract,
+        anniversaries_reversed=undone,
+        next_anniversary=after.next_date,
+        today=today,
+        still_in_arrears=in_arrears and after.next_date <= today,
+    )
 
 
 def _lapsing_anniversary(connection: Connection, row: PolicyRow) -> Row[int, date] | None:

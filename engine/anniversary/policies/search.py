@@ -21,7 +21,7 @@ _CHARACTERS_INDEXED = 60
 
 _LISTED = select(
     *policies.c["policy_id", "holder_name", "product", "status", "issue_date", "next_date", "paid_to", "currency"],
-    func.coalesce(policies.c.paid_up_sum, policies.c.sum_assured),
+    func.coalesce(policies.c.paid_up_sum, policies.c.sum_assured).label("current_sum"),
     policies.c.bonus,
     policies.c.search_name,
 )
@@ -30,7 +30,7 @@ _LISTED = select(
 @dataclass(frozen=True, slots=True)
 class PolicySummary:
     position: tuple[str, str]
-    """Its key in this list."""
+    """The key by which this policy is ordered and paged in the search results."""
     policy_id: str
     holder_name: str | None
     product: str
@@ -67,7 +67,7 @@ def search(book: Book, text: str, seek: Seek) -> list[PolicySummary]:
 
 
 def index_names(connection: Connection, changes: Iterable[tuple[str, str, str]]) -> None:
-    """Takes each policy's id, and its folded name before and after."""
+    """Updates the index of holders' names, given each policy's id and its folded name before and after."""
     gone, new = [], []
     for policy_id, before, after in changes:
         if before != after:
@@ -94,7 +94,10 @@ def _any(connection: Connection, query: Query, order: ColumnElement[str]) -> boo
 
 
 def _by_name(connection: Connection, query: Query, prefix: str, seek: Seek) -> list[PolicySummary]:
-    """A holder with two words that match is listed once, under the first."""
+    """Returns a page of policies found by holder's name.
+
+    A holder with two words that match is listed once, under the first.
+    """
     key = tuple_(holder_names.c.name, holder_names.c.policy_id)
     rows = page(connection, query, key, Seek(seek.start, seek.backwards, seek.limit * 2))
     first = [
@@ -107,5 +110,16 @@ def _by_name(connection: Connection, query: Query, prefix: str, seek: Seek) -> l
 
 def _listed(name: str, row: Row[*tuple[Any, ...]]) -> PolicySummary:
     amount = currency(row.currency).from_minor
-    values: tuple[Any, ...] = (name, row.policy_id), *row[:8], amount(row[8]), amount(row.bonus)
-    return PolicySummary(*values)
+    return PolicySummary(
+        position=(name, row.policy_id),
+        policy_id=row.policy_id,
+        holder_name=row.holder_name,
+        product=row.product,
+        status=row.status,
+        issue_date=row.issue_date,
+        next_date=row.next_date,
+        paid_to=row.paid_to,
+        currency=row.currency,
+        sum_assured=amount(row.current_sum),
+        bonus=amount(row.bonus),
+    )

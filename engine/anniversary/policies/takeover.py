@@ -17,7 +17,7 @@ from engine.text import folded
 
 
 def stored_values(values: Values, plan: Plan[Any]) -> dict[str, Any]:
-    """A file's values in storage's units, without those that the plan has no use for."""
+    """Converts a file's values to storage's units, leaving out those that the plan has no use for."""
     money, stored = plan.money, dict(values)
     if stored.pop("currency", None) not in (None, money.code):
         raise BadValue("currency", f"the policy's product is in {money.code}")
@@ -94,7 +94,10 @@ def first_number(rules: RuleBook, product: str, jurisdiction: str, issued: date,
 
 
 def opened(rules: RuleBook, row: PolicyRow, then: PolicyRow) -> PolicyRow:
-    """The row with the state that it starts from. `then` is the same policy with its terms at the cut-over."""
+    """Returns a policy's row with the state that it starts from.
+
+    `then` is the same policy with its terms at the cut-over.
+    """
     if then.paid_to != then.given_paid_to:
         then = then._replace(paid_to=then.given_paid_to)
     if then.given_cost_basis is not None or row.given_months:

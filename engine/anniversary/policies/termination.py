@@ -54,7 +54,7 @@ def terminate(book: Book, policy_id: str, day: date, cause: TerminationCause, ac
 
 
 def terminate_file(book: Book, path: Path, actor: audit.Actor, options: ReadOptions | None = None) -> list[Terminated]:
-    """All of its rows, or none."""
+    """Terminates all of the policies that a file lists, or none if a row is refused."""
     table = Table(path, _LAYOUT, options or ReadOptions())
     requests, ended = _requests(table), []
     with book.changing() as connection:
@@ -133,7 +133,14 @@ def _end(
         connection, policy_id, day, "terminated", data | {"entries": postings.entries_for_message(lines, money)}
     )
     audit.record(connection, actor, "policy terminate", policy_id, date=day, cause=cause, reversed=undone)
-    return Terminated(policy_id, day, cause, undone, released, row.currency)
+    return Terminated(
+        policy_id=policy_id,
+        date=day,
+        cause=cause,
+        anniversaries_reversed=undone,
+        reserve_released=released,
+        currency=row.currency,
+    )
 
 
 def _first_done_after(connection: Connection, row: PolicyRow, day: date) -> int | None:

@@ -16,7 +16,7 @@ from engine.text import folded
 
 
 class Endorsement(NamedTuple):
-    """Amounts are in minor units."""
+    """A dated change to a policy's terms, with the values that it replaced. Amounts are in minor units."""
 
     policy_id: str
     effective_date: date
@@ -26,20 +26,35 @@ class Endorsement(NamedTuple):
 
 
 def read_endorsements(connection: Connection, ids: Collection[str]) -> defaultdict[str, list[Endorsement]]:
-    """Each policy's, in the order in which they were recorded."""
+    """Reads each policy's endorsements, in the order in which they were recorded."""
     found = defaultdict(list)
     for batch in bulk.batches(ids):
         query = select(endorsements).where(bulk.among(connection, endorsements.c.policy_id, batch))
         for row in connection.execute(query.order_by(endorsements.c.id)):
             changes, previous = jsontext.loads(row.changes), jsontext.loads(row.previous)
             found[row.policy_id].append(
-                Endorsement(row.policy_id, row.effective_date, row.true_from, changes, previous)
+                Endorsement(
+                    policy_id=row.policy_id,
+                    effective_date=row.effective_date,
+                    true_from=row.true_from,
+                    changes=changes,
+                    previous=previous,
+                )
             )
     return found
 
 
 def add_endorsements(connection: Connection, new: Sequence[Endorsement]) -> None:
-    rows = [(*each[:3], jsontext.dumps(each.changes), jsontext.dumps(each.previous)) for each in new]
+    rows = [
+        (
+            each.policy_id,
+            each.effective_date,
+            each.true_from,
+            jsontext.dumps(each.changes),
+            jsontext.dumps(each.previous),
+        )
+        for each in new
+    ]
     bulk.insert(connection, endorsements, Endorsement._fields, rows)
 
 
@@ -60,12 +75,12 @@ def extra_of(terms: dict[str, Any]) -> str | None:
 
 
 def effective_on(row: PolicyRow, history: Sequence[Endorsement], day: date) -> PolicyRow:
-    """As an anniversary on `day` sees it."""
+    """Returns the policy's row with the terms that an anniversary on `day` sees."""
     return _without(row, history, lambda each: each.effective_date > day)
 
 
 def true_on(row: PolicyRow, history: Sequence[Endorsement], day: date) -> PolicyRow:
-    """As a file made at the end of `day` would list it."""
+    """Returns the policy's row with the terms that a file made at the end of `day` would list."""
     return _without(row, history, lambda each: each.true_from > day)
 
 
@@ -82,7 +97,7 @@ def _without(row: PolicyRow, history: Sequence[Endorsement], too_late: Callable[
 
 
 def endorsed(row: PolicyRow, history: Sequence[Endorsement], new: Endorsement) -> PolicyRow:
-    """The row after `new`, which may be dated before endorsements that still override it."""
+    """Applies the endorsement `new` to a policy's row. It may be dated before endorsements that still override it."""
     overridden = {column for each in history if each.true_from > new.true_from for column in each.changes}
     row = with_terms(row, {column: value for column, value in new.changes.items() if column not in overridden})
     return row._replace(endorsed_from=max(row.endorsed_from or date.min, new.effective_date))

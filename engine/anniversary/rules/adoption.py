@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from sqlalchemy import Connection, select, text
+from sqlalchemy import Connection, Row, select, text
 
 from engine import audit, jsontext
 from engine.anniversary.book import Book, read_state
@@ -45,7 +45,10 @@ def ensure_in_force(book: Book, actor: audit.Actor) -> None:
 
 
 def use_rules(book: Book, connection: Connection, actor: audit.Actor) -> None:
-    """As `ensure_in_force`, inside a change to the book: if the change is refused, nothing is adopted either."""
+    """Adopts new rules, or refuses superseded ones, inside a change to the book.
+
+    Unlike with `ensure_in_force`, if the change is refused, nothing is adopted either.
+    """
     in_force = read_state(connection).rules
     if in_force != book.rules.fingerprint:
         if _document(connection, book.rules.fingerprint) is not None:
@@ -69,7 +72,7 @@ def rules_status(book: Book) -> RulesStatus:
 
 
 def _changes(book: Book, connection: Connection) -> list[str]:
-    """From the rules in force to ours."""
+    """Lists the differences from the rules in force to this process's rules."""
     in_force = _document(connection, read_state(connection).rules)
     return list(_differences("", in_force, book.rules.document)) if in_force else []
 
@@ -85,15 +88,23 @@ def check_fit(book: Book, connection: Connection) -> bool:
         if changed and connection.scalar(select(policies.c.policy_id).where(policies.c.product == name).limit(1)):
             raise Refusal(f"products.{name}.{changed[0]} cannot change once it has policies. Add a new product.")
     cohorts = select(*_DATING).where(policies.c.next_date.is_not(None)).distinct()
-    return sum(_next_date(book, *cohort[:4]) != cohort.next_date for cohort in bulk.stream(connection, cohorts)) > 0
+    return (
+        sum(
+            _next_date(book, cohort, cohort.next_number) != cohort.next_date
+            for cohort in bulk.stream(connection, cohorts)
+        )
+        > 0
+    )
 
 
 _DATING = policies.c["product", "jurisdiction", "issue_date", "next_number", "next_date"]
 
 
-def _next_date(book: Book, product: str, jurisdiction: str, issued: date, number: int) -> date:
+def _next_date(book: Book, policy: Row[*tuple[Any, ...]], number: int) -> date:
     try:
-        return book.rules.calendar.schedule(product, jurisdiction, issued).effective_date(number)
+        return book.rules.calendar.schedule(policy.product, policy.jurisdiction, policy.issue_date).effective_date(
+            number
+        )
     except Refusal as refusal:
         raise Refusal(f"The config does not fit the book's live policies: {refusal}.") from None
 
@@ -111,7 +122,9 @@ def _adopt(book: Book, connection: Connection, actor: audit.Actor) -> list[str]:
 
 def _move_next_dates(book: Book, connection: Connection) -> int:
     live = select(policies.c.policy_id, *_DATING).where(policies.c.next_date.is_not(None))
-    dates = ((row.policy_id, row.next_date, _next_date(book, *row[1:5])) for row in bulk.stream(connection, live))
+    dates = (
+        (row.policy_id, row.next_date, _next_date(book, row, row.next_number)) for row in bulk.stream(connection, live)
+    )
     moved = [(policy_id, new) for policy_id, old, new in dates if new != old]
     for batch in bulk.batches(moved):
         bulk.update(connection, policies, ("policy_id", "next_date"), batch)
@@ -119,12 +132,16 @@ def _move_next_dates(book: Book, connection: Connection) -> int:
 
 
 def _move_unfinished(book: Book, connection: Connection) -> None:
-    """A failed, waiting or held anniversary goes with its date, or the rerun that `status` names would not find it."""
+    """Moves each failed, waiting or held anniversary to its date under the new rules.
+
+    Otherwise the rerun that `status` names would not find it.
+    """
     unfinished = text(OUTSTANDING), anniversaries.c.state != AnniversaryState.REVERSED.value
-    query = select(anniversaries.c.policy_id, *_DATING[:3], anniversaries.c.number, anniversaries.c.effective_date)
+    schedule = policies.c["product", "jurisdiction", "issue_date"]
+    query = select(anniversaries.c.policy_id, *schedule, anniversaries.c.number, anniversaries.c.effective_date)
     joined = query.join(policies, policies.c.policy_id == anniversaries.c.policy_id).where(*unfinished)
     for row in connection.execute(joined).all():
-        if (new := _next_date(book, *row[1:5])) != row.effective_date:
+        if (new := _next_date(book, row, row.number)) != row.effective_date:
             same = anniversaries.c.policy_id == row.policy_id, anniversaries.c.number == row.number
             connection.execute(anniversaries.update().where(*same, *unfinished).values(effective_date=new))
 

@@ -19,7 +19,7 @@ _LOCALES = {Language.TURKISH: "tr_TR", Language.ENGLISH: "en_GB"}
 
 
 def read_templates(config: Config) -> dict[str, str]:
-    """A language's file in the templates folder takes the place of the built-in one."""
+    """Reads the letter templates; a language's file in the templates folder takes the place of the built-in one."""
     folder = config.folder / (config.anniversary.templates or "templates")
     if config.anniversary.templates and not folder.is_dir():
         raise Refusal(f"anniversary.templates: there is no folder {folder}")

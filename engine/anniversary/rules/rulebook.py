@@ -38,7 +38,10 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class RuleSources:
-    """What was read from disk. Worker processes are given this, so that they all apply the same rules."""
+    """The sources of the rules, as they were read from disk.
+
+    Worker processes are given this, so that they all apply the same rules.
+    """
 
     config: Config
     mortality: dict[str, DeathRates]
@@ -98,7 +101,7 @@ class RuleBook:
         return {name: tuple(steps[step] for step in product.steps) for name, product in self.config.products.items()}
 
     def check(self) -> None:
-        """Refuses now what would otherwise fail every policy later."""
+        """Refuses rules with a fault that would otherwise fail every policy later."""
         _ = self.chains, self._letters, self.fingerprint
 
     @cached_property

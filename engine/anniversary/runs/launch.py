@@ -9,7 +9,7 @@ from engine import audit
 from engine.anniversary.book import JOB, Book
 from engine.anniversary.owed import job_name
 from engine.anniversary.rules.adoption import use_rules
-from engine.anniversary.runs.execution.chunk import ChunkTask
+from engine.anniversary.runs.execution.chunk import ChunkTask, Lapses
 from engine.anniversary.runs.execution.day import Runner
 from engine.anniversary.runs.execution.workers import ChunkWorkers
 from engine.anniversary.runs.previews.preview import Checksums, preview
@@ -39,13 +39,15 @@ def launch(
         where = ", ".join(f"{today} in {name}" for name, today in todays.items())
         raise Refusal(f"{request.last} is in the future: it is {where}. Add --dry-run to preview it.")
     book.rules.check()
-    expected = None if expect is None else _previewed(book, request, control, expect)
+    previewed = {} if expect is None else _previewed(book, request, control, expect)
     with book.changing() as connection:
         use_rules(book, connection, actor)
         subject = " ".join([*dict.fromkeys([str(request.first), str(request.last)]), *request.policy_ids])
         audit.record(connection, actor, "run", subject, allow_lapses=request.allow_lapses, expect=expect)
         paused_before = pauses.paused(connection).get(JOB)
-    notes = not_begun_notes(request, todays) + ["The engine's anniversary job is paused."] * bool(paused_before)
+    notes = not_begun_notes(request, todays)
+    if paused_before:
+        notes = [*notes, "The engine's anniversary job is paused."]
     stopped = None
 
     def goes_on() -> bool:
@@ -59,13 +61,15 @@ def launch(
             stopped = "It was stopped on request."
         return stopped is None
 
-    tally, holds = Tally(), dict[str, str]() if request.allow_lapses else None
+    tally, lapses = Tally(), Lapses.ALLOWED if request.allow_lapses else Lapses.NOT_JUDGED
     try:
         with closing(ChunkWorkers(book, control.worker_options)) as workers:
             runner = Runner(book, workers, tally, goes_on, control.watcher)
             for day in request.days():
                 scope = Scope(request.policy_ids, tuple(name for name, today in todays.items() if day <= today))
-                task = ChunkTask(day, lapse_holds=holds, expected=None if expected is None else expected.get(day, {}))
+                task = ChunkTask(
+                    day, lapses=lapses, must_match_preview=expect is not None, previewed=previewed.get(day, {})
+                )
                 run_with_progress(runner, task, scope, actor)
                 if stopped:
                     break

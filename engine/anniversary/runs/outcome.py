@@ -31,6 +31,7 @@ class AnniversaryRow(NamedTuple):
     results: str
     state: str
     outstanding: bool
+    # `Outcome.stopped` resets every field that has a default.
     obstacle: str | None = None
     step: str | None = None
     error: str | None = None
@@ -72,7 +73,7 @@ class OutcomeSummary(NamedTuple):
 class Outcome(NamedTuple):
     anniversary: AnniversaryRow
     version: int
-    """Of the policy that it was worked out from."""
+    """The version of the policy that this outcome was worked out from."""
     policy_state: PolicyState | None = None
     lines: Sequence[JournalLine] = ()
     messages: Sequence[Message] = ()
@@ -81,28 +82,41 @@ class Outcome(NamedTuple):
     def stopped(
         self, state: AnniversaryState, error: str, obstacle: Obstacle | None = None, step: str | None = None
     ) -> "Outcome":
-        """The same anniversary, not done and with none of its outputs."""
-        row = AnniversaryRow(
-            *self.anniversary[:12],
-            state.value,
-            True,
-            obstacle and obstacle.value,
-            step,
-            printable(error)[:MAX_ERROR_CHARACTERS],
+        """Returns the same anniversary as not done, with none of its outputs."""
+        without_outputs = self.anniversary._replace(**AnniversaryRow._field_defaults)
+        row = without_outputs._replace(
+            state=state.value,
+            outstanding=True,
+            obstacle=obstacle and obstacle.value,
+            step=step,
+            error=printable(error)[:MAX_ERROR_CHARACTERS],
         )
         return Outcome(row, self.version)
 
     def brief(self) -> OutcomeSummary:
         row, before = self.anniversary, jsontext.loads(self.anniversary.inputs)
-        minor = self.policy_state and self.policy_state.reserve, row.bonus_added, row.benefit
-        after = (None if each is None else str(currency(row.currency).from_minor(each)) for each in minor)
-        identity = row.policy_id, before["holder_name"] or "", row.product, row.currency
-        return OutcomeSummary._make(
-            (*identity, row.state, row.error, before["status"], row.policy_status, before["reserve"], *after)
+
+        def amount(minor: int | None) -> str | None:
+            return None if minor is None else str(currency(row.currency).from_minor(minor))
+
+        return OutcomeSummary(
+            policy_id=row.policy_id,
+            holder_name=before["holder_name"] or "",
+            product=row.product,
+            currency=row.currency,
+            state=row.state,
+            error=row.error,
+            status_before=before["status"],
+            status_after=row.policy_status,
+            reserve_before=before["reserve"],
+            reserve_after=amount(self.policy_state.reserve if self.policy_state else None),
+            bonus_added=amount(row.bonus_added),
+            benefit=amount(row.benefit),
         )
 
     def checksum(self) -> int:
-        """Covers every output: the messages carry the entries and the flags."""
+        """Returns a checksum of every output of the anniversary: the messages carry the entries and the flags."""
         row = self.anniversary
-        text = f"{row[:5]}{row.state}{row.step}{row.results}{''.join(message.payload for message in self.messages)}"
+        key = row.policy_id, row.contract, row.number, row.revision, row.effective_date
+        text = f"{key}{row.state}{row.step}{row.results}{''.join(message.payload for message in self.messages)}"
         return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=12).digest())

@@ -44,7 +44,7 @@ class RunSummary:
     """Why the run ended early."""
     seconds: float
     launchable: bool = True
-    """False for a dry run of the future."""
+    """Whether these dates could be run now, which is false for a dry run of the future."""
 
     @property
     def needs_attention(self) -> bool:
@@ -96,7 +96,10 @@ class Tally:
             matured=self.endings["matured"],
             expired=self.endings["expired"],
             accounts=self.totals.by_account(),
-            causes=[FailureCause(*cause, count) for cause, count in self.causes.most_common(CAUSES_SHOWN)],
+            causes=[
+                FailureCause(effective_date=day, state=state, obstacle=obstacle, step=step, error=error, policies=count)
+                for (day, state, obstacle, step, error), count in self.causes.most_common(CAUSES_SHOWN)
+            ],
             digest=digest,
             notes=notes,
             stopped=stopped,

@@ -28,7 +28,7 @@ def bonus_of(work: Work) -> Bonus:
 
 
 def payout(work: Work) -> Decimal:
-    """What is due to the holder, before tax."""
+    """Returns the amount that is due to the holder, before tax."""
     valuation = work.results["valuation"]
     if valuation.status is not PolicyStatus.MATURED:
         return ZERO

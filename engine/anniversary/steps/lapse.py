@@ -10,7 +10,7 @@ from engine.config.anniversary import OnArrears, Product
 
 
 class AwaitingPayments(Exception):
-    """The premium may have been paid: nobody has told us yet about the last days of grace."""
+    """Raised when the premium may have been paid, because nobody has told us yet about the last days of grace."""
 
 
 def grace_ended(policy: Policy, product: Product, day: date) -> date | None:

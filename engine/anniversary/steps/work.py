@@ -49,7 +49,7 @@ class Entry(NamedTuple):
 
 
 def entry(kind: str, debit: str, credit: str, amount: Decimal) -> Entry:
-    """A negative amount goes the other way."""
+    """Makes a journal entry between two accounts; a negative amount goes the other way."""
     return Entry(kind, debit, credit, amount) if amount > 0 else Entry(kind, credit, debit, -amount)
 
 
@@ -80,13 +80,13 @@ class Work:
 
     @property
     def status(self) -> PolicyStatus:
-        """After the steps so far."""
+        """The policy's status after the steps so far."""
         result = self.results.get("valuation") or self.results.get("lapse") or self.policy
         return result.status
 
     @property
     def sum_assured(self) -> Decimal:
-        """After the lapse step, which may have reduced it."""
+        """The sum assured after the lapse step, which may have reduced it."""
         return (self.results.get("lapse") or self.policy).sum_assured
 
     def post(self, debit: str, credit: str, amount: Decimal | int | str) -> None:

@@ -41,7 +41,10 @@ class Case(NamedTuple):
         )
 
     def revision(self, number: int, day: date) -> int:
-        """One more than any reversed one with this number, or with this date, since the date is in every key."""
+        """Returns an anniversary's revision: one more than that of any reversed one with its number or its date.
+
+        The date counts because it is in every key.
+        """
         revision = 1
         for each in self.attempts:
             same = each.effective_date == day or (each.contract, each.number) == (self.row.contract, number)
@@ -57,7 +60,7 @@ class Case(NamedTuple):
 def read_cases(
     connection: Connection, ids: Sequence[str], since: date, carried: Mapping[str, PolicyState]
 ) -> list[Case]:
-    """For up to a batch of policies, and anniversaries from `since` on."""
+    """Reads what the chain needs for up to a batch of policies, for their anniversaries from `since` on."""
     rows = read_policies(connection, ids)
     history = read_endorsements(connection, [key for key, row in rows.items() if (row.endorsed_from or since) > since])
     attempts = defaultdict(list)
@@ -69,11 +72,11 @@ def read_cases(
     evidence, lost = PaymentEvidence(connection), read_lost(connection, ids)
     return [
         Case(
-            row.with_state(carried[key]) if key in carried else row,
-            history.get(key, ()),
-            attempts.get(key, ()),
-            evidence.through(row),
-            lost.get(key, ()),
+            row=row.with_state(carried[key]) if key in carried else row,
+            history=history.get(key, ()),
+            attempts=attempts.get(key, ()),
+            paid_known_through=evidence.through(row),
+            lost=lost.get(key, ()),
         )
         for key in ids
         if (row := rows.get(key))

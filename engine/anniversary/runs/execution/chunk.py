@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import date
+from enum import Enum, auto
 
 from engine.anniversary.book import Book, BookState, read_state
 from engine.anniversary.policy import PolicyState
@@ -24,7 +25,7 @@ _RESTARTS = 5
 
 @dataclass(frozen=True, slots=True)
 class DryRun:
-    """Makes a task a dry run."""
+    """The settings that make a task a dry run: its range of dates, today's dates, and what to keep."""
 
     first: date
     last: date
@@ -33,27 +34,43 @@ class DryRun:
     keep_briefs: bool
 
 
+class Lapses(Enum):
+    """What a task does with an anniversary that would lapse its policy or make it paid-up."""
+
+    NOT_JUDGED = auto()
+    """It is put off until all of the date's lapses have been counted."""
+    JUDGED = auto()
+    """It is held if its jurisdiction is in the task's `lapse_holds`, and goes through otherwise."""
+    ALLOWED = auto()
+    """It goes through however many there are, because an operator has said so."""
+
+
 @dataclass(frozen=True, slots=True)
 class ChunkTask:
+    """The policies that a worker is to run on one date, and how it is to treat them."""
+
     day: date
     policy_ids: Sequence[str] = ()
     automatic: bool = False
-    """The engine's own run, which leaves what is failed, held or reversed to an operator."""
-    lapse_holds: Mapping[str, str] | None = None
-    """Why lapses are held, by jurisdiction. None while that is undecided: they are put off."""
-    expected: Mapping[str, int] | None = None
-    """The previewed checksums."""
+    """Whether this is the engine's own run, which leaves what is failed, held or reversed to an operator."""
+    lapses: Lapses = Lapses.NOT_JUDGED
+    lapse_holds: Mapping[str, str] = field(default_factory=dict)
+    """Why lapses are held, by jurisdiction, once they have been judged."""
+    must_match_preview: bool = False
+    """Whether to hold an anniversary that would be done, unless `previewed` has the same checksum for its policy."""
+    previewed: Mapping[str, int] = field(default_factory=dict)
     dry_run: DryRun | None = None
     carried: Mapping[str, PolicyState] = field(default_factory=dict)
+    """The states in which a dry run's earlier dates left these policies, which take the place of the stored ones."""
     claim: str | None = None
     """The lock that tells other engines and runs to leave this chunk alone.
 
     It saves work; the versions keep it right.
     """
     give_up: bool = False
-    """Another job has kept these policies locked: note that they are waiting."""
+    """Whether to note these policies as waiting, because another job has kept them locked."""
     breakdowns: Mapping[str, Breakdown] = field(default_factory=dict)
-    """By policy, a custom step that has already hung or crashed for it."""
+    """The custom step that has already hung or crashed for a policy, by policy id."""
 
 
 @dataclass(slots=True)
@@ -62,7 +79,7 @@ class ChunkReport:
     put_off: list[str] = field(default_factory=list)
     locked: list[str] = field(default_factory=list)
     taken: list[str] = field(default_factory=list)
-    """Someone else is working on these."""
+    """The policies that another engine or run is working on."""
     checksums: dict[str, int] = field(default_factory=dict)
     carried: dict[str, PolicyState] = field(default_factory=dict)
     outcomes: list[Outcome] = field(default_factory=list)
@@ -84,7 +101,7 @@ def _process(book: Book, task: ChunkTask, watch: StepWatch) -> ChunkReport:
             cases = [case._replace(breakdown=task.breakdowns.get(case.row.policy_id)) for case in cases]
         outcomes = [outcome for case in cases if (outcome := _outcome(book, state, case, task, report, watch))]
         if task.dry_run:
-            return _rehearsed(task.dry_run, outcomes, report)
+            return _dry_run_report(task.dry_run, outcomes, report)
         committed = commit(book, task.day, state, outcomes, lock=not task.give_up)
         for outcome in committed.written:
             report.tally.add(outcome)
@@ -112,18 +129,21 @@ def _outcome(
     if task.give_up:
         return outcome.stopped(AnniversaryState.WAITING, "locked by another job", Obstacle.LOCK)
     if outcome.anniversary.arrears:
-        if task.lapse_holds is None:
+        if task.lapses is Lapses.NOT_JUDGED:
             report.put_off.append(row.policy_id)
             return None
-        if why := task.lapse_holds.get(row.jurisdiction):
+        if task.lapses is Lapses.JUDGED and (why := task.lapse_holds.get(row.jurisdiction)):
             return outcome.stopped(AnniversaryState.HELD, why, Obstacle.MASS_LAPSE)
-    if task.expected is not None and outcome.policy_state and task.expected.get(row.policy_id) != outcome.checksum():
+    if task.must_match_preview and outcome.policy_state and task.previewed.get(row.policy_id) != outcome.checksum():
         return outcome.stopped(AnniversaryState.HELD, "it changed after the preview", Obstacle.CHANGED)
     return outcome
 
 
 def _projected(book: Book, state: BookState, case: Case, number: int, dry_run: DryRun, watch: StepWatch) -> Case:
-    """A future anniversary finds its premiums paid, and those between today and the range done."""
+    """Projects a policy forward to a future anniversary, for a dry run.
+
+    It finds its premiums paid, and the anniversaries between today and the range done.
+    """
     today, schedule = dry_run.todays[case.row.jurisdiction], book.rules.schedule(case.row)
 
     def paid_for(case: Case, number: int) -> Case:
@@ -145,7 +165,7 @@ def _projected(book: Book, state: BookState, case: Case, number: int, dry_run: D
     return paid_for(case, number)
 
 
-def _rehearsed(dry_run: DryRun, outcomes: list[Outcome], report: ChunkReport) -> ChunkReport:
+def _dry_run_report(dry_run: DryRun, outcomes: list[Outcome], report: ChunkReport) -> ChunkReport:
     for outcome in outcomes:
         policy_id, policy_state = outcome.anniversary.policy_id, outcome.policy_state
         report.tally.add(outcome)

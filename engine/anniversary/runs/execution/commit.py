@@ -26,12 +26,15 @@ from engine.store.failures import RowRefused
 class Committed:
     written: list[Outcome] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)
-    """To be worked out again, from the first step."""
+    """The policies that changed meanwhile, and must be worked out again from the first step."""
     locked: list[str] = field(default_factory=list)
 
 
 def commit(book: Book, day: date, basis: BookState, outcomes: Sequence[Outcome], *, lock: bool = True) -> Committed:
-    """A row that the database refuses fails its own policy: the chunk is halved until that one stands alone."""
+    """Writes a chunk's outcomes to the database.
+
+    A row that the database refuses fails its own policy: the chunk is halved until that one stands alone.
+    """
     try:
         return _commit(book, day, basis, outcomes, lock)
     except RowRefused as refusal:
@@ -46,7 +49,10 @@ def commit(book: Book, day: date, basis: BookState, outcomes: Sequence[Outcome],
 
 
 def _commit(book: Book, day: date, basis: BookState, outcomes: Sequence[Outcome], lock: bool) -> Committed:
-    """Without `lock` it only notes why policies are left, and goes alone so that no other chunk has them meanwhile."""
+    """Writes outcomes in one transaction.
+
+    Without `lock` it only notes why policies are left, and goes alone so that no other chunk has them meanwhile.
+    """
     result, ids = Committed(), [outcome.anniversary.policy_id for outcome in outcomes]
     if not outcomes:
         return result
@@ -89,9 +95,9 @@ def _write(connection: Connection, outcomes: Sequence[Outcome]) -> None:
 
 
 def _clear_attempts(connection: Connection, outcomes: Sequence[Outcome]) -> None:
-    """Each outcome takes the place of any earlier attempt.
+    """Clears any earlier attempts at these anniversaries, so that each outcome takes their place.
 
-    Those are read here: noting one does not raise the version.
+    The attempts are read here: noting one does not raise the version.
     """
     by_policy = {outcome.anniversary.policy_id: outcome for outcome in outcomes}
     query = select(*anniversaries.c["policy_id", "contract", "number", "revision", "state"])

@@ -32,7 +32,10 @@ class Breakdown(NamedTuple):
 
 
 def call_custom_step(step: Step, work: Work, watch: StepWatch) -> tuple[object, str]:
-    """What the step returned, and the same as JSON. Anything that goes wrong is a StepFailure."""
+    """Calls a custom step, and returns its result both as it is and as JSON.
+
+    Anything that goes wrong is a StepFailure.
+    """
     watch.calls += 1
     watch.policy_id, watch.step = work.policy.policy_id.encode(), step.name.encode()
     try:
@@ -49,7 +52,7 @@ def call_custom_step(step: Step, work: Work, watch: StepWatch) -> tuple[object, 
 
 
 def cause_of(error: BaseException) -> str:
-    """An error in words for an operator."""
+    """Puts an error into words for an operator."""
     try:
         words = str(error)
     except BaseException:  # noqa: BLE001 (a step's own exception class can do anything too)

@@ -1,4 +1,4 @@
-"""One effective date, from who is due to the last straggler."""
+"""Runs one effective date, from finding who is due to settling the last policy."""
 
 import time
 import zlib
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from engine.anniversary.book import Book
-from engine.anniversary.runs.execution.chunk import CHUNK_POLICIES, ChunkReport, ChunkTask
+from engine.anniversary.runs.execution.chunk import CHUNK_POLICIES, ChunkReport, ChunkTask, Lapses
 from engine.anniversary.runs.execution.due import done_policies, due_policies
 from engine.anniversary.runs.execution.mass_lapse import lapse_holds
 from engine.anniversary.runs.execution.workers import ChunkWorkers
@@ -34,7 +34,7 @@ class Runner:
     on_report: Callable[[ChunkReport], None] | None = None
 
     def run(self, template: ChunkTask, scope: Scope) -> None:
-        """`template` is the task for the whole date; each chunk gets its share of it."""
+        """Runs one date's anniversaries. `template` is the task for the whole date; each chunk gets its share of it."""
         _Day(self, template, scope).run()
 
 
@@ -62,8 +62,9 @@ class _Day:
             self._share_out(ids, done)
             # No lapse commits until all of the date's have been counted.
             if put_off := sorted(self._put_off):
-                decided = replace(template, lapse_holds=lapse_holds(self._runner.book, template.day, template.carried))
-                self._settle(decided, _tasks(decided, put_off), len(put_off))
+                holds = lapse_holds(self._runner.book, template.day, template.carried)
+                judged = replace(template, lapses=Lapses.JUDGED, lapse_holds=holds)
+                self._settle(judged, _tasks(judged, put_off), len(put_off))
         finally:
             tally.not_reached += (left := len(ids) - self._settled)
         if left and self._runner.goes_on():  # then they were not ours to run: others did them, or they had ended
@@ -76,14 +77,17 @@ class _Day:
             tally.already_done += max(len(self._read()[1]) - len(done) - ours, 0)
 
     def _read(self) -> tuple[list[str], list[str]]:
-        """Those still due, and those done."""
+        """Reads the ids of the date's policies that are still due, and of those that are done."""
         book, day = self._runner.book, self._template.day
         with book.db.reading() as connection:
             due = [each.policy_id for each in due_policies(book, connection, day, self._scope, self._template.carried)]
             return due, done_policies(connection, day, self._scope)
 
     def _share_out(self, ids: list[str], done: list[str]) -> None:
-        """Other engines may be on this date too. What they have claimed is left to them, and then checked."""
+        """Runs the date's chunks, sharing them with any other engines on this date.
+
+        What they have claimed is left to them, and then checked.
+        """
         template, deadline = self._template, None
         roll, wanted = sorted([*ids, *done]), set(ids) if done else None
         while True:
@@ -95,9 +99,9 @@ class _Day:
             time.sleep(0.1)
 
     def _settle(self, template: ChunkTask, tasks: Iterator[ChunkTask], count: int) -> list[str]:
-        """Tries locked policies again for a few seconds, then leaves them waiting.
+        """Runs the tasks, trying locked policies again for a few seconds before it leaves them waiting.
 
-        Returns those that others have taken.
+        Returns the policies that others have taken.
         """
         runner, taken, deadline = self._runner, list[str](), None
         while True:
@@ -124,12 +128,15 @@ class _Day:
 def _tasks(
     template: ChunkTask, roll: Sequence[str], wanted: set[str] | None = None, *, claiming: bool = False
 ) -> Iterator[ChunkTask]:
-    """Chunks are cut from the whole roll, done or not, so that everyone who joins in cuts them at the same places."""
+    """Cuts a date's policies into tasks, one for each chunk.
+
+    Chunks are cut from the whole roll, done or not, so that everyone who joins in cuts them at the same places.
+    """
     for batch in batches(roll, CHUNK_POLICIES):
         if ids := batch if wanted is None else [policy_id for policy_id in batch if policy_id in wanted]:
-            expected = None if template.expected is None else _of(template.expected, ids)
+            previewed, carried = _of(template.previewed, ids), _of(template.carried, ids)
             claim = f"chunk {template.day} {zlib.crc32(batch[0].encode())}" if claiming else None
-            yield replace(template, policy_ids=ids, expected=expected, carried=_of(template.carried, ids), claim=claim)
+            yield replace(template, policy_ids=ids, previewed=previewed, carried=carried, claim=claim)
 
 
 def _of(everyone: Mapping[str, T], ids: list[str]) -> dict[str, T]:

@@ -21,14 +21,17 @@ class Due(NamedTuple):
     jurisdiction: str
     number: int
     is_next: bool
-    """False while an earlier anniversary is still to run."""
+    """Whether this is the policy's next anniversary, which is false while an earlier one is still to run."""
     paid_to: date | None
 
 
 def due_policies(
     book: Book, connection: Connection, day: date, scope: Scope, carried: Mapping[str, PolicyState] | None = None
 ) -> Iterator[Due]:
-    """Those whose anniversary on `day` is not done. `carried` is where a dry run has taken some of them."""
+    """Yields the policies whose anniversary on `day` is not done.
+
+    `carried` holds the states that a dry run has taken some of them to.
+    """
     calendar = book.rules.calendar
     wanted = policies.c["policy_id", "product", "jurisdiction", "issue_date", "next_number", "term_years", "paid_to"]
     query = select(*wanted).where(policies.c.day_key.in_(calendar.day_keys(day)), policies.c.next_date.is_not(None))
@@ -46,7 +49,14 @@ def due_policies(
             numbers[product, place, issued] = calendar.schedule(product, place, issued).number_on(day)
         number = numbers[product, place, issued]
         if number == next_number or (number and number > next_number and within_term(book, product, number, term)):
-            yield Due(policy_id, product, place, number or 0, number == next_number, paid_to)
+            yield Due(
+                policy_id=policy_id,
+                product=product,
+                jurisdiction=place,
+                number=number or 0,
+                is_next=number == next_number,
+                paid_to=paid_to,
+            )
 
 
 def within_term(book: Book, product: str, number: int, term_years: int | None) -> bool:
@@ -61,7 +71,7 @@ def done_policies(connection: Connection, day: date, scope: Scope) -> list[str]:
 
 
 def count_done(connection: Connection, day: date, *, lapses_only: bool = False) -> Counter[str]:
-    """By jurisdiction."""
+    """Counts the anniversaries that are done on `day`, by jurisdiction."""
     query = select(anniversaries.c.jurisdiction, func.count()).group_by(anniversaries.c.jurisdiction)
     query = query.where(anniversaries.c.effective_date == day, anniversaries.c.state == AnniversaryState.DONE.value)
     query = query.where(anniversaries.c.arrears.is_not(None)) if lapses_only else query

@@ -1,4 +1,4 @@
-"""A wave of lapses is more often a missing feed than missing premiums, so it waits for an operator."""
+"""Holds a wave of lapses for an operator, since it is more often a missing feed than missing premiums."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -16,7 +16,10 @@ FEWEST_POLICIES = 20
 
 
 def lapse_holds(book: Book, day: date, carried: Mapping[str, PolicyState]) -> dict[str, str]:
-    """Why lapses are held, by jurisdiction. The whole date counts, however little of it is being run."""
+    """Judges a date's lapses, and returns why they are held, by jurisdiction.
+
+    The whole date counts, however little of it is being run.
+    """
     with book.db.reading() as connection:
         anniversaries = count_done(connection, day)
         lapses = count_done(connection, day, lapses_only=True)

@@ -35,7 +35,7 @@ class _Setup(NamedTuple):
 
 
 class StepBrokeDown(Exception):
-    """A custom step hung or ended its worker, which is now gone."""
+    """Raised when a custom step has hung or ended its worker, which is now gone."""
 
     def __init__(self, policy_id: str, breakdown: Breakdown) -> None:
         super().__init__(policy_id, breakdown)
@@ -43,7 +43,7 @@ class StepBrokeDown(Exception):
 
 
 class WorkerProcess:
-    """Works on one task at a time. Its pipe is ready when it has answered or died."""
+    """A child process that works on one task at a time. Its pipe is ready when it has answered or died."""
 
     def __init__(self, book: Book, *, beside_console: bool) -> None:
         # A fork starts at once, with the rules ready. It is safe only where no other thread can hold a lock.
@@ -67,7 +67,7 @@ class WorkerProcess:
             self.pipe.send(task)
 
     def report(self) -> ChunkReport:
-        """Call it when the pipe is ready. Raises what the worker raised."""
+        """Returns the worker's report, or raises what the worker raised. Call it when the pipe is ready."""
         try:
             answer = self.pipe.recv()
         except (EOFError, OSError):
@@ -79,7 +79,10 @@ class WorkerProcess:
         raise answer
 
     def has_moved(self, seconds_passed: float, step_timeout_seconds: float) -> bool:
-        """Whether it has reached another custom step since the last call. Ends it if one step is past its time."""
+        """Tells whether the worker has reached another custom step since the last call.
+
+        Ends the worker if one step is past its time.
+        """
         calls = self._watch.calls
         moved, self._calls_seen = calls != self._calls_seen, calls
         self._seconds_in_step = 0 if moved or not self._watch.step else self._seconds_in_step + seconds_passed
@@ -88,7 +91,10 @@ class WorkerProcess:
         return moved
 
     def end(self) -> None:
-        """A task that is still in hand is cut off, so its transaction commits whole or not at all."""
+        """Ends the worker process.
+
+        A task that is still in hand is cut off, so its transaction commits whole or not at all.
+        """
         if self.pipe.closed:
             return
         if self.task is None:

@@ -31,8 +31,9 @@ class ChunkWorkers:
             self._start_one()
 
     def work(self, tasks: Iterable[ChunkTask], policies: int, goes_on: Callable[[], bool]) -> Iterator[ChunkReport]:
-        """Starts no task once `goes_on` says no. Whatever happens, every finished task is reported first.
+        """Runs the tasks and yields their reports, starting no more once `goes_on` says no.
 
+        Whatever happens, every finished task is reported first.
         An empty report says that slow custom steps are still getting on.
         """
         if self._needs_pool(policies):
@@ -106,7 +107,7 @@ class ChunkWorkers:
 
 
 def _around(task: ChunkTask, broken: StepBrokeDown) -> list[ChunkTask]:
-    """The task in two, cut after the policy that broke it, so that what came before commits whatever follows."""
+    """Cuts a task in two after the policy that broke it, so that what came before commits whatever follows."""
     cut = task.policy_ids.index(broken.policy_id) + 1
     task = replace(task, claim=None, breakdowns={**task.breakdowns, broken.policy_id: broken.breakdown})
     return [replace(task, policy_ids=ids) for ids in (task.policy_ids[:cut], task.policy_ids[cut:]) if ids]

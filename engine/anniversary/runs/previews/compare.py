@@ -26,12 +26,15 @@ class _Result(NamedTuple):
     outcome: str
     figures: tuple[int, ...]
     contract: tuple[str, str, str, str]
-    """Product, jurisdiction, currency and issue date."""
+    """The policy's product, jurisdiction, currency and issue date."""
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """An outcome is the policy's status afterwards, the anniversary's state if it is not done, or `outside`."""
+    """How one anniversary differs between two configs.
+
+    An outcome is the policy's status afterwards, the anniversary's state if it is not done, or `outside`.
+    """
 
     policy_id: str
     number: int
@@ -49,7 +52,7 @@ class Difference:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """Every amount is the other config's less this one's."""
+    """What another config would change in a dry run. Every amount is the other config's less this one's."""
 
     other: RunSummary
     changed_date: int
@@ -81,7 +84,10 @@ class Recorder:
 def compare(
     book: Book, ours: RunSummary, recorded: Recorder, rules: RuleBook, request: RunRequest, control: RunControl
 ) -> Comparison:
-    """`ours` and `recorded` are from the dry run under the book's own rules."""
+    """Makes a dry run under `rules`, and compares it with the one under the book's own rules.
+
+    `ours` and `recorded` are from the latter.
+    """
     theirs = Recorder()
     other = preview(replace(book, rules=rules), request, control, readers=[theirs])
     differences = list(_differences(book.rules, recorded, rules, theirs))
@@ -102,17 +108,29 @@ def compare(
 
 def _differences(our_rules: RuleBook, ours: Recorder, their_rules: RuleBook, theirs: Recorder) -> Iterator[Difference]:
     for key in sorted(ours.results.keys() | theirs.results.keys()):
-        before = ours.results.get(key) or _outside(our_rules, theirs.results[key], key[1])
-        after = theirs.results.get(key) or _outside(their_rules, before, key[1])
+        policy_id, number = key
+        before = ours.results.get(key) or _outside(our_rules, theirs.results[key], number)
+        after = theirs.results.get(key) or _outside(their_rules, before, number)
         if before != after:
             money = currency(before.contract[2])
-            changes = (money.from_minor(new - old) for old, new in zip(before.figures, after.figures, strict=True))
-            dates = before.effective_date, after.effective_date
-            yield Difference(*key, money.code, *dates, before.outcome, after.outcome, *changes)
+            changes = {
+                figure: money.from_minor(new - old)
+                for figure, old, new in zip(FIGURES, before.figures, after.figures, strict=True)
+            }
+            yield Difference(
+                policy_id=policy_id,
+                number=number,
+                currency=money.code,
+                date_before=before.effective_date,
+                date_after=after.effective_date,
+                outcome_before=before.outcome,
+                outcome_after=after.outcome,
+                **changes,
+            )
 
 
 def _outside(rules: RuleBook, other: _Result, number: int) -> _Result:
-    """An anniversary that these rules do not run within the range."""
+    """Makes the result for an anniversary that these rules do not run within the range."""
     product, jurisdiction, _, issued = other.contract
     day = rules.calendar.schedule(product, jurisdiction, date.fromisoformat(issued)).effective_date(number)
     return _Result(day, "outside", (0,) * len(FIGURES), other.contract)
@@ -124,4 +142,8 @@ def _account_differences(ours: list[AccountTotal], theirs: list[AccountTotal]) -
         for total in totals:
             debit, credit = sums[total.currency, total.account]
             sums[total.currency, total.account] = debit + sign * total.debit, credit + sign * total.credit
-    return [AccountTotal(account, code, *change) for (code, account), change in sorted(sums.items()) if any(change)]
+    return [
+        AccountTotal(account=account, currency=code, debit=debit, credit=credit)
+        for (code, account), (debit, credit) in sorted(sums.items())
+        if debit or credit
+    ]

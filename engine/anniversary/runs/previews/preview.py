@@ -9,7 +9,7 @@ from datetime import date
 from engine.anniversary.book import Book, read_state
 from engine.anniversary.policy import PolicyState
 from engine.anniversary.rules.adoption import check_fit
-from engine.anniversary.runs.execution.chunk import ChunkReport, ChunkTask, DryRun
+from engine.anniversary.runs.execution.chunk import ChunkReport, ChunkTask, DryRun, Lapses
 from engine.anniversary.runs.execution.day import Runner
 from engine.anniversary.runs.execution.workers import ChunkWorkers
 from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
@@ -30,7 +30,10 @@ def preview(
     checksums: Checksums | None = None,
     briefs: list[OutcomeSummary] | None = None,
 ) -> RunSummary:
-    """Hands each chunk's outcomes to the `readers`, and fills `checksums` and `briefs` if they are given."""
+    """Makes a dry run of the request and returns its summary.
+
+    Hands each chunk's outcomes to the `readers`, and fills `checksums` and `briefs` if they are given.
+    """
     started, control = time.monotonic(), control or RunControl()
     book.rules.check()
     with book.db.reading(dated=True) as connection:
@@ -62,9 +65,9 @@ def preview(
         runner = Runner(book, workers, Tally(), control.goes_on, control.watcher, note)
         for day in request.days():
             begun = tuple(name for name, today in todays.items() if day <= today or not launchable)
-            holds = dict[str, str]() if request.allow_lapses else None
+            lapses = Lapses.ALLOWED if request.allow_lapses else Lapses.NOT_JUDGED
             runner.run(
-                ChunkTask(day, lapse_holds=holds, dry_run=dry_run, carried=carried), Scope(request.policy_ids, begun)
+                ChunkTask(day, lapses=lapses, dry_run=dry_run, carried=carried), Scope(request.policy_ids, begun)
             )
             carried.update(carried_on)
             carried_on.clear()

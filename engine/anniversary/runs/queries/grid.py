@@ -36,7 +36,10 @@ class Mark(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class DaySummary:
-    """`pending` is the policies whose next anniversary this is, and that no run has reached."""
+    """The counts of one date's anniversaries.
+
+    `pending` is the policies whose next anniversary this is, and that no run has reached.
+    """
 
     effective_date: date
     done: int = 0
@@ -80,7 +83,7 @@ class GridRow:
 
 
 def step_names(book: Book, product: str | None = None) -> list[str]:
-    """One product's chain, or every product's merged in order."""
+    """Lists the steps of one product's chain, or of every product's chains merged in order."""
     names = [] if product else list(BUILT_IN_STEPS)
     for name, settings in book.config.products.items():
         place = 0
@@ -105,7 +108,9 @@ def day_view(book: Book, day: date) -> DayDetail:
             _days(book, connection, day, day).get(day, DaySummary(day)),
             book.latest_today(now(connection)),
             [
-                FailureCause(day, state, obstacle, step, error or "", n)
+                FailureCause(
+                    effective_date=day, state=state, obstacle=obstacle, step=step, error=error or "", policies=n
+                )
                 for state, obstacle, step, error, n in connection.execute(causes)
             ],
             next((run for run in live_runs(book.db, connection) if run.effective_date == day), None),
@@ -146,11 +151,11 @@ def grid(book: Book, day: date, wanted: GridFilter, seek: Seek) -> list[GridRow]
             )
             rows += [
                 GridRow(
-                    policy_id,
-                    product,
-                    AnniversaryState.PENDING,
-                    dict.fromkeys(step_names(book, product), Mark.NOT_REACHED),
-                    "",
+                    policy_id=policy_id,
+                    product=product,
+                    state=AnniversaryState.PENDING,
+                    marks=dict.fromkeys(step_names(book, product), Mark.NOT_REACHED),
+                    note="",
                 )
                 for policy_id, product in page(connection, pending, policies.c.policy_id, seek)
             ]
@@ -188,4 +193,6 @@ def grid_row(book: Book, row: Row[*tuple[Any, ...]] | AnniversaryRow) -> GridRow
         note = f"at {row.step}, step {chain.index(row.step) + 1} of {len(chain)}: {note}"
     elif row.state == AnniversaryState.DONE and (row.arrears or row.policy_status in ("matured", "expired")):
         note = str(row.policy_status).replace("_", "-")
-    return GridRow(row.policy_id, row.product, AnniversaryState(row.state), marks, note)
+    return GridRow(
+        policy_id=row.policy_id, product=row.product, state=AnniversaryState(row.state), marks=marks, note=note
+    )

@@ -61,7 +61,7 @@ class ProgressReporter:
 
     def __init__(self, db: Database, day: date, jurisdiction: str | None, actor: str) -> None:
         self._db, self._id = db, uuid.uuid4().hex[:12]
-        self._identity = self._id, day, jurisdiction, actor
+        self._day, self._jurisdiction, self._actor = day, jurisdiction, actor
         self._lock: Lock | None = None
         self._shown_at = 0.0
 
@@ -74,7 +74,16 @@ class ProgressReporter:
                 connection.execute(runs.delete().where(runs.c.id.in_([*dead, self._id])))
                 instant = now(connection)
                 connection.execute(
-                    runs.insert().values((*self._identity, instant, instant, progress.total, progress.done))
+                    runs.insert().values(
+                        id=self._id,
+                        effective_date=self._day,
+                        jurisdiction=self._jurisdiction,
+                        actor=self._actor,
+                        started_at=instant,
+                        updated_at=instant,
+                        total=progress.total,
+                        settled=progress.done,
+                    )
                 )
         elif time.monotonic() - self._shown_at > _UPDATE_SECONDS:
             with self._db.writing() as connection:
@@ -85,7 +94,7 @@ class ProgressReporter:
         self._shown_at = time.monotonic()
 
     def _has_lost_lock(self) -> bool:
-        """True for a run that wakes from a freeze, and must show itself anew."""
+        """Tells whether the run has lost its lock, as one that wakes from a freeze has, and must show itself anew."""
         assert self._lock
         if self._lock.is_held():
             return False
