@@ -60,7 +60,7 @@ class Console(App[None]):
 
     def __init__(self, session: Session, *, badge: str = "", tour: Callable[[], View] | None = None) -> None:
         super().__init__()
-        self.session, self._badge, self._tour = session, badge or "READ-ONLY" * session.read_only, tour
+        self.session, self._badge, self._tour = session, badge or ("READ-ONLY" if session.read_only else ""), tour
         self.animation_level = "none"
         self.status: StatusReport | None = None
         self._status_at = time.monotonic()

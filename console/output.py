@@ -41,17 +41,14 @@ def finish(result: T, as_json: bool, describe: Callable[[T], None], *, attention
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     """Aligned columns that are never cut or wrapped, so that they can be piped."""
-    from rich.cells import cell_len
+    from screens.alignment import paddings
 
     rows = list(rows)
     if not rows:
         return
-    numeric = [any(isinstance(row[place], int | Decimal) for row in rows) for place in range(len(headings))]
-    lines = [list(headings)] * any(headings) + [[text(value) for value in row] for row in rows]
-    widths = [max(cell_len(line[place]) for line in lines) for place in range(len(headings))]
-    for line in lines:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
-        cells = (gap + cell if right else cell + gap for cell, gap, right in zip(line, gaps, numeric, strict=True))
+    lines = [[text(value) for value in row] for row in ([headings, *rows] if any(headings) else rows)]
+    for line, spaces in zip(lines, paddings(rows, lines), strict=True):
+        cells = (before + cell + after for cell, (before, after) in zip(line, spaces, strict=True))
         print((indent + "  ".join(cells)).rstrip())
 
 

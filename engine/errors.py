@@ -1,16 +1,29 @@
-"""What the world can do to us. Our own bugs are assertions, not these."""
+"""The errors that come from outside Vade. Its own bugs are assertions, not these."""
 
 
 class VadeError(Exception):
-    """Its message names the cause and the way out, and is fit to show as it is."""
+    """An error whose message names the cause and the way out, and is fit to show as it is."""
+
+    code = "error"
+    """What kind of error it is, for code that must tell. No code reads the message."""
 
 
 class Refusal(VadeError):
     """The request cannot be carried out as given. Nothing was changed."""
 
+    code = "refused"
+
 
 class Unavailable(VadeError):
     """A database or broker cannot be used just now. The same request may work later."""
+
+    code = "unavailable"
+
+
+class BrokerUnavailable(Unavailable):
+    """The broker cannot be used just now, or will not take a message."""
+
+    code = "broker"
 
 
 class Interrupted(VadeError):
@@ -18,5 +31,5 @@ class Interrupted(VadeError):
 
 
 def explain_os_error(error: OSError) -> str:
-    """For a file that failed while it was being read or written, such as on a full disk."""
+    """Describes a file that failed while it was being read or written, such as on a full disk."""
     return f"{error.filename or 'A file'} failed part-way: {error.strerror or error}. Any output is incomplete."

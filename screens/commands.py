@@ -90,12 +90,13 @@ def _fields(command: Command[Any], name: str | Field) -> Iterator[Field]:
     parameter, value = parameters_of(type(command))[name], getattr(command, name)
     hint = parameter.about.help[:1].lower() + parameter.about.help[1:].removesuffix(".")
     required = parameter.required or value is BLANK
+    text = "" if value is BLANK else "".join(parameter.write(value)[:1])
     if parameter.kind is Mapping:
-        yield Field(name, parameter.metavar.partition("=")[0].lower(), placeholder=hint, required=required)
-        yield Field(_VALUE, _VALUE, required=False)
-        return
-    text = "" if value is BLANK else "".join(parameter.write(value))
-    yield Field(name, name.replace("_", " "), text, f"yes: {hint}" if parameter.kind is bool else hint, required)
+        key, _, text = text.partition("=")
+        yield Field(name, parameter.metavar.partition("=")[0].lower(), key, hint, required)
+        yield Field(_VALUE, _VALUE, text, required=False)
+    else:
+        yield Field(name, name.replace("_", " "), text, f"yes: {hint}" if parameter.kind is bool else hint, required)
 
 
 def _edited(command: Any, look: Look, answers: Answers) -> Command[Any]:

@@ -6,6 +6,7 @@ from decimal import Decimal
 from textual.content import Content
 
 from engine.text import printable
+from screens.alignment import paddings
 
 BAD, WARN, GOOD, BUSY, MUTED, KEY = (
     "$text-error",
@@ -75,14 +76,15 @@ def columns(rows: Sequence[Sequence[object]], headings: Sequence[str] = ()) -> l
     """A small table. Numbers go to the right."""
     if not rows:
         return []
-    right = [any(isinstance(row[place], int | Decimal) for row in rows) for place in range(len(rows[0]))]
-    cells = [[plain(name, MUTED) for name in headings]] * bool(headings) + [
-        [plain(cell) for cell in row] for row in rows
-    ]
-    widths = [max(row[place].cell_length for row in cells) for place in range(len(right))]
+    cells = [[plain(cell) for cell in row] for row in rows]
+    if headings:
+        cells.insert(0, [plain(name, MUTED) for name in headings])
+    spaces = paddings(rows, [[cell.plain for cell in row] for row in cells])
     return [
-        Content("  ").join(fitted(cell, widths[place], right=right[place]) for place, cell in enumerate(row)).rstrip()
-        for row in cells
+        Content("  ")
+        .join(joined(before, cell, after) for cell, (before, after) in zip(row, gaps, strict=True))
+        .rstrip()
+        for row, gaps in zip(cells, spaces, strict=True)
     ]
 
 

@@ -131,9 +131,10 @@ def _invoicing(command: Command[Any]) -> Look | None:
 def _campaign(command: Command[Any]) -> Look | None:
     match command:
         case campaigns.CreateCampaign():
+            when = replace(_WHEN, value=command.at or command.cron or "")
             edit: list[str | Field] = [
                 "name",
-                _WHEN,
+                when,
                 "zone",
                 "subject",
                 "body",

@@ -133,5 +133,5 @@ class OverviewView(View):
             )
 
         engines = joined(*map(heartbeat, status.engines), between="  ") or plain("○ none is running", WARN)
-        late = plain(f"{counted(self._past_grace, 'policy')} past grace" * bool(self._past_grace), MUTED)
+        late = plain(f"{counted(self._past_grace, 'policy')} past grace" if self._past_grace else "", MUTED)
         self._engines.show(joined(labelled("engines", engines), late, between="   "))

@@ -193,7 +193,7 @@ def test_its_form_shows_its_command_line_and_executes_it(busy, command, prepare)
     prepare(busy)
 
     async def work(operator):
-        await operator.sees("Needs attention")
+        await operator.sees("engines")
         operator.app.ask(form_for(operator.app, command))
         await operator.sees(f"vade {command.words}")
         operator.app.screen.query("Input").last().focus()
@@ -222,6 +222,7 @@ def test_a_bad_value_is_refused_with_its_cause(name, text, complaint):
 
 
 def test_a_paid_up_policy_that_has_matured_is_not_reinstated(lite):
+    lite.configure(product(on_arrears="paid_up"))
     lite.load(policy("A", term_years=10, paid_to="2020-03-12"))
     lite.pay(DAY)
     lite.run()

@@ -146,7 +146,8 @@ def doctor(
         rows = (
             (each.key, each.stored, _due(each.minutes_by_local), _due(each.minutes_by_utc)) for each in found.disputed
         )
-        say(*[""] * bool(found.disputed))
+        if found.disputed:
+            say("")
         table(("row", "stored", f"by {zone}", "by UTC"), rows)
         if found.overdue:
             note = "" if only else " Add --only COLUMN=VALUE to leave out those that have gone."

@@ -85,7 +85,8 @@ def audit(context: typer.Context, as_json: AsJson = False) -> None:
                 f"{one.series} lock, 99th percentile: waited {one.lock_wait_p99_ms:.1f} ms, held "
                 f"{one.lock_hold_p99_ms:.1f} ms"
             )
-        say(*["No number has been taken yet."] * (not audits))
+        if not audits:
+            say("No number has been taken yet.")
 
     whole = all(each.is_whole for each in audits)
     finish({"ok": whole, "series": audits, "locks": series}, as_json, describe, attention=not whole)

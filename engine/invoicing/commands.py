@@ -141,7 +141,7 @@ class ResendInvoice(Command[list[str]]):
         return names
 
     def summary(self, result: list[str]) -> str:
-        return f"{counted(len(result), 'invoice')} will be sent again by the engine."
+        return f"{self.name or counted(len(result), 'invoice')} will be sent again by the engine."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from pika.exceptions import ChannelClosedByBroker
 
 from engine.config import Broker
 from engine.deadline import within
-from engine.errors import Refusal, Unavailable
+from engine.errors import BrokerUnavailable, Refusal, Unavailable
 from engine.urls import with_password_escaped
 
 _PATIENCE_SECONDS = 20
@@ -25,7 +25,7 @@ _ACCESS_REFUSED, _PRECONDITION_FAILED = 403, 406
 logging.getLogger("pika").setLevel(logging.CRITICAL + 1)
 
 
-class TooLarge(Unavailable):
+class TooLarge(BrokerUnavailable):
     """The broker refused a message for its size."""
 
 
@@ -105,7 +105,7 @@ class Queue:
             cause = getattr(error, "reply_text", None) or (
                 str(error) if isinstance(error, Unavailable) else type(error).__name__
             )
-            kind = TooLarge if isinstance(error, TooLarge) else Unavailable
+            kind = TooLarge if isinstance(error, TooLarge) else BrokerUnavailable
             raise kind(f"The broker at {self._where} cannot be used: {cause}") from None
 
 

@@ -1,4 +1,7 @@
-"""An e-mail as bytes for the wire. Nothing that goes into it can become a header of its own."""
+"""An e-mail as bytes for the wire. Nothing that goes into it can become a header of its own.
+
+The standard EmailMessage takes about 0.8 ms for each, some twenty times as long, and all senders share one interpreter.
+"""
 
 import binascii
 import re

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import func, literal
 
 from engine.config import Broker
-from engine.errors import Unavailable
+from engine.errors import BrokerUnavailable
 from engine.messaging.broker import Publisher, TooLarge, parameters
 from engine.messaging.outbox import JOB, UNPUBLISHED, outbox
 from engine.scheduler.engine import Worker, WorkerContext
@@ -50,7 +50,7 @@ class OutboxPublisher(Worker):
                 ):
                     self._publish(batch)
         if self._too_large:
-            raise Unavailable(
+            raise BrokerUnavailable(
                 f"The broker refuses {counted(len(self._too_large), 'message')} as too large, such as "
                 f"{min(self._too_large.values())}. The rest go on. Raise its max_message_size, and restart the engine."
             )

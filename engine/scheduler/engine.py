@@ -17,7 +17,7 @@ from engine.scheduler import occurrences, pauses
 from engine.scheduler.backoff import Backoff
 from engine.scheduler.clock_watch import ClockWatch
 from engine.scheduler.health import STALLED_AFTER_SECONDS, Health
-from engine.scheduler.presence import Presence
+from engine.scheduler.presence import Presence, Trouble
 from engine.store.clock import WrongClock
 from engine.store.database import Database
 from engine.store.failures import Busy
@@ -103,7 +103,7 @@ class Engine:
         self._stopping = threading.Event()
         self._state = threading.Lock()
         self._one_sweep = threading.Lock()
-        self._troubles: dict[str, str] = {}
+        self._troubles: dict[str, Trouble] = {}
         self._paused: set[str] = set()
         self._swept_at = time.monotonic()
         self._threads = ThreadPoolExecutor(len(workers) + 2, "vade-job")
@@ -224,7 +224,7 @@ class Engine:
                 self._threads.submit(self._perform, slot, outage)
 
     def _perform(self, slot: _Slot, outage: str | None) -> None:
-        trouble, locked_out = None, False
+        trouble, code, locked_out = None, VadeError.code, False
         progressed = partial(self._health.progressed, slot.worker.name, slot.worker.patience_seconds)
         worker_context = WorkerContext(
             self._presence, self._stopping, self._db, slot.worker.paused_with, self._health, progressed
@@ -239,22 +239,23 @@ class Engine:
             pass  # the sweep reports it, once for all workers
         except Exception as error:  # noqa: BLE001 (one worker's fault must not stop the others)
             trouble, locked_out = fault_of(slot.worker.name, error), isinstance(error, Busy)
+            code = error.code if isinstance(error, VadeError) else code
         self._health.rested(slot.worker.name, locked_out=locked_out)
         if not outage:
-            self._note(slot.worker.name, trouble)
+            self._note(slot.worker.name, trouble, code)
         with self._state:
             slot.backoff.failed() if trouble else slot.backoff.succeeded()
             again, slot.again, slot.busy = slot.again, False, False
         if again:
             self._dispatch(slot)
 
-    def _note(self, name: str, trouble: str | None) -> None:
-        """Says a trouble once, and once more when it ends."""
+    def _note(self, name: str, trouble: str | None, code: str = VadeError.code) -> None:
+        """Logs a trouble once, and once more when it ends."""
         with self._state:
             before = self._troubles.pop(name, None)
             if trouble:
-                self._troubles[name] = trouble
-        if trouble and trouble != before:
+                self._troubles[name] = Trouble(trouble, code)
+        if trouble and (before is None or trouble != before.text):
             log.warning("%s: %s", name, trouble)
         elif before and not trouble:
             log.info("%s: working again", name)

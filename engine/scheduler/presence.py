@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 from sqlalchemy import Column, Connection, Integer, Select, Table, Text, select
 
 from engine import jsontext
 from engine.clock.zones import RULES_VERSION
-from engine.errors import Unavailable
+from engine.errors import Unavailable, VadeError
 from engine.scheduler.zone_rules import note_ours
 from engine.store.clock import now
 from engine.store.columns import Identifier, Instant, metadata
@@ -36,6 +37,13 @@ engines = Table(
 )
 
 
+class Trouble(NamedTuple):
+    """What keeps a part of an engine from its work."""
+
+    text: str
+    code: str = VadeError.code
+
+
 @dataclass(frozen=True, slots=True)
 class LiveEngine:
     id: str
@@ -45,6 +53,7 @@ class LiveEngine:
     started_at: datetime
     heartbeat_at: datetime
     troubles: dict[str, str]
+    trouble_codes: list[str]
     silent: bool
 
 
@@ -57,12 +66,15 @@ def _lock_name(engine_id: str) -> str:
 
 
 def alive(db: Database, connection: Connection) -> list[LiveEngine]:
-    cutoff = now(connection) - SILENT_AFTER
-    return [
-        LiveEngine(**row._asdict() | {"troubles": jsontext.loads(row.troubles)}, silent=row.heartbeat_at < cutoff)
-        for row in connection.execute(select(engines).order_by(engines.c.started_at)).all()
-        if is_alive(db, row.id)
-    ]
+    """The engines that hold their locks, oldest first."""
+    cutoff, found = now(connection) - SILENT_AFTER, []
+    for row in connection.execute(select(engines).order_by(engines.c.started_at)).all():
+        if is_alive(db, row.id):
+            troubles = {name: Trouble(**each) for name, each in jsontext.loads(row.troubles).items()}
+            stored: dict[str, Any] = row._asdict() | {"troubles": {name: each.text for name, each in troubles.items()}}
+            codes = sorted({each.code for each in troubles.values()})
+            found.append(LiveEngine(**stored, trouble_codes=codes, silent=row.heartbeat_at < cutoff))
+    return found
 
 
 class Presence:
@@ -75,9 +87,9 @@ class Presence:
         self.id = ""
         self._db = db
         self._locks: list[Lock] = []
-        self._last_beat: tuple[datetime, Mapping[str, str]] | None = None
+        self._last_beat: tuple[datetime, Mapping[str, Trouble]] | None = None
 
-    def keep_up(self, troubles: Mapping[str, str]) -> None:
+    def keep_up(self, troubles: Mapping[str, Trouble]) -> None:
         """Joins if it has lost its locks, and writes a heartbeat when one is due or its troubles have changed."""
         if not self._locks or not all(lock.is_held() for lock in self._locks):
             self._join()

@@ -107,7 +107,7 @@ class DayView(View):
     def on_rows_moved(self) -> None:
         marked, hidden = len(self._grid.marks), self._grid.hidden_marks
         note = joined(
-            f"{marked:,} marked" * bool(marked), plain(f", {hidden:,} hidden by the filter" * bool(hidden), WARN)
+            f"{marked:,} marked" if marked else "", plain(f", {hidden:,} hidden by the filter" if hidden else "", WARN)
         )
         only = "one cause" if self._wanted.cause else "unfinished only" if self._wanted.unfinished_only else ""
         recovery = self._found and self._day < self._found.today

@@ -150,7 +150,7 @@ class PreviewView(View):
         counts = [
             state(name, f"{count:,} {name.replace('_', '-')}") for name in names if (count := getattr(result, name))
         ]
-        already = f"{result.already_done:,} already done" * bool(result.already_done)
+        already = f"{result.already_done:,} already done" if result.already_done else ""
         first = joined(
             plain("Dry run", "bold"),
             f"{result.due:,} due",

@@ -36,9 +36,8 @@ def _audit_text(audits: list[SeriesAudit]) -> Content:
                 between="  ",
             )
         ]
-        text += [f"{audit.first} to {audit.last}: {audit.count:,} numbers, {audit.accepted:,} accepted"] * bool(
-            audit.count
-        )
+        if audit.count:
+            text.append(f"{audit.first} to {audit.last}: {audit.count:,} numbers, {audit.accepted:,} accepted")
         found = (audit.faults() | audit.open_items()).items()
         text += [
             labelled(name, plain(", ".join(numbers), BAD) if numbers else "none")
@@ -156,7 +155,7 @@ class InvoicesView(View):
         invoicing = self.host.status.detail(INVOICING) if self.host.status else None
         self._series.show([(series, self._health(series)) for series in invoicing.series] if invoicing else [])
         if invoicing:
-            parked = plain(f"{invoicing.parked:,} parked" * bool(invoicing.parked), WARN)
+            parked = plain(f"{invoicing.parked:,} parked" if invoicing.parked else "", WARN)
             self._top.retitle("Series", joined(f"{invoicing.queued:,} queued", parked, between=", "))
 
     def _health(self, series: SeriesStatus) -> Content:
@@ -177,7 +176,7 @@ class InvoicesView(View):
         self._narrow()
 
     def _narrow(self) -> None:
-        self._panel.retitle("Invoices" + " › rejected or in conflict" * self._troubled_only)
+        self._panel.retitle("Invoices" + (" › rejected or in conflict" if self._troubled_only else ""))
         self._rows.restart(
             partial(
                 lookup.listed, self.host.installation.invoicing, self._filter.value, troubled_only=self._troubled_only

@@ -7,6 +7,7 @@ from textual.content import Content
 
 from engine.clock.zones import zone
 from engine.config import Config
+from engine.errors import BrokerUnavailable
 from engine.oversight.status import StatusReport
 from screens.actions import Action
 from screens.literal import BAD, GOOD, KEY, MUTED, WARN, fitted, joined, labelled, lines, plain
@@ -70,7 +71,7 @@ def _clocks_and_lights(config: Config, status: StatusReport, stale: bool, width:
     troubled = any(engine.troubles for engine in awake)
     lights = {"engine": ("!", WARN) if troubled else ("●", GOOD) if awake else ("○", BAD), "db": ("●", GOOD)}
     if config.broker:
-        down = any("broker" in trouble for engine in awake for trouble in engine.troubles.values())
+        down = any(BrokerUnavailable.code in engine.trouble_codes for engine in awake)
         lights["mq"] = ("✗", BAD) if down else ("●", GOOD) if awake else ("?", MUTED)
     if stale:  # never a green light on old news
         lights = dict.fromkeys(lights, ("?", MUTED)) | {"db": ("✗", BAD)}

@@ -115,7 +115,7 @@ def attention(
 
 
 def schedules(connection: Connection, now: datetime, paused: bool) -> Iterator[JobStatus]:
-    """Every campaign that is not over."""
+    """A line of the table of jobs for each campaign that is not over."""
     to_come = select(campaign_zones.c.campaign_id).where(campaign_zones.c.next_due_at.is_not(None))
     live = campaigns.c.id.in_(to_come.union(select(mailings.c.campaign_id).where(text(OPEN))))
     for row in connection.execute(HEADINGS.where(live).order_by(campaigns.c.id)).all():

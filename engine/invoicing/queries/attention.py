@@ -155,7 +155,9 @@ def _unanswered(context: InvoicingContext, connection: Connection, now: datetime
         what = f"{first.number} ({first.request_id})" + (f" and {len(others)} more are" if others else " is")
         notes = select(invoice_attempts.c.outcome).where(invoice_attempts.c.request_id == first.request_id)
         orphaned = first.claimed_by in dead or ORPHANED in connection.scalars(notes).all()
-        summary = f"{what} {'orphaned and ' * orphaned}unanswered: {first.error or 'no engine is working on it'}"
+        summary = (
+            f"{what} {'orphaned and ' if orphaned else ''}unanswered: {first.error or 'no engine is working on it'}"
+        )
         remedy = Remedy("a running engine keeps trying; to ask now, {}", CheckInvoice(name=first.request_id))
         yield Attention(
             f"{JOB}:{series}:unanswered",
