@@ -6,7 +6,7 @@ from datetime import date, datetime
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import ARRAY, ColumnElement, Connection, Row, Select, Table, Text, any_, literal
+from sqlalchemy import ARRAY, ColumnElement, Connection, Row, Select, Table, Text, any_, cast, literal, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from engine.store.columns import as_utc
@@ -35,7 +35,10 @@ def among(connection: Connection, column: ColumnElement[Any], values: Collection
     """Returns the condition `column IN values`, for up to a batch of values."""
     if connection.dialect.name == "sqlite":
         return column.in_(values)
-    return column == any_(literal(list(values), ARRAY(Text)))
+    # Behind a subquery the planner takes the list for a short one, and uses the column's index. If it saw a thousand
+    # values, and had no statistics on the table, it would expect every row to match and read them all.
+    hidden = select(literal(list(values), ARRAY(Text))).scalar_subquery()
+    return column == any_(cast(hidden, ARRAY(Text)))
 
 
 def stream(connection: Connection, query: Query) -> Iterator[Row[*tuple[Any, ...]]]:

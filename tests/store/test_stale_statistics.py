@@ -27,7 +27,7 @@ def effort(plan):
 
 
 @contextmanager
-def no_statement_costs_more_than(limit):
+def no_statement_costs_more_than(limit, containing=""):
     worst = {}
 
     def explain(connection, cursor, statement, parameters, context, many):
@@ -48,7 +48,7 @@ def no_statement_costs_more_than(limit):
     finally:
         event.remove(Engine, "before_cursor_execute", explain_in_transaction)
     assert worst
-    assert {statement: cost for statement, cost in worst.items() if cost > limit} == {}
+    assert {statement: cost for statement, cost in worst.items() if cost > limit and containing in statement} == {}
 
 
 def take_statistics(co):
@@ -83,6 +83,13 @@ def test_anniversaries(pg, monkeypatch, taken_after):
                 grid.day_view(installation.book, day), grid.grid(installation.book, day, grid.GridFilter(), Seek())
         pg.vade("verify")
         pg.export("flags")
+
+
+def test_a_chunk_does_not_read_what_the_chunks_before_it_wrote(pg):
+    pg.load(*(policy(f"P{n:05}") for n in range(3 * SIZE)))
+    take_statistics(pg)
+    with no_statement_costs_more_than(2 * SIZE, containing="anniversaries.policy_id = ANY"):
+        pg.run("--workers", 1)
 
 
 @pytest.mark.parametrize("taken_when", ["empty", "all wait", "none waits"])
