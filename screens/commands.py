@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from engine.audit import Actor
 from engine.command import Command, execute
-from engine.errors import Refusal
+from engine.errors import Refusal, VadeError
 from engine.parameters import BLANK, Parameter, parameters_of
 from engine.progress import RunControl
 from screens.actions import Action, Answers, Field, Form
@@ -18,15 +19,22 @@ _LISTED_AT_MOST = 3
 
 
 def action_for(host: Host, command: Command[Any], *, key: str | None = None, note: str = "") -> Action:
-    """The key that opens a command's form."""
+    """The key for a command, which as a rule opens its form."""
     look = look_of(command)
-    return Action(
-        key or look.key,
-        look.label,
-        look.description or look.title,
-        lambda: host.ask(form_for(host, command, note=note)),
-        writes=command.writes,
-    )
+
+    def execute_now(control: RunControl) -> str:
+        try:
+            return command.summary(execute(command, host.installation, Actor(), control))
+        except VadeError as error:
+            return str(error)
+
+    def pressed() -> None:
+        if look.asks_first:
+            host.ask(form_for(host, command, note=note))
+        else:
+            host.start(look.title, execute_now, str, str)
+
+    return Action(key or look.key, look.label, look.description or look.title, pressed, writes=command.writes)
 
 
 def form_for(
@@ -88,7 +96,10 @@ def _fields(command: Command[Any], name: str | Field) -> Iterator[Field]:
         yield name
         return
     parameter, value = parameters_of(type(command))[name], getattr(command, name)
-    hint = parameter.about.help[:1].lower() + parameter.about.help[1:].removesuffix(".")
+    hint = parameter.about.help.removesuffix(".")
+    hint = hint if hint[:2].isupper() and hint[1] != " " else hint[:1].lower() + hint[1:]
+    if parameter.choices:
+        hint = f"{hint}: {' or '.join(parameter.choices)}"
     required = parameter.required or value is BLANK
     text = "" if value is BLANK else "".join(parameter.write(value)[:1])
     if parameter.kind is Mapping:
@@ -107,7 +118,11 @@ def _edited(command: Any, look: Look, answers: Answers) -> Command[Any]:
             text = f"{text}={answers[_VALUE]}"
         elif parameter.kind is Path and text.startswith("~/"):
             text = str(Path.home() / text[2:])
-        if text or getattr(command, parameter.name) is not BLANK:
-            changes[parameter.name] = parameter.read([text] if text else [])
+        if text:
+            changes[parameter.name] = parameter.read([text])
+        elif getattr(command, parameter.name) is not BLANK:
+            if parameter.required:  # a preview may rely on what the form opened with
+                raise Refusal(f"Fill in {parameter.name.replace('_', ' ')}.")
+            changes[parameter.name] = parameter.default
     edited: Command[Any] = replace(command, **changes)
     return edited

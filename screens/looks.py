@@ -41,12 +41,15 @@ class Look:
     edit: Sequence[str | Field] = ()
     """The names of the fields that the form edits. A Field is a box of the form's own, which `values` reads."""
     values: Callable[[Answers], Mapping[str, object]] = lambda _: {}
+    asks_first: bool = True
+    """Otherwise its key executes it at once, with no form."""
     start_at_top: bool = False
     confirms_date: bool = False
     """In production, its date must be typed again."""
     explain: Callable[[Host, Any], Sequence[object]] | None = None
     """In place of the command's own preview, where the console can show more."""
     refuse: Callable[[Any], None] | None = None
+    """A rule of the console's own, which raises a Refusal."""
 
 
 def look_of(command: Command[Any]) -> Look:
@@ -113,8 +116,10 @@ def _invoicing(command: Command[Any]) -> Look | None:
                 start_at_top=True,
                 explain=_rejection,
             )
+        case invoicing.ResendInvoice():
+            return Look("R", "resend all", "Resend every rejected invoice")
         case invoicing.CheckInvoice(name=name):
-            return Look("c", "check", f"Check {name}", "Ask the integrator about it now")
+            return Look("c", "check", f"Checking {name}", "Ask the integrator about it now", asks_first=False)
         case invoicing.VoidInvoice(name=name):
             return Look("v", "void", f"Void {name}", "Account for its number as never issued", edit=["reissue"])
         case invoicing.CancelInvoice(name=name):

@@ -1,10 +1,11 @@
 """What holds for every command, whichever front end it comes through."""
 
 import json
-from contextlib import chdir
+from contextlib import chdir, suppress
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -21,6 +22,7 @@ from engine.invoicing.incoming import intake
 from engine.oversight import commands as oversight
 from engine.parameters import BLANK, parameters_of
 from engine.service import open_for_reading
+from screens.actions import Answers
 from screens.commands import form_for
 from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, CUT_OVER, DAY, NOW, policy, product
@@ -203,6 +205,17 @@ def test_its_form_shows_its_command_line_and_executes_it(busy, command, prepare)
 
     sit_at(busy, work)
     assert operators_entries(busy)[-1].startswith(command.words)
+
+
+@each_example
+def test_its_form_answers_boxes_that_are_emptied_or_half_typed_with_a_refusal_at_worst(busy, command, prepare):
+    with busy.installation() as installation:
+        form = form_for(SimpleNamespace(installation=installation), command)
+        opened = {field.name: field.value for field in form.fields}
+        for answers in (Answers(opened | {name: text}) for name in opened for text in ("", "2025-")):
+            assert form.command_line(answers).startswith(f"vade {command.words}")
+            with suppress(Refusal):
+                assert form.explain(answers)
 
 
 def test_a_value_that_is_still_blank_is_shown_by_name_and_refused(busy):

@@ -44,7 +44,7 @@ class CreateCampaign(FileFields, Command["Planned"]):
 
     name: Name
     subject: Annotated[str, About("A Jinja template over the list's columns.", "TEXT")]
-    body: Annotated[Path, About("A file with another; HTML if its name ends in .html.")]
+    body: Annotated[Path, About("A template in a file; HTML if its name ends in .html.")]
     recipients: Annotated[Path, About("CSV or xlsx, with a column email.")]
     zone: Annotated[str, About("An IANA zone, such as Europe/Istanbul.")]
     at: At = None

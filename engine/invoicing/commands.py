@@ -128,6 +128,11 @@ class ResendInvoice(Command[list[str]]):
             raise Refusal("Give either ID, alone or with one of --corrected and --set, or --all.")
 
     def preview(self, installation: BaseInstallation) -> list[str]:
+        from engine.invoicing.recovery import rejected
+
+        if self.all:
+            count = counted(len(rejected(_context(installation))), "rejected invoice")
+            return [f"{count} will be sent again, uncorrected. Each keeps its number and date."]
         return ["It keeps its number and date, and takes a new UUID."]
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> list[str]:

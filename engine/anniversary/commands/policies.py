@@ -128,7 +128,7 @@ class Terminate(FileFields, Command[list["Terminated"]]):
 
     policy_id: Annotated[str | None, About(metavar="[ID]", positional=True)] = None
     date: Annotated[Day | None, About("The day on which it ended.")] = None
-    cause: Annotated[Literal["death", "surrender"] | None, About("Why it ended: death or surrender.")] = None
+    cause: Annotated[Literal["death", "surrender"] | None, About("Why it ended.")] = None
     file: Annotated[Path | None, About("Many at once: policy_id, date, cause.")] = None
     set: Constants = field(default_factory=dict)
     date_order: DateOrderField = None

@@ -123,7 +123,9 @@ def _troubled(connection: Connection) -> Iterator[Attention]:
             remedy = Remedy("{}; if it is not there, {}", CheckInvoice(name=request_id), reissue)
         else:
             give_up = VoidInvoice(name=request_id) if number else CancelInvoice(name=request_id)
-            remedy = Remedy("{}, or {}", ResendInvoice(name=request_id), give_up)
+            remedy = Remedy(
+                "{}, with any correction in --set or --corrected; or {}", ResendInvoice(name=request_id), give_up
+            )
         what = f"{number} ({request_id})" if number else f"Invoice {request_id}"
         summary = f"{what} {'is in conflict' if state == InvoiceState.CONFLICT else 'rejected'}: {error}"
         yield Attention(f"{JOB}:{request_id}:{state}", Severity.HELD, JOB, state, summary, remedy, subject=request_id)
