@@ -56,7 +56,7 @@ def test_a_dry_run_a_command_and_an_engine_all_outlive_a_step_that_exits(lite):
 @pytest.mark.parametrize(
     "source",
     [
-        "def check(work):\n    decimal.getcontext().prec = 4\n    work.terms.basis.factors(50, 10, 10)",
+        "def check(work):\n    decimal.getcontext().prec = 4\n    work.terms.plan.opening_reserve(work.policy, 120)",
         "def check(work):\n    decimal.setcontext(decimal.Context(3, decimal.ROUND_DOWN))",
         "decimal.getcontext().prec = decimal.DefaultContext.prec = 4\ndef check(work):",
     ],

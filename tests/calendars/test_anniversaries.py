@@ -17,7 +17,7 @@ def calendar(cycle="annual", holidays="TR", **rule):
         "path": "config.toml",
         "business": {"name": "x", "zone": "UTC"},
         "jurisdictions": {"J": {"zone": "UTC", "holidays": holidays}},
-        "products": {"p": product(cycle=cycle, calendar=[rule])},
+        "products": {"p": {"plan": "endowment", "currency": "TRY", "cycle": cycle, "calendar": [rule]}},
     }
     return AnniversaryCalendar(Config.model_validate(document))
 
