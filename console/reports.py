@@ -1,32 +1,36 @@
 """The longer results, in words."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import singledispatch
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from console.output import facts, say, table
 from engine.anniversary.attention import remedy
 from engine.anniversary.commands.policies import Endorse, ImportPolicies, LoadPayments, Terminate
 from engine.anniversary.commands.runs import Reverse, Run, RunResult
-from engine.anniversary.ledger.postings import AccountTotal
-from engine.anniversary.ledger.reversal import Reversed
-from engine.anniversary.policies.endorsement import Endorsed
-from engine.anniversary.policies.importing import ImportReport
 from engine.anniversary.policies.lookup import PolicyHistory, in_words
-from engine.anniversary.policies.payments import FeedReport
-from engine.anniversary.policies.termination import Terminated
 from engine.anniversary.runs.previews.compare import FIGURES, Comparison
-from engine.anniversary.runs.tally import RunSummary
 from engine.campaigns.commands import CreateCampaign
-from engine.campaigns.scheduling.planning import Planned
 from engine.clock.walltime import utc_text
 from engine.command import Command
 from engine.invoicing.commands import ParkedMessages
-from engine.invoicing.incoming.parked import Parked
-from engine.oversight.restored import Restored
-from engine.oversight.status import StatusReport
 from engine.text import counted
+
+if TYPE_CHECKING:
+    from engine.anniversary.ledger.postings import AccountTotal
+    from engine.anniversary.ledger.reversal import Reversed
+    from engine.anniversary.policies.endorsement import Endorsed
+    from engine.anniversary.policies.importing import ImportReport
+    from engine.anniversary.policies.payments import FeedReport
+    from engine.anniversary.policies.termination import Terminated
+    from engine.anniversary.runs.tally import RunSummary
+    from engine.campaigns.scheduling.planning import Planned
+    from engine.invoicing.incoming.parked import Parked
+    from engine.oversight.restored import Restored
+    from engine.oversight.status import StatusReport
 
 _DIFFERENCES_SHOWN = 20
 _REJECTED_SHOWN = 100
@@ -43,7 +47,7 @@ def accounts(totals: Sequence[AccountTotal]) -> None:
     table(("account", "currency", "debit", "credit"), rows, "  ")
 
 
-@describe.register
+@describe.register(Run)
 def _run(command: Run, result: RunResult) -> None:
     summary, comparison, request, out = result.summary, result.comparison, command.request, command.out
     for_real = replace(Run.between(request.first, request.last, command.policy), allow_lapses=command.allow_lapses)
@@ -102,7 +106,7 @@ def _describe_comparison(comparison: Comparison) -> None:
         say(f"  ... and {more:,} more; --out or --json lists them all.")
 
 
-@describe.register
+@describe.register(Reverse)
 def _reversal(command: Reverse, result: Reversed) -> None:
     say(command.summary(result))
     accounts(result.accounts)
@@ -111,7 +115,7 @@ def _reversal(command: Reverse, result: Reversed) -> None:
     say(f"To run them again: {Run.between(command.date, result.last_date, command.policy)}")
 
 
-@describe.register
+@describe.register(LoadPayments)
 def _payments(command: LoadPayments, report: FeedReport) -> None:
     say(command.summary(report))
     rows = ((each.row or None, each.policy_id, each.problem) for each in report.rejected[:_REJECTED_SHOWN])
@@ -120,7 +124,7 @@ def _payments(command: LoadPayments, report: FeedReport) -> None:
         say(f"  ... and {more:,} more; --json lists them all.")
 
 
-@describe.register
+@describe.register(Endorse)
 def _endorsements(command: Endorse, results: list[Endorsed]) -> None:
     rows = (
         (result.policy_id, result.effective_date, change.column, change.before, change.after)
@@ -130,14 +134,14 @@ def _endorsements(command: Endorse, results: list[Endorsed]) -> None:
     table(("endorsed", "from", "column", "before", "after"), rows)
 
 
-@describe.register
+@describe.register(Terminate)
 def _terminations(command: Terminate, ended: list[Terminated]) -> None:
     say(command.summary(ended))
     headings = "policy_id", "date", "cause", "anniversaries_reversed", "reserve_released", "currency"
     table(headings, ([getattr(each, name) for name in headings] for each in ended), "  ")
 
 
-@describe.register
+@describe.register(ParkedMessages)
 def _parked(command: ParkedMessages, found: list[Parked]) -> None:
     table(
         ("n", "received", "request_id", "reason"),
@@ -146,7 +150,7 @@ def _parked(command: ParkedMessages, found: list[Parked]) -> None:
     say(command.summary(found))
 
 
-@describe.register
+@describe.register(CreateCampaign)
 def _new_campaign(command: CreateCampaign, plan: Planned) -> None:
     say(command.summary(plan))
     rows = ((each.instant, each.local, each.zone, plan.zones[each.zone]) for each in plan.firings)
@@ -156,7 +160,7 @@ def _new_campaign(command: CreateCampaign, plan: Planned) -> None:
         say("", f"To: {plan.sample_to}", f"Subject: {plan.sample.subject}", "", *plan.sample.text.split("\n"))
 
 
-@describe.register
+@describe.register(ImportPolicies)
 def _import(command: ImportPolicies, report: ImportReport) -> None:
     say(command.summary(report))
     headings = "product", "currency", "policies", "sum_assured", "premium", "bonus", "opening_reserve"

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
+from itertools import islice
 from typing import Any, ClassVar
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, nodes
@@ -106,13 +107,13 @@ def _guarded(name: str, function: Callable[..., object]) -> Callable[..., object
 
 
 def _joined(parts: Iterable[str]) -> str:
-    kept, size = [], 0
-    for part in parts:
-        size += len(part)
-        if size > MAX_CHARACTERS:
+    """Joins a template's output, and measures it every few dozen parts. Each part has been measured by itself."""
+    text, remaining = "", iter(parts)
+    while batch := list(islice(remaining, 64)):
+        text += "".join(batch)
+        if len(text) > MAX_CHARACTERS:
             raise TemplateLimitPassed
-        kept.append(part)
-    return "".join(kept)
+    return text
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):

@@ -64,15 +64,19 @@ class Convention:
 class Schedule:
     """The anniversaries of every policy with one product, jurisdiction and issue date."""
 
-    __slots__ = ("_last_asked", "convention", "cycle_months", "issued")
+    __slots__ = ("_dates", "_last_asked", "convention", "cycle_months", "issued")
 
     def __init__(self, issued: date, cycle_months: int, convention: Convention) -> None:
         self.issued, self.cycle_months, self.convention = issued, cycle_months, convention
+        self._dates: dict[int, date] = {}
         self._last_asked = date.min, 0  # a run or an import asks about one day for policy after policy
 
     def effective_date(self, number: int) -> date:
-        # Always from the issue date: counting from the last anniversary would drift after a short month.
-        return self.convention.place(*month_after(self.issued, number * self.cycle_months), self.issued.day)
+        if (day := self._dates.get(number)) is None:
+            # Always from the issue date: counting from the last anniversary would drift after a short month.
+            nominal = month_after(self.issued, number * self.cycle_months)
+            day = self._dates[number] = self.convention.place(*nominal, self.issued.day)
+        return day
 
     def first_after(self, day: date) -> int:
         """Returns the number of the first anniversary that takes effect after `day`, counting from 1."""

@@ -1,4 +1,7 @@
-"""The campaign job, as the rest of Vade sees it."""
+"""The campaign job, as the rest of Vade sees it.
+
+Every command loads this module, so each method imports what it needs.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -7,10 +10,7 @@ from functools import cached_property
 
 from sqlalchemy import Connection
 
-from engine.campaigns import restoring
 from engine.campaigns.context import JOB, MailContext
-from engine.campaigns.queries import attention, lookup
-from engine.campaigns.scheduling.rewinding import rewind
 from engine.exports import Export
 from engine.job import Gauge, Job, JobReport, Page
 from engine.scheduler.attention import Finding, JobStatus
@@ -31,6 +31,8 @@ class CampaignJob(Job):
         return campaign_workers(self.context) if self.config.mail else []
 
     def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
+        from engine.campaigns.queries import attention
+
         if not self.config.mail:
             return JobReport()
         return JobReport(
@@ -39,18 +41,26 @@ class CampaignJob(Job):
         )
 
     def checks(self, connection: Connection) -> dict[str, Iterator[Finding]]:
+        from engine.campaigns.queries import attention
+
         return {check.__name__: check(self.db, connection) for check in attention.CHECKS}
 
     def exports(self) -> dict[str, Export]:
+        from engine.campaigns.queries import lookup
+
         return {"deliveries": lookup.EXPORT}
 
     def metrics(self, connection: Connection, now: datetime) -> Iterator[Gauge]:
+        from engine.campaigns.queries import lookup
+
         if self.config.mail:
             funnels = lookup.recent_counts(self.context, connection, now).items()
             samples = {(name, stage): count for name, counts in funnels for stage, count in asdict(counts).items()}
             yield Gauge("campaign_recipients", "Cumulative counts of recent campaigns.", samples, ["campaign", "stage"])
 
     def carry_over(self, replaced: Connection, restored: Connection, backup_ends: datetime) -> list[str]:
+        from engine.campaigns import restoring
+
         suppressions = restoring.carry_over_suppressions(replaced, restored)
         changed = restoring.pause_changed_campaigns(replaced, restored)
         return [
@@ -59,6 +69,8 @@ class CampaignJob(Job):
         ]
 
     def after_restore(self, connection: Connection, backup_ends: datetime, *, carried_over: bool) -> list[str]:
+        from engine.campaigns import restoring
+
         notes = []
         if unknown := restoring.doubt_unsent_mail(connection):
             notes.append(f"Mail for {counted(unknown, 'recipient')} may have gone since, and is now unknown.")
@@ -69,10 +81,14 @@ class CampaignJob(Job):
         return notes
 
     def after_clock_accepted(self, connection: Connection, now: datetime) -> list[str]:
+        from engine.campaigns.scheduling.rewinding import rewind
+
         return [f'Campaign "{name}" is back on its schedule.' for name in rewind(connection, now)]
 
     def pending(self, connection: Connection, now: datetime, schedules: Sequence[JobStatus]) -> list[JobStatus]:
         """Each zone of each campaign, and not only the next of each."""
+        from engine.campaigns.queries import attention
+
         zones = list(attention.pending_zones(connection, now)) if self.config.mail else []
         to_come = {each.job for each in zones}
         return [each for each in schedules if each.next_utc and each.job not in to_come] + zones

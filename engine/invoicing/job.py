@@ -1,24 +1,27 @@
-"""The invoicing job, as the rest of Vade sees it."""
+"""The invoicing job, as the rest of Vade sees it.
+
+Every command loads this module, so each method imports what it needs.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, select
 
 from engine.clock.walltime import local_date
 from engine.exports import Export
 from engine.invoicing.context import JOB, InvoicingContext
-from engine.invoicing.queries import attention, checks, lookup
-from engine.invoicing.queries.lookup import InvoicingStatus, invoicing_status
-from engine.invoicing.series.catch_up import require_catch_up
-from engine.invoicing.series.series_control import retry_now
 from engine.invoicing.tables import invoice_series
 from engine.job import Detail, Gauge, Job, JobReport
 from engine.scheduler.attention import Finding
 from engine.scheduler.engine import Worker
 
-INVOICING = Detail[InvoicingStatus | None]("invoicing")
+if TYPE_CHECKING:
+    from engine.invoicing.queries.lookup import InvoicingStatus
+
+INVOICING: "Detail[InvoicingStatus | None]" = Detail("invoicing")
 
 
 class InvoicingJob(Job):
@@ -34,6 +37,9 @@ class InvoicingJob(Job):
         return invoicing_workers(self.context) if self.config.invoicing else []
 
     def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
+        from engine.invoicing.queries import attention
+        from engine.invoicing.queries.lookup import invoicing_status
+
         if not self.config.invoicing:
             return JobReport(details={INVOICING: None})
         found = invoicing_status(self.context, connection)
@@ -44,12 +50,18 @@ class InvoicingJob(Job):
         )
 
     def checks(self, connection: Connection) -> dict[str, Iterator[Finding]]:
+        from engine.invoicing.queries import checks
+
         return {check.__name__: check(self.db, connection) for check in checks.CHECKS}
 
     def exports(self) -> dict[str, Export]:
+        from engine.invoicing.queries import lookup
+
         return {"invoices": lookup.EXPORT}
 
     def metrics(self, connection: Connection, now: datetime) -> Iterator[Gauge]:
+        from engine.invoicing.queries.lookup import invoicing_status
+
         if not self.config.invoicing:
             return
         found = invoicing_status(self.context, connection)
@@ -67,12 +79,16 @@ class InvoicingJob(Job):
                 yield Gauge(name, description, {(each.series,): sample}, ["series"])
 
     def after_restore(self, connection: Connection, backup_ends: datetime, *, carried_over: bool) -> list[str]:
+        from engine.invoicing.series.catch_up import require_catch_up
+
         configured = self.config.invoicing.series if self.config.invoicing else ()
         series = sorted({*connection.scalars(select(invoice_series.c.series)), *configured})
         require_catch_up(connection, series, local_date(backup_ends, self.config.business.zone))
         return [f"{', '.join(series)} will catch up with the integrator before taking a number."] if series else []
 
     def after_clock_accepted(self, connection: Connection, now: datetime) -> list[str]:
+        from engine.invoicing.series.series_control import retry_now
+
         retry_now(connection, now)
         return []
 

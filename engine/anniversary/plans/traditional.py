@@ -72,7 +72,7 @@ class TraditionalPlan(Plan[TraditionalSettings]):
         premium = self._net_premium(policy) if paying and now.annuity else ZERO
         reserve = cover * now.assurance - premium * now.annuity
         if not extra_months:
-            return Value(reserve=reserve, assurance=now.assurance, net_premium=premium)
+            return Value(reserve, now.assurance, premium)
         later, share = self._factors(policy, years + 1), Decimal(extra_months) / 12
         next_reserve = cover * later.assurance - premium * later.annuity
         return Value(

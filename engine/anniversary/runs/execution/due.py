@@ -49,14 +49,8 @@ def due_policies(
             numbers[product, place, issued] = calendar.schedule(product, place, issued).number_on(day)
         number = numbers[product, place, issued]
         if number == next_number or (number and number > next_number and within_term(book, product, number, term)):
-            yield Due(
-                policy_id=policy_id,
-                product=product,
-                jurisdiction=place,
-                number=number or 0,
-                is_next=number == next_number,
-                paid_to=paid_to,
-            )
+            is_next = number == next_number
+            yield Due(policy_id, product, place, number or 0, is_next, paid_to)
 
 
 def within_term(book: Book, product: str, number: int, term_years: int | None) -> bool:
