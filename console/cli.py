@@ -90,6 +90,6 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _drop_output() -> None:
-    """Or Python would try again to write what is buffered, as it exits."""
+    """Discards what is buffered for stdout, which Python would otherwise try to write again as it exits."""
     with suppress(io.UnsupportedOperation):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

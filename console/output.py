@@ -40,7 +40,7 @@ def finish(result: T, as_json: bool, describe: Callable[[T], None], *, attention
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
-    """Aligned columns that are never cut or wrapped, so that they can be piped."""
+    """Prints aligned columns that are never cut or wrapped, so that they can be piped."""
     from screens.alignment import paddings
 
     rows = list(rows)

@@ -23,7 +23,7 @@ class BackgroundTask:
 
 class Session(ExitStack):
     def __init__(self, config: Config, *, engine: bool, read_only: bool, sealed: bool = False) -> None:
-        """A `sealed` config takes nothing from the environment."""
+        """Opens the installation, and builds the engine. A `sealed` config takes nothing from the environment."""
         super().__init__()
         self.read_only, self._sealed = read_only, sealed
         self.tasks: list[BackgroundTask] = []
@@ -44,7 +44,7 @@ class Session(ExitStack):
             self.engine.start()
 
     def reload_config(self) -> None:
-        """A config that cannot be used leaves everything as it was."""
+        """Reads the config again, and restarts the engine. One that cannot be used leaves everything as it was."""
         config = load_config(self.installation.config.path, use_environment=not self._sealed)
         if self._sealed:
             config = config.model_copy(update={"secrets": self.installation.config.secrets})

@@ -26,7 +26,7 @@ def require_terminal() -> None:
 def open_console(
     config: Config, *, engine: bool, read_only: bool = False, tour: Callable[[], View] | None = None
 ) -> None:
-    """A `tour` makes it the demo."""
+    """Runs the console until the operator quits. A `tour` makes it the demo."""
     require_terminal()
     # The engine's troubles are on the Overview; a log line would tear the screen.
     logging.basicConfig(handlers=[logging.NullHandler()], force=True)

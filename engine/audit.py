@@ -79,7 +79,7 @@ def engine_actor() -> Actor:
 
 
 def record(connection: Connection, actor: Actor, action: str, subject: str, **detail: object) -> None:
-    """Call it in the transaction of the change, so that both commit or neither does."""
+    """Adds an entry to the audit trail. Call it in the change's transaction, so that both commit or neither does."""
     texts = {
         "actor": actor.name,
         "action": action,
@@ -97,7 +97,7 @@ def seal_of(texts: Iterable[str | None]) -> int:
 
 
 def entries(db: Database, text: str, seek: Seek) -> list[AuditEntry]:
-    """Newest first."""
+    """A page of the entries that have every word of `text`, newest first."""
     query = select(audit)
     for word in text.split():
         searched = audit.c["actor", "action", "subject", "reason"]

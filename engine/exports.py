@@ -65,7 +65,10 @@ class Writer:
 
 
 def create_private(path: Path) -> TextIO:
-    """For its owner's eyes only, since exports hold customers' data. The BOM tells Excel that it is UTF-8."""
+    """Creates a file that only its owner can read, since exports hold customers' data.
+
+    It starts with a BOM, which tells Excel that it is UTF-8.
+    """
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600)

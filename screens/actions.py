@@ -62,7 +62,7 @@ def say_nothing(answers: Answers) -> Sequence[object]:
 
 @dataclass(frozen=True, slots=True)
 class Form:
-    """`explain` and `perform` are called off the UI thread, and may raise a Refusal."""
+    """What a dialog asks and does. `explain` and `perform` run off the UI thread, and may raise a Refusal."""
 
     title: str
     verb: str

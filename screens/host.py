@@ -24,7 +24,7 @@ class Host(Protocol):
         """The latest, refreshed every second."""
 
     def open(self, view: "View") -> None:
-        """Goes in. Escape comes back."""
+        """Shows a view in place of the present one, which Escape brings back."""
 
     def back(self) -> None: ...
 
@@ -40,7 +40,7 @@ class Host(Protocol):
         """Does `work` in a thread and announces what it returns. Returns the way to stop it."""
 
     def redraw_frame(self) -> None:
-        """The header or the footer may be out of date."""
+        """Draws the header and the footer again."""
 
 
 def host_of(node: DOMNode) -> Host:

@@ -65,7 +65,7 @@ def labelled(label: str, value: object) -> Content:
 
 
 def fitted(content: Content, width: int, *, right: bool = False) -> Content:
-    """Exactly `width` cells."""
+    """The content, cut or padded to exactly `width` cells."""
     if content.cell_length > width:
         content = content.truncate(width, ellipsis=True)
     gap = Content(" " * (width - content.cell_length))

@@ -73,7 +73,7 @@ def reading(context: typer.Context, *, must_exist: bool = False) -> AbstractCont
 
 
 def writing(context: typer.Context, *, unless: bool = False) -> AbstractContextManager["Installation"]:
-    """`unless` is for a dry run, which gets a connection that cannot write."""
+    """Opens the installation for a change. With `unless`, as for a dry run, it gets a connection that cannot write."""
     from engine.service import open_for_writing
 
     return reading(context) if unless else open_for_writing(invocation(context).config_to_change())

@@ -164,7 +164,7 @@ def schedules(
 
 
 def count_past_grace(book: Book, connection: Connection, now: datetime) -> int:
-    """Policies in force that would lapse or go paid-up if their anniversary were today."""
+    """Counts the policies in force that would lapse or go paid-up if their anniversary were today."""
     latest, products = book.latest_today(now), book.config.products
     shortest_grace = timedelta(days=min((product.grace_days for product in products.values()), default=0))
     years = func.coalesce(policies.c.premium_years, policies.c.term_years)

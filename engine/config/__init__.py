@@ -48,7 +48,7 @@ class Alerts(Section):
 
 
 class Secrets(Section):
-    """From the environment alone."""
+    """The passwords and keys, which come from the environment alone."""
 
     integrator_key: SecretStr | None = None
     smtp_password: SecretStr | None = None

@@ -94,7 +94,7 @@ def checksum_of(key: str, topic: str, payload: str) -> int:
 
 
 def withdraw_mail(connection: Connection, keys: Sequence[str]) -> None:
-    """Those that have not gone by e-mail yet never will."""
+    """Stops the letters with these keys from going by e-mail, if they have not gone yet."""
     for batch in bulk.batches(keys):
         theirs = bulk.among(connection, outbox.c.key, batch), outbox.c.mail.is_not(None)
         connection.execute(outbox.update().where(*theirs).values(mail=LetterStage.WITHDRAWN.value))

@@ -10,7 +10,7 @@ from engine.store import bulk
 
 
 def in_force(connection: Connection, today: date) -> dict[str, int]:
-    """Each item's id, and how large it was then."""
+    """The acknowledgements that have not run out: each item's id, and its count when it was acknowledged."""
     query = select(*acknowledgements.c["item", "count"]).where(acknowledgements.c.until >= today)
     return {item: count for item, count in connection.execute(query)}
 

@@ -47,7 +47,7 @@ class AlertSender(Worker):
         self._told_of_outage: set[str] = set()
 
     def without_database(self, trouble: str) -> None:
-        """The one alert that cannot be kept in the database, so each engine sends its own."""
+        """Sends the alert that the database is lost. It cannot be kept there, so each engine sends its own."""
         self._lost_at = self._lost_at or time.monotonic()
         if time.monotonic() - self._lost_at > _OUTAGE_WORTH_TELLING_SECONDS:
             for name in self._channels.keys() - self._told_of_outage:
@@ -86,7 +86,9 @@ class AlertSender(Worker):
     def _bring_up_to_date(
         self, channel: str, items: dict[str, str], quiet: set[str] | None, goes_on: Callable[[], bool]
     ) -> bool:
-        """Each channel has its own record, and each notification its own, so that one that fails holds up no other.
+        """Sends one channel what is new and what has cleared, and returns whether all of it went.
+
+        Each channel has its own record, and each notification its own, so that one that fails holds up no other.
 
         Items in `quiet` have not cleared. None means that none has.
         """
@@ -121,7 +123,7 @@ class AlertSender(Worker):
         return f"Vade, {self._installation.config.business.name}: {'cleared' if cleared else 'needs attention'}"
 
     def _send(self, channel: str, text: str, *, cleared: bool) -> bool:
-        """A text that is too long for one notification goes in several."""
+        """Sends a text, in several notifications if it is too long for one, and returns whether it went."""
         text, room, title = printable_lines(text), self._room(channel), self._title(cleared=cleared)
         kind = apprise.NotifyType.SUCCESS if cleared else apprise.NotifyType.FAILURE
 

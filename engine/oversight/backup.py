@@ -21,7 +21,7 @@ from engine.store.locks import FileLocks, holding
 
 
 def backup(config: Config, target: Path) -> None:
-    """A consistent copy, even while an engine writes."""
+    """Makes a consistent copy of the database, even while an engine writes."""
     file = _file(config)
     if not file.exists():
         raise Refusal(f"There is no database at {file} yet, so there is nothing to back up.")
@@ -35,7 +35,7 @@ def backup(config: Config, target: Path) -> None:
 def restore(
     config: Config, jobs: Sequence[type[Job]], source: Path, actor: audit.Actor
 ) -> tuple[Restored, Path | None]:
-    """The database comes back in the restored state. Also returns where the one that it replaced was put."""
+    """Puts a backup in the database's place, in the restored state. Also returns where the replaced one was put."""
     file = _file(config)
     if not source.is_file():
         raise Refusal(f"There is no backup {source}.")

@@ -106,7 +106,7 @@ class HttpListener(Worker):
         return HTTPStatus.NOT_FOUND, _JSON, '{"status":"not found"}'
 
     def _health(self) -> Response:
-        """Whether work gets done, not how it turns out: a failed policy is no reason to restart anything."""
+        """Answers `/healthz` by whether work gets done. A failed policy is no reason to restart anything."""
         assert self._worker_context
         try:
             fault = self._worker_context.health.fault() or within(_HEALTH_SECONDS, self._fault_in_database)

@@ -36,7 +36,7 @@ def verify(installation: BaseInstallation) -> Verification:
 
 
 def _as_far_as_it_gets(name: str, findings: Iterator[Finding]) -> Iterator[Finding]:
-    """Damage may leave a record that cannot even be read. That is a finding too, and the other checks go on."""
+    """A check's findings. A record too damaged to read is one more, and the other checks go on."""
     try:
         yield from findings
     except (ValueError, LookupError, TypeError) as error:

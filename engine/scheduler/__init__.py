@@ -1,1 +1,1 @@
-"""Occurrences, the brake and the alarm clock."""
+"""The engine: its sweep, its workers, and the record of what is due and what is paused."""

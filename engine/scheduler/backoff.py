@@ -6,7 +6,9 @@ LONGEST_WAIT_SECONDS = 20.0
 
 
 def wait_seconds(failures: int) -> float:
-    """2, 4, 8, 16, then 20: with the next sweep and the attempt itself, work resumes within 30 s of an outage's end."""
+    """The wait after so many failures: 2, 4, 8, 16, then 20 seconds.
+
+    With the next sweep and the attempt itself, work resumes within 30 s of an outage's end."""
     return min(2.0 ** min(failures, 10), LONGEST_WAIT_SECONDS)
 
 

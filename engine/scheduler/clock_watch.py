@@ -54,7 +54,7 @@ class ClockWatch:
         db.clock.watches_for_leaps = True
 
     def trusted_now(self) -> datetime:
-        """Call it at each sweep. Raises WrongClock while nothing may be dated."""
+        """The database's time, for each sweep. Raises WrongClock while nothing may be dated."""
         guard = self._db.clock
         with self._db.reading() as connection:
             instant, state = now(connection), read_clock_state(connection)

@@ -42,7 +42,7 @@ class WorkerContext:
     """Says that the worker is getting on, in the middle of a long unit of work."""
 
     def goes_on(self) -> bool:
-        """False once the engine is stopping or the job is paused. Ask between units of work: it counts as progress."""
+        """Whether to go on: not if the engine is stopping or the job is paused. Asking counts as progress."""
         self.progressed()
         if self.stopping.is_set() or self.paused_with is None:
             return not self.stopping.is_set()
@@ -71,7 +71,7 @@ class Worker(ABC):
     """It waits while the clock cannot be trusted."""
 
     def without_database(self, trouble: str) -> None:  # noqa: B027 (most workers can only wait)
-        """The sweep has failed. It is called in place of `perform`."""
+        """Does what can be done without a database. It is called in place of `perform` when a sweep has failed."""
 
     def timetables(self, connection: Connection, now: datetime) -> Sequence[occurrences.Timetable]:
         return ()
@@ -81,7 +81,7 @@ class Worker(ABC):
         """Does what is owed, if anything, and returns. Other engines may be doing the same."""
 
     def close(self) -> None:  # noqa: B027 (most workers keep nothing open)
-        """The engine is stopping."""
+        """Lets go of whatever the worker keeps open, as the engine stops."""
 
 
 @dataclass(slots=True)
@@ -123,7 +123,7 @@ class Engine:
         log.info("started")
 
     def stop(self) -> None:
-        """Returns when what is in flight has committed."""
+        """Stops the engine, and returns when what is in flight has committed."""
         with self._one_sweep, self._state:
             self._stopping.set()
         if not self._scheduler.running:

@@ -25,7 +25,7 @@ class Health:
             self._stuck_at[job] = time.monotonic() + patience_seconds
 
     def rested(self, job: str, *, locked_out: bool = False) -> None:
-        """The job's turn has ended. A job whose every turn ends at someone's lock is stuck too."""
+        """Notes that a worker's turn has ended. One whose every turn ends at someone's lock is stuck too."""
         with self._changing:
             self._stuck_at.pop(job, None)
             if locked_out:

@@ -90,7 +90,7 @@ def mark_finished(connection: Connection, ids: list[int]) -> None:
 
 
 def last_finished(connection: Connection, job: str) -> datetime | None:
-    """Its wall time."""
+    """The wall time of a job's latest finished occurrence, if it has one."""
     query = select(occurrences.c.wall).where(occurrences.c.job == job, occurrences.c.finished_at.is_not(None))
     wall = connection.scalar(query.order_by(occurrences.c.zone.desc(), occurrences.c.due_at.desc()).limit(1))
     return datetime.fromisoformat(wall) if wall else None

@@ -16,7 +16,7 @@ log = logging.getLogger("vade.engine")
 
 class SenderPool:
     def __init__(self, name: str, size: int, work: Callable[[WorkerContext, Callable[[], None]], None]) -> None:
-        """`work` goes on until nothing is left.
+        """Makes a pool whose threads each call `work`, which goes on until nothing is left.
 
         It calls its second argument on finding an item, to wake a colleague.
         """
@@ -29,7 +29,7 @@ class SenderPool:
         self._trouble: str | None = None
 
     def call(self, worker_context: WorkerContext) -> None:
-        """Wakes one, and passes on any trouble that the crew has met since the last call."""
+        """Wakes one thread, and passes on any trouble that the pool has met since the last call."""
         self._worker_context = worker_context
         self._wake_one()
         trouble, self._trouble = self._trouble, None
@@ -73,7 +73,7 @@ class SenderPool:
 
 
 def retry_while_database_is_down(worker_context: WorkerContext, write: Callable[[], T]) -> T:
-    """For recording what an outside call came to: that is worth waiting out a database outage for."""
+    """Tries a write until the database is back. It is for the outcome of an outside call, which must not be lost."""
     while True:
         try:
             return write()

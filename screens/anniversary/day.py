@@ -181,7 +181,7 @@ class DayView(View):
         ]
 
     def _with_ids(self, form: Callable[[Sequence[str]], Form]) -> Callable[[], None]:
-        """For the cause under the cursor or being listed, or else the marked policies."""
+        """A way to open a form for the policies of the cause in view, or else for the marked ones."""
 
         def ask() -> None:
             cause = self._causes.current if self._causes.has_focus else None if self._grid.marks else self._wanted.cause

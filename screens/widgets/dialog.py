@@ -121,7 +121,7 @@ class Dialog(ModalScreen[None]):
         self._ended(None)
 
     def _ended(self, error: VadeError | None) -> None:
-        """A refusal leaves the form open, as typed. Once there is progress to watch, it gets out of the way."""
+        """Closes the form once its action has ended or shows progress. A refusal leaves it open, as typed."""
         if self._over:
             if error:
                 self.app.notify(plain(error).plain, severity="error", timeout=20, markup=False)

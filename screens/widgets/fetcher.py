@@ -30,7 +30,7 @@ class Fetcher:
         self._owner.app.run_worker(partial(self._work, query, show), thread=True, group="fetch")
 
     def poll(self, query: Callable[[], T], show: Callable[[T], object]) -> None:
-        """As `fetch`, for a routine refresh that can be left out."""
+        """Runs a query for a routine refresh, which can be left out."""
         if not self._busy and time.monotonic() >= self._rested_at:
             self.fetch(query, show)
 

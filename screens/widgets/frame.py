@@ -48,7 +48,7 @@ def tabs(names: Sequence[str], current: int, width: int) -> Content:
 
 
 def footer(actions: Sequence[Action], always: Sequence[Action], width: int) -> Content:
-    """As many as fit. The help has them all."""
+    """The footer, with as many keys as fit. The help has them all."""
 
     def shown(action: Action) -> Content:
         if action.why_not:

@@ -91,14 +91,14 @@ class Rows(Widget, Generic[T], can_focus=True):
             self._moved()
 
     def go_to(self, key: Hashable) -> None:
-        """When the rows next arrive."""
+        """Puts the cursor on the row with this key, when the rows next arrive."""
         self._wanted = key
 
     def reload(self, *, routine: bool = False) -> None:
         self._load(self._wanted if self._wanted is not None else self._current_key(), routine)
 
     def restart(self, source: Callable[[Seek], list[T]], *, keep_place: bool = False) -> None:
-        """With another list, by default from its top."""
+        """Shows another list, by default from its top."""
         self._source, self._wanted = source, None if keep_place else _TOP
         self.reload()
 

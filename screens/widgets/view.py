@@ -36,10 +36,10 @@ class View(Vertical):
         return []
 
     def reload(self, *, routine: bool = False) -> None:
-        """Called when it comes into view and after each action, and as routine every second."""
+        """Fetches its data again: when it comes into view, after each action, and as routine every second."""
 
     def leave(self) -> bool:
-        """Escape was pressed. Returns False if it had something of its own to undo first."""
+        """Answers Escape. Returns False if the view stays, because it had something of its own to undo first."""
         return not any(box.cancel() for box in self.query(Filter))
 
     def load(self, query: Callable[[], T], show: Callable[[T], object], *, routine: bool) -> None:
@@ -60,7 +60,7 @@ class View(Vertical):
 
 
 class Text(Static):
-    """It takes Content only, so it cannot be handed markup by mistake."""
+    """A piece of text. It takes Content only, so it cannot be handed markup by mistake."""
 
     def __init__(self, content: Content | None = None, *, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(content or Content(), id=id, classes=classes, markup=False)
@@ -101,7 +101,7 @@ class Filter(Input):
         return Action("/", "filter", f"Filter by {self._hint}", self._begin)
 
     def cancel(self) -> bool:
-        """Returns whether there was a filter to clear."""
+        """Clears the filter, and returns whether there was one."""
         was_on = self.display
         self.value = ""
         self._finish()
@@ -130,7 +130,7 @@ class Filter(Input):
 
 
 class Page(View):
-    """Something to read."""
+    """A view with one long text to scroll through."""
 
     def __init__(self, title: str, load: Callable[[], Content]) -> None:
         super().__init__()

@@ -14,7 +14,7 @@ MAX_DAYS = 3660
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """Empty means all."""
+    """The policies and jurisdictions that a run is limited to. Either may be empty, for all."""
 
     policy_ids: tuple[str, ...] = ()
     jurisdictions: tuple[str, ...] = ()
