@@ -9,11 +9,12 @@ from typing import Annotated
 
 import typer
 
+from console import output
 from console.commands import calendar, campaign, clock, invoice, operate, period, policy, rules, start
 from console.commands.actions import add_command
 from console.commands.options import SETTINGS, Invocation, group
 from engine.commands import COMMANDS
-from engine.errors import VadeError, explain_os_error
+from engine.errors import Refusal, VadeError, explain_os_error
 from engine.interpreter import tune_interpreter
 from engine.text import printable_lines
 
@@ -80,6 +81,9 @@ def main(arguments: list[str] | None = None) -> None:
             sys.stdout.flush()  # here, so that a full disk is reported like any other fault
     except VadeError as error:
         print(printable_lines(str(error)), file=sys.stderr)
+        if "--json" in (sys.argv if arguments is None else arguments):
+            facts = error.facts if isinstance(error, Refusal) else {}
+            output.print_json({"error": {"code": error.code, "message": str(error), "facts": facts}})
         sys.exit(2)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         _drop_output()

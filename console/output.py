@@ -27,12 +27,16 @@ def remark(line: str) -> None:
     print(printable(line), file=sys.stderr)
 
 
+def print_json(result: object) -> None:
+    from engine import jsontext
+
+    document = jsontext.indented(result)
+    print(printable_lines(document) if sys.stdout.isatty() else document)
+
+
 def finish(result: T, as_json: bool, describe: Callable[[T], None], *, attention: bool = False) -> None:
     if as_json:
-        from engine import jsontext
-
-        document = jsontext.indented(result)
-        print(printable_lines(document) if sys.stdout.isatty() else document)
+        print_json(result)
     else:
         describe(result)
     if attention:

@@ -1,17 +1,45 @@
 """The errors that come from outside Vade. Its own bugs are assertions, not these."""
 
+from collections.abc import Callable
+from string import Template
+from typing import Any
+
 
 class VadeError(Exception):
     """An error whose message names the cause and the way out, and is fit to show as it is."""
 
     code = "error"
-    """What kind of error it is, for code that must tell. No code reads the message."""
+    """Which error it is, for code that must tell. No code reads the message."""
+
+
+def option_flag(name: str) -> str:
+    """How the command line spells one of a command's fields."""
+    return f"--{name.replace('_', '-')}"
 
 
 class Refusal(VadeError):
-    """The request cannot be carried out as given. Nothing was changed."""
+    """The request cannot be carried out as given. Nothing was changed.
 
-    code = "refused"
+    `code` and `facts` are for programs. `advice` follows the message where the way out is one of the command's own
+    fields, which it writes like `$dry_run`, so that each front end can name it in its own way. It holds no user's text.
+    """
+
+    def __init__(self, code: str, message: str = "", /, *, advice: str = "", **facts: object) -> None:
+        super().__init__(code, message)
+        self.code, self.message, self.advice, self.facts = code, message, advice, facts
+
+    def explain(self, name_field: Callable[[str], str]) -> str:
+        """The message and its advice, with each field as `name_field` calls it."""
+        advice = Template(self.advice)
+        names = {name: name_field(name) for name in advice.get_identifiers()}
+        return f"{self.message} {advice.safe_substitute(names)}".strip()
+
+    def __str__(self) -> str:
+        return self.explain(option_flag)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Lets it cross from a worker process, whatever arguments a subclass takes."""
+        return Exception.__new__, (type(self),), vars(self)
 
 
 class Unavailable(VadeError):

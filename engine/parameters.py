@@ -9,7 +9,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from engine.errors import Refusal
+from engine.errors import Refusal, option_flag
 from engine.text import quoted
 
 BLANK: Any = ...
@@ -48,7 +48,7 @@ class Parameter:
 
     @property
     def option(self) -> str:
-        return f"--{self.name.replace('_', '-')}"
+        return option_flag(self.name)
 
     @property
     def choices(self) -> dict[str, object]:
