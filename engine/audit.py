@@ -60,7 +60,9 @@ class Actor:
 
     def __post_init__(self) -> None:
         if self.reason is not None and not self.reason.strip():
-            raise Refusal("The reason is blank. Say why with --reason: it goes into the audit trail.")
+            raise Refusal(
+                "needs_reason", "The reason is blank.", advice="Say why with $reason: it goes into the audit trail."
+            )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """An operator's action as a value. The command line, the console's forms and the remedies of `vade status` share it.
 
-This module and every command's are imported for `vade --help`, so they import the rest of the engine only as they run.
+This module and every command's are imported for the help text, so they import the rest of the engine only as they run.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, final
 
-from engine.errors import Refusal
+from engine.errors import Refusal, option_flag
 from engine.parameters import BLANK, parameters_of
 from engine.progress import RunControl
 
@@ -57,7 +57,7 @@ class Command(ABC, Generic[ResultT]):
         """Says what it did."""
 
     def document(self, result: ResultT) -> object:
-        """What `--json` prints."""
+        """Its result for a program, which is printed as JSON."""
         return result
 
     def needs_attention(self, result: ResultT) -> bool:
@@ -69,10 +69,14 @@ class Command(ABC, Generic[ResultT]):
         """Refuses a command that is incomplete or contradicts itself."""
         for name, parameter in parameters_of(type(self)).items():
             if getattr(self, name) is BLANK:
-                raise Refusal(f"Give {parameter.metavar if parameter.about.positional else parameter.option}.")
+                raise Refusal(
+                    "missing_value", advice=f"Give {parameter.metavar if parameter.about.positional else f'${name}'}."
+                )
         self.check_values()
         if self.needs_reason and reason is None:
-            raise Refusal(f"`vade {self.words}` needs a --reason for this. It goes into the audit trail.")
+            raise Refusal(
+                "needs_reason", advice=f"`vade {self.words}` needs a $reason for this. It goes into the audit trail."
+            )
 
     @final
     def to_texts(self) -> dict[str, list[str]]:
@@ -98,7 +102,7 @@ class Command(ABC, Generic[ResultT]):
             else:
                 options += [*(word for text in texts[:at_most] for word in (parameter.option, text)), *cut]
         if reason is not None:
-            options += ["--reason", reason]
+            options += [option_flag("reason"), reason]
         if any(text.startswith("-") for text in positional):
             return [*self.words.split(), *options, "--", *positional]
         return [*self.words.split(), *positional, *options]
@@ -114,7 +118,7 @@ def execute(
 ) -> ResultT:
     """Checks a command and applies it. Every front end comes through here."""
     if command.writes and installation.db.read_only:
-        raise Refusal("This changes something, and the database was opened read-only.")
+        raise Refusal("read_only", "This changes something, and the database was opened read-only.")
     command.check(actor.reason)
     return command.apply(installation, actor, control or RunControl())
 

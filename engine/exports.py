@@ -74,5 +74,5 @@ def create_private(path: Path) -> TextIO:
         descriptor = os.open(path, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600)
         os.fchmod(descriptor, 0o600)
     except OSError as error:
-        raise Refusal(f"{path} cannot be written: {error.strerror}") from None
+        raise Refusal("unwritable_file", f"{path} cannot be written: {error.strerror}", path=path) from None
     return os.fdopen(descriptor, "w", encoding="utf-8-sig", newline="")

@@ -23,7 +23,7 @@ JobT = TypeVar("JobT", bound="Job")
 
 @dataclass(frozen=True)
 class Detail(Generic[T]):
-    """The name and type of a fact that one job adds to `vade status --json`, and that its screens read."""
+    """The name and type of a fact that one job adds to the JSON of `vade status`, and that its screens read."""
 
     name: str
 
@@ -132,7 +132,9 @@ class BaseInstallation:
         """The jobs that an operator means by a name, or by "all"."""
         names = [job.name for job in self.jobs]
         if choice not in ("all", *names):
-            raise Refusal(f"There is no job {quoted(choice)}. Choose from {', '.join(names)}, or all.")
+            raise Refusal(
+                "unknown_job", f"There is no job {quoted(choice)}. Choose from {', '.join(names)}, or all.", jobs=names
+            )
         return names if choice == "all" else [choice]
 
     def close(self) -> None:

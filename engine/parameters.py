@@ -76,7 +76,7 @@ class Parameter:
         if not texts:
             return BLANK if self.required else self.default
         if self.kind is Mapping:
-            return pairs(self.option, texts)
+            return pairs(self.name, texts)
         values = tuple(map(self._read_one, texts))
         return values if self.repeats else values[0]
 
@@ -88,9 +88,15 @@ class Parameter:
         if self.kind is date:
             return parse_date(text)
         if self.kind is int and not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= self.about.at_most):
-            raise Refusal(f"{self.option} takes a whole number from 1 to {self.about.at_most:,}, not {quoted(text)}.")
+            raise Refusal(
+                "bad_value",
+                f"{quoted(text)} will not do.",
+                advice=f"${self.name} takes a whole number from 1 to {self.about.at_most:,}.",
+            )
         if self.choices and text not in self.choices:
-            raise Refusal(f"{self.option} is {' or '.join(self.choices)}, not {quoted(text)}.")
+            raise Refusal(
+                "bad_value", f"{quoted(text)} will not do.", advice=f"${self.name} is {' or '.join(self.choices)}."
+            )
         return self.choices[text] if self.choices else self.kind(text)
 
 
@@ -115,14 +121,14 @@ def parameters_of(command: Any) -> dict[str, Parameter]:
     return found
 
 
-def pairs(option: str, texts: Sequence[str] | None) -> dict[str, str]:
-    """Reads the NAME=VALUE texts of a repeatable option."""
+def pairs(field: str, texts: Sequence[str] | None) -> dict[str, str]:
+    """Reads the NAME=VALUE texts of the repeatable field that is called `field`."""
     found: dict[str, str] = {}
     for text in texts or ():
         name, equals, value = text.partition("=")
         if not equals or not name.strip():
-            raise Refusal(f"{option} {quoted(text)} has no column. Write it as COLUMN=VALUE.")
+            raise Refusal("bad_value", f"{quoted(text)} has no column.", advice=f"Write it as ${field} COLUMN=VALUE.")
         if name.strip() in found:
-            raise Refusal(f"{option} names {name.strip()} twice.")
+            raise Refusal("bad_value", f"{name.strip()} is named twice.", advice=f"Give ${field} each column once.")
         found[name.strip()] = value
     return found

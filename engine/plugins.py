@@ -45,10 +45,18 @@ class Plugin:
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # noqa: BLE001 (whatever their module raises)
-            raise Refusal(f"{self.reference} cannot be loaded: {type(error).__name__}: {error}") from None
+            raise Refusal(
+                "bad_plugin",
+                f"{self.reference} cannot be loaded: {type(error).__name__}: {error}",
+                plugin=self.reference,
+            ) from None
         found: object = getattr(module, self.name, None)
         if not callable(found):
-            raise Refusal(f"{self.reference} cannot be loaded: {module_name} defines no {self.name}")
+            raise Refusal(
+                "bad_plugin",
+                f"{self.reference} cannot be loaded: {module_name} defines no {self.name}",
+                plugin=self.reference,
+            )
         return found
 
     def _module(self, module_name: str) -> types.ModuleType:
@@ -86,4 +94,4 @@ def find_plugin(reference: str, folder: Path) -> Plugin:
     except FileNotFoundError:
         return Plugin(reference, folder, None, None)
     except OSError as error:
-        raise Refusal(f"{file} cannot be read: {error.strerror}") from None
+        raise Refusal("unreadable_file", f"{file} cannot be read: {error.strerror}", path=file) from None

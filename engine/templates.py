@@ -156,7 +156,9 @@ def compile_template(
     source: str, name: str, *, html: bool = False, filters: Mapping[str, Callable[..., object]] | None = None
 ) -> Template:
     if len(source) > MAX_CHARACTERS:
-        raise Refusal(f"{name} is longer than the limit of {MAX_CHARACTERS:,} characters.")
+        raise Refusal(
+            "limit_passed", f"{name} is longer than the limit of {MAX_CHARACTERS:,} characters.", limit=MAX_CHARACTERS
+        )
     sandbox = _Sandbox(
         undefined=StrictUndefined,
         autoescape=html,
@@ -173,12 +175,12 @@ def compile_template(
     try:
         tree = _Metering().visit(sandbox.parse(source))
         if any(tree.find_all(nodes.ScopedEvalContextModifier)):
-            raise Refusal(f"{name} may not switch autoescape: values always stay text.")
+            raise Refusal("bad_template", f"{name} may not switch autoescape: values always stay text.")
         return sandbox.from_string(tree.set_environment(sandbox))
     except TemplateSyntaxError as error:
-        raise Refusal(f"{name}, line {error.lineno}: {error.message}") from None
+        raise Refusal("bad_template", f"{name}, line {error.lineno}: {error.message}", line=error.lineno) from None
     except RecursionError:
-        raise Refusal(f"{name} is nested too deeply.") from None
+        raise Refusal("bad_template", f"{name} is nested too deeply.") from None
 
 
 def render(template: Template, values: Mapping[str, object]) -> str:

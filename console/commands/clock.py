@@ -91,7 +91,7 @@ def repair(
     choices = Gap(gap) if gap else None, Fold(fold) if fold else None
     conversion = Conversion(from_zone, parse_wall(since), parse_wall(until), *choices, skip_repaired)
     result = repair(
-        Address(url, table_name, column, key, pairs("--only", only)), conversion, actor(reason) if apply else None
+        Address(url, table_name, column, key, pairs("only", only)), conversion, actor(reason) if apply else None
     )
 
     def describe(_: object) -> None:
@@ -139,7 +139,7 @@ def doctor(
     from engine.forensics.examination import examine
     from engine.forensics.target import Address
 
-    found = examine(Address(url, table_name, column, key, pairs("--only", only)), zone)
+    found = examine(Address(url, table_name, column, key, pairs("only", only)), zone)
 
     def describe(_: object) -> None:
         facts([*list(fields_of(found).items())[:8], *found.columns.items()])

@@ -81,7 +81,11 @@ def read_policy(connection: Connection, policy_id: str, *, lock: bool = False) -
 
 
 def unknown_policy(policy_id: str) -> Refusal:
-    return Refusal(f"There is no policy {quoted(policy_id)}. Ids are text, so leading zeros and case count.")
+    return Refusal(
+        "unknown_policy",
+        f"There is no policy {quoted(policy_id)}. Ids are text, so leading zeros and case count.",
+        policy_id=policy_id,
+    )
 
 
 def write_policies(connection: Connection, rows: list[PolicyRow]) -> None:

@@ -138,13 +138,18 @@ class AnniversaryCalendar:
             ("jurisdiction", jurisdiction, self.business_days),
         ):
             if name not in known:
-                raise Refusal(f"the config has no {kind} {quoted(name)}; it has {', '.join(known) or 'none'}")
+                raise Refusal(
+                    "bad_config", f"the config has no {kind} {quoted(name)}; it has {', '.join(known) or 'none'}"
+                )
         for convention in self._conventions[product, jurisdiction]:
             if convention.rule.matches(jurisdiction, issued):
                 return convention
         raise Refusal(
+            "no_calendar_rule",
             f"no calendar rule covers a policy issued on {issued} in {jurisdiction}; "
-            f"add one under [[products.{product}.calendar]]"
+            f"add one under [[products.{product}.calendar]]",
+            product=product,
+            jurisdiction=jurisdiction,
         )
 
     def day_keys(self, day: date) -> list[int]:

@@ -33,13 +33,17 @@ class BusinessDays:
         country, _, subdivision = self._code.partition("-")
         if country in ("GB", "UK") and not subdivision:
             raise Refusal(
-                f"{key}: the United Kingdom's holidays differ by nation. Use GB-ENG, GB-NIR, GB-SCT or GB-WLS."
+                "bad_config",
+                f"{key}: the United Kingdom's holidays differ by nation. Use GB-ENG, GB-NIR, GB-SCT or GB-WLS.",
+                key=key,
             )
         try:
             return holidays.country_holidays(country, subdiv=subdivision or None, language="en_US")
         except NotImplementedError:
             raise Refusal(
-                f'{key}: no holidays are known for {quoted(self._code)}. Use a code like "TR" or "DE-HE".'
+                "bad_config",
+                f'{key}: no holidays are known for {quoted(self._code)}. Use a code like "TR" or "DE-HE".',
+                key=key,
             ) from None
 
     def why_closed(self, day: date) -> str | None:

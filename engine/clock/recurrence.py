@@ -16,13 +16,15 @@ from engine.text import quoted
 def check_cron(expression: str) -> None:
     advice = 'It takes five fields (minute, hour, day, month, weekday), such as "0 9 * * 1-5".'
     if len(expression.split()) != 5:
-        raise Refusal(f"{quoted(expression)} is not a cron schedule. {advice}")
+        raise Refusal("bad_value", f"{quoted(expression)} is not a cron schedule. {advice}")
     try:
         next(CronSim(expression, datetime(2000, 1, 1)))
     except CronSimError as error:
-        raise Refusal(f"{quoted(expression)} is not a cron schedule: {str(error).lower()}. {advice}") from None
+        raise Refusal(
+            "bad_value", f"{quoted(expression)} is not a cron schedule: {str(error).lower()}. {advice}"
+        ) from None
     except StopIteration:
-        raise Refusal(f"The schedule {quoted(expression)} never fires. {advice}") from None
+        raise Refusal("bad_value", f"The schedule {quoted(expression)} never fires. {advice}") from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,4 +80,4 @@ def schedule_of(zone_name: str, at: str | None, cron: str | None, gap: Gap, fold
         return Once(parse_wall(at), zone_name, gap, fold)
     if cron is not None and at is None:
         return Recurrence(cron, zone_name, gap, fold)
-    raise Refusal("Give either --at or --cron.")
+    raise Refusal("conflicting_options", advice="Give either $at or $cron.")

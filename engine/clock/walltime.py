@@ -78,7 +78,8 @@ def parse_wall(text: str) -> datetime:
     wall = _parse(text, '"2027-01-04 09:00"')
     if wall.tzinfo:
         raise Refusal(
-            f"{quoted(text)} has an offset. Give the time as the wall clock shows it; the zone does the rest."
+            "bad_value",
+            f"{quoted(text)} has an offset. Give the time as the wall clock shows it; the zone does the rest.",
         )
     return wall
 
@@ -86,7 +87,7 @@ def parse_wall(text: str) -> datetime:
 def parse_instant(text: str) -> datetime:
     instant = _parse(text, "2027-01-04T06:00:00Z")
     if not instant.tzinfo:
-        raise Refusal(f"{quoted(text)} has no offset, so it is no instant. End it with Z for UTC.")
+        raise Refusal("bad_value", f"{quoted(text)} has no offset, so it is no instant. End it with Z for UTC.")
     return instant.astimezone(UTC)
 
 
@@ -96,7 +97,7 @@ def _parse(text: str, example: str) -> datetime:
     except ValueError:
         moment = None
     if moment is None or ":" not in text or moment.year not in YEARS:
-        raise Refusal(f"{quoted(text)} is not a date and time. Write it like {example}.")
+        raise Refusal("bad_value", f"{quoted(text)} is not a date and time. Write it like {example}.")
     return moment
 
 
@@ -110,4 +111,4 @@ def parse_date(text: str) -> date:
             return day
     except ValueError:
         pass
-    raise Refusal(f"{quoted(text)} is not a date. Write it like 2027-01-04.")
+    raise Refusal("bad_value", f"{quoted(text)} is not a date. Write it like 2027-01-04.")

@@ -34,7 +34,9 @@ def _names() -> frozenset[str]:
 @cache
 def zone(name: str) -> ZoneInfo:
     if name not in _names():
-        raise Refusal(f"{quoted(name)} is not a time zone. Name a place, such as {_suggestion(name)}, or UTC.")
+        raise Refusal(
+            "unknown_zone", f"{quoted(name)} is not a time zone. Name a place, such as {_suggestion(name)}, or UTC."
+        )
     with resources.files("tzdata.zoneinfo").joinpath(*name.split("/")).open("rb") as file:
         return ZoneInfo.from_file(file, key=name)
 

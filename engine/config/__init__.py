@@ -76,19 +76,26 @@ class Config(Section):
         try:
             document = tomllib.loads(path.read_text("utf-8-sig"), parse_float=Decimal)
         except FileNotFoundError:
-            raise Refusal(f"There is no {path}. Write one with `vade init`, or name one with --config.") from None
+            raise Refusal(
+                "no_config",
+                f"There is no {path}.",
+                advice="Write one with `vade init`, or name one with $config.",
+                path=path,
+            ) from None
         except UnicodeDecodeError:
-            raise Refusal(f"{path} is not UTF-8. Save it as UTF-8.") from None
+            raise Refusal("bad_config", f"{path} is not UTF-8. Save it as UTF-8.", path=path) from None
         except (OSError, tomllib.TOMLDecodeError) as error:
-            raise Refusal(f"{path} cannot be read: {error}") from None
+            raise Refusal("bad_config", f"{path} cannot be read: {error}", path=path) from None
         for key in document.keys() & {"path", "secrets"}:
-            raise Refusal(f"{path}: {key}: unknown key")
+            raise Refusal("bad_config", f"{path}: {key}: unknown key", path=path, key=key)
         if use_environment:
             _add_environment(document)
         try:
             return cls.model_validate(document | {"path": path.absolute()})
         except ValidationError as error:
-            raise Refusal("\n".join(f"{path}: {describe_fault(detail)}" for detail in error.errors())) from None
+            raise Refusal(
+                "bad_config", "\n".join(f"{path}: {describe_fault(detail)}" for detail in error.errors()), path=path
+            ) from None
 
     @property
     def folder(self) -> Path:

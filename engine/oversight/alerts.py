@@ -41,7 +41,9 @@ class AlertSender(Worker):
         for place, secret in enumerate(installation.config.alerts.notify, 1):
             url, channel = secret.get_secret_value(), apprise.Apprise()
             if not channel.add(url):
-                raise Refusal(f"alerts.notify[{place}] is not a URL that Apprise knows, such as json://host/path.")
+                raise Refusal(
+                    "bad_config", f"alerts.notify[{place}] is not a URL that Apprise knows, such as json://host/path."
+                )
             self._channels[hashlib.sha256(url.encode()).hexdigest()[:16]] = channel
         self._lost_at: float | None = None
         self._told_of_outage: set[str] = set()

@@ -12,7 +12,7 @@ from sqlalchemy import URL
 
 from engine import audit
 from engine.config import Config
-from engine.errors import Refusal
+from engine.errors import Refusal, option_flag
 from engine.job import BaseInstallation, Job
 from engine.oversight.restored import Restored, enter_restored_state
 from engine.store import schema
@@ -24,9 +24,9 @@ def backup(config: Config, target: Path) -> None:
     """Makes a consistent copy of the database, even while an engine writes."""
     file = _file(config)
     if not file.exists():
-        raise Refusal(f"There is no database at {file} yet, so there is nothing to back up.")
+        raise Refusal("no_database", f"There is no database at {file} yet, so there is nothing to back up.", path=file)
     if target.exists():
-        raise Refusal(f"{target} exists already. Name a new file.")
+        raise Refusal("file_exists", f"{target} exists already. Name a new file.", path=target)
     with _scratch_beside(target) as copy:
         _copy(file, copy)
         copy.rename(target)
@@ -38,11 +38,13 @@ def restore(
     """Puts a backup in the database's place, in the restored state. Also returns where the replaced one was put."""
     file = _file(config)
     if not source.is_file():
-        raise Refusal(f"There is no backup {source}.")
+        raise Refusal("unreadable_file", f"There is no backup {source}.", path=source)
     file.parent.mkdir(parents=True, exist_ok=True)
     with holding(FileLocks(file), IN_USE) as alone, _scratch_beside(file) as staged:
         if not alone:
-            raise Refusal("The database is in use. Stop every `vade serve`, run and console, then restore.")
+            raise Refusal(
+                "database_in_use", "The database is in use. Stop every `vade serve`, run and console, then restore."
+            )
         _copy(source, staged)
         restored = _prepare(config, jobs, staged, source, actor)
         kept = None
@@ -59,7 +61,11 @@ def restore(
 def _file(config: Config) -> Path:
     if file := sqlite_file(database_url(config)):
         return file
-    raise Refusal("This is for SQLite. On PostgreSQL use pg_dump and pg_restore, then `vade db restored --reason R`.")
+    raise Refusal(
+        "sqlite_only",
+        "This is for SQLite. On PostgreSQL use pg_dump and pg_restore, "
+        f"then `vade db restored {option_flag('reason')} R`.",
+    )
 
 
 @contextmanager
@@ -71,7 +77,7 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
             scratch.touch(0o600)
             yield scratch
     except OSError as error:
-        raise Refusal(f"{path} cannot be written: {error.strerror}") from None
+        raise Refusal("unwritable_file", f"{path} cannot be written: {error.strerror}", path=path) from None
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -83,7 +89,7 @@ def _copy(source: Path, target: Path) -> None:
     except sqlite3.Error as error:
         verdict = str(error)
     if verdict != "ok":
-        raise Refusal(f"{source} could not be copied as a sound database: {verdict}")
+        raise Refusal("damaged_database", f"{source} could not be copied as a sound database: {verdict}", path=source)
 
 
 def _prepare(config: Config, jobs: Sequence[type[Job]], staged: Path, source: Path, actor: audit.Actor) -> Restored:
@@ -91,7 +97,7 @@ def _prepare(config: Config, jobs: Sequence[type[Job]], staged: Path, source: Pa
         with db.reading() as connection:
             found = schema.revision(connection)
         if found is None:
-            raise Refusal(f"{source} is not a Vade database.")
+            raise Refusal("foreign_database", f"{source} is not a Vade database.", path=source)
         schema.refuse_unknown(found, str(source))
         schema.upgrade(db)
         return enter_restored_state(BaseInstallation(config, db, jobs), actor, str(source), database_url(config))

@@ -52,7 +52,7 @@ def accept(installation: BaseInstallation, actor: audit.Actor) -> Accepted:
     with db.writing(wake=True, dated=False) as connection:
         instant, before = now(connection), read_clock_state(connection)
         if disagreement := db.clock.disagreement(instant):
-            raise Refusal(f"{disagreement} Put the wrong one right; work then goes on by itself.")
+            raise Refusal("clocks_disagree", f"{disagreement} Put the wrong one right; work then goes on by itself.")
         notes = [note for job in installation.jobs for note in job.after_clock_accepted(connection, instant)]
         occurrences.forget_after(connection, instant)
         mark_accepted(connection, instant)

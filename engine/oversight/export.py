@@ -22,9 +22,9 @@ def export(
     tables = {name: table for job in installation.jobs for name, table in job.exports().items()}
     tables["audit"] = Export(_AUDIT_COLUMNS, _audit_rows)
     if what not in tables:
-        raise Refusal(f"There is no export {quoted(what)}. Choose from {', '.join(tables)}.")
+        raise Refusal("unknown_export", f"There is no export {quoted(what)}. Choose from {', '.join(tables)}.")
     if selection.policy_id is not None and not tables[what].by_policy:
-        raise Refusal(f"{what} belong to no policy. Leave out --policy.")
+        raise Refusal("conflicting_options", f"{what} belong to no policy.", advice="Leave out $policy.")
     with installation.db.reading() as connection:
         if selection.policy_id is None:
             bulk.plan_for_whole_tables(connection)

@@ -8,7 +8,7 @@ from sqlalchemy import URL, ColumnElement, Connection, select, text
 from engine import audit
 from engine.calendars.todays import calendar_date
 from engine.clock.walltime import utc_text
-from engine.errors import Refusal, VadeError
+from engine.errors import Refusal, VadeError, option_flag
 from engine.job import BaseInstallation
 from engine.messaging import outbox
 from engine.messaging.restores import message_key, record_restore
@@ -47,10 +47,13 @@ def enter_restored_state(
     with db.writing(dated=False) as connection:
         instant = now(connection)
         if disagreement := db.clock.disagreement(instant):
-            raise Refusal(f"{disagreement} Put that right first: the time of a restore decides which mail is in doubt.")
+            raise Refusal(
+                "clocks_disagree",
+                f"{disagreement} Put that right first: the time of a restore decides which mail is in doubt.",
+            )
         since = _last_known_moment(connection, instant)
         notes, lost_actions = list[str](), list[str]()
-        why_not = None if replaced else "--replaced was not given."
+        why_not = None if replaced else f"{option_flag('replaced')} was not given."
         try:
             if replaced:
                 with reading_another(replaced) as theirs:  # if it fails half-way, what was read is still true
@@ -97,7 +100,7 @@ def _latest(connection: Connection, stamp: ColumnElement[datetime], *conditions:
 
 def _actions_since(replaced: Connection, since: datetime) -> list[str]:
     if schema.revision(replaced) is None:
-        raise Refusal("The replaced database is not one of Vade's.")
+        raise Refusal("foreign_database", "The replaced database is not one of Vade's.")
     entries = audit.audit.c
     later = select(*entries["at", "actor", "action", "subject"]).where(entries.at > since).order_by(entries.id)
     return [

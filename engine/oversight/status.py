@@ -112,9 +112,17 @@ def acknowledge(installation: BaseInstallation, item_id: str, until: date, actor
     found = status(installation)
     item = next((item for item in (*found.attention, *found.acknowledged) if item.id == item_id), None)
     if item is None:
-        raise Refusal(f"Nothing with the id {quoted(item_id)} needs attention. `vade status` shows each item's id.")
+        raise Refusal(
+            "unknown_item",
+            f"Nothing with the id {quoted(item_id)} needs attention. `vade status` shows each item's id.",
+            item_id=item_id,
+        )
     if until < found.todays.calendar:
-        raise Refusal(f"--until {until} has passed; today is {found.todays.calendar}.")
+        raise Refusal(
+            "past_date",
+            advice=f"$until {until} has passed; today is {found.todays.calendar}.",
+            today=found.todays.calendar,
+        )
     with installation.db.writing() as connection:
         acknowledgements.put(connection, item, until)
         audit.record(connection, actor, "ack", item_id, until=until, summary=item.summary)
@@ -142,7 +150,7 @@ def _engines(
             yield Attention(f"engine:{engine.host}:silent", Severity.FAILED, "engine", "silent", summary, remedy)
         if is_older(engine.zone_rules, newest_rules):
             summary = f"The {name} has zone rules {engine.zone_rules}, older than the {newest_rules} seen here"
-            remedy = "pip install --upgrade tzdata there, and restart it"
+            remedy = "upgrade tzdata there with pip, and restart it"
             yield Attention(f"engine:{engine.host}:zone-rules", Severity.LATE, "engine", "zone_rules", summary, remedy)
         for job, trouble in engine.troubles.items():
             if job == CLOCK_TROUBLE and clock_is_listed:

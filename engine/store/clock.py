@@ -10,7 +10,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from engine.clock.walltime import utc_text
-from engine.errors import Unavailable
+from engine.errors import Unavailable, option_flag
 from engine.store.columns import Instant, metadata
 from engine.text import duration
 
@@ -109,7 +109,7 @@ class ClockGuard:
         if held or self.leap:
             raise WrongClock(
                 f"The clock has leapt, and reads {utc_text(instant)}. Nothing is dated until it is right and you "
-                "have said so, with `vade clock accept --reason R`."
+                f"have said so, with `vade clock accept {option_flag('reason')} R`."
             )
 
     def disagreement(self, instant: datetime) -> str | None:

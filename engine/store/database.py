@@ -36,12 +36,12 @@ def parse_database_url(text: str, setting: str, folder: Path) -> URL:
     try:
         url = make_url(with_password_escaped(text))
     except (ArgumentError, ValueError):
-        raise Refusal(f"{setting} is not a URL. {advice}") from None
+        raise Refusal("bad_config", f"{setting} is not a URL. {advice}") from None
     if url.get_backend_name() in ("postgresql", "postgres"):
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return URL.create("sqlite", database=str((folder / str(url.database)).resolve()))
-    raise Refusal(f"{setting} names neither a SQLite file nor a PostgreSQL database. {advice}")
+    raise Refusal("bad_config", f"{setting} names neither a SQLite file nor a PostgreSQL database. {advice}")
 
 
 def sqlite_file(url: URL) -> Path | None:
@@ -97,7 +97,7 @@ class Database:
         it is not `dated`: a pause must work on any clock.
         """
         if self.read_only:
-            raise Refusal("This console is read-only.")
+            raise Refusal("read_only", "This console is read-only.")
         with self._turn_to_write(), translated(self.name), self._engine.connect() as connection:
             connection.execution_options(writer=True, **{GUARD_OPTION: self.clock if dated else None})
             with connection.begin():

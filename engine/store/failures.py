@@ -13,7 +13,7 @@ class RowRefused(Refusal):
     """The database will not take some row of this transaction, and never will."""
 
     def __init__(self, cause: str) -> None:
-        super().__init__(cause if cause.startswith(_PREFIX) else _PREFIX + cause)
+        super().__init__("row_refused", cause if cause.startswith(_PREFIX) else _PREFIX + cause)
 
 
 class Busy(Unavailable):

@@ -104,14 +104,17 @@ def server_zone(url: URL) -> str:
 def _create(url: URL, **options: Any) -> Engine:
     known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
     for name in sorted(url.query.keys() - known):
-        raise Refusal(f"The database's URL has the option {name}, which PostgreSQL does not know. Check its spelling.")
+        raise Refusal(
+            "bad_config",
+            f"The database's URL has the option {name}, which PostgreSQL does not know. Check its spelling.",
+        )
     if not str(url.query.get("connect_timeout", 0)).isdecimal():
-        raise Refusal("The database's URL has a connect_timeout that is not a whole number of seconds.")
+        raise Refusal("bad_config", "The database's URL has a connect_timeout that is not a whole number of seconds.")
     defaults = {key: value for key, value in _CONNECTION_DEFAULTS.items() if key not in url.query}
     try:
         return create_engine(url, hide_parameters=True, connect_args=defaults, **options)
     except ArgumentError:
-        raise Refusal("The database's URL has hosts and ports that do not go together.") from None
+        raise Refusal("bad_config", "The database's URL has hosts and ports that do not go together.") from None
 
 
 def _refuse_transaction_pooler(
@@ -124,6 +127,7 @@ def _refuse_transaction_pooler(
         if other.value(ask) != ours and driver.value(ask) == ours:
             return
     raise Refusal(
+        "transaction_pooler",
         f"The database {name} is behind a pooler in transaction mode, which loses Vade's session locks and "
-        "settings. Connect directly, or use session mode."
+        "settings. Connect directly, or use session mode.",
     )

@@ -28,7 +28,12 @@ def revision(connection: Connection) -> str | None:
 
 def refuse_unknown(found: str | None, where: str) -> None:
     if found and not any(MIGRATIONS.glob(f"versions/{found}_*.py")):
-        raise Refusal(f"{where} has schema {found}, from a newer Vade; this one knows up to {HEAD}. Upgrade Vade.")
+        raise Refusal(
+            "schema_too_new",
+            f"{where} has schema {found}, from a newer Vade; this one knows up to {HEAD}. Upgrade Vade.",
+            found=found,
+            expected=HEAD,
+        )
 
 
 def exists(db: Database) -> bool:
@@ -37,7 +42,12 @@ def exists(db: Database) -> bool:
         found = revision(connection)
     refuse_unknown(found, f"The database {db.name}")
     if found not in (None, HEAD):
-        raise Refusal(f"The database {db.name} has schema {found}, not {HEAD}. Back it up and run `vade db upgrade`.")
+        raise Refusal(
+            "schema_too_old",
+            f"The database {db.name} has schema {found}, not {HEAD}. Back it up and run `vade db upgrade`.",
+            found=found,
+            expected=HEAD,
+        )
     return found is not None
 
 
@@ -53,7 +63,10 @@ def upgrade(db: Database) -> str | None:
     refuse_unknown(found, f"The database {db.name}")
     with holding(db.locks, ENGINES) as alone:
         if not alone:
-            raise Refusal("An engine is using this database. Stop every `vade serve` and console, then upgrade.")
+            raise Refusal(
+                "database_in_use",
+                "An engine is using this database. Stop every `vade serve` and console, then upgrade.",
+            )
         _migrate(db)
     return found
 
@@ -75,7 +88,11 @@ def _migrate(db: Database) -> None:
 
 def _refuse_foreign_tables(connection: Connection, db: Database) -> None:
     if taken := sorted({"audit", "journal", "outbox", "policies"} & set(inspect(connection).get_table_names())):
-        raise Refusal(f"{db.name} already has another application's table {taken[0]}. Give Vade its own database.")
+        raise Refusal(
+            "foreign_database",
+            f"{db.name} already has another application's table {taken[0]}. Give Vade its own database.",
+            table=taken[0],
+        )
 
 
 def _use_write_ahead_log(db: Database) -> None:

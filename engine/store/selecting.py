@@ -1,4 +1,4 @@
-"""An export's --from, --to and --policy, as conditions on a query."""
+"""An export's range of dates and its policy, as conditions on a query."""
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time

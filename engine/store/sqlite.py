@@ -16,8 +16,9 @@ _OLDEST_VERSION = (3, 35)
 def sqlite_engine(url: URL, file: Path, read_only: bool) -> Engine:
     if sqlite3.sqlite_version_info < _OLDEST_VERSION:
         raise Refusal(
+            "sqlite_too_old",
             f"This Python has SQLite {sqlite3.sqlite_version}, and Vade needs 3.35 or newer. "
-            "Use a newer Python, or PostgreSQL."
+            "Use a newer Python, or PostgreSQL.",
         )
     try:
         if not read_only and not file.exists():

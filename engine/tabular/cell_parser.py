@@ -44,11 +44,16 @@ Samples = Callable[[], Iterable[Cell]]
 
 
 class AmbiguousCell(ValueError):
-    """A cell that could be read in two ways. `doubt` says which, without the advice that suits a file."""
+    """A cell that could be read in two ways. Its text says which, and `advice` is for a file's refusal."""
 
     def __init__(self, doubt: str, advice: str) -> None:
-        super().__init__(f"{doubt}; {advice}")
-        self.doubt = doubt
+        super().__init__(doubt)
+        self.advice = advice
+
+
+def advice_for(error: ValueError) -> str:
+    """How a command's fields can settle a cell that could not be read, if they can."""
+    return error.advice if isinstance(error, AmbiguousCell) else ""
 
 
 class CellParser:
@@ -100,7 +105,7 @@ class CellParser:
             readings[min(marks)] == min(values, key=abs) and (min(marks), 3) not in self._marks_seen
         ):
             either = " or ".join(f"{value.normalize():f}" for value in readings.values())
-            raise AmbiguousCell(f"could be {either}", "pass --decimal point or --decimal comma")
+            raise AmbiguousCell(f"could be {either}", "Pass $decimal point or $decimal comma.")
         return readings[marks.pop()]
 
     def whole_number(self, cell: Cell) -> int:
@@ -135,7 +140,7 @@ class CellParser:
         # Nobody writes the month first with dots.
         if separator == "." and not seen:
             return DateOrder.DMY
-        raise AmbiguousCell("the day could be either number", "pass --date-order dmy or --date-order mdy")
+        raise AmbiguousCell("the day could be either number", "Pass $date_order dmy or $date_order mdy.")
 
     @cached_property
     def _orders_seen(self) -> set[tuple[str, DateOrder]]:

@@ -49,18 +49,30 @@ class Unparsable(Refusal):
 def candidates(path: Path, encoding: str, sheet: str | None) -> list[Grid]:
     """Returns each way to read a file: one grid per separator for CSV, or one per sheet for a workbook."""
     if not path.is_file():
-        raise Refusal(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
+        raise Refusal(
+            "unreadable_file", f"{path} is not a file." if path.exists() else f"There is no file {path}.", path=path
+        )
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise Refusal(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**30} GiB. Split it.")
+        raise Refusal(
+            "limit_passed",
+            f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**30} GiB. Split it.",
+            limit=MAX_FILE_BYTES,
+        )
     if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
-        raise Refusal(f"{path} is in a format that Vade does not read. Save it as .xlsx or CSV.")
+        raise Refusal(
+            "unreadable_file", f"{path} is in a format that Vade does not read. Save it as .xlsx or CSV.", path=path
+        )
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
         _refuse_too_many_lines(path)
         return [_Delimited(path, encoding, separator) for separator in ",;\t|"]
     with _workbook(path) as workbook:
         names = [each.title for each in workbook.worksheets]
     if sheet is not None and sheet not in names:
-        raise Refusal(f"{path} has no sheet {quoted(sheet)}. It has {', '.join(map(quoted, names))}.")
+        raise Refusal(
+            "unknown_sheet",
+            f"{path} has no sheet {quoted(sheet)}. It has {', '.join(map(quoted, names))}.",
+            sheets=names,
+        )
     return [_Sheet(path, name) for name in names if sheet in (None, name)]
 
 
@@ -72,7 +84,9 @@ def _refuse_too_many_lines(path: Path) -> None:
     if path.stat().st_size > MAX_ROWS:
         with path.open("rb") as file:
             if sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b"")) > MAX_ROWS:
-                raise Refusal(f"{path} has more than the limit of {MAX_ROWS:,} rows. Split it.")
+                raise Refusal(
+                    "limit_passed", f"{path} has more than the limit of {MAX_ROWS:,} rows. Split it.", limit=MAX_ROWS
+                )
 
 
 def _tidy(text: str) -> str:
@@ -101,21 +115,37 @@ class _Delimited:
                     yield number, [_tidy(cell) for cell in cells]
         except UnicodeError:
             raise Refusal(
-                f"{self._path} is not {self._encoding} text. Name its encoding, such as --encoding cp1254 for Turkish "
-                "Windows or --encoding utf-16 for Excel's Unicode text, or save it as CSV UTF-8."
+                "wrong_encoding",
+                f"{self._path} is not {self._encoding} text.",
+                advice="Name its encoding, such as $encoding cp1254 for Turkish Windows or $encoding utf-16 for "
+                "Excel's Unicode text, or save it as CSV UTF-8.",
+                path=self._path,
             ) from None
         except LookupError:
-            raise Refusal(f"--encoding {self._encoding} is not a text encoding. Try cp1254 or utf-16.") from None
+            raise Refusal(
+                "bad_value", f"{self._encoding} is not a text encoding.", advice="Try $encoding cp1254 or utf-16."
+            ) from None
         except csv.Error as error:
-            raise Unparsable(f"{self._path}, row {number + 1}: {error}. Look for a stray quotation mark.") from None
+            raise Unparsable(
+                "unreadable_file",
+                f"{self._path}, row {number + 1}: {error}. Look for a stray quotation mark.",
+                path=self._path,
+                row=number + 1,
+            ) from None
         except OSError as error:
-            raise Refusal(f"{self._path} cannot be read: {error.strerror}") from None
+            raise Refusal(
+                "unreadable_file", f"{self._path} cannot be read: {error.strerror}", path=self._path
+            ) from None
 
     def _lines(self, text: TextIO) -> Iterator[str]:
         line = text.readline(MAX_LINE_CHARACTERS).removeprefix("\ufeff")
         while line:
             if len(line) >= MAX_LINE_CHARACTERS - 1:
-                raise Refusal(f"{self._path} has a line longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
+                raise Refusal(
+                    "limit_passed",
+                    f"{self._path} has a line longer than the limit of {MAX_LINE_CHARACTERS:,} characters.",
+                    limit=MAX_LINE_CHARACTERS,
+                )
             yield line
             line = text.readline(MAX_LINE_CHARACTERS)
 
@@ -127,13 +157,21 @@ def _workbook(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as file:
             if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_WORKBOOK_BYTES:
-                raise Refusal(f"{path} unpacks to more than the limit of {MAX_WORKBOOK_BYTES // 2**30} GiB. Use CSV.")
+                raise Refusal(
+                    "limit_passed",
+                    f"{path} unpacks to more than the limit of {MAX_WORKBOOK_BYTES // 2**30} GiB. Use CSV.",
+                    limit=MAX_WORKBOOK_BYTES,
+                )
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles that it drops
                 workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
             with closing(workbook):
                 yield workbook
     except (zipfile.BadZipFile, KeyError, IndexError, OSError, SyntaxError, TypeError, ValueError) as error:
-        raise Refusal(f"{path} is damaged, has a password or is not a workbook ({error}). Save it again.") from None
+        raise Refusal(
+            "unreadable_file",
+            f"{path} is damaged, has a password or is not a workbook ({error}). Save it again.",
+            path=path,
+        ) from None
 
 
 class _Sheet:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from engine.errors import Refusal
 from engine.tabular import grids
-from engine.tabular.cell_parser import CellParser
+from engine.tabular.cell_parser import CellParser, advice_for
 from engine.tabular.faults import FileFaults
 from engine.tabular.grids import MAX_ROWS, UNCALCULATED, Cell, Grid
 from engine.tabular.options import DecimalMark, ReadOptions
@@ -92,9 +92,12 @@ class Table:
     def require(self, columns: Sequence[str], purpose: str = "") -> None:
         if missing := [column for column in columns if column not in self.columns]:
             raise Refusal(
-                f"{self._path} has no column {', '.join(missing)}{purpose}. It has {', '.join(self._in_file)}. "
-                f"Name the file's column with --map {missing[0]}=THEIRS, "
-                f"or give every row one value with --set {missing[0]}=VALUE."
+                "missing_column",
+                f"{self._path} has no column {', '.join(missing)}{purpose}. It has {', '.join(self._in_file)}.",
+                advice=f"Name the file's column with $map {missing[0]}=THEIRS, "
+                f"or give every row one value with $set {missing[0]}=VALUE.",
+                path=self._path,
+                columns=missing,
             )
 
     def records(self) -> Iterator[tuple[int, dict[str, Cell]]]:
@@ -120,7 +123,11 @@ class Table:
         with closing(self._grid.rows()) as rows:
             for number, cells in rows:
                 if number > MAX_ROWS:
-                    raise Refusal(f"{self._path} has more than the limit of {MAX_ROWS:,} rows. Split it.")
+                    raise Refusal(
+                        "limit_passed",
+                        f"{self._path} has more than the limit of {MAX_ROWS:,} rows. Split it.",
+                        limit=MAX_ROWS,
+                    )
                 if number > self._header_row and cells.count("") < len(cells):
                     yield number, cells
 
@@ -132,9 +139,9 @@ class Table:
         return self._names.get(_likeness(column)) or column_name(column)
 
     def _constant(self, column: str, value: str) -> Cell:
-        """Parses the value that `--set` gives to a column.
+        """Parses the one value that the operator gives to a whole column.
 
-        A value from the command line does not follow the file's way with dates and numbers.
+        It does not follow the file's way with dates and numbers.
         """
         cell_parser = CellParser(self._options.date_order, self._options.decimal)
         try:
@@ -144,7 +151,12 @@ class Table:
                 plain = re.fullmatch(r"\d+\.\d\d?", value)
                 return (CellParser(decimal=DecimalMark.POINT) if plain else cell_parser).number(value)
         except ValueError as error:
-            raise Refusal(f"--set {column}={value}: {error}") from None
+            raise Refusal(
+                "bad_value",
+                f"{column}={value}: {error}.",
+                advice=f"Check $set. {advice_for(error)}".strip(),
+                column=column,
+            ) from None
         return value.strip()
 
     def _find_header(self) -> tuple[Grid, int, list[Cell]]:
@@ -169,20 +181,34 @@ class Table:
         if not found:
             raise self._no_header(widest, unparsable)
         if len(found) > 1 and not found[0][1].fills_rows:
-            sheets = ", ".join(quoted(each[1].name) for each in found)
-            raise Refusal(f"{self._path} has a table on several sheets: {sheets}. Pick one with --sheet.")
+            sheets = [each[1].name for each in found]
+            raise Refusal(
+                "several_sheets",
+                f"{self._path} has a table on several sheets: {', '.join(map(quoted, sheets))}.",
+                advice="Pick one with $sheet.",
+                sheets=sheets,
+            )
         return max(found, key=lambda each: each[0])[1:]
 
     def _no_header(self, widest: list[Cell], unparsable: Refusal | None) -> Refusal:
         key = self._layout.columns[0]
         if not widest:
-            return unparsable or Refusal(f"{self._path} is empty.")
+            return unparsable or Refusal("empty_file", f"{self._path} is empty.", path=self._path)
         if any("\x00" in str(cell) for cell in widest):
-            return Refusal(f"{self._path} is not {self._options.encoding} text. Name its encoding with --encoding.")
+            return Refusal(
+                "wrong_encoding",
+                f"{self._path} is not {self._options.encoding} text.",
+                advice="Name its encoding with $encoding.",
+                path=self._path,
+            )
         theirs = next((name for column, name in self._options.renames.items() if self._ours(column) == key), key)
         return Refusal(
+            "missing_column",
             f"{self._path} has no header with a column {theirs}. Its widest row has "
-            f"{', '.join(map(quoted, widest[:20]))}. Name the file's column with --map {key}=THEIRS."
+            f"{', '.join(map(quoted, widest[:20]))}.",
+            advice=f"Name the file's column with $map {key}=THEIRS.",
+            path=self._path,
+            columns=[key],
         )
 
     def _name_columns(self) -> list[str]:
@@ -190,11 +216,21 @@ class Table:
         while headings[-1] == "":
             headings.pop()
         if len(headings) > grids.MAX_COLUMNS:
-            raise Refusal(f"{self._path} has more than the limit of {grids.MAX_COLUMNS} columns.")
+            raise Refusal(
+                "limit_passed",
+                f"{self._path} has more than the limit of {grids.MAX_COLUMNS} columns.",
+                limit=grids.MAX_COLUMNS,
+            )
         for column, theirs in self._options.renames.items():
             if _likeness(theirs) not in map(_likeness, headings):
                 listed = ", ".join(map(quoted, headings))
-                raise Refusal(f"--map {column}={theirs}: {self._path} has no such column. It has {listed}.")
+                raise Refusal(
+                    "missing_column",
+                    f"{column}={theirs}: {self._path} has no such column. It has {listed}.",
+                    advice="Check $map.",
+                    path=self._path,
+                    columns=[theirs],
+                )
         names: list[str] = []
         for place, heading in enumerate(headings, 1):
             name = self._renames.get(_likeness(heading))
@@ -202,6 +238,11 @@ class Table:
                 name = self._ours(str(heading)) or f"column_{place}"
                 name = f"their_{name}" if name in self._renames.values() else name
             if name in names:
-                raise Refusal(f"{self._path}, row {self._header_row}: two columns are called {name}. Rename one.")
+                raise Refusal(
+                    "duplicate_column",
+                    f"{self._path}, row {self._header_row}: two columns are called {name}. Rename one.",
+                    path=self._path,
+                    column=name,
+                )
             names.append(name)
         return names

@@ -74,7 +74,7 @@ def test_gives_the_same_book_as_a_clean_file(lite, text):
 REFUSED = {
     "ambiguous dates": (dated("05/06/2019", "03/02/2021"), "--date-order"),
     "dates both ways": (dated("23/05/2019", "03/02/2021") + "009,plan,TR,05/23/2019,1,1,1,x\n", "--date-order"),
-    "ambiguous numbers": (priced("250.000", "12.000"), "250 or 250000; pass --decimal"),
+    "ambiguous numbers": (priced("250.000", "12.000"), "Pass --decimal point or"),
     "two-digit year": (dated("23.05.19", "2021-02-03"), "century"),
     "serial date": (dated("43608", "2021-02-03"), "format the column as dates"),
     "no such date": (dated("2019-05-23", "2021-02-29"), 'row 3, column issue_date, value "2021-02-29"'),

@@ -136,7 +136,7 @@ class Terminate(FileFields, Command[list["Terminated"]]):
     def check_values(self) -> None:
         one = self.policy_id, self.date, self.cause
         if any(one) if self.file else not all(one):
-            raise Refusal("Give either ID with --date and --cause, or --file alone.")
+            raise Refusal("conflicting_options", advice="Give either ID with $date and $cause, or $file alone.")
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["Anniversaries after the date are reversed for good, and the reserve is released."]

@@ -64,9 +64,11 @@ class Run(Command[RunResult]):
 
     def check_values(self) -> None:
         if (self.out or self.compare) and not self.dry_run:
-            raise Refusal("--out and --compare go with --dry-run. After a real run, use `vade export`.")
+            raise Refusal(
+                "conflicting_options", advice="$out and $compare go with $dry_run. After a real run, use `vade export`."
+            )
         if self.dry_run and self.expect is not None:
-            raise Refusal("--expect is for the real run. Leave out --dry-run.")
+            raise Refusal("conflicting_options", advice="$expect is for the real run. Leave out $dry_run.")
         _ = self.request
 
     def preview(self, installation: BaseInstallation) -> list[str]:

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, func, select
 
 from engine import audit
 from engine.anniversary.book import Book, read_state
+from engine.anniversary.commands.runs import Run
 from engine.anniversary.ledger import seals
 from engine.anniversary.ledger.postings import AccountTotal, AccountTotals
 from engine.anniversary.ledger.seals import PeriodSeal
@@ -53,7 +54,7 @@ class PeriodReport:
 def parse_month(text: str) -> date:
     """Returns the last day of a month written like 2027-01."""
     if not (found := re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", text)) or int(found[1]) not in YEARS:
-        raise Refusal(f"{quoted(text)} is not a month. Write it like 2027-01.")
+        raise Refusal("bad_value", f"{quoted(text)} is not a month. Write it like 2027-01.")
     return last_day(int(found[1]), int(found[2]))
 
 
@@ -65,19 +66,30 @@ def close(book: Book, month_end: date, actor: audit.Actor, *, force: bool = Fals
         closed_through, instant = read_state(connection).closed_through, now(connection)
         today = calendar_date(instant, book.config.business.zone)
         if closed_through and month_end <= closed_through:
-            raise Refusal(f"{month} is closed already: the books are closed through {closed_through}.")
+            raise Refusal(
+                "month_closed",
+                f"{month} is closed already: the books are closed through {closed_through}.",
+                closed_through=closed_through,
+            )
         if month_end.replace(day=1) > today:
-            raise Refusal(f"{month} has not begun; today is {today}. Close a month that has ended.")
+            raise Refusal(
+                "future_date", f"{month} has not begun; today is {today}. Close a month that has ended.", today=today
+            )
         query = select(func.count(), func.min(policies.c.next_date)).where(policies.c.next_date <= month_end)
         owed, first = connection.execute(query).one()
         if owed and not force:
             raise Refusal(
+                "anniversaries_owed",
                 f"{counted(owed, 'policy')} still to have an anniversary in {month} or before. Run them with "
-                f"`vade run --date {first} --to {min(month_end, today)}`, or close with --force and they will post "
-                "in the next open month as prior-period items."
+                f"`{Run(date=first, to=min(month_end, today))}`,",
+                advice="or close with $force and they will post in the next open month as prior-period items.",
+                policies=owed,
+                first=first,
             )
         if month_end > today and not force:
-            raise Refusal(f"{month} has not ended. Wait until it has, or close it with --force.")
+            raise Refusal(
+                "month_not_ended", f"{month} has not ended.", advice="Wait until it has, or close it with $force."
+            )
         # This waits for any posting in flight, even another application's, so the seals below miss nothing.
         connection.execute(book_state.update().values(closed_through=month_end))
         held = {month_end: seals.EMPTY} | seals.seals_of(connection, closed_through, month_end)
@@ -108,7 +120,7 @@ def reopen(book: Book, month_end: date, actor: audit.Actor) -> date:
     with book.changing() as connection:
         closed_through = read_state(connection).closed_through
         if closed_through is None or month_end > closed_through:
-            raise Refusal(f"{month_end:%Y-%m} is not closed. `vade period list` shows what is.")
+            raise Refusal("month_not_closed", f"{month_end:%Y-%m} is not closed. `vade period list` shows what is.")
         still_closed = month_end.replace(day=1) - DAY
         connection.execute(book_state.update().values(closed_through=still_closed))
         connection.execute(period_seals.delete().where(period_seals.c.month_end > still_closed))

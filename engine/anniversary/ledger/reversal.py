@@ -84,7 +84,9 @@ def reverse(
             watcher(Progress("Reversing", undone + len(left), len(targets)))
         if left and (policy_ids or not undone):
             raise Refusal(
-                f"{left[0]} has since been terminated or given a new contract, so its anniversary must stand."
+                "not_reversible",
+                f"{left[0]} has since been terminated or given a new contract, so its anniversary must stand.",
+                policy_id=left[0],
             )
         if not dry_run:
             subject = " ".join([str(day), *filter(None, [product]), *policy_ids])
@@ -113,9 +115,18 @@ def _targets(
     of_product = f" of product {product}" if product else ""
     for policy_id in sorted(set(policy_ids) - {target[0] for target in targets}):
         read_policy(connection, policy_id)
-        raise Refusal(f"{policy_id} has no anniversary{of_product} done on {day}. See `vade policy show {policy_id}`.")
+        raise Refusal(
+            "nothing_to_reverse",
+            f"{policy_id} has no anniversary{of_product} done on {day}. See `vade policy show {policy_id}`.",
+            policy_id=policy_id,
+            date=day,
+        )
     if not targets:
-        raise Refusal(f"No anniversary{of_product} is done on {day}, so there is nothing to reverse. Check the date.")
+        raise Refusal(
+            "nothing_to_reverse",
+            f"No anniversary{of_product} is done on {day}, so there is nothing to reverse. Check the date.",
+            date=day,
+        )
     return targets
 
 

@@ -9,7 +9,7 @@ from engine.anniversary.policy import PolicyStatus
 from engine.config import Config
 from engine.config.anniversary import Language
 from engine.money import LARGEST_AMOUNT
-from engine.tabular.cell_parser import AmbiguousCell, CellParser
+from engine.tabular.cell_parser import CellParser, advice_for
 from engine.tabular.grids import Cell
 from engine.tabular.table import Layout, text_of
 from engine.text import folded, printable
@@ -37,11 +37,11 @@ _LANGUAGES = {"turkish": "tr", "turkce": "tr", "english": "en", "ingilizce": "en
 
 
 class BadValue(Exception):
-    def __init__(self, column: str, cause: str, doubt: str | None = None) -> None:
+    def __init__(self, column: str, cause: str, advice: str = "") -> None:
         super().__init__(column, cause)
         self.column, self.cause = column, cause
-        self.doubt = doubt
-        """The two ways in which the value could be read, if that is what is wrong."""
+        self.advice = advice
+        """The way out for a file that has the value, written as a refusal's advice is."""
 
 
 def policy_id(cell: Cell) -> str:
@@ -86,7 +86,7 @@ class Parser:
                     raise ValueError("it is blank")
                 values[column if parser else EXTRA + column] = None if cell == "" else (parser or text_of)(cell)
             except ValueError as error:
-                faults.append(BadValue(column, str(error), error.doubt if isinstance(error, AmbiguousCell) else None))
+                faults.append(BadValue(column, str(error), advice_for(error)))
         return values, faults
 
     def _years(self, cell: Cell, least: int) -> int:

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from engine import audit
 from engine.anniversary.book import Book, unknown_policy
+from engine.anniversary.commands.runs import Reverse
 from engine.anniversary.policies import columns, takeover, terms
 from engine.anniversary.policies.amendment import (
     Amendment,
@@ -74,7 +75,12 @@ def _endorse(
         changes = _stored_changes(book, known, cells)
         amendment = _amendment(book, known, changes, effective)
     except BadValue as fault:
-        raise Refusal(f"{policy_id}, {fault.column} = {quoted(cells.get(fault.column, ''))}: {fault.cause}.") from None
+        raise Refusal(
+            "bad_value",
+            f"{policy_id}, {fault.column} = {quoted(cells.get(fault.column, ''))}: {fault.cause}.",
+            policy_id=policy_id,
+            column=fault.column,
+        ) from None
     write_amendments(connection, [amendment])
     result = Endorsed(policy_id, effective, _described(known, changes, effective))
     audit.record(connection, actor, "policy endorse", policy_id, effective=effective, changes=result.changes)
@@ -84,25 +90,31 @@ def _endorse(
 def _column(known: StoredPolicy, name: str) -> str:
     column = column_name(name.removeprefix(EXTRA))
     if column in _NOT_BY_ENDORSEMENT:
-        raise Refusal(f"{column} cannot be endorsed: {_NOT_BY_ENDORSEMENT[column]}.")
+        raise Refusal("not_endorsable", f"{column} cannot be endorsed: {_NOT_BY_ENDORSEMENT[column]}.", column=column)
     if column and (
         column in columns.LAYOUT.columns or name.startswith(EXTRA) or EXTRA + column in terms.terms_of(known.row)
     ):
         return column
     has = ", ".join(each.removeprefix(EXTRA) for each in terms.terms_of(known.row))
     raise Refusal(
+        "unknown_column",
         f"The policy has no column {quoted(name)}. Its terms are {has}. "
-        f"To add a column of your own, write {EXTRA}{column}."
+        f"To add a column of your own, write {EXTRA}{column}.",
+        column=column,
     )
 
 
 def _stored_changes(book: Book, known: StoredPolicy, cells: dict[str, str]) -> dict[str, Any]:
     values, faults = columns.Parser(book.config, CellParser()).parse(cells)
     for fault in faults:
-        raise BadValue(fault.column, f"{fault.doubt}; write it like 1234.50 or 2027-01-31") if fault.doubt else fault
+        raise BadValue(fault.column, f"{fault.cause}; write it like 1234.50 or 2027-01-31") if fault.advice else fault
     plan = book.rules.plans.get(values.get("product", known.row.product))
     if plan is None:
-        raise Refusal(f"The policy's product, {known.row.product}, is no longer in the config.")
+        raise Refusal(
+            "unknown_product",
+            f"The policy's product, {known.row.product}, is no longer in the config.",
+            product=known.row.product,
+        )
     changes = takeover.stored_values(values, plan)
     if "term_years" in values.keys() - changes.keys():
         raise BadValue(
@@ -119,8 +131,12 @@ def _amendment(book: Book, known: StoredPolicy, changes: dict[str, Any], effecti
     dated = {column: value for column, value in changes.items() if column != "paid_to"}
     if dated and known.last_done and known.last_done >= effective:
         raise Refusal(
+            "anniversary_done",
             f"The anniversary of {known.last_done} is done, and this change would apply to it. Reverse it first with "
-            f"`vade reverse --date {known.last_done} --policy {known.row.policy_id}`, or give a later --effective."
+            f"`{Reverse(date=known.last_done, policy=(known.row.policy_id,))}`,",
+            advice="or give a later $effective.",
+            policy_id=known.row.policy_id,
+            date=known.last_done,
         )
     return amend(book.rules, known, dated, effective, effective)
 

@@ -86,7 +86,12 @@ def import_policies(
     watcher: Watcher = unwatched,
 ) -> ImportReport:
     if as_of > (today := book.latest_today(book.db.now())):
-        raise Refusal(f"--as-of {as_of} is in the future; today is {today}. Give the day on which the file was true.")
+        raise Refusal(
+            "future_date",
+            f"{as_of} is in the future; today is {today}.",
+            advice="Give $as_of the day on which the file was true.",
+            today=today,
+        )
     book.rules.check()
     table = Table(path, columns.LAYOUT, options or ReadOptions())
     with closing(Spool[_Staged]()) as spool:
@@ -115,7 +120,10 @@ def _load(connection: Connection, batch: list[_Staged]) -> None:
     listed = bulk.among(connection, policies.c.policy_id, [*expected, *(str(row[0]) for row in new)])
     versions = select(policies.c.policy_id, policies.c.version).where(listed).with_for_update(key_share=True)
     if {policy_id: version for policy_id, version in connection.execute(versions)} != expected:
-        raise Refusal("Policies in the file changed while it was being checked. Nothing was loaded; import it again.")
+        raise Refusal(
+            "changed_meanwhile",
+            "Policies in the file changed while it was being checked. Nothing was loaded; import it again.",
+        )
     version = read_state(connection).version
     rows = [(*row[:_VERSION_AT], version, *row[_VERSION_AT + 1 :]) for row in new]
     bulk.insert(connection, policies, PolicyRow._fields, rows)
@@ -149,7 +157,7 @@ class _Check:
             watcher(Progress("Checking", report.rows, round(report.rows / (table.fraction_read or 1))))
         table.faults.refuse_if_any()
         if not report.rows:
-            raise Refusal(f"{table.name} has a header and no policies.")
+            raise Refusal("empty_file", f"{table.name} has a header and no policies.")
         report.totals = [self._totals[product] for product in sorted(self._totals)]
         return report
 
@@ -170,7 +178,7 @@ class _Check:
         if "policy_id" in values and (earlier := self._spool.add(values["policy_id"], number, staged)):
             faults.append(BadValue("policy_id", f"it is in row {earlier} too"))
         for each in faults:
-            self._table.faults.add(number, each.cause, each.column, cells.get(each.column, ""))
+            self._table.faults.add(number, each.cause, each.column, cells.get(each.column, ""), advice=each.advice)
 
     def _new(self, values: Values) -> _Staged:
         row, report = takeover.new_policy(self._book.rules, values, self._as_of), self._report

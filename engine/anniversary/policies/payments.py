@@ -16,6 +16,7 @@ from engine.anniversary.policies.columns import policy_id
 from engine.anniversary.tables import book_state, feeds, policies
 from engine.errors import Refusal
 from engine.store import bulk
+from engine.tabular.cell_parser import advice_for
 from engine.tabular.options import ReadOptions
 from engine.tabular.spool import Spool
 from engine.tabular.table import Layout, Table
@@ -50,7 +51,10 @@ def load_payments(
 ) -> FeedReport:
     if through > (today := book.latest_today(book.db.now())):
         raise Refusal(
-            f"--through {through} is in the future; today is {today}. Give the last day that the file covers."
+            "future_date",
+            f"{through} is in the future; today is {today}.",
+            advice="Give $through the last day that the file covers.",
+            today=today,
         )
     report = FeedReport(path.name, through)
     with closing(Spool[_Payment]()) as spool:
@@ -82,7 +86,7 @@ def _stage(table: Table, spool: Spool[_Payment]) -> None:
             paid_to = None if cells[column] == "" else table.cell_parser.day(cells[column])
             spool.add(f"{key}\x01{number}", number, _Payment(key, paid_to, number))
         except ValueError as error:
-            table.faults.add(number, str(error), column, cells[column])
+            table.faults.add(number, str(error), column, cells[column], advice=advice_for(error))
             table.faults.refuse_if_full()
     table.faults.refuse_if_any()
 

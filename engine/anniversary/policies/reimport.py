@@ -38,10 +38,8 @@ def reimport(rules: RuleBook, known: StoredPolicy, values: Values, as_of: date) 
     changes = {column: value for column, value in differing.items() if column not in kept}
     if known.last_done and known.last_done > as_of:
         for column in changes.keys() - {*_CONTACT, *CONTRACT}:
-            cause = (
-                f"the anniversary of {known.last_done} is done with the old value; reverse it, or use a later --as-of"
-            )
-            raise BadValue(column.removeprefix(EXTRA), cause)
+            cause = f"the anniversary of {known.last_done} is done with the old value"
+            raise BadValue(column.removeprefix(EXTRA), cause, "Reverse that anniversary, or use a later $as_of.")
     corrects_cut_over = known.untouched and as_of == row.last_file == row.cut_over
     if repaid := corrects_cut_over and stored.get("paid_to") not in (None, row.given_paid_to):
         known = replace(known, row=row._replace(given_paid_to=stored["paid_to"]))

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Row, select
 
 from engine import audit
 from engine.anniversary.book import Book, read_policy, write_policies
+from engine.anniversary.commands.policies import Endorse
 from engine.anniversary.ledger import reversal
 from engine.anniversary.policies.events import record_event
 from engine.anniversary.policy import PolicyRow, PolicyStatus, policy_of
@@ -36,7 +37,12 @@ def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date
         row = read_policy(connection, policy_id, lock=True)
         lapse, undone = _lapsing_anniversary(connection, row), 0
         if not (row.status == PolicyStatus.LAPSED or (row.status == PolicyStatus.PAID_UP and lapse)):
-            raise Refusal(f"{policy_id} is {row.status}, with no lapse to undo. See `vade policy show {policy_id}`.")
+            raise Refusal(
+                "not_lapsed",
+                f"{policy_id} is {row.status}, with no lapse to undo. See `vade policy show {policy_id}`.",
+                policy_id=policy_id,
+                status=row.status,
+            )
         schedule = book.rules.schedule(row)
         if new_contract:
             write_policies(connection, [_renewed(book, row, new_contract, lapse.effective_date if lapse else None)])
@@ -45,11 +51,18 @@ def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date
             reversal.write_undo(connection, undo)
             undone = len(undo.dates)
         elif row.term_years and row.next_number * schedule.cycle_months > row.term_years * 12:
-            raise Refusal(f"The term of {policy_id} ended before the cut-over. Reinstate it with --new-contract.")
+            raise Refusal(
+                "term_ended",
+                f"The term of {policy_id} ended before the cut-over.",
+                advice="Reinstate it with $new_contract.",
+                policy_id=policy_id,
+            )
         elif book.rules.plans[row.product].carries_balance and row.given_reserve is None:
             raise Refusal(
+                "missing_balance",
                 f"{policy_id} was imported with no balance. Give it one first, even if that is 0: "
-                f"`vade policy endorse {policy_id} --set opening_reserve=AMOUNT`."
+                f"`{Endorse(policy_ids=(policy_id,), set={'opening_reserve': 'AMOUNT'})}`.",
+                policy_id=policy_id,
             )
         else:  # it lapsed in the former system
             resumed = row._replace(
@@ -89,9 +102,20 @@ def _renewed(book: Book, row: PolicyRow, start: date, lapsed_on: date | None) ->
     The lapse stands, and the old bonuses went with it.
     """
     if row.status != PolicyStatus.LAPSED:
-        raise Refusal(f"{row.policy_id} is {row.status}, so its contract has not lapsed. Leave out --new-contract.")
+        raise Refusal(
+            "not_lapsed",
+            f"{row.policy_id} is {row.status}, so its contract has not lapsed.",
+            advice="Leave out $new_contract.",
+            policy_id=row.policy_id,
+            status=row.status,
+        )
     if start < (earliest := lapsed_on or row.cut_over):
-        raise Refusal(f"The new contract cannot start before {earliest}. For unbroken cover, leave out --new-contract.")
+        raise Refusal(
+            "date_too_early",
+            f"The new contract cannot start before {earliest}.",
+            advice="For unbroken cover, leave out $new_contract.",
+            earliest=earliest,
+        )
     renewed = row._replace(
         contract=row.contract + 1,
         issue_date=start,

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from engine import audit
 from engine.anniversary.book import Book, read_policy, read_state, write_policies
+from engine.anniversary.commands.runs import Run
 from engine.anniversary.ledger import postings, reversal
 from engine.anniversary.policies.amendment import drop_unfinished
 from engine.anniversary.policies.columns import policy_id as parse_id
@@ -23,6 +24,7 @@ from engine.errors import Refusal
 from engine.money import currency
 from engine.store.clock import now
 from engine.store.failures import RowRefused
+from engine.tabular.cell_parser import advice_for
 from engine.tabular.options import ReadOptions
 from engine.tabular.table import Layout, Table
 from engine.text import folded
@@ -83,10 +85,14 @@ def _requests(table: Table) -> list[tuple[int, str, date, TerminationCause]]:
                 raise ValueError(f"it must be {' or '.join(TerminationCause)}")
             requests.append((number, policy_id, day, TerminationCause(cause)))
         except ValueError as error:
-            table.faults.add(number, str(error), column, cells[column])
+            table.faults.add(number, str(error), column, cells[column], advice=advice_for(error))
             table.faults.refuse_if_full()
         if len(requests) > MAX_ROWS:
-            raise Refusal(f"{table.name} has more than the limit of {MAX_ROWS:,} terminations. Split it.")
+            raise Refusal(
+                "limit_passed",
+                f"{table.name} has more than the limit of {MAX_ROWS:,} terminations. Split it.",
+                limit=MAX_ROWS,
+            )
     table.faults.refuse_if_any()
     return requests
 
@@ -96,22 +102,37 @@ def _end(
 ) -> Terminated:
     row = read_policy(connection, policy_id, lock=True)
     if day > (today := book.today(now(connection), row.jurisdiction)):
-        raise Refusal(f"{day} is in the future; today is {today}. Terminate the policy once it has ended.")
+        raise Refusal(
+            "future_date",
+            f"{day} is in the future; today is {today}. Terminate the policy once it has ended.",
+            today=today,
+        )
     if day < row.issue_date:
-        raise Refusal(f"{day} is before the policy's issue date, {row.issue_date}. Check the date.")
+        raise Refusal(
+            "date_too_early",
+            f"{day} is before the policy's issue date, {row.issue_date}. Check the date.",
+            earliest=row.issue_date,
+        )
     if row.status == PolicyStatus.TERMINATED:
-        raise Refusal(f"{policy_id} is terminated already.")
+        raise Refusal("policy_ended", f"{policy_id} is terminated already.", policy_id=policy_id)
     undone = 0
     if first := _first_done_after(connection, row, day):
         undo = reversal.plan_undo(book, connection, {policy_id: row}, {policy_id: first}, actor.reason)
         reversal.write_undo(connection, undo)
         row, undone = read_policy(connection, policy_id), len(undo.dates)
     if row.next_date is None:
-        raise Refusal(f"{policy_id} had {row.status} by {day}, so there is nothing to end. See `vade policy show`.")
+        raise Refusal(
+            "policy_ended",
+            f"{policy_id} had {row.status} by {day}, so there is nothing to end. See `vade policy show`.",
+            policy_id=policy_id,
+        )
     if row.next_date <= day:
         raise Refusal(
+            "anniversaries_owed",
             f"{policy_id} is still owed its anniversary of {row.next_date}, from before it ended. Run that first: "
-            f"`vade run --date {row.next_date} --to {day} --policy {policy_id}`."
+            f"`{Run(date=row.next_date, to=day, policy=(policy_id,))}`.",
+            policy_id=policy_id,
+            first=row.next_date,
         )
     money, accounts, state = currency(row.currency), book.config.accounts, read_state(connection)
     released = money.from_minor(row.reserve or 0)

@@ -29,8 +29,10 @@ class RulesStatus:
 class Superseded(Refusal):
     def __init__(self, ours: str, in_force: str | None) -> None:
         super().__init__(
+            "rules_superseded",
             f"These rules ({ours}) have been superseded by {in_force}. Start again with the current config, "
-            "or go back to these on purpose with `vade rules adopt`."
+            "or go back to these on purpose with `vade rules adopt`.",
+            in_force=in_force,
         )
 
 
@@ -86,7 +88,11 @@ def check_fit(book: Book, connection: Connection) -> bool:
     for name in before.keys() & after.keys():
         changed = [key for key in _FIXED_ONCE_SOLD if before[name][key] != after[name][key]]
         if changed and connection.scalar(select(policies.c.policy_id).where(policies.c.product == name).limit(1)):
-            raise Refusal(f"products.{name}.{changed[0]} cannot change once it has policies. Add a new product.")
+            raise Refusal(
+                "bad_config",
+                f"products.{name}.{changed[0]} cannot change once it has policies. Add a new product.",
+                product=name,
+            )
     cohorts = select(*_DATING).where(policies.c.next_date.is_not(None)).distinct()
     return (
         sum(
@@ -106,7 +112,7 @@ def _next_date(book: Book, policy: Row[*tuple[Any, ...]], number: int) -> date:
             number
         )
     except Refusal as refusal:
-        raise Refusal(f"The config does not fit the book's live policies: {refusal}.") from None
+        raise Refusal("bad_config", f"The config does not fit the book's live policies: {refusal}.") from None
 
 
 def _adopt(book: Book, connection: Connection, actor: audit.Actor) -> list[str]:

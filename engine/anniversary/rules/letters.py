@@ -22,14 +22,14 @@ def read_templates(config: Config) -> dict[str, str]:
     """Reads the letter templates; a language's file in the templates folder takes the place of the built-in one."""
     folder = config.folder / (config.anniversary.templates or "templates")
     if config.anniversary.templates and not folder.is_dir():
-        raise Refusal(f"anniversary.templates: there is no folder {folder}")
+        raise Refusal("bad_config", f"anniversary.templates: there is no folder {folder}", path=folder)
     sources = {}
     for language in Language:
         own = folder / f"letter.{language}.txt"
         try:
             sources[language.value] = (own if own.exists() else BUILT_IN / own.name).read_text("utf-8-sig")
         except (OSError, UnicodeError) as error:
-            raise Refusal(f"{own} cannot be read as UTF-8 text: {error}") from None
+            raise Refusal("unreadable_file", f"{own} cannot be read as UTF-8 text: {error}", path=own) from None
     return sources
 
 

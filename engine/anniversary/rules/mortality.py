@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.anniversary.plans.plan import DeathRates
 from engine.errors import Refusal
-from engine.tabular.cell_parser import CellParser
+from engine.tabular.cell_parser import CellParser, advice_for
 from engine.tabular.options import DecimalMark, ReadOptions
 from engine.tabular.table import Layout, Table
 
@@ -33,7 +33,9 @@ def _tabular(path: Path) -> Iterable[tuple[int, Decimal]]:
     table = Table(path, Layout(("age", *_RATE_COLUMNS)), ReadOptions())
     column = next((name for name in _RATE_COLUMNS if name in table.columns), None)
     if column is None:
-        raise Refusal(f"{path} needs the columns age and qx. It has {', '.join(table.columns)}.")
+        raise Refusal(
+            "missing_column", f"{path} needs the columns age and qx. It has {', '.join(table.columns)}.", path=path
+        )
     rates = []
     for row, cells in table.records():
         # A rate is at most 1, so its one mark is the decimal mark.
@@ -44,7 +46,7 @@ def _tabular(path: Path) -> Iterable[tuple[int, Decimal]]:
             current = column
             rates.append((age, CellParser(decimal=mark).number(cells[current])))
         except ValueError as error:
-            table.faults.add(row, str(error), current, cells[current])
+            table.faults.add(row, str(error), current, cells[current], advice=advice_for(error))
             table.faults.refuse_if_full()
     table.faults.refuse_if_any()
     return rates
@@ -56,22 +58,31 @@ def _xtbml(path: Path) -> Iterable[tuple[int, Decimal]]:
     try:
         root = ElementTree.fromstring(path.read_bytes())
         if len(root.findall(".//{*}Table")) != 1 or len(root.findall(".//{*}AxisDef")) > 1:
-            raise Refusal(f"{path} is a select table or holds several. Vade reads one table of rates by age.")
+            raise Refusal(
+                "bad_table",
+                f"{path} is a select table or holds several. Vade reads one table of rates by age.",
+                path=path,
+            )
         if Decimal(root.findtext(".//{*}ScalingFactor") or 0):
-            raise Refusal(f"{path} has a scaling factor. Vade reads plain rates.")
+            raise Refusal("bad_table", f"{path} has a scaling factor. Vade reads plain rates.", path=path)
         return [(int(cell.get("t", "")), Decimal(cell.text or "")) for cell in root.findall(".//{*}Y")]
     except (OSError, ElementTree.ParseError, ValueError, InvalidOperation) as error:
-        raise Refusal(f"{path} is not an XTbML table of rates by age: {error}") from None
+        raise Refusal("unreadable_file", f"{path} is not an XTbML table of rates by age: {error}", path=path) from None
 
 
 def _checked(path: Path, rates: Iterable[tuple[int, Decimal]]) -> DeathRates:
     table: DeathRates = {}
     for age, rate in rates:
         if age in table:
-            raise Refusal(f"{path} has age {age} twice.")
+            raise Refusal("bad_table", f"{path} has age {age} twice.", path=path, age=age)
         if not rate.is_finite() or not 0 <= rate <= 1:
-            raise Refusal(f"{path}, age {age}: {rate} is not a probability. Give 0.0012, not 1.2 per thousand.")
+            raise Refusal(
+                "bad_table",
+                f"{path}, age {age}: {rate} is not a probability. Give 0.0012, not 1.2 per thousand.",
+                path=path,
+                age=age,
+            )
         table[age] = rate.normalize()
     if not table:
-        raise Refusal(f"{path} has no rates.")
+        raise Refusal("empty_file", f"{path} has no rates.", path=path)
     return dict(sorted(table.items()))

@@ -32,12 +32,17 @@ def launch(
 ) -> RunSummary:
     started, control = time.monotonic(), control or RunControl()
     if request.allow_lapses and not actor.reason:
-        raise Refusal("Letting held lapses through needs a --reason.")
+        raise Refusal("needs_reason", advice="Letting held lapses through needs a $reason.")
     with book.db.reading(dated=True) as connection:
         todays = todays_in_scope(book, connection, request, now(connection))
     if request.last > max(todays.values()):
         where = ", ".join(f"{today} in {name}" for name, today in todays.items())
-        raise Refusal(f"{request.last} is in the future: it is {where}. Add --dry-run to preview it.")
+        raise Refusal(
+            "future_date",
+            f"{request.last} is in the future: it is {where}.",
+            advice="Add $dry_run to preview it.",
+            today=max(todays.values()),
+        )
     book.rules.check()
     previewed = {} if expect is None else _previewed(book, request, control, expect)
     with book.changing() as connection:
@@ -106,10 +111,12 @@ def _previewed(book: Book, request: RunRequest, control: RunControl, expect: str
     checking = replace(control, watcher=lambda each: watcher(replace(each, label=f"Checking {each.label}")))
     found = preview(book, request, checking, checksums=checksums)
     if found.stopped:
-        raise Refusal("It was stopped while the digest was being checked. Nothing was run.")
+        raise Refusal("stopped", "It was stopped while the digest was being checked. Nothing was run.")
     if found.digest != expect.strip().lower():
         raise Refusal(
+            "digest_differs",
             f"The outcome is no longer the previewed one: its digest is {found.digest}, not {expect}. "
-            "A policy, a payment, the rules or a period has changed. Nothing was run; preview it again."
+            "A policy, a payment, the rules or a period has changed. Nothing was run; preview it again.",
+            digest=found.digest,
         )
     return checksums

@@ -29,9 +29,13 @@ class RunRequest:
 
     def __post_init__(self) -> None:
         if self.last < self.first:
-            raise Refusal(f"--to {self.last} is before --date {self.first}. Swap them.")
+            raise Refusal("conflicting_options", advice=f"$to {self.last} is before $date {self.first}. Swap them.")
         if (self.last - self.first).days >= MAX_DAYS:
-            raise Refusal(f"{self.first} to {self.last} is more than the limit of {MAX_DAYS:,} days. Split it.")
+            raise Refusal(
+                "limit_passed",
+                f"{self.first} to {self.last} is more than the limit of {MAX_DAYS:,} days. Split it.",
+                limit=MAX_DAYS,
+            )
 
     def days(self) -> Iterator[date]:
         return (self.first + timedelta(days=offset) for offset in range((self.last - self.first).days + 1))
@@ -41,7 +45,8 @@ def todays_in_scope(book: Book, connection: Connection, request: RunRequest, now
     """The date in each jurisdiction that the request touches."""
     if not book.config.products:
         raise Refusal(
-            f"{book.config.path.name} has no products, so there are no anniversaries. Add one under [products]."
+            "bad_config",
+            f"{book.config.path.name} has no products, so there are no anniversaries. Add one under [products].",
         )
     rows = read_policies(connection, request.policy_ids)
     for policy_id in request.policy_ids:
@@ -49,7 +54,7 @@ def todays_in_scope(book: Book, connection: Connection, request: RunRequest, now
             raise unknown_policy(policy_id)
     names = {row.jurisdiction for row in rows.values()} or book.config.jurisdictions.keys()
     if not names:
-        raise Refusal(f"{book.config.path.name} has no jurisdictions. Add one under [jurisdictions].")
+        raise Refusal("bad_config", f"{book.config.path.name} has no jurisdictions. Add one under [jurisdictions].")
     return {name: book.today(now, name) for name in sorted(names)}
 
 
