@@ -31,7 +31,9 @@ class Session(ExitStack):
         self.engine: Engine | None = None
         try:
             if self.installation.is_blank:
-                raise Refusal("Nothing has been written to this database yet, so there is nothing to watch.")
+                raise Refusal(
+                    "blank_database", "Nothing has been written to this database yet, so there is nothing to watch."
+                )
             _ = self.installation.book
             self.engine = build_engine(self.installation, beside_console=True) if engine else None
         except BaseException:
@@ -49,7 +51,7 @@ class Session(ExitStack):
         if self._sealed:
             config = config.model_copy(update={"secrets": self.installation.config.secrets})
         if config.database != self.installation.config.database:
-            raise Refusal("The config now names another database. Quit, and start again.")
+            raise Refusal("database_changed", "The config now names another database. Quit, and start again.")
         installation = Installation(config, self.installation.db)
         installation.book.rules.check()
         successor = build_engine(installation, beside_console=True) if self.engine else None

@@ -20,7 +20,10 @@ from screens.widgets.view import View
 
 def require_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise Refusal("The console needs a terminal. For a script, try `vade status`, `vade serve` or `vade --help`.")
+        raise Refusal(
+            "needs_terminal",
+            "The console needs a terminal. For a script, try `vade status`, `vade serve` or `vade --help`.",
+        )
 
 
 def open_console(

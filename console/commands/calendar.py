@@ -46,7 +46,9 @@ def dates(
     try:
         schedule = AnniversaryCalendar(invocation(context).config()).schedule(product, jurisdiction, issued)
     except Refusal as refusal:
-        raise Refusal(f"There are no such dates: {refusal}") from None
+        raise Refusal(
+            refusal.code, f"There are no such dates: {refusal.message}", advice=refusal.advice, **refusal.facts
+        ) from None
     found = [
         {"number": number, "effective_date": schedule.effective_date(number), "why": schedule.explain(number)}
         for number in range(1, count + 1)

@@ -87,7 +87,10 @@ def repair(
     from engine.forensics.target import Address
 
     if apply and (reason is None or invocation(context).read_only):
-        raise Refusal("--apply needs a --reason, and cannot go with --read-only.")
+        raise Refusal(
+            "needs_reason" if reason is None else "read_only",
+            "--apply needs a --reason, and cannot go with --read-only.",
+        )
     choices = Gap(gap) if gap else None, Fold(fold) if fold else None
     conversion = Conversion(from_zone, parse_wall(since), parse_wall(until), *choices, skip_repaired)
     result = repair(
@@ -135,7 +138,9 @@ def doctor(
         _ours(context, as_json)
         return
     if not (url and table_name and column and zone):
-        raise Refusal("For another application's table, give all of --url, --table, --column and --zone.")
+        raise Refusal(
+            "missing_value", "For another application's table, give all of --url, --table, --column and --zone."
+        )
     from engine.forensics.examination import examine
     from engine.forensics.target import Address
 

@@ -144,7 +144,8 @@ def restored(
     with reading(context, must_exist=True), writing(context) as installation:
         if url == installation.db.url:
             raise Refusal(
-                "--replaced names the restored database itself. Name the one that it replaced, or leave it out."
+                "bad_value",
+                "--replaced names the restored database itself. Name the one that it replaced, or leave it out.",
             )
         result = enter_restored_state(installation, actor(reason), installation.db.name, url, insist=True)
     finish(result, as_json, describe_restore)

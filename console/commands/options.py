@@ -57,7 +57,7 @@ class Invocation:
 
     def config_to_change(self) -> "Config":
         if self.read_only:
-            raise Refusal("This command changes something. Leave out --read-only.")
+            raise Refusal("read_only", "This command changes something. Leave out --read-only.")
         return self.config()
 
 

@@ -35,7 +35,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> N
             with target.open("xb") as file:
                 file.write(source.read_bytes())
         except OSError as error:
-            raise Refusal(f"{target} cannot be written: {error.strerror}") from None
+            raise Refusal("unwritable_file", f"{target} cannot be written: {error.strerror}", path=target) from None
         say(f"wrote  {target}")
     say("Set your products in config.toml, then load a book: vade policy import FILE --as-of DATE")
 

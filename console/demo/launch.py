@@ -18,7 +18,7 @@ from engine.service import open_for_writing
 def run_demo(folder: Path | None) -> None:
     require_terminal()
     if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise Refusal(f"{folder} is not an empty folder. Name a new one.")
+        raise Refusal("folder_not_empty", f"{folder} is not an empty folder. Name a new one.", path=folder)
     with ExitStack() as stack:
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vade-demo-")))
         with output.progress() as watcher:

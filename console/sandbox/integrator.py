@@ -57,7 +57,8 @@ def parse_faults(settings: dict[str, str]) -> SandboxFaults:
         return SandboxFaults.model_validate(settings | lists)
     except ValidationError as error:
         raise Refusal(
-            f"--fault {describe_fault(error.errors()[0])}. The faults are {', '.join(SandboxFaults.model_fields)}."
+            "bad_value",
+            f"--fault {describe_fault(error.errors()[0])}. The faults are {', '.join(SandboxFaults.model_fields)}.",
         ) from None
 
 
@@ -94,7 +95,9 @@ class SandboxIntegrator:
         try:
             self._server = _Server(("127.0.0.1", port), _Handler)
         except OSError as error:
-            raise Refusal(f"The sandbox integrator cannot listen on port {port}: {error.strerror}") from None
+            raise Refusal(
+                "cannot_listen", f"The sandbox integrator cannot listen on port {port}: {error.strerror}", port=port
+            ) from None
         self._server.sandbox = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()

@@ -55,7 +55,12 @@ class MailSink:
             self._server = self._loop.run_until_complete(listening)
         except OSError as error:
             self._loop.close()
-            raise Refusal(f"The mail sink cannot start on port {port} with {folder}: {error.strerror}") from None
+            raise Refusal(
+                "cannot_listen",
+                f"The mail sink cannot start on port {port} with {folder}: {error.strerror}",
+                port=port,
+                path=folder,
+            ) from None
         self.port: int = self._server.sockets[0].getsockname()[1]
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()

@@ -94,9 +94,7 @@ def skewed(seconds: float) -> Iterator[Diagnosis]:
 
 
 def _zone_rules(stale_months: int, versions: dict[str, str], newest: str | None) -> Iterator[Diagnosis]:
-    remedy = (
-        "Run `pip install --upgrade tzdata` there and restart the engine. Pending instants then move by themselves."
-    )
+    remedy = "Run `pip install -U tzdata` there and restart the engine. Pending instants then move by themselves."
     if stale_months >= _STALE_AFTER_MONTHS:
         summary = (
             f"The zone rules, {RULES_VERSION}, are at least {stale_months} months old. A zone's law may have changed."

@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from engine.clock.walltime import resolve
 from engine.clock.zones import zone
+from engine.errors import option_flag
 from engine.forensics.doctor import Diagnosis, host_zone, side_by_side, skewed
 from engine.forensics.target import Address, ColumnKind, Target, open_target, read_value
 from engine.text import counted, duration
@@ -161,9 +162,8 @@ def _due_by_one_clock(address: Address, zone_name: str, disputed: list[Disputed]
         f"clock, and {early} minutes early by the {waiting} clock. A worker that compares it with UTC takes it "
         f"{abs(row.minutes_by_utc - row.minutes_by_local)} minutes {'late' if row.due_by_local else 'early'}."
     )
-    remedy = (
-        f"Have the writer store UTC, then convert the old rows once with `vade clock repair --from-zone {zone_name}`."
-    )
+    repair = f"vade clock repair {option_flag('from_zone')} {zone_name}"
+    remedy = f"Have the writer store UTC, then convert the old rows once with `{repair}`."
     yield Diagnosis("due_by_one_clock", summary, remedy)
     summary = (
         "A five-minute selection window could miss such a row for good: when it is really "

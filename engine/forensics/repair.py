@@ -10,7 +10,7 @@ from sqlalchemy import Column, DateTime, MetaData, String, Table, Text, bindpara
 from engine import audit, jsontext
 from engine.clock.walltime import Fold, Gap, passes, resolve
 from engine.clock.zones import zone
-from engine.errors import Refusal
+from engine.errors import Refusal, option_flag
 from engine.forensics.target import Address, ColumnKind, Target, open_target, read_value
 from engine.store.bulk import batches
 from engine.text import counted
@@ -66,7 +66,7 @@ def repair(address: Address, conversion: Conversion, actor: audit.Actor | None) 
     """Converts a column's wall times to UTC, and records each change. With no `actor`, it is only a preview."""
     zone(conversion.zone)
     if conversion.until <= conversion.since:
-        raise Refusal("--until must be after --since.")
+        raise Refusal("bad_value", advice="$until must be after $since.")
     with open_target(address, write=actor is not None) as target:
         _check_target(target)
         repairs, repaired = _record_tables(target)
@@ -115,35 +115,54 @@ def repair(address: Address, conversion: Conversion, actor: audit.Actor | None) 
 
 def _check_target(target: Target) -> None:
     if target.holds is ColumnKind.INSTANT:
-        raise Refusal(f"{target.column.name} holds instants, not wall times, so there is nothing to convert.")
+        raise Refusal(
+            "wrong_column_type",
+            f"{target.column.name} holds instants, not wall times, so there is nothing to convert.",
+            column=target.column.name,
+        )
     if target.key is target.column:
-        raise Refusal("--key must be another column than the one that is converted.")
+        raise Refusal("conflicting_options", advice="$key must be another column than the one that is converted.")
     if target.dialect == "mysql" and str(target.table.kwargs.get("mysql_engine", "InnoDB")).lower() != "innodb":
         raise Refusal(
-            f"{target.table.name} has no transactions, so a repair could stop half-way. Convert it to InnoDB first."
+            "no_transactions",
+            f"{target.table.name} has no transactions, so a repair could stop half-way. Convert it to InnoDB first.",
+            table=target.table.name,
         )
     if list(target.table.primary_key) != [target.key]:
         total, distinct = target.connection.execute(
             select(func.count(text("1")), func.count(target.key.distinct()))
         ).one()
         if total != distinct:
-            raise Refusal(f"{target.key.name} does not tell every row from the others. Give a unique column as --key.")
+            raise Refusal(
+                "key_not_unique",
+                f"{target.key.name} does not tell every row from the others.",
+                advice="Give a unique column as $key.",
+                key=target.key.name,
+            )
 
 
 def _check_plan(result: Repair) -> None:
     if result.undecided:
         listed = (f"\n  row {each.key}, {each.old}: {each.problem}" for each in result.undecided[:20])
         raise Refusal(
-            f"Nothing was converted. Decide these with --gap next_valid|skip and --fold first|second:{''.join(listed)}"
+            "undecided_rows",
+            f"Nothing was converted, because of these rows:{''.join(listed)}",
+            advice="\nDecide these with $gap next_valid|skip and $fold first|second.",
+            rows=len(result.undecided),
         )
     if result.already_repaired:
         raise Refusal(
+            "already_repaired",
             f"{counted(result.already_repaired, 'row')} in this range converted before, as "
-            "vade_clock_repair_rows shows. "
-            "Nothing was converted. Narrow the range, or add --skip-repaired."
+            "vade_clock_repair_rows shows. Nothing was converted.",
+            advice="Narrow the range, or add $skip_repaired.",
+            rows=result.already_repaired,
         )
     if not result.rows:
-        raise Refusal("No row in this range is left to convert. vade_clock_repairs lists any earlier repair.")
+        raise Refusal(
+            "nothing_to_convert",
+            "No row in this range is left to convert. vade_clock_repairs lists any earlier repair.",
+        )
 
 
 def _where(target: Target) -> dict[str, str]:
@@ -160,7 +179,12 @@ def _plan(
     query = query.order_by(target.key).limit(MAX_ROWS + 1)
     rows = connection.execute(query.with_for_update() if lock else query).all()
     if len(rows) > MAX_ROWS:
-        raise Refusal(f"The range has more than the limit of {MAX_ROWS:,} rows. Narrow it with --only.")
+        raise Refusal(
+            "limit_passed",
+            f"The range has more than the limit of {MAX_ROWS:,} rows.",
+            advice="Narrow it with $only.",
+            limit=MAX_ROWS,
+        )
     done = _repaired_keys(target, repaired, [str(key) for key, _ in rows])
     for key, stored in rows:
         wall = read_value(stored)
@@ -189,7 +213,10 @@ def _repaired_keys(target: Target, repaired: Table, keys: list[str]) -> set[str]
     earlier = select(repaired.c.key_name).where(*same).limit(1)
     if (name := target.connection.scalar(earlier)) not in (None, target.key.name):
         raise Refusal(
-            f"Earlier repairs of this column went by --key {name}. Use the same, so that no row is converted twice."
+            "key_changed",
+            f"Earlier repairs of this column went by {name}.",
+            advice="Use the same $key, so that no row is converted twice.",
+            key=name,
         )
     query = select(repaired.c.row_key).where(*same)
     return {
@@ -202,13 +229,14 @@ def _undecided(key: str, wall: datetime, conversion: Conversion) -> Undecided | 
     if not found and conversion.gap is None:
         later = resolve(wall, conversion.zone)
         choices = {
-            "--gap next_valid": f"{later.instant:%Y-%m-%d %H:%M:%S}" if later else "",
-            "--gap skip": "left as it is",
+            f"{option_flag('gap')} next_valid": f"{later.instant:%Y-%m-%d %H:%M:%S}" if later else "",
+            f"{option_flag('gap')} skip": "left as it is",
         }
         return Undecided(key, str(wall), f"in a gap: the clocks skipped it in {conversion.zone}", choices)
     if len(found) > 1 and conversion.fold is None:
         choices = {
-            f"--fold {fold}": f"{firing.instant:%Y-%m-%d %H:%M:%S}" for fold, firing in zip(Fold, found, strict=True)
+            f"{option_flag('fold')} {fold}": f"{firing.instant:%Y-%m-%d %H:%M:%S}"
+            for fold, firing in zip(Fold, found, strict=True)
         }
         return Undecided(key, str(wall), f"in a fold: the clocks showed it twice in {conversion.zone}", choices)
     return None

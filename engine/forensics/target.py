@@ -84,12 +84,18 @@ class Target:
         try:
             self.table = Table(name, MetaData(), schema=schema or None, autoload_with=connection, resolve_fks=False)
         except NoSuchTableError:
-            raise Refusal(f"That database has no table {quoted(address.table)}.") from None
+            raise Refusal(
+                "unknown_table", f"That database has no table {quoted(address.table)}.", table=address.table
+            ) from None
         self.column = self._column(address.column)
         self.key = self._column(address.key) if address.key else next(iter(self.table.primary_key), self.column)
         self.holds = self.what_it_holds(self.column)
         if self.holds is None:
-            raise Refusal(f"{self.column.name} is {self.type_name(self.column)}, not a date and time.")
+            raise Refusal(
+                "wrong_column_type",
+                f"{self.column.name} is {self.type_name(self.column)}, not a date and time.",
+                column=self.column.name,
+            )
         self.only = [self._equals(self._column(name), value) for name, value in (address.only or {}).items()]
         # SQLite's values come as they are stored, since one column may hold several spellings.
         self.stored: ColumnElement[Any] = (
@@ -131,7 +137,11 @@ class Target:
 
     def _column(self, name: str) -> Column[Any]:
         if name not in self.table.c:
-            raise Refusal(f"{self.table.name} has no column {quoted(name)}. It has {', '.join(self.table.c.keys())}.")
+            raise Refusal(
+                "unknown_column",
+                f"{self.table.name} has no column {quoted(name)}. It has {', '.join(self.table.c.keys())}.",
+                column=name,
+            )
         return self.table.c[name]
 
     def _equals(self, column: Column[Any], value: str) -> ColumnElement[bool]:
@@ -162,11 +172,12 @@ def open_target(address: Address, *, write: bool = False) -> Iterator[Target]:
                 connection.exec_driver_sql(_READ_ONLY[connection.dialect.name])
             yield Target(connection, url, address)
     except ModuleNotFoundError:
-        raise Refusal("MySQL and MariaDB need their driver: pip install pymysql") from None
+        raise Refusal("missing_driver", "MySQL and MariaDB need their driver: pip install pymysql") from None
     except DBAPIError as error:
         cause = str(error.orig).partition("\n")[0]
         raise Refusal(
-            f"That database cannot be used: {cause.replace(url.password, '***') if url.password else cause}"
+            "unusable_database",
+            f"That database cannot be used: {cause.replace(url.password, '***') if url.password else cause}",
         ) from None
 
 
@@ -176,7 +187,11 @@ def _connect(url: URL) -> Connection:
         return create_engine(url, poolclass=NullPool, hide_parameters=True, connect_args=patience).connect()
     except (ArgumentError, TypeError, ValueError, OSError) as error:  # how drivers meet an option or a missing file
         cause = error.strerror if isinstance(error, OSError) else "its driver does not take it"
-        raise Refusal(f"--url has an option that cannot be used, among {', '.join(url.query)}: {cause}.") from None
+        raise Refusal(
+            "bad_value",
+            f"The URL has an option that cannot be used, among {', '.join(url.query)}: {cause}.",
+            advice="Correct it in $url.",
+        ) from None
 
 
 def _url(text: str, write: bool) -> URL:
@@ -184,14 +199,15 @@ def _url(text: str, write: bool) -> URL:
         url = make_url(with_password_escaped(text))
     except (ArgumentError, ValueError):
         raise Refusal(
-            "--url is not a database URL. Write it like postgresql://user@host/db or sqlite:///app.db."
+            "bad_value",
+            advice="$url is not a database URL. Write it like postgresql://user@host/db or sqlite:///app.db.",
         ) from None
     if url.get_backend_name() in _DRIVERS:
         return url.set(drivername=_DRIVERS[url.get_backend_name()])
     if url.get_backend_name() != "sqlite":
-        raise Refusal("--url must name a PostgreSQL, MySQL, MariaDB or SQLite database.")
+        raise Refusal("bad_value", advice="$url must name a PostgreSQL, MySQL, MariaDB or SQLite database.")
     if not (file := Path(url.database or "")).is_file():
-        raise Refusal(f"There is no database file {file}.")
+        raise Refusal("unreadable_file", f"There is no database file {file}.", path=file)
     return URL.create(
         "sqlite", database=file.absolute().as_uri(), query={"uri": "true", "mode": "rw" if write else "ro"}
     )

@@ -33,13 +33,15 @@ def parameters(broker: Broker) -> pika.URLParameters:
     url = with_password_escaped(broker.url.get_secret_value())
     advice = "Write it like amqp://user:password@host:5672/."
     if not url.startswith(("amqp://", "amqps://")):
-        raise Refusal(f"broker.url is not an AMQP URL. {advice}")
+        raise Refusal("bad_config", f"broker.url is not an AMQP URL. {advice}")
     try:
         found = pika.URLParameters(url)
     except OSError as error:
-        raise Refusal(f"broker.url has ssl_options with a file that cannot be used: {error.strerror}") from None
+        raise Refusal(
+            "bad_config", f"broker.url has ssl_options with a file that cannot be used: {error.strerror}"
+        ) from None
     except Exception:  # noqa: BLE001 (pika evaluates the options, and its messages quote them)
-        raise Refusal(f"broker.url has a port or an option that cannot be read. {advice}") from None
+        raise Refusal("bad_config", f"broker.url has a port or an option that cannot be read. {advice}") from None
     found.blocked_connection_timeout = found.blocked_connection_timeout or _PATIENCE_SECONDS
     # By these the broker learns that an engine is frozen or cut off, and gives its messages to another.
     found.heartbeat = found.heartbeat or _HEARTBEAT_SECONDS

@@ -43,7 +43,7 @@ class Composer:
             try:
                 self._key = (config.folder / settings.dkim_key_file).read_bytes()
             except OSError as error:
-                raise Refusal(f"mail.dkim_key_file cannot be read: {error.strerror}") from None
+                raise Refusal("bad_config", f"mail.dkim_key_file cannot be read: {error.strerror}") from None
             self._signature(b"From: a@b\r\n\r\n", ["From"])
 
     def compose(self, to: str, content: Content, message_id: str, date: datetime, more: Mapping[str, str]) -> bytes:
@@ -73,7 +73,9 @@ class Composer:
                 include_headers=headers,
             )
         except (dkim.DKIMException, ValueError, IndexError):
-            raise Refusal("mail.dkim_key_file is not an RSA private key in PEM form, without a passphrase.") from None
+            raise Refusal(
+                "bad_config", "mail.dkim_key_file is not an RSA private key in PEM form, without a passphrase."
+            ) from None
         return signature
 
 

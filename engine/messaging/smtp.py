@@ -52,7 +52,7 @@ def tls_context(config: Config) -> ssl.SSLContext | None:
     try:
         return ssl.create_default_context(cafile=config.mail.ca_file and config.folder / config.mail.ca_file)
     except OSError as error:
-        raise Refusal(f"mail.ca_file cannot be used: {error}") from None
+        raise Refusal("bad_config", f"mail.ca_file cannot be used: {error}") from None
 
 
 class SmtpConnection:
