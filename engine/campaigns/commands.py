@@ -1,4 +1,7 @@
-"""The operator's commands on campaigns and their recipients."""
+"""The operator's commands on campaigns and their recipients.
+
+A command's `why_not` says what rules it out for a campaign. The engine refuses by it, and the console dims keys by it.
+"""
 
 from __future__ import annotations
 
@@ -27,12 +30,23 @@ OneZone = Annotated[str | None, About("Just this zone's.")]
 At = Annotated[str | None, About('Once, such as "2027-01-04 09:00".', "WALL")]
 Cron = Annotated[str | None, About('Five fields, such as "0 9 * * 1-5".', "EXPR")]
 _GAP, _FOLD = About("For a wall time that the clocks skip."), About("For a wall time that the clocks repeat.")
+_NONE_HELD = "nothing of it is held"
 
 
 def _context(installation: BaseInstallation) -> MailContext:
     from engine.campaigns.job import CampaignJob
 
     return installation.job(CampaignJob).context
+
+
+def _is_letters(name: str) -> bool:
+    from engine.campaigns.tables import LETTERS
+
+    return name == LETTERS
+
+
+def _if_over(stage: str) -> str | None:
+    return f"it is {stage}" if stage in ("finished", "cancelled") else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +125,12 @@ class UpdateCampaign(FileFields, Command["CampaignSummary"]):
 
     def check_values(self) -> None:
         if self.html and not self.body:
-            raise Refusal("--html goes with --body, so that the two versions cannot drift apart.")
+            raise Refusal(
+                "conflicting_options", advice="$html goes with $body, so that the two versions cannot drift apart."
+            )
+
+    def why_not(self, stage: str) -> str | None:
+        return "letters have no list, text or time to change" if _is_letters(self.name) else _if_over(stage)
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["It applies to all that is unsent. What is not given stays as it is."]
@@ -170,6 +189,9 @@ class PauseCampaign(Command[None]):
 
     name: Name
 
+    def why_not(self, stage: str) -> str | None:
+        return "it is paused" if stage == "paused" else _if_over(stage)
+
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["No more of it goes until it is resumed."]
 
@@ -189,6 +211,9 @@ class ResumeCampaign(Command[None]):
     words = "campaign resume"
 
     name: Name
+
+    def why_not(self, stage: str) -> str | None:
+        return None if stage == "paused" else f"it is {stage}"
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["What was being sent goes on. What fell due meanwhile is held if it is now too late."]
@@ -214,7 +239,12 @@ class CancelCampaign(Command[None]):
 
     def check_values(self) -> None:
         if self.zone and not self.held:
-            raise Refusal("--zone goes with --held.")
+            raise Refusal("conflicting_options", advice="$zone goes with $held.")
+
+    def why_not(self, stage: str, *, any_held: bool) -> str | None:
+        if _is_letters(self.name):
+            return "letters are owed to their holders"
+        return _NONE_HELD if self.held and not any_held else _if_over(stage)
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["What is held will never go. The schedule goes on." if self.held else "No more of it is ever sent."]
@@ -243,6 +273,10 @@ class ReleaseCampaign(Command[Released]):
     zone: OneZone = None
     occurrence: Annotated[str | None, About("Just this one, by its wall time or date.", "WALL")] = None
     all: Annotated[bool, About("Every held one, not just each zone's latest.")] = False
+
+    def why_not(self, *, any_held: bool) -> str | None:
+        """The stage does not tell: a paused campaign may have held occurrences too."""
+        return None if any_held else _NONE_HELD
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["It goes now, late as it is. Nobody who has had it gets it again."]
@@ -303,7 +337,7 @@ class Suppress(FileFields, Command[int]):
 
     def check_values(self) -> None:
         if not (self.emails or self.file):
-            raise Refusal("Give some addresses, or --file.")
+            raise Refusal("missing_value", advice="Give some addresses, or $file.")
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["No list will undo it."]

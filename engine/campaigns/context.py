@@ -20,7 +20,7 @@ JOB = "campaigns"
 class MailContext:
     def __init__(self, db: Database, config: Config) -> None:
         if config.mail is None:
-            raise Refusal(f"{config.path.name} has no [mail] section, so campaigns are off. Add one.")
+            raise Refusal("bad_config", f"{config.path.name} has no [mail] section, so campaigns are off. Add one.")
         self.db, self.config, self.settings = db, config, config.mail
         self.late_after = timedelta(minutes=config.mail.late_after_minutes)
 
@@ -43,4 +43,6 @@ def enter_campaign(connection: Connection, name: str) -> None:
 def read_campaign(connection: Connection, name: str) -> Campaign:
     if found := connection.execute(select(campaigns).where(campaigns.c.name == name)).first():
         return campaign_from(found)
-    raise Refusal(f"There is no campaign {quoted(name)}. `vade campaign list` shows them.")
+    raise Refusal(
+        "unknown_campaign", f"There is no campaign {quoted(name)}. `vade campaign list` shows them.", campaign=name
+    )

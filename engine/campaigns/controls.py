@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, select, text
 
 from engine import audit
+from engine.campaigns.commands import CancelCampaign, PauseCampaign, ReleaseCampaign, ResumeCampaign
 from engine.campaigns.context import MailContext, read_campaign
 from engine.campaigns.queries.lookup import stage_of
 from engine.campaigns.records import Campaign, Mailing, read_mailings
@@ -29,9 +30,7 @@ from engine.store.clock import NOW
 
 def pause(context: MailContext, name: str, actor: audit.Actor) -> None:
     with context.changing(name, dated=False) as connection:
-        campaign = _in_stage(
-            connection, name, "paused", MailingStage.SCHEDULED, MailingStage.HELD, MailingStage.SENDING
-        )
+        campaign = _allowed(connection, PauseCampaign(name=name), "paused")
         connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(paused=True))
         audit.record(connection, actor, "campaign pause", name)
 
@@ -42,7 +41,7 @@ def resume(context: MailContext, name: str, actor: audit.Actor) -> None:
     What fell due meanwhile is held if it is now too late.
     """
     with context.changing(name) as connection:
-        campaign = _in_stage(connection, name, "resumed", MailingStage.PAUSED)
+        campaign = _allowed(connection, ResumeCampaign(name=name), "resumed")
         connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(paused=False))
         sending = mailings.c.campaign_id == campaign.id, mailings.c.stage == MailingStage.SENDING.value
         connection.execute(mailings.update().where(*sending).values(active_at=NOW))
@@ -53,20 +52,15 @@ def cancel(
     context: MailContext, name: str, actor: audit.Actor, *, held_only: bool = False, zone: str | None = None
 ) -> None:
     with context.changing(name, dated=False) as connection:
-        campaign = _in_stage(
-            connection,
-            name,
-            "cancelled",
-            MailingStage.SCHEDULED,
-            MailingStage.HELD,
-            MailingStage.SENDING,
-            MailingStage.PAUSED,
-        )
-        if name == LETTERS:
-            raise Refusal("Letters are owed to their holders. Pause them, or turn mail.send_letters off.")
-        if held_only:
-            dropped = _held(connection, campaign, zone, None)
-        else:
+        campaign = read_campaign(connection, name)
+        stage, dropped = stage_of(connection, campaign), _held(connection, campaign, zone, None) if held_only else []
+        if CancelCampaign(name=name, held=held_only).why_not(stage, any_held=bool(dropped)):
+            if name == LETTERS:
+                raise Refusal(
+                    "letters_owed", "Letters are owed to their holders. Pause them, or turn mail.send_letters off."
+                )
+            raise _none_held(name) if held_only else _wrong_stage(name, stage, "cancelled")
+        if not held_only:
             dropped = read_mailings(
                 connection, select(mailings).where(mailings.c.campaign_id == campaign.id, text(OPEN))
             )
@@ -99,6 +93,8 @@ def release(
     """
     with context.changing(name) as connection:
         held = _held(connection, read_campaign(connection, name), zone, occurrence)
+        if ReleaseCampaign(name=name).why_not(any_held=bool(held)):
+            raise _none_held(name)
         going = held if everything else list({mailing.zone: mailing for mailing in held}.values())
         for mailing in going:
             set_stage(connection, mailing, MailingStage.SENDING, active_at=NOW)
@@ -118,7 +114,12 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
         bulk.plan_for_whole_tables(connection)
         campaign = read_campaign(connection, name)
         if campaign.cancelled:
-            raise Refusal(f"{name} is cancelled, so nothing more is sent. Create a new campaign.")
+            raise Refusal(
+                "wrong_campaign_state",
+                f"{name} is cancelled, so nothing more is sent. Create a new campaign.",
+                campaign=name,
+                state=MailingStage.CANCELLED,
+            )
         begun = select(mailings).where(
             mailings.c.campaign_id == campaign.id, mailings.c.listed_through.is_distinct_from("")
         )
@@ -143,37 +144,48 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
                     set_stage(connection, mailing, MailingStage.SENDING, active_at=NOW)
         if not count:
             raise Refusal(
-                f"Nobody in {name} has failed"
-                + (" or is unknown." if unknown_too else ". Add --unknown for those who may have had it.")
+                "nothing_to_retry",
+                f"Nobody in {name} has failed{' or is unknown' if unknown_too else ''}.",
+                advice="" if unknown_too else "Add $unknown for those who may have had it.",
+                campaign=name,
             )
         audit.record(connection, actor, "campaign retry", name, recipients=count, unknown_too=unknown_too)
     return count
 
 
-def _in_stage(connection: Connection, name: str, verb: str, *allowed: MailingStage) -> Campaign:
-    campaign = read_campaign(connection, name)
-    if (stage := stage_of(connection, campaign)) not in allowed:
-        hint = " Use `vade campaign release`." if stage is MailingStage.HELD else ""
-        raise Refusal(f"{name} is {stage}, so it cannot be {verb}.{hint}")
+def _allowed(connection: Connection, command: PauseCampaign | ResumeCampaign, verb: str) -> Campaign:
+    """Returns the command's campaign, and refuses if its stage rules the command out."""
+    campaign = read_campaign(connection, command.name)
+    if command.why_not(stage := stage_of(connection, campaign)):
+        raise _wrong_stage(command.name, stage, verb)
     return campaign
 
 
+def _wrong_stage(name: str, stage: MailingStage, verb: str) -> Refusal:
+    hint = " Use `vade campaign release`." if stage is MailingStage.HELD else ""
+    return Refusal(
+        "wrong_campaign_state", f"{name} is {stage}, so it cannot be {verb}.{hint}", campaign=name, state=stage
+    )
+
+
+def _none_held(name: str) -> Refusal:
+    return Refusal(
+        "nothing_held",
+        f"{name} has no such occurrence on hold. A running engine holds one that is late; see `vade campaign show`.",
+        campaign=name,
+    )
+
+
 def _held(connection: Connection, campaign: Campaign, zone: str | None, occurrence: str | None) -> list[Mailing]:
-    """Returns the campaign's held mailings that match, oldest first, and refuses if there are none."""
+    """Returns the campaign's held mailings that match, oldest first."""
     query = select(mailings).where(
         mailings.c.campaign_id == campaign.id, text(OPEN), mailings.c.stage == MailingStage.HELD.value
     )
-    held = [
+    return [
         mailing
         for mailing in read_mailings(connection, query.order_by(mailings.c.due_at))
         if zone in (None, mailing.zone) and mailing.wall.startswith((occurrence or "").replace("T", " "))
     ]
-    if not held:
-        raise Refusal(
-            f"{campaign.name} has no such occurrence on hold. A running engine holds one that is "
-            "late; see `vade campaign show`."
-        )
-    return held
 
 
 def _named(found: list[Mailing]) -> list[str]:

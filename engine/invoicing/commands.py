@@ -1,4 +1,7 @@
-"""The operator's commands on invoices, series and parked messages."""
+"""The operator's commands on invoices, series and parked messages.
+
+A command's `why_not` says what rules it out for an invoice. The engine refuses by it, and the console dims keys by it.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +33,10 @@ def _context(installation: BaseInstallation) -> InvoicingContext:
     from engine.invoicing.job import InvoicingJob
 
     return installation.job(InvoicingJob).context
+
+
+def _unless_troubled(state: str) -> str | None:
+    return None if state in ("rejected", "conflict") else f"it is {state}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +71,9 @@ class CancelInvoice(Command[None]):
 
     name: InvoiceId
 
+    def why_not(self, state: str, number: str | None) -> str | None:
+        return "it has a number" if number else "it is cancelled" if state == "cancelled" else None
+
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["It takes no number."]
 
@@ -89,6 +99,9 @@ class CheckInvoice(Command[Checked]):
     reason_is_optional = True
 
     name: InvoiceId
+
+    def why_not(self, state: str, number: str | None) -> str | None:
+        return None if number else "it has no number yet"
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["If the integrator has it, it is recorded as accepted. Nothing is sent."]
@@ -125,7 +138,12 @@ class ResendInvoice(Command[list[str]]):
 
     def check_values(self) -> None:
         if self.all == bool(self.name) or sum(map(bool, (self.all, self.corrected, self.set))) > 1:
-            raise Refusal("Give either ID, alone or with one of --corrected and --set, or --all.")
+            raise Refusal(
+                "conflicting_options", advice="Give either ID, alone or with one of $corrected and $set, or $all."
+            )
+
+    def why_not(self, state: str, number: str | None) -> str | None:
+        return _unless_troubled(state)
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         from engine.invoicing.recovery import rejected
@@ -157,6 +175,9 @@ class VoidInvoice(Command[str | None]):
 
     name: InvoiceId
     reissue: Annotated[bool, About("Queue the sale again, for a new number.")] = False
+
+    def why_not(self, state: str, number: str | None) -> str | None:
+        return _unless_troubled(state) if number else "it has no number"
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["Its number will never be issued. The series' audit will always show the reason."]
@@ -213,7 +234,7 @@ class ParkedMessages(Command[list["Parked"]]):
 
     def check_values(self) -> None:
         if self.replay and self.discard:
-            raise Refusal("Give either --replay, or --discard with a --reason.")
+            raise Refusal("conflicting_options", advice="Give either $replay, or $discard with a $reason.")
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["It is queued, if it now passes." if self.replay else "It leaves the list, and stays in the database."]

@@ -101,7 +101,7 @@ class NotOffered(IntegratorDown):
 class InvoicingContext:
     def __init__(self, db: Database, config: Config) -> None:
         if config.invoicing is None:
-            raise Refusal(f"{config.path.name} has no [invoicing] section, so invoicing is off. Add one.")
+            raise Refusal("bad_config", f"{config.path.name} has no [invoicing] section, so invoicing is off. Add one.")
         self.db, self.config, self.settings = db, config, config.invoicing
         self._key = key.get_secret_value() if (key := config.secrets.integrator_key) else None
         self._integrator: Integrator | None = None
@@ -144,7 +144,9 @@ class InvoicingContext:
                     start = partial(adapter, self.settings.url, self._key, self.settings.timeout_seconds)
                     self._integrator = within(self.deadline_seconds, start)
                 except Exception as error:  # noqa: BLE001 (whatever their class raises)
-                    raise Refusal(f"{self.settings.integrator} cannot be started: {self.safe(repr(error))}") from None
+                    raise Refusal(
+                        "bad_config", f"{self.settings.integrator} cannot be started: {self.safe(repr(error))}"
+                    ) from None
             return self._integrator
 
     def close(self) -> None:
@@ -161,5 +163,6 @@ def read_invoice(connection: Connection, name: str, *, lock: bool = False) -> In
         if found := connection.execute(query.with_for_update() if lock else query).first():
             return stored_invoice(found)
     raise Refusal(
-        f"There is no invoice {quoted(name)}. Give its request_id or its number; `vade export invoices` lists them."
+        "unknown_invoice",
+        f"There is no invoice {quoted(name)}. Give its request_id or its number; `vade export invoices` lists them.",
     )

@@ -23,7 +23,7 @@ class Number(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         if not (found := NUMBER.fullmatch(text)):
-            raise Refusal(f"{quoted(text)} is not an invoice number. Write it like EFT2027000000120.")
+            raise Refusal("bad_value", f"{quoted(text)} is not an invoice number. Write it like EFT2027000000120.")
         return cls(found[1], int(found[2]), int(found[3]))
 
 

@@ -10,6 +10,7 @@ from sqlalchemy import select
 from engine import audit, jsontext
 from engine.errors import Refusal
 from engine.invoicing import outcomes
+from engine.invoicing.commands import CancelInvoice, CheckInvoice, ResendInvoice, VoidInvoice
 from engine.invoicing.context import Invoice, InvoicingContext, read_invoice
 from engine.invoicing.documents import ubl
 from engine.invoicing.documents.request import BadRequest, InvoiceRequest, from_stored, parse_request
@@ -42,13 +43,11 @@ def cancel(context: InvoicingContext, name: str, actor: audit.Actor) -> None:
     _refuse_if_issued_before_a_restore(context, _read(context, name))
     with context.db.writing() as connection:
         invoice = read_invoice(connection, name, lock=True)
-        if invoice.number:
-            raise Refusal(
-                f"{invoice.request_id} has the number {invoice.number}, so it cannot be cancelled. If it "
-                "is rejected, resend or void it."
+        if CancelInvoice(name=name).why_not(invoice.state, invoice.number):
+            numbered = (
+                f"has the number {invoice.number}, so it cannot be cancelled. If it is rejected, resend or void it."
             )
-        if invoice.state == InvoiceState.CANCELLED:
-            raise Refusal(f"{invoice.request_id} is cancelled already.")
+            raise _wrong_state(invoice, numbered if invoice.number else "is cancelled already.")
         outcomes.settle(context, connection, invoice, InvoiceState.CANCELLED, actor.reason)
         audit.record(connection, actor, "invoice cancel", invoice.request_id)
 
@@ -56,16 +55,15 @@ def cancel(context: InvoicingContext, name: str, actor: audit.Actor) -> None:
 def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
     """Asks the integrator about an invoice now, records what follows from the answer, and says what it was."""
     invoice = _read(context, name)
-    if not invoice.number:
-        raise Refusal(
-            f"{invoice.request_id} is {invoice.state} and has no number, so the integrator has never seen it."
-        )
+    if CheckInvoice(name=name).why_not(invoice.state, invoice.number):
+        raise _wrong_state(invoice, f"is {invoice.state} and has no number, so the integrator has never seen it.")
     if invoice.state != InvoiceState.ACCEPTED:
         held = _held(context, invoice)
         if held is None:
             return "The integrator has no valid document for it."
         if held.number != invoice.number:
-            return f"The integrator has this request as {held.number}. Void {invoice.number}, without --reissue."
+            give_up = VoidInvoice(name=invoice.seal.number)
+            return f"The integrator has this request as {held.number}. Do not reissue it: use `{give_up}`."
         with context.db.writing(wake=True) as connection:
             as_held: dict[str, Any] = intake.content_of(
                 from_stored(held.request or invoice.request)
@@ -74,7 +72,7 @@ def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
             if not outcomes.settle(
                 context, connection, invoice, InvoiceState.ACCEPTED, "found by an operator's check", **as_held
             ):
-                raise Refusal(_CHANGED)
+                raise Refusal("changed_meanwhile", _CHANGED, request_id=invoice.request_id)
             audit.record(connection, actor, "invoice check", invoice.request_id, was=invoice.state, uuid=held.uuid)
         invoice = _read(context, name)
     standing = authority.standing_of(context, invoice.seal.kind, invoice.seal.uuid)
@@ -90,7 +88,7 @@ def resend(context: InvoicingContext, names: list[str], actor: audit.Actor, corr
             due = {"next_try_at": now(connection)} if invoice.number else {}
             ours = {"invoice": invoice.id, "ours": invoice.attempt}
             if not connection.execute(outcomes.STILL_OURS, ours | values | due).rowcount:
-                raise Refusal(_CHANGED)
+                raise Refusal("changed_meanwhile", _CHANGED, request_id=invoice.request_id)
             before, after = jsontext.loads(invoice.request), jsontext.loads(values["request"])
             changed = sorted(part for part in before | after if before.get(part) != after.get(part))
             outcomes.note(connection, invoice.request_id, "corrected" if changed else "resent", actor.reason)
@@ -120,7 +118,7 @@ def with_changes(context: InvoicingContext, name: str, changes: Mapping[str, str
                 del part[field]
         except (LookupError, TypeError, ValueError):
             raise Refusal(
-                f"The request has no {quoted(path)}. Name a field like buyer.tax_id or lines.1.vat_rate."
+                "bad_value", f"The request has no {quoted(path)}. Name a field like buyer.tax_id or lines.1.vat_rate."
             ) from None
     return jsontext.dumps(request).encode(errors="replace")
 
@@ -141,7 +139,7 @@ def void(context: InvoicingContext, name: str, actor: audit.Actor, *, reissue: b
     if not reissue and void_missing(context, name, actor):
         return None
     invoice = _read(context, name)
-    if not invoice.number or invoice.state not in (InvoiceState.REJECTED, InvoiceState.CONFLICT):
+    if VoidInvoice(name=name).why_not(invoice.state, invoice.number):
         way_out = (
             "wait for its answer"
             if invoice.state == InvoiceState.RESERVED
@@ -149,17 +147,17 @@ def void(context: InvoicingContext, name: str, actor: audit.Actor, *, reissue: b
             if not invoice.number
             else "leave it"
         )
-        raise Refusal(
-            f"{invoice.request_id} is {invoice.state}. Only a rejected or conflicting number can be voided; {way_out}."
+        raise _wrong_state(
+            invoice, f"is {invoice.state}. Only a rejected or conflicting number can be voided; {way_out}."
         )
     if (held := _held(context, invoice)) and (reissue or held.number == invoice.number):
         raise _issued_after_all(invoice, held)
     again = None
     with context.db.writing(wake=reissue) as connection:
         if not outcomes.settle(context, connection, invoice, InvoiceState.VOID, actor.reason):
-            raise Refusal(_CHANGED)
+            raise Refusal("changed_meanwhile", _CHANGED, request_id=invoice.request_id)
         if reissue:
-            again = intake.queue_reissue(connection, invoice, invoice.number)
+            again = intake.queue_reissue(connection, invoice, invoice.seal.number)
         audit.record(connection, actor, "invoice void", invoice.request_id, number=invoice.number, reissued_as=again)
     return again
 
@@ -177,7 +175,12 @@ def _refuse_if_issued_before_a_restore(context: InvoicingContext, invoice: Invoi
     if found := adoption.ask_for(context, invoice, kinds) or adoption.find_issued(context, [invoice], lambda: None).get(
         invoice.id
     ):
-        raise Refusal(f"{invoice.request_id} was issued as {found.number} before a restore, so it cannot be cancelled.")
+        raise Refusal(
+            "already_issued",
+            f"{invoice.request_id} was issued as {found.number} before a restore, so it cannot be cancelled.",
+            request_id=invoice.request_id,
+            number=found.number,
+        )
 
 
 def _refuse_if_a_restore_lost_its_sequel(context: InvoicingContext, invoice: Invoice, *, is_corrected: bool) -> None:
@@ -189,10 +192,18 @@ def _refuse_if_a_restore_lost_its_sequel(context: InvoicingContext, invoice: Inv
         )
     if number:
         raise Refusal(
-            f"{name} was reissued as {number} before a restore. `vade invoice void {name} --reissue` finds that."
+            "already_reissued",
+            f"{name} was reissued as {number} before a restore. `{VoidInvoice(name=name, reissue=True)}` finds that.",
+            request_id=name,
+            number=number,
         )
     if last_sent == adoption.UNKNOWN_REQUEST and not is_corrected:
-        raise Refusal(f"{name} was corrected, and a restore has lost the correction. Give it again with --corrected.")
+        raise Refusal(
+            "correction_lost",
+            f"{name} was corrected, and a restore has lost the correction.",
+            advice="Give it again with $corrected.",
+            request_id=name,
+        )
 
 
 def _held(context: InvoicingContext, invoice: Invoice) -> _Held | None:
@@ -202,7 +213,11 @@ def _held(context: InvoicingContext, invoice: Invoice) -> _Held | None:
     )
     with context.db.reading() as connection:
         if invoice.series in series_behind(context, connection):
-            raise Refusal(f"{invoice.series} has yet to catch up with the integrator. Let an engine do that first.")
+            raise Refusal(
+                "series_behind",
+                f"{invoice.series} has yet to catch up with the integrator. Let an engine do that first.",
+                series=invoice.series,
+            )
         sent = connection.execute(versions.order_by(invoice_documents.c.correction.desc())).all()
     for uuid, request, xml in sent:
         number = context.ask(lambda integrator: integrator.find(invoice.seal.kind, uuid))  # noqa: B023 (called at once)
@@ -212,18 +227,28 @@ def _held(context: InvoicingContext, invoice: Invoice) -> _Held | None:
     return None
 
 
+def _wrong_state(invoice: Invoice, predicate: str) -> Refusal:
+    name = invoice.request_id
+    return Refusal(
+        "wrong_invoice_state", f"{name} {predicate}", request_id=name, state=invoice.state, number=invoice.number
+    )
+
+
 def _issued_after_all(invoice: Invoice, held: _Held) -> Refusal:
     return Refusal(
-        f"The integrator has {invoice.request_id} after all, as {held.number}. Run `vade invoice "
-        f"check {invoice.request_id}`."
+        "already_issued",
+        f"The integrator has {invoice.request_id} after all, as {held.number}. "
+        f"Run `{CheckInvoice(name=invoice.request_id)}`.",
+        request_id=invoice.request_id,
+        number=held.number,
     )
 
 
 def _plan_resend(
     context: InvoicingContext, invoice: Invoice, corrected: bytes | None
 ) -> tuple[Invoice, dict[str, Any]]:
-    if invoice.state not in (InvoiceState.REJECTED, InvoiceState.CONFLICT):
-        raise Refusal(f"{invoice.request_id} is {invoice.state}. Only a rejected invoice is sent again.")
+    if ResendInvoice(name=invoice.request_id).why_not(invoice.state, invoice.number):
+        raise _wrong_state(invoice, f"is {invoice.state}. Only a rejected invoice is sent again.")
     request = _corrected(context, invoice, corrected) if corrected is not None else from_stored(invoice.request)
     values = intake.content_of(request) | {
         "attempt": invoice.attempt + 1,
@@ -238,8 +263,11 @@ def _plan_resend(
     _refuse_if_a_restore_lost_its_sequel(context, invoice, is_corrected=corrected is not None)
     route = route_for(context, invoice.series, alias_of(context, request.buyer.tax_id))
     if isinstance(route, str):
+        reissue = VoidInvoice(name=invoice.request_id, reissue=True)
         raise Refusal(
-            f"{invoice.number} cannot be sent again: {route}. Use `vade invoice void {invoice.request_id} --reissue`."
+            "no_route",
+            f"{invoice.number} cannot be sent again: {route}. Use `{reissue}`.",
+            request_id=invoice.request_id,
         )
     return invoice, values | {
         "state": InvoiceState.RESERVED.value,
@@ -254,9 +282,14 @@ def _corrected(context: InvoicingContext, invoice: Invoice, body: bytes) -> Invo
     try:
         request = parse_request(body, context.settings)
     except BadRequest as fault:
-        raise Refusal(f"The correction cannot be used: {fault}.") from None
+        raise Refusal("bad_correction", f"The correction cannot be used: {fault}.") from None
     if request.request_id != invoice.request_id:
-        raise Refusal(f"The correction is for {request.request_id}, not {invoice.request_id}. Keep its request_id.")
+        raise Refusal(
+            "bad_correction",
+            f"The correction is for {request.request_id}, not {invoice.request_id}. Keep its request_id.",
+        )
     if invoice.number and request.series not in (None, invoice.series):
-        raise Refusal(f"{invoice.number} stays in its series. Leave series out of the correction, or void it.")
+        raise Refusal(
+            "bad_correction", f"{invoice.number} stays in its series. Leave series out of the correction, or void it."
+        )
     return request

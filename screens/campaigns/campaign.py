@@ -1,6 +1,7 @@
 """Campaigns: one campaign's funnel, and each recipient's state."""
 
 from functools import partial
+from typing import Any
 
 from textual.app import ComposeResult
 from textual.content import Content
@@ -9,6 +10,7 @@ from engine.campaigns import commands
 from engine.campaigns.queries import lookup
 from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary, Counts, RecipientView
 from engine.campaigns.tables import MailingStage
+from engine.command import Command
 from engine.parameters import BLANK
 from engine.text import duration
 from screens.actions import Action, about
@@ -82,19 +84,24 @@ def facts(found: CampaignDetail, width: int) -> Content:
 
 
 def campaign_actions(host: Host, campaign: CampaignSummary) -> list[Action]:
-    name, stage = campaign.name, campaign.state
-    is_over = stage in (MailingStage.FINISHED, MailingStage.CANCELLED)
-    not_held = stage is not MailingStage.HELD, "nothing of it is held"
+    """The keys for one campaign, dimmed where its state rules them out."""
+
+    def key(command: Command[Any], why_not: str | None = None) -> Action:
+        return action_for(host, command).unless(why_not, why_not or "")
+
+    name, stage, any_held = campaign.name, campaign.state, campaign.held_seconds is not None
     pause = commands.ResumeCampaign(name=name) if stage is MailingStage.PAUSED else commands.PauseCampaign(name=name)
+    release, update = commands.ReleaseCampaign(name=name), commands.UpdateCampaign(name=name)
+    cancel, drop = commands.CancelCampaign(name=name), commands.CancelCampaign(name=name, held=True)
     return [
-        action_for(host, commands.ReleaseCampaign(name=name)).unless(*not_held),
-        action_for(host, pause).unless(is_over, f"it is {stage}"),
-        action_for(host, commands.RetryCampaign(name=name)),
-        action_for(host, commands.CancelCampaign(name=name)).unless(is_over, f"it is {stage}"),
-        action_for(host, commands.UpdateCampaign(name=name)).unless(is_over, f"it is {stage}"),
-        action_for(host, commands.SendSample(name=name, to=BLANK)),
-        action_for(host, commands.CancelCampaign(name=name, held=True)).unless(*not_held),
-        action_for(host, commands.RetryCampaign(name=name, unknown=True)),
+        key(release, release.why_not(any_held=any_held)),
+        key(pause, pause.why_not(stage)),
+        key(commands.RetryCampaign(name=name)),
+        key(cancel, cancel.why_not(stage, any_held=any_held)),
+        key(update, update.why_not(stage)),
+        key(commands.SendSample(name=name, to=BLANK)),
+        key(drop, drop.why_not(stage, any_held=any_held)),
+        key(commands.RetryCampaign(name=name, unknown=True)),
     ]
 
 

@@ -10,7 +10,6 @@ from engine.invoicing.incoming import parked
 from engine.invoicing.incoming.parked import Parked
 from engine.invoicing.queries import lookup
 from engine.invoicing.queries.lookup import InvoiceDetail, InvoiceSummary
-from engine.invoicing.tables import InvoiceState
 from screens.actions import Action
 from screens.commands import action_for
 from screens.host import Host
@@ -64,19 +63,15 @@ def described(found: InvoiceDetail) -> Content:
 
 def invoice_actions(host: Host, invoice: InvoiceSummary) -> list[Action]:
     """The keys for one invoice, dimmed where its state rules them out."""
-    name, troubled = invoice.request_id, invoice.state in (InvoiceState.REJECTED, InvoiceState.CONFLICT)
-    void, cancel = (
-        action_for(host, commands.VoidInvoice(name=name)),
-        action_for(host, commands.CancelInvoice(name=name)),
+    name = invoice.request_id
+    offered = (
+        commands.ResendInvoice(name=name),
+        commands.CheckInvoice(name=name),
+        commands.VoidInvoice(name=name),
+        commands.CancelInvoice(name=name),
     )
-    return [
-        action_for(host, commands.ResendInvoice(name=name)).unless(not troubled, f"it is {invoice.state}"),
-        action_for(host, commands.CheckInvoice(name=name)).unless(not invoice.number, "it has no number yet"),
-        void.unless(not (troubled and invoice.number), "only a rejected or conflicting number is voided"),
-        cancel.unless(invoice.number, "it has a number").unless(
-            invoice.state == InvoiceState.CANCELLED, "it is cancelled"
-        ),
-    ]
+    ruled = [(command, command.why_not(invoice.state, invoice.number)) for command in offered]
+    return [action_for(host, command).unless(why, why or "") for command, why in ruled]
 
 
 class InvoiceView(View):

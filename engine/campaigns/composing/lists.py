@@ -71,7 +71,7 @@ def stage_list(
         table.faults.refuse_if_full()
     table.faults.refuse_if_any()
     if not listing.by_zone:
-        raise Refusal(f"{path} has a header and no recipients.")
+        raise Refusal("empty_file", f"{path} has a header and no recipients.", path=path)
     return listing
 
 

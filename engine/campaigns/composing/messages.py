@@ -16,7 +16,7 @@ from engine.campaigns.context import MailContext, read_campaign
 from engine.campaigns.delivery.claims import Turn
 from engine.campaigns.records import Delivery
 from engine.campaigns.tables import LETTERS, campaigns, recipients
-from engine.errors import Refusal
+from engine.errors import Refusal, option_flag
 from engine.messaging.mail import Composer, Content
 from engine.messaging.outbox import LetterStage, outbox
 from engine.messaging.smtp import SmtpConnection, SmtpOutcome, tls_context
@@ -89,14 +89,17 @@ def send_test(context: MailContext, name: str, to: str, actor: audit.Actor) -> s
     try:
         email = addresses.checked(to)
     except ValueError as error:
-        raise Refusal(f"{quoted(to)} is not an e-mail address: {error}") from None
+        raise Refusal("bad_value", f"{quoted(to)} is not an e-mail address: {error}") from None
     with context.db.reading(dated=True) as connection:
         campaign, instant = read_campaign(connection, name), now(connection)
         rows = select(recipients.c.fields).where(recipients.c.campaign_id == campaign.id).limit(1)
         fields = connection.scalar(rows.where(recipients.c.address == email.lower())) or connection.scalar(rows)
     if fields is None:
+        preview = f"vade run {option_flag('dry_run')} {option_flag('out')} DIR"  # another job's, so not imported
         raise Refusal(
-            f"{name} has no list to take a sample from. Preview a letter with `vade run --dry-run --out DIR`."
+            "no_recipients",
+            f"{name} has no list to take a sample from. Preview a letter with `{preview}`.",
+            campaign=name,
         )
     messages, line = Messages(context), SmtpConnection(context.config, tls_context(context.config))
     content = messages.writer(campaign.id, campaign.version).write(jsontext.loads(fields), SAMPLE_LINK)
@@ -105,7 +108,9 @@ def send_test(context: MailContext, name: str, to: str, actor: audit.Actor) -> s
     finally:
         line.close()
     if reply.outcome is not SmtpOutcome.ACCEPTED:
-        raise Refusal(f"The relay did not accept the sample: {reply.text}")
+        raise Refusal(
+            "sample_not_accepted", f"The relay did not accept the sample: {reply.text}", outcome=reply.outcome
+        )
     with context.db.writing() as connection:
         audit.record(connection, actor, "campaign test", name, to=email)
     return reply.text

@@ -24,7 +24,7 @@ def read_bodies(body: Path, html: Path | None = None) -> tuple[str | None, str |
     if body.suffix.lower() not in (".html", ".htm"):
         return _read(body), _read(html) if html else None
     if html:
-        raise Refusal(f"{body} is HTML already. Give the text version as --body.")
+        raise Refusal("conflicting_options", f"{body} is HTML already.", advice="Give the text version as $body.")
     return None, _read(body)
 
 
@@ -54,14 +54,19 @@ class TemplateRenderer:
 def _read(path: Path) -> str:
     try:
         if path.stat().st_size > _MAX_FILE_BYTES:
-            raise Refusal(f"{path} is larger than the limit of {_MAX_FILE_BYTES:,} bytes.")
+            raise Refusal(
+                "limit_passed",
+                f"{path} is larger than the limit of {_MAX_FILE_BYTES:,} bytes.",
+                path=path,
+                limit=_MAX_FILE_BYTES,
+            )
         text = path.read_text("utf-8-sig")
     except UnicodeError:
-        raise Refusal(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        raise Refusal("unreadable_file", f"{path} is not UTF-8. Save it as UTF-8.", path=path) from None
     except OSError as error:
-        raise Refusal(f"{path} cannot be read: {error.strerror}") from None
+        raise Refusal("unreadable_file", f"{path} cannot be read: {error.strerror}", path=path) from None
     if not text.strip() or "\x00" in text:
-        raise Refusal(f"{path} is empty, or is not text.")
+        raise Refusal("unreadable_file", f"{path} is empty, or is not text.", path=path)
     return text
 
 

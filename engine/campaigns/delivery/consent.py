@@ -39,7 +39,7 @@ def suppress(
             try:
                 spool.add(address := addresses.checked(email).lower(), 1, address)
             except ValueError as error:
-                raise Refusal(f"{quoted(email)} is not an e-mail address: {error}") from None
+                raise Refusal("bad_value", f"{quoted(email)} is not an e-mail address: {error}") from None
         for number, address in _listed(file, options or ReadOptions()) if file else ():
             spool.add(address, number, address)
         with context.db.writing(dated=False) as connection:

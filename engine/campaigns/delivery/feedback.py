@@ -77,7 +77,7 @@ def read_maildir(context: MailContext, goes_on: Callable[[], bool]) -> None:
 
 def _files(path: Path) -> list[Path]:
     if not path.exists():
-        raise Refusal(f"There is no {path}.")
+        raise Refusal("unreadable_file", f"There is no {path}.", path=path)
     if not path.is_dir():
         return [path]
     found = [*path.glob("new/*"), *path.glob("cur/*"), *path.glob("*.[eE][mM][lL]")]
@@ -89,7 +89,7 @@ def _apply(connection: Connection, file: Path) -> str:
         with file.open("rb") as opened:
             raw = opened.read(_BYTES_READ)
     except OSError as error:
-        raise Refusal(f"{file} cannot be read: {error.strerror}") from None
+        raise Refusal("unreadable_file", f"{file} cannot be read: {error.strerror}", path=file) from None
     try:
         message = email.message_from_bytes(raw)
         verdicts, subject = list(_verdicts(message)), str(make_header(decode_header(message.get("Subject", ""))))

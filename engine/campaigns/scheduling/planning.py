@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection, func, select
 
 from engine import audit, jsontext
+from engine.campaigns.commands import UpdateCampaign
 from engine.campaigns.composing import addresses
 from engine.campaigns.composing.lists import SAMPLE_LINK, Listing, Recipient, stage_list
 from engine.campaigns.composing.template import MessageTemplate, TemplateRenderer
@@ -17,7 +18,7 @@ from engine.campaigns.queries.lookup import stage_of
 from engine.campaigns.records import Campaign
 from engine.campaigns.scheduling import mailings, replanning, timetable
 from engine.campaigns.scheduling.timetable import When
-from engine.campaigns.tables import LETTERS, MailingStage, campaigns, recipients, suppressions
+from engine.campaigns.tables import LETTERS, campaigns, recipients, suppressions
 from engine.clock.walltime import Firing
 from engine.errors import Refusal
 from engine.messaging.mail import Composer, Content
@@ -78,10 +79,13 @@ def create(
     watcher: Watcher = unwatched,
 ) -> Planned:
     if not 0 < len(name) <= 60 or printable(name).strip() != name or name == LETTERS:
-        raise Refusal(f"A campaign's name is one line of up to 60 characters, other than {LETTERS}.")
+        raise Refusal("bad_value", f"A campaign's name is one line of up to 60 characters, other than {LETTERS}.")
     when.schedule()
     if not (alignment := addresses.alignment(context.settings)).aligned:
-        raise Refusal(f"{alignment.explanation}. Set mail.envelope_from, dkim_domain or relay_signs_as to its domain.")
+        raise Refusal(
+            "bad_config",
+            f"{alignment.explanation}. Set mail.envelope_from, dkim_domain or relay_signs_as to its domain.",
+        )
     Composer(context.config)
     with closing(Spool[Recipient]()) as spool:
         listing = stage_list(
@@ -90,7 +94,9 @@ def create(
         with context.db.reading() if dry_run else context.changing(name) as connection:
             if connection.scalar(select(campaigns.c.id).where(campaigns.c.name == name)):
                 raise Refusal(
-                    f"There is a campaign {quoted(name)} already. Pick another name, or use `vade campaign update`."
+                    "campaign_exists",
+                    f"There is a campaign {quoted(name)} already. Pick another name, or use `vade campaign update`.",
+                    campaign=name,
                 )
             instant = now(connection)
             first = {place: timetable.first_firing(when, place, instant) for place in listing.by_zone}
@@ -115,7 +121,9 @@ def create(
 
 def update(context: MailContext, name: str, changes: Changes, actor: audit.Actor, watcher: Watcher = unwatched) -> None:
     if changes == Changes():
-        raise Refusal("Nothing is to change. Give --subject, --body, --recipients, --at, --cron or --zone.")
+        raise Refusal(
+            "missing_value", "Nothing is to change.", advice="Give $subject, $body, $recipients, $at, $cron or $zone."
+        )
     with context.db.reading() as connection:
         before = _changeable(connection, name)
     text, html = changes.bodies or (before.text, before.html)
@@ -123,7 +131,11 @@ def update(context: MailContext, name: str, changes: Changes, actor: audit.Actor
     template = MessageTemplate(subject=subject, text=text, html=html)
     timing = {key: value for key, value in asdict(changes).items() if key in When.__slots__ and value is not None}
     if ("at" in timing and before.cron) or ("cron" in timing and before.at):
-        raise Refusal("A campaign stays one-off or recurring. Cancel it, and create another.")
+        raise Refusal(
+            "schedule_kind_fixed",
+            "A campaign stays one-off or recurring. Cancel it, and create another.",
+            campaign=name,
+        )
     when = replace(timetable.when_of(before), **timing)
     when.schedule()
     with closing(Spool[Recipient]()) as spool:
@@ -140,7 +152,11 @@ def update(context: MailContext, name: str, changes: Changes, actor: audit.Actor
             _check_stored_list(context, before, TemplateRenderer(template))
         with context.changing(name) as connection:
             if _changeable(connection, name).version != before.version:
-                raise Refusal("The campaign was changed by someone else meanwhile. Look at it, and try again.")
+                raise Refusal(
+                    "changed_meanwhile",
+                    "The campaign was changed by someone else meanwhile. Look at it, and try again.",
+                    campaign=name,
+                )
             moved = when != timetable.when_of(before)
             if before.cron and (moved or file):
                 mailings.open_overdue(connection, read_campaign(connection, name), context.late_after)
@@ -162,8 +178,13 @@ def update(context: MailContext, name: str, changes: Changes, actor: audit.Actor
 
 def _changeable(connection: Connection, name: str) -> Campaign:
     campaign = read_campaign(connection, name)
-    if name == LETTERS or stage_of(connection, campaign) in (MailingStage.FINISHED, MailingStage.CANCELLED):
-        raise Refusal(f"{name} has nothing left that can be changed. Create a new campaign.")
+    if UpdateCampaign(name=name).why_not(stage := stage_of(connection, campaign)):
+        raise Refusal(
+            "wrong_campaign_state",
+            f"{name} has nothing left that can be changed. Create a new campaign.",
+            campaign=name,
+            state=stage,
+        )
     return campaign
 
 
@@ -175,7 +196,7 @@ def _check_stored_list(context: MailContext, campaign: Campaign, writer: Templat
             try:
                 writer.write(jsontext.loads(fields), SAMPLE_LINK, just_check=True)
             except ValueError as error:
-                raise Refusal(f"For {email}, {error}.") from None
+                raise Refusal("bad_template", f"For {email}, {error}.", campaign=campaign.name) from None
 
 
 def _store_list(connection: Connection, campaign_id: int, spool: Spool[Recipient]) -> None:

@@ -94,9 +94,16 @@ def first_firing(when: When, place: str, instant: datetime) -> Firing:
     if firing := next(schedule.after(instant), None):
         return firing
     if past := next(schedule.after(instant.replace(year=1900, day=1)), None):
-        raise Refusal(f"{when.at} in {place} is {utc_text(past.instant)}, which has passed: it is {utc_text(instant)}.")
+        raise Refusal(
+            "time_passed",
+            f"{when.at} in {place} is {utc_text(past.instant)}, which has passed: it is {utc_text(instant)}.",
+            zone=place,
+        )
     raise Refusal(
-        f"The clocks skip {when.at} in {place}, so it would never go. Pick another time, or --gap next_valid."
+        "time_skipped",
+        f"The clocks skip {when.at} in {place}, so it would never go.",
+        advice="Pick another time, or $gap next_valid.",
+        zone=place,
     )
 
 

@@ -70,7 +70,7 @@ def read_summary(xml: bytes, zone_name: str) -> DocumentSummary:
             payable=Decimal(invoice.findtext(f"{CAC}LegalMonetaryTotal/{CBC}PayableAmount", "")),
         )
     except (etree.XMLSyntaxError, ValueError, InvalidOperation):
-        raise Refusal("The document is not a UBL invoice.") from None
+        raise Refusal("bad_document", "The document is not a UBL invoice.") from None
 
 
 def render(request: InvoiceRequest, seller: Party, seal: DocumentIdentity) -> bytes:

@@ -87,7 +87,7 @@ def submit_file(context: InvoicingContext, path: Path, actor: audit.Actor, *, dr
                 seen = seen if dry_run else {}
             faults.refuse_if_any()
             if not (result.queued or result.already_known):
-                raise Refusal(f"{path} has no requests.")
+                raise Refusal("empty_file", f"{path} has no requests.", path=path)
             if result.queued and not dry_run:
                 audit.record(
                     connection, actor, "invoice submit", path.name, queued=result.queued, payable=result.payable
@@ -121,7 +121,7 @@ def queue_reissue(connection: Connection, invoice: Invoice, void_number: str) ->
     again = reissue_id(invoice.request_id, void_number)
     copy = from_stored(invoice.request).model_copy(update={"request_id": again, "series": None})
     if fault := admit_or_fault(connection, [content_of(copy)])[0]:
-        raise Refusal(f"It cannot be reissued as {again}: {fault}")
+        raise Refusal("bad_request", f"It cannot be reissued as {again}: {fault}", request_id=again)
     return again
 
 
@@ -195,7 +195,7 @@ def read_one(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(MAX_MESSAGE_BYTES + 1)
     except OSError as error:
-        raise Refusal(f"{path} cannot be read: {error.strerror}") from None
+        raise Refusal("unreadable_file", f"{path} cannot be read: {error.strerror}", path=path) from None
 
 
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
@@ -203,12 +203,27 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
         with path.open("rb") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_MESSAGE_BYTES + 3), b""), 1):
                 if len(line) > MAX_MESSAGE_BYTES + 2:
-                    raise Refusal(f"{path}, line {number}: it is larger than the limit of {MAX_MESSAGE_BYTES:,} bytes.")
+                    raise Refusal(
+                        "limit_passed",
+                        f"{path}, line {number}: it is larger than the limit of {MAX_MESSAGE_BYTES:,} bytes.",
+                        path=path,
+                        line=number,
+                        limit=MAX_MESSAGE_BYTES,
+                    )
                 if number > MAX_REQUESTS_PER_FILE:
-                    raise Refusal(f"{path} has more than the limit of {MAX_REQUESTS_PER_FILE:,} lines. Split it.")
+                    raise Refusal(
+                        "limit_passed",
+                        f"{path} has more than the limit of {MAX_REQUESTS_PER_FILE:,} lines. Split it.",
+                        path=path,
+                        limit=MAX_REQUESTS_PER_FILE,
+                    )
                 if line.strip() in (b"{", b"["):
-                    raise Refusal(f"{path} is indented JSON. It must be JSON Lines: one whole request on each line.")
+                    raise Refusal(
+                        "unreadable_file",
+                        f"{path} is indented JSON. It must be JSON Lines: one whole request on each line.",
+                        path=path,
+                    )
                 if line.strip():
                     yield number, line.strip()
     except OSError as error:
-        raise Refusal(f"{path} cannot be read: {error.strerror}") from None
+        raise Refusal("unreadable_file", f"{path} cannot be read: {error.strerror}", path=path) from None

@@ -51,7 +51,9 @@ def replay(context: InvoicingContext, ids: Sequence[int], actor: audit.Actor) ->
         for each, fault in zip(ids, intake.admit_or_fault(connection, parsed), strict=True):
             if fault:
                 raise Refusal(
-                    f"Message {each} still cannot be queued: {fault}. Have it sent again, and discard this one."
+                    "bad_request",
+                    f"Message {each} still cannot be queued: {fault}. Have it sent again, and discard this one.",
+                    parked_id=each,
                 )
         audit.record(connection, actor, "invoice parked replay", " ".join(map(str, ids)))
 
@@ -68,5 +70,9 @@ def _take(connection: Connection, parked_id: int) -> bytes:
     taking = parked_messages.update().where(parked_messages.c.id == parked_id, WAITING).values(dealt_with=True)
     body: bytes | None = connection.scalar(taking.returning(parked_messages.c.body))
     if body is None:
-        raise Refusal(f"There is no parked message {parked_id}. `vade invoice parked` lists them.")
+        raise Refusal(
+            "unknown_parked_message",
+            f"There is no parked message {parked_id}. `vade invoice parked` lists them.",
+            parked_id=parked_id,
+        )
     return body

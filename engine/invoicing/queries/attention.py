@@ -8,6 +8,7 @@ from sqlalchemy import Connection, func, select, text
 from engine.calendars.months import last_day
 from engine.clock.walltime import start_of
 from engine.command import Remedy
+from engine.errors import option_flag
 from engine.invoicing.commands import (
     CancelInvoice,
     CheckInvoice,
@@ -123,9 +124,8 @@ def _troubled(connection: Connection) -> Iterator[Attention]:
             remedy = Remedy("{}; if it is not there, {}", CheckInvoice(name=request_id), reissue)
         else:
             give_up = VoidInvoice(name=request_id) if number else CancelInvoice(name=request_id)
-            remedy = Remedy(
-                "{}, with any correction in --set or --corrected; or {}", ResendInvoice(name=request_id), give_up
-            )
+            ways = f"{option_flag('set')} or {option_flag('corrected')}"
+            remedy = Remedy(f"{{}}, with any correction in {ways}; or {{}}", ResendInvoice(name=request_id), give_up)
         what = f"{number} ({request_id})" if number else f"Invoice {request_id}"
         summary = f"{what} {'is in conflict' if state == InvoiceState.CONFLICT else 'rejected'}: {error}"
         yield Attention(f"{JOB}:{request_id}:{state}", Severity.HELD, JOB, state, summary, remedy, subject=request_id)

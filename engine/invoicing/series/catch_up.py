@@ -11,6 +11,7 @@ from engine.clock.walltime import start_of
 from engine.config.invoicing import NUMBER
 from engine.errors import VadeError
 from engine.invoicing import outcomes
+from engine.invoicing.commands import ResumeSeries
 from engine.invoicing.context import Invoice, InvoicingContext, NotOffered, stored_invoice
 from engine.invoicing.integrator import Archive, Issued
 from engine.invoicing.numbers import Number
@@ -26,6 +27,7 @@ from engine.invoicing.tables import (
     invoice_series,
     invoices,
 )
+from engine.parameters import BLANK
 from engine.store import bulk
 
 _DAY = timedelta(days=1)
@@ -79,7 +81,7 @@ def catch_up(context: InvoicingContext, series: str, progressed: Callable[[], No
     if listed is None and asked.told_last is None:
         raise NeedsLastNumber(
             f"The integrator cannot list what {series} has issued. Give its last number there: "
-            f"`vade invoice resume {series} --continue-after NUMBER --reason R`."
+            f"`{ResumeSeries(series=series, continue_after=BLANK)}`."
         )
     for invoice in unsettled if listed else ():
         _adopt_correction(context, invoice, listed or {})

@@ -28,7 +28,11 @@ def resume_series(
     """Restarts a series that is stopped or dated ahead of the clock. Returns what it did, in words."""
     for name in filter(None, (series, stand_in)):
         if name not in context.settings.series:
-            raise Refusal(f"There is no series {quoted(name)}. The config has {', '.join(context.settings.series)}.")
+            raise Refusal(
+                "unknown_series",
+                f"There is no series {quoted(name)}. The config has {', '.join(context.settings.series)}.",
+                series=name,
+            )
     with context.db.writing(wake=True) as connection:
         bulk.insert_if_new(connection, invoice_series, series=series, rejections_in_a_row=0)
         same = invoice_series.c.series == series
@@ -36,7 +40,11 @@ def resume_series(
         instant = now(connection)
         ahead = dates_ahead(context, connection, instant).get(series, {})
         if not (before.stopped or ahead or continue_after):
-            raise Refusal(f"{series} is not stopped. `vade status` says what holds it up, if anything does.")
+            raise Refusal(
+                "series_not_stopped",
+                f"{series} is not stopped. `vade status` says what holds it up, if anything does.",
+                series=series,
+            )
         said = _get_past_future_dates(context, connection, series, ahead, context.day_of(instant), stand_in)
         if continue_after is not None:
             theirs = _this_years(continue_after, series, context.day_of(instant))
@@ -95,15 +103,24 @@ def _get_past_future_dates(
     until = ahead.get(today.year)
     if until and stand_in is None:
         raise Refusal(
-            f"The last invoice of {series} is dated {until}, and a series' dates never go back. Add another series of "
-            f"its kind to the config, restart the engines, and give it with --use; it stands in until {until}."
+            "series_dated_ahead",
+            f"The last invoice of {series} is dated {until}, and a series' dates never go back.",
+            advice="Add another series of its kind to the config, restart the engines, and give it with $use; "
+            f"it stands in until {until}.",
+            series=series,
+            until=until,
         )
     if stand_in and not until:
-        raise Refusal(f"{series} has no invoice of this year that is dated after today. Leave out --use.")
+        raise Refusal(
+            "series_not_dated_ahead",
+            f"{series} has no invoice of this year that is dated after today.",
+            advice="Leave out $use.",
+            series=series,
+        )
     if stand_in and (
         stand_in == series or context.settings.series[stand_in].kind != context.settings.series[series].kind
     ):
-        raise Refusal(f"--use takes another series of the same kind as {series}.")
+        raise Refusal("bad_value", advice=f"$use takes another series of the same kind as {series}.")
     later = invoice_counters.c.series == series, invoice_counters.c.year > today.year
     connection.execute(invoice_counters.update().where(*later).values(set_aside=True))
     if stand_in is None:
@@ -116,7 +133,10 @@ def _get_past_future_dates(
 def _this_years(text_of_number: str, series: str, today: date) -> Number:
     number = Number.parse(text_of_number)
     if (number.series, number.year) != (series, today.year):
-        raise Refusal(f"{text_of_number} is not a number of {series} in {today.year}. Give the last one that is used.")
+        raise Refusal(
+            "bad_value",
+            f"{text_of_number} is not a number of {series} in {today.year}. Give the last one that is used.",
+        )
     return number
 
 
