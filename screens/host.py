@@ -1,18 +1,16 @@
 """What a screen may ask of the app around it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import Protocol, cast
 
 from textual.dom import DOMNode
+from textual.widget import Widget
 
 from engine.errors import VadeError
 from engine.installation import Installation
 from engine.oversight.status import StatusReport
 from engine.progress import Progress, RunControl
 from screens.actions import Form
-
-if TYPE_CHECKING:
-    from screens.widgets.view import View
 
 
 class Host(Protocol):
@@ -23,8 +21,8 @@ class Host(Protocol):
     def status(self) -> StatusReport | None:
         """The latest, refreshed every second."""
 
-    def open(self, view: "View") -> None:
-        """Shows a view in place of the present one, which Escape brings back."""
+    def open(self, view: Widget) -> None:
+        """Shows a `View` in place of the present one, which Escape brings back."""
 
     def back(self) -> None: ...
 
