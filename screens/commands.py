@@ -86,6 +86,11 @@ def form_for(
     )
 
 
+def expand_home(path: str) -> str:
+    """Replaces a leading `~/` with the home folder, as a shell would."""
+    return str(Path.home() / path[2:]) if path.startswith("~/") else path
+
+
 def _editable(command: Command[Any], look: Look) -> list[Parameter]:
     return [parameters_of(type(command))[name] for name in look.edit if isinstance(name, str)]
 
@@ -116,8 +121,8 @@ def _edited(command: Any, look: Look, answers: Answers) -> Command[Any]:
         text = answers[parameter.name]
         if text and parameter.kind is Mapping:
             text = f"{text}={answers[_VALUE]}"
-        elif parameter.kind is Path and text.startswith("~/"):
-            text = str(Path.home() / text[2:])
+        elif parameter.kind is Path:
+            text = expand_home(text)
         if text:
             changes[parameter.name] = parameter.read([text])
         elif getattr(command, parameter.name) is not BLANK:

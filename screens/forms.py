@@ -8,7 +8,7 @@ from engine.oversight.commands import PauseJob, ResumeJob
 from engine.oversight.export import export
 from engine.progress import RunControl
 from screens.actions import Action, Answers, Field, Form
-from screens.commands import action_for
+from screens.commands import action_for, expand_home
 from screens.host import Host
 
 
@@ -24,8 +24,8 @@ def export_action(host: Host, what: str, selection: Selection | None = None) -> 
     words = [str(word) for option, value in options.items() if value for word in (option, value)]
 
     def perform(answers: Answers, _: RunControl) -> str:
-        text = answers["file"]
-        if (path := Path.home() / text[2:] if text.startswith("~/") else Path(text).absolute()).exists():
+        path = Path(expand_home(answers["file"])).absolute()
+        if path.exists():
             raise Refusal(f"{path} exists already. Give a new name.")
         with create_private(path) as file:
             export(host.installation, what, chosen, file)
