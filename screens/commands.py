@@ -62,7 +62,7 @@ def form_for(
     def perform(answers: Answers, control: RunControl) -> str:
         current = edited(answers)
         if answers[_VALUE] and not all(answers[each.name] for each in _editable(command, look) if each.kind is Mapping):
-            raise Refusal("Say what that value is for.")
+            raise Refusal("missing_value", "Say what that value is for.")
         if look.refuse:
             look.refuse(current)
         return current.summary(execute(current, host.installation, answers.actor, control))
@@ -127,7 +127,7 @@ def _edited(command: Any, look: Look, answers: Answers) -> Command[Any]:
             changes[parameter.name] = parameter.read([text])
         elif getattr(command, parameter.name) is not BLANK:
             if parameter.required:  # a preview may rely on what the form opened with
-                raise Refusal(f"Fill in {parameter.name.replace('_', ' ')}.")
+                raise Refusal("missing_value", f"Fill in {parameter.name.replace('_', ' ')}.")
             changes[parameter.name] = parameter.default
     edited: Command[Any] = replace(command, **changes)
     return edited

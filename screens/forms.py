@@ -26,7 +26,7 @@ def export_action(host: Host, what: str, selection: Selection | None = None) -> 
     def perform(answers: Answers, _: RunControl) -> str:
         path = Path(expand_home(answers["file"])).absolute()
         if path.exists():
-            raise Refusal(f"{path} exists already. Give a new name.")
+            raise Refusal("file_exists", f"{path} exists already. Give a new name.", path=str(path))
         with create_private(path) as file:
             export(host.installation, what, chosen, file)
         return f"Wrote {path}."

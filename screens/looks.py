@@ -197,7 +197,7 @@ def _oversight(command: Command[Any]) -> Look | None:
 
 def _refuse_old_folder(command: Run) -> None:
     if command.out is None or command.out.exists():
-        raise Refusal("Give the name of a new folder.")
+        raise Refusal("file_exists" if command.out else "missing_value", "Give the name of a new folder.")
 
 
 def _reversal(host: Host, command: Reverse) -> list[object]:

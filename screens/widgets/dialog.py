@@ -8,7 +8,7 @@ from textual.containers import Horizontal
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input
 
-from engine.errors import Refusal, VadeError
+from engine.errors import Refusal, VadeError, option_flag
 from screens.actions import Answers, Field, Form
 from screens.host import host_of
 from screens.literal import BAD, MUTED, lines, plain
@@ -39,7 +39,7 @@ class Dialog(ModalScreen[None]):
             field.name: Input(field.value, field.placeholder, compact=True, max_length=2000) for field in self._fields
         }
         self._explanation, self._command, self._problem = Text(id="explanation"), Text(id="command"), Text(id="problem")
-        self._fetcher = Fetcher(self, lambda error: self._explanation.show(plain(error, MUTED)))
+        self._fetcher = Fetcher(self, lambda error: self._explanation.show(plain(self._describe(error), MUTED)))
 
     def compose(self) -> ComposeResult:
         with Panel(self._form.title, id="dialog"):
@@ -107,10 +107,10 @@ class Dialog(ModalScreen[None]):
         if self._working:
             return
         if blank := next((field for field in self._fields if field.required and not answers[field.name]), None):
-            self._ended(Refusal(f"Fill in {blank.label} first."))
+            self._ended(Refusal("missing_value", f"Fill in {blank.label} first."))
             self.set_focus(self._inputs[blank.name])
         elif form.launches and "typed" in self._inputs and answers["typed"] != form.launches(answers):
-            self._ended(Refusal(f"This is production. Type {form.launches(answers)} to confirm."))
+            self._ended(Refusal("not_confirmed", f"This is production. Type {form.launches(answers)} to confirm."))
             self.set_focus(self._inputs["typed"])
         else:
             self._working = True
@@ -124,15 +124,22 @@ class Dialog(ModalScreen[None]):
         """Closes the form once its action has ended or shows progress. A refusal leaves it open, as typed."""
         if self._over:
             if error:
-                self.app.notify(plain(error).plain, severity="error", timeout=20, markup=False)
+                self.app.notify(plain(self._describe(error)).plain, severity="error", timeout=20, markup=False)
         elif error:
             self._working = False
-            self._problem.show(lines(plain(line, BAD) for line in str(error).split("\n")[:6]))
+            self._problem.show(lines(plain(line, BAD) for line in self._describe(error).split("\n")[:6]))
         else:
             answers = self._answers
             self._close()
             if self._form.then:
                 self._form.then(answers)
+
+    def _describe(self, error: VadeError) -> str:
+        """An error's text. It names a field by the label of its box, or by its flag if this form has no such box."""
+        labels = {field.name: f"“{field.label}”" for field in self._fields}
+        if isinstance(error, Refusal):
+            return error.explain(lambda name: labels.get(name) or option_flag(name))
+        return str(error)
 
     def _close(self) -> None:
         if not self._over:

@@ -2,8 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from engine.errors import VadeError
+from engine.errors import Refusal, VadeError
 from engine.scheduler import pauses
+from screens.actions import Field, Form
 from tests.support import clock, servers
 from tests.support.company import DAY, Company, policy
 from tests.support.operator import sit_at
@@ -59,6 +60,22 @@ def test_a_confirmation_rests_on_cancel_and_wants_the_date_in_production(lite):
 
     sit_at(lite, work)
     assert lite.anniversaries()["A"]["state"] == "done"
+
+
+def test_a_refusal_names_a_field_by_its_box_or_else_by_its_flag(lite):
+    def explain(answers):
+        raise Refusal("bad_value", "No preview.", advice="Fill in $date_order or give $dry_run.")
+
+    def perform(answers, control):
+        raise Refusal("bad_value", "Not loaded.", advice="Change $date_order or give $skip_bad.")
+
+    async def work(operator):
+        box = Field("date_order", "order of dates", "dmy")
+        operator.app.ask(Form("Load", "Load", None, perform, explain, [box], writes=False))
+        await operator.sees("No preview. Fill in “order of dates” or give --dry-run.")
+        await operator.press("enter", "Not loaded. Change “order of dates” or give --skip-bad.")
+
+    sit_at(lite, work)
 
 
 def test_keys_that_come_all_at_once_reach_their_own_fields(lite):
