@@ -62,7 +62,7 @@ def form_for(
     def perform(answers: Answers, control: RunControl) -> str:
         current = edited(answers)
         if answers[_VALUE] and not all(answers[each.name] for each in _editable(command, look) if each.kind is Mapping):
-            raise Refusal("Say what that value is for.")
+            raise Refusal("missing_value", "Say what that value is for.")
         if look.refuse:
             look.refuse(current)
         return current.summary(execute(current, host.installation, answers.actor, control))
@@ -84,6 +84,11 @@ def form_for(
         launches=to_type if look.confirms_date else None,
         then=then,
     )
+
+
+def expand_home(path: str) -> str:
+    """Replaces a leading `~/` with the home folder, as a shell would."""
+    return str(Path.home() / path[2:]) if path.startswith("~/") else path
 
 
 def _editable(command: Command[Any], look: Look) -> list[Parameter]:
@@ -116,13 +121,13 @@ def _edited(command: Any, look: Look, answers: Answers) -> Command[Any]:
         text = answers[parameter.name]
         if text and parameter.kind is Mapping:
             text = f"{text}={answers[_VALUE]}"
-        elif parameter.kind is Path and text.startswith("~/"):
-            text = str(Path.home() / text[2:])
+        elif parameter.kind is Path:
+            text = expand_home(text)
         if text:
             changes[parameter.name] = parameter.read([text])
         elif getattr(command, parameter.name) is not BLANK:
             if parameter.required:  # a preview may rely on what the form opened with
-                raise Refusal(f"Fill in {parameter.name.replace('_', ' ')}.")
+                raise Refusal("missing_value", f"Fill in {parameter.name.replace('_', ' ')}.")
             changes[parameter.name] = parameter.default
     edited: Command[Any] = replace(command, **changes)
     return edited
