@@ -28,6 +28,8 @@ class Command(ABC, Generic[ResultT]):
     words: ClassVar[str]
     """What follows `vade` on the command line."""
     reason_is_optional: ClassVar[bool] = False
+    may_only_read: ClassVar[bool] = False
+    """With some values it changes nothing, and then needs no reason. A `dry_run` field implies this."""
     shows_progress: ClassVar[bool] = False
     can_stop_early: ClassVar[bool] = False
     """It asks `control.goes_on` as it works, and what it has committed by then stands."""

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from http import HTTPStatus
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from sqlalchemy import Connection
 
 from engine.config import Config
 from engine.errors import Refusal
 from engine.exports import Export
+from engine.scheduler import pauses
 from engine.scheduler.attention import Attention, Finding, JobStatus
 from engine.scheduler.engine import Worker
 from engine.store.database import Database
@@ -20,12 +21,18 @@ from engine.text import quoted
 T = TypeVar("T")
 JobT = TypeVar("JobT", bound="Job")
 
+Details = Mapping[str, object]
+"""The facts that single jobs add to `vade status`, by name."""
+
 
 @dataclass(frozen=True)
 class Detail(Generic[T]):
     """The name and type of a fact that one job adds to the JSON of `vade status`, and that its screens read."""
 
     name: str
+
+    def of(self, details: Details) -> T:
+        return cast("T", details[self.name])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,8 +94,8 @@ class Job(ABC):
         """The tables of `vade export`, by name."""
 
     @abstractmethod
-    def metrics(self, connection: Connection, now: datetime) -> Iterable[Gauge]:
-        """The gauges of `/metrics`."""
+    def metrics(self, connection: Connection, now: datetime, details: Details) -> Iterable[Gauge]:
+        """The gauges of `/metrics`. `details` has those of the job's report."""
 
     @abstractmethod
     def after_restore(self, connection: Connection, backup_ends: datetime, *, carried_over: bool) -> Sequence[str]:
@@ -102,9 +109,10 @@ class Job(ABC):
         """Brings back whatever a clock that was ahead has put off. Returns notes for the operator."""
         return ()
 
-    def pending(self, connection: Connection, now: datetime, schedules: Sequence[JobStatus]) -> Sequence[JobStatus]:
+    def pending(self, connection: Connection, now: datetime) -> Sequence[JobStatus]:
         """Every instant that `vade doctor` should show. By default, those of the schedules in the job's report."""
-        return [schedule for schedule in schedules if schedule.next_utc]
+        report = self.report(connection, now, paused=self.name in pauses.paused(connection), engine_alive=True)
+        return [schedule for schedule in report.schedules if schedule.next_utc]
 
     def health_fault(self, connection: Connection, now: datetime) -> str | None:
         """A few public words on why `/healthz` should fail, or None."""

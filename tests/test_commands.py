@@ -1,6 +1,8 @@
 """What holds for every command, whichever front end it comes through."""
 
+import ast
 import json
+import re
 from contextlib import chdir, suppress
 from dataclasses import replace
 from datetime import date
@@ -9,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import engine
 from console.commands import actions
 from engine.anniversary.commands import periods, policies, runs
 from engine.audit import Actor
@@ -240,3 +243,24 @@ def test_a_paid_up_policy_that_has_matured_is_not_reinstated(lite):
     lite.pay(DAY)
     lite.run()
     assert "A is matured" in lite.refusal("policy", "reinstate", "A", *BECAUSE)
+
+
+def test_a_refusal_gives_a_script_its_code_and_facts(lite):
+    lite.load(policy("A"))
+    error = lite.json("policy", "reinstate", "B", *BECAUSE, status=2)["error"]
+    assert (error["code"], error["facts"]) == ("unknown_policy", {"policy_id": "B"})
+
+
+def test_every_refusal_has_a_code_and_the_engine_spells_no_flag():
+    faults = []
+    for path in Path(engine.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Refusal":
+                code = node.args[0]
+                if isinstance(code, ast.JoinedStr) or (
+                    isinstance(code, ast.Constant) and not code.value.isidentifier()
+                ):
+                    faults.append(f"{path}:{node.lineno} has no code")
+            elif isinstance(node, ast.Constant) and re.search(r"(^|[ `])--[a-z]", str(node.value)):
+                faults += [f"{path}:{node.lineno} spells a flag"] if path.name != "command.py" else []
+    assert faults == []

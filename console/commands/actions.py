@@ -21,7 +21,7 @@ def add_command(group: typer.Typer, kind: type[Command[Any]]) -> None:
         texts = {name: _texts(value) for name, value in given.items()}
         perform(context, kind.from_texts(texts), reason, as_json)
 
-    always_needs_reason = not (kind.reason_is_optional or "dry_run" in parameters_of(kind) or "writes" in vars(kind))
+    always_needs_reason = not (kind.reason_is_optional or kind.may_only_read or "dry_run" in parameters_of(kind))
     options = [
         _keyword("context", typer.Context),
         *(_option(each) for each in sorted(parameters_of(kind).values(), key=lambda each: not each.required)),

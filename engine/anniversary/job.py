@@ -11,8 +11,9 @@ from engine.anniversary.book import JOB, Book, read_state
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.queries.live import LiveRun, live_runs
 from engine.exports import Export
-from engine.job import Detail, Gauge, Job, JobReport
-from engine.scheduler.attention import Finding
+from engine.job import Detail, Details, Gauge, Job, JobReport
+from engine.scheduler import pauses
+from engine.scheduler.attention import Finding, JobStatus
 from engine.scheduler.engine import Worker
 from engine.store.clock import now as database_now
 
@@ -48,13 +49,18 @@ class AnniversaryJob(Job):
             closed_through=read_state(connection).closed_through,
         )
 
+    def pending(self, connection: Connection, now: datetime) -> list[JobStatus]:
+        return list(
+            attention.schedules(self.book, connection, now, running=[], paused=JOB in pauses.paused(connection))
+        )
+
     def checks(self, connection: Connection) -> dict[str, Iterator[Finding]]:
         return {check.__name__: check(self.book, connection) for check in checks.CHECKS}
 
     def exports(self) -> dict[str, Export]:
         return exports.exports(self.book)
 
-    def metrics(self, connection: Connection, now: datetime) -> Iterator[Gauge]:
+    def metrics(self, connection: Connection, now: datetime, details: Details) -> Iterator[Gauge]:
         owing = {(place,): owed.in_all(self.book, connection, place, now) for place in self.config.jurisdictions}
         counts = {place: count for place, (count, _) in owing.items()}
         ages = {place: days for place, (_, days) in owing.items()}

@@ -3,7 +3,7 @@
 Every command loads this module, so each method imports what it needs.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import datetime
 from functools import cached_property
@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from engine.campaigns.context import JOB, MailContext
 from engine.exports import Export
-from engine.job import Gauge, Job, JobReport, Page
+from engine.job import Details, Gauge, Job, JobReport, Page
 from engine.scheduler.attention import Finding, JobStatus
 from engine.scheduler.engine import Worker
 from engine.text import counted
@@ -50,7 +50,7 @@ class CampaignJob(Job):
 
         return {"deliveries": lookup.EXPORT}
 
-    def metrics(self, connection: Connection, now: datetime) -> Iterator[Gauge]:
+    def metrics(self, connection: Connection, now: datetime, details: Details) -> Iterator[Gauge]:
         from engine.campaigns.queries import lookup
 
         if self.config.mail:
@@ -85,13 +85,13 @@ class CampaignJob(Job):
 
         return [f'Campaign "{name}" is back on its schedule.' for name in rewind(connection, now)]
 
-    def pending(self, connection: Connection, now: datetime, schedules: Sequence[JobStatus]) -> list[JobStatus]:
+    def pending(self, connection: Connection, now: datetime) -> list[JobStatus]:
         """Each zone of each campaign, and not only the next of each."""
         from engine.campaigns.queries import attention
 
         zones = list(attention.pending_zones(connection, now)) if self.config.mail else []
         to_come = {each.job for each in zones}
-        return [each for each in schedules if each.next_utc and each.job not in to_come] + zones
+        return [each for each in super().pending(connection, now) if each.job not in to_come] + zones
 
     def page(self, method: str, path: str) -> Page | None:
         from engine.campaigns.delivery.unsubscribe_page import unsubscribe_page

@@ -220,6 +220,7 @@ class ParkedMessages(Command[list["Parked"]]):
     """Messages that could not be queued, and why."""
 
     words = "invoice parked"
+    may_only_read = True
 
     replay: Annotated[tuple[int, ...], About("Queue this one after all.", "N")] = ()
     discard: Annotated[tuple[int, ...], About("Take it off the list.", "N")] = ()

@@ -14,7 +14,7 @@ from engine.clock.walltime import local_date
 from engine.exports import Export
 from engine.invoicing.context import JOB, InvoicingContext
 from engine.invoicing.tables import invoice_series
-from engine.job import Detail, Gauge, Job, JobReport
+from engine.job import Detail, Details, Gauge, Job, JobReport
 from engine.scheduler.attention import Finding
 from engine.scheduler.engine import Worker
 
@@ -59,12 +59,9 @@ class InvoicingJob(Job):
 
         return {"invoices": lookup.EXPORT}
 
-    def metrics(self, connection: Connection, now: datetime) -> Iterator[Gauge]:
-        from engine.invoicing.queries.lookup import invoicing_status
-
-        if not self.config.invoicing:
+    def metrics(self, connection: Connection, now: datetime, details: Details) -> Iterator[Gauge]:
+        if (found := INVOICING.of(details)) is None:
             return
-        found = invoicing_status(self.context, connection)
         yield Gauge("invoices_queued", "Invoices with no number yet.", {(): found.queued})
         yield Gauge("invoice_messages_parked", "Messages that could not be queued.", {(): found.parked})
         for each in found.series:

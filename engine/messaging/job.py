@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from engine.clock.walltime import utc_text
 from engine.exports import Export, Json, Selection
-from engine.job import Detail, Gauge, Job, JobReport
+from engine.job import Detail, Details, Gauge, Job, JobReport
 from engine.messaging.outbox import JOB, Backlog, Message, backlog, checksum_of, outbox
 from engine.messaging.restores import message_key, restores
 from engine.scheduler.attention import Attention, Finding, JobStatus, Severity
@@ -54,8 +54,8 @@ class OutboxJob(Job):
     def exports(self) -> dict[str, Export]:
         return {"outbox": Export(OUTBOX_COLUMNS, _export_rows)}
 
-    def metrics(self, connection: Connection, now: datetime) -> Iterator[Gauge]:
-        waiting = backlog(connection)
+    def metrics(self, connection: Connection, now: datetime, details: Details) -> Iterator[Gauge]:
+        waiting = BACKLOG.of(details)
         age = (now - (waiting.oldest or now)).total_seconds()
         yield Gauge("outbox_backlog", "Messages not yet published.", {(): waiting.count})
         yield Gauge("outbox_oldest_seconds", "The age of the oldest of them.", {(): age})

@@ -47,4 +47,4 @@ def _gauges(installation: BaseInstallation) -> Iterator[Gauge]:
     yield Gauge("lateness_seconds", "How long a schedule is past its instant.", late, ["schedule"])
     with installation.db.reading() as connection:
         for job in installation.jobs:
-            yield from job.metrics(connection, found.now)
+            yield from job.metrics(connection, found.now, found.details)

@@ -1,11 +1,9 @@
 """What is wrong with an installation, and what mends it. It is worked out from the data, so it needs no engine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from typing import TypeVar, cast
-
-from sqlalchemy import Connection
+from typing import TypeVar
 
 from engine import audit
 from engine.calendars.todays import Todays, calendar_date
@@ -13,7 +11,7 @@ from engine.clock.walltime import utc_text
 from engine.command import Remedy
 from engine.errors import Refusal
 from engine.forensics.doctor import ClockReport, Diagnosis, checkup
-from engine.job import BaseInstallation, Detail, JobReport
+from engine.job import BaseInstallation, Detail, Details
 from engine.oversight import acknowledgements, clocks
 from engine.oversight.commands import ResumeJob
 from engine.scheduler import pauses, presence
@@ -42,11 +40,10 @@ class StatusReport:
     jobs: list[JobStatus]
     engines: list[LiveEngine]
     paused: list[Pause]
-    details: Mapping[str, object]
-    """The facts that single jobs add, by name."""
+    details: Details
 
     def detail(self, which: Detail[T]) -> T:
-        return cast("T", self.details[which.name])
+        return which.of(self.details)
 
 
 def status(installation: BaseInstallation, *, expect_engine: bool = False) -> StatusReport:
@@ -55,7 +52,10 @@ def status(installation: BaseInstallation, *, expect_engine: bool = False) -> St
     with db.reading() as connection:
         instant, paused, engines = now(connection), pauses.paused(connection), presence.alive(db, connection)
         about_clock = list(clocks.attention(db, connection, instant))
-        reports = _reports(installation, connection, instant, engine_alive=bool(engines))
+        reports = [
+            job.report(connection, instant, paused=job.name in paused, engine_alive=bool(engines))
+            for job in installation.jobs
+        ]
         attention = [
             *about_clock,
             *(item for report in reports for item in report.attention),
@@ -97,8 +97,7 @@ def doctor(installation: BaseInstallation) -> ClockReport:
     """The clocks side by side, with every job's pending instants and whatever is wrong."""
     with installation.db.reading() as connection:
         instant = now(connection)
-        reports = zip(installation.jobs, _reports(installation, connection, instant, engine_alive=True), strict=True)
-        pending = [each for job, report in reports for each in job.pending(connection, instant, report.schedules)]
+        pending = [each for job in installation.jobs for each in job.pending(connection, instant)]
         about_clock = list(clocks.attention(installation.db, connection, instant))
     found = checkup(installation.db, pending)
     in_doubt = [
@@ -129,16 +128,6 @@ def acknowledge(installation: BaseInstallation, item_id: str, until: date, actor
     return item
 
 
-def _reports(
-    installation: BaseInstallation, connection: Connection, instant: datetime, *, engine_alive: bool
-) -> list[JobReport]:
-    paused = pauses.paused(connection)
-    return [
-        job.report(connection, instant, paused=job.name in paused, engine_alive=engine_alive)
-        for job in installation.jobs
-    ]
-
-
 def _engines(
     engines: list[LiveEngine], instant: datetime, newest_rules: str | None, *, clock_is_listed: bool
 ) -> Iterator[Attention]:
@@ -150,7 +139,7 @@ def _engines(
             yield Attention(f"engine:{engine.host}:silent", Severity.FAILED, "engine", "silent", summary, remedy)
         if is_older(engine.zone_rules, newest_rules):
             summary = f"The {name} has zone rules {engine.zone_rules}, older than the {newest_rules} seen here"
-            remedy = "upgrade tzdata there with pip, and restart it"
+            remedy = "pip install -U tzdata there, and restart it"
             yield Attention(f"engine:{engine.host}:zone-rules", Severity.LATE, "engine", "zone_rules", summary, remedy)
         for job, trouble in engine.troubles.items():
             if job == CLOCK_TROUBLE and clock_is_listed:
