@@ -70,7 +70,7 @@ def sandbox(
     from console.sandbox.mail import MailSink
     from console.signals import stop_requested
 
-    switched = parse_faults({"latency_ms": str(latency_ms), **pairs("--fault", faults)})
+    switched = parse_faults({"latency_ms": str(latency_ms), **pairs("fault", faults)})
     with (
         stop_requested() as stop,
         closing(SandboxIntegrator(integrator_port, switched)) as integrator,
