@@ -127,7 +127,9 @@ class Dialog(ModalScreen[None]):
                 self.app.notify(plain(self._describe(error)).plain, severity="error", timeout=20, markup=False)
         elif error:
             self._working = False
-            self._problem.show(lines(plain(line, BAD) for line in self._describe(error).split("\n")[:6]))
+            said = self._describe(error).split("\n")
+            del said[5:-1]  # a long list of faults is cut, but not the advice that ends it
+            self._problem.show(lines(plain(line, BAD) for line in said))
         else:
             answers = self._answers
             self._close()
