@@ -23,8 +23,8 @@ from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.execution.cases import Case
 from engine.anniversary.runs.execution.chain import run_chain
 from engine.anniversary.runs.execution.custom_steps import StepWatch
-from engine.anniversary.runs.outcome import AnniversaryRow
-from engine.anniversary.tables import anniversaries, journal
+from engine.anniversary.runs.outcome import EventRow
+from engine.anniversary.tables import events, journal
 from engine.messaging.outbox import Message, outbox
 
 _CONCURRENCY = 8
@@ -39,7 +39,7 @@ def _statement(lines: int, placeholder: Callable[[], str]) -> str:
         return f"{table.name}_rows AS (INSERT INTO {table.name} ({', '.join(columns)}) VALUES {values})"
 
     inserts = [
-        insert(anniversaries, (*AnniversaryRow._fields, "recorded_at"), 1),
+        insert(events, (*EventRow._fields, "recorded_at"), 1),
         insert(outbox, (*Message._fields, "created_at"), 2),
     ]
     inserts += [insert(journal, JournalLine._fields, lines)] if lines else []

@@ -7,11 +7,10 @@ from dataclasses import replace
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
-from console.output import facts, say, table
+from console.output import say, table
 from engine.anniversary.attention import remedy
-from engine.anniversary.commands.policies import Endorse, ImportPolicies, LoadPayments, Terminate
+from engine.anniversary.commands.policies import Endorse, Terminate
 from engine.anniversary.commands.runs import Reverse, Run, RunResult
-from engine.anniversary.policies.lookup import PolicyHistory, in_words
 from engine.anniversary.runs.previews.compare import FIGURES, Comparison
 from engine.campaigns.commands import CreateCampaign
 from engine.clock.walltime import utc_text
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from engine.anniversary.ledger.postings import AccountTotal
     from engine.anniversary.ledger.reversal import Reversed
     from engine.anniversary.policies.endorsement import Endorsed
-    from engine.anniversary.policies.importing import ImportReport
-    from engine.anniversary.policies.payments import FeedReport
     from engine.anniversary.policies.termination import Terminated
     from engine.anniversary.runs.tally import RunSummary
     from engine.campaigns.scheduling.planning import Planned
@@ -33,7 +30,6 @@ if TYPE_CHECKING:
     from engine.oversight.status import StatusReport
 
 _DIFFERENCES_SHOWN = 20
-_REJECTED_SHOWN = 100
 
 
 @singledispatch
@@ -50,12 +46,16 @@ def accounts(totals: Sequence[AccountTotal]) -> None:
 @describe.register(Run)
 def _run(command: Run, result: RunResult) -> None:
     summary, comparison, request, out = result.summary, result.comparison, command.request, command.out
-    for_real = replace(Run.between(request.first, request.last, command.policy), allow_lapses=command.allow_lapses)
+    for_real = replace(
+        Run.between(request.first, request.last, command.policy),
+        allow_lapses=command.allow_lapses,
+        without_inputs=command.without_inputs,
+    )
     dates = str(request.first) + (f" to {request.last}" if request.last != request.first else "")
     counts = f"{summary.due:,} due, {summary.done:,} {'would be done' if summary.dry_run else 'done'}"
     others = ("already_done", "failed", "waiting", "held")
     say(f"{'Dry run of ' if summary.dry_run else ''}{dates}: {', '.join([counts, *_nonzero(summary, others)])}")
-    if endings := _nonzero(summary, ("lapsed", "paid_up", "matured", "expired")):
+    if endings := _nonzero(summary, ("notices", "lapsed", "paid_up", "matured", "expired")):
         say(f"Of those: {', '.join(endings)}")
     accounts(summary.accounts)
     for cause in summary.causes:
@@ -95,13 +95,14 @@ def _describe_comparison(comparison: Comparison) -> None:
     rows = (
         (
             each.policy_id,
+            each.kind,
             " -> ".join(dict.fromkeys(map(str, (each.date_before, each.date_after)))),
             " -> ".join(dict.fromkeys((each.outcome_before, each.outcome_after))),
             *(getattr(each, figure) for figure in FIGURES),
         )
         for each in comparison.policies[:_DIFFERENCES_SHOWN]
     )
-    table(("policy", "date", "outcome", *FIGURES), rows, "  ")
+    table(("policy", "event", "date", "outcome", *FIGURES), rows, "  ")
     if more := len(comparison.policies[_DIFFERENCES_SHOWN:]):
         say(f"  ... and {more:,} more; --out or --json lists them all.")
 
@@ -113,15 +114,6 @@ def _reversal(command: Reverse, result: Reversed) -> None:
     if result.left:
         say(f"Left as they are, being terminated or renewed since: {', '.join(result.left)}")
     say(f"To run them again: {Run.between(command.date, result.last_date, command.policy)}")
-
-
-@describe.register(LoadPayments)
-def _payments(command: LoadPayments, report: FeedReport) -> None:
-    say(command.summary(report))
-    rows = ((each.row or None, each.policy_id, each.problem) for each in report.rejected[:_REJECTED_SHOWN])
-    table(("row", "policy_id", "problem"), rows, "  ")
-    if more := len(report.rejected[_REJECTED_SHOWN:]):
-        say(f"  ... and {more:,} more; --json lists them all.")
 
 
 @describe.register(Endorse)
@@ -160,48 +152,6 @@ def _new_campaign(command: CreateCampaign, plan: Planned) -> None:
         say("", f"To: {plan.sample_to}", f"Subject: {plan.sample.subject}", "", *plan.sample.text.split("\n"))
 
 
-@describe.register(ImportPolicies)
-def _import(command: ImportPolicies, report: ImportReport) -> None:
-    say(command.summary(report))
-    headings = "product", "currency", "policies", "sum_assured", "premium", "bonus", "opening_reserve"
-    table(headings, ([getattr(total, name) for name in headings] for total in report.totals), "  ")
-    notes = (
-        (report.without_paid_to, "with no paid_to, which will never lapse"),
-        (report.already_ended, "past the end of the term, taken as matured or expired"),
-        (report.savings_without_balance, "of a savings plan with no opening_reserve, starting from a balance of zero"),
-        (report.savings_with_balance, "of a savings plan, whose opening_reserve is taken as at its last anniversary"),
-        (
-            report.whole_life_with_term,
-            "of whole life with a term_years, which is not used; premium_years limits premiums",
-        ),
-        *((count, f"where Vade's own {column} stands against the file's") for column, count in report.kept.items()),
-    )
-    say(*(f"{counted(count, 'policy')} {note}." for count, note in notes if count))
-    if report.other_columns:
-        say(f"Other columns, kept for custom steps and letters: {', '.join(report.other_columns)}")
-    if report.conflicts:
-        say(
-            f"Needs attention, and not changed ({report.conflict_count:,}):",
-            *(f"  {line}" for line in report.conflicts),
-        )
-
-
-def describe_history(history: PolicyHistory) -> None:
-    policy, following = history.policy._asdict(), history.next_anniversary
-    del policy["premium_months"], policy["given_months"]
-    extra = policy.pop("extra")
-    facts([*policy.items(), *extra.items(), ("cut_over", history.cut_over)])
-    timeline = [(event.effective_date, [f"{event.kind}: {in_words(event.detail)}"]) for event in history.events]
-    for each in history.anniversaries:
-        lines = [f"anniversary {each.number}, revision {each.revision}: {each.state} {each.note}".rstrip()]
-        lines += [f"  {step.name:<11} {step.mark:<13} {step.figures}".rstrip() for step in each.steps]
-        timeline.append((each.effective_date, lines))
-    for day, (first, *rest) in sorted(timeline, key=lambda item: item[0]):
-        say("", f"{day}  {first}", *rest)
-    if following:
-        say("", f"Next: anniversary {following.number} on {following.effective_date}, by {following.rule}.")
-
-
 def describe_status(status: StatusReport, past_grace: int) -> None:
     todays = status.todays
     dates = f"calendar {todays.calendar}, accounting {todays.accounting}"
@@ -232,7 +182,7 @@ def describe_status(status: StatusReport, past_grace: int) -> None:
     if not status.engines:
         say("No engine is running. Start one with `vade serve`, or open the console with `vade`.")
     if past_grace:
-        say(f"{counted(past_grace, 'policy')} in force past the days of grace, to be judged at the next anniversary.")
+        say(f"{counted(past_grace, 'policy')} in force past the days of grace; `vade policy arrears` lists them.")
 
 
 def describe_restore(restored: Restored) -> None:

@@ -105,6 +105,9 @@ class Job(ABC):
         """Copies what it can from the database that a restore has replaced. Returns notes for the operator."""
         return ()
 
+    def after_upgrade(self) -> None:  # noqa: B027 (most migrations need nothing more)
+        """Completes a migration with what only the config can tell. It may be called again."""
+
     def after_clock_accepted(self, connection: Connection, now: datetime) -> Sequence[str]:
         """Brings back whatever a clock that was ahead has put off. Returns notes for the operator."""
         return ()

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+from engine.anniversary.commands.loads import LoadPayments
 from engine.anniversary.commands.periods import ClosePeriod, ReopenPeriod
-from engine.anniversary.commands.policies import Endorse, LoadPayments, Reinstate, Terminate
+from engine.anniversary.commands.policies import Endorse, Reinstate, Terminate
 from engine.anniversary.commands.runs import Reverse, Run
 from engine.audit import Actor
 from engine.campaigns import commands as campaigns

@@ -36,6 +36,7 @@ def add_command(group: typer.Typer, kind: type[Command[Any]]) -> None:
 
 def perform(context: typer.Context, command: Command[Any], reason: str | None, as_json: bool) -> None:
     """Executes a command that has been parsed, and prints its result."""
+    from console import load_reports  # noqa: F401 (it registers its reports)
     from console.reports import describe
     from console.signals import stop_requested
     from engine.audit import Actor

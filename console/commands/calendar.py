@@ -18,14 +18,14 @@ app = group("Who is due when.")
 def due(
     context: typer.Context, day: Annotated[date, date_option("--date", "The effective date.")], as_json: AsJson = False
 ) -> None:
-    """The policies whose anniversary is effective on a date."""
+    """The policies that have an anniversary, a notice or a lapse on a date."""
     from engine.anniversary.policies.lookup import due_on
 
     with reading(context) as installation:
         found = due_on(installation.book, day)
 
     def describe(_: object) -> None:
-        table(("policy_id", "product", "jurisdiction", "number", "state"), map(astuple, found))
+        table(("policy_id", "product", "jurisdiction", "kind", "number", "state"), map(astuple, found))
         say(f"{counted(len(found), 'policy')} due on {day}.")
 
     finish(found, as_json, describe)

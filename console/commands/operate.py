@@ -69,7 +69,10 @@ def verify(context: typer.Context, as_json: AsJson = False) -> None:
 def export(
     context: typer.Context,
     what: Annotated[
-        str, typer.Argument(help="policies, anniversaries, flags, journal, outbox, audit, invoices or deliveries.")
+        str,
+        typer.Argument(
+            help="policies, events, anniversaries, receipts, flags, journal, outbox, audit, invoices or deliveries."
+        ),
     ],
     form: Annotated[Literal["csv", "jsonl"], typer.Option("--format")] = "csv",
     first: Annotated[date | None, date_option("--from", "From this date.")] = None,
@@ -94,6 +97,13 @@ def upgrade(context: typer.Context) -> None:
     with closing(Database(database_url(invocation(context).config_to_change()))) as database:
         found = schema.upgrade(database)
     say(f"The schema is {schema.HEAD}" + (", as it was." if found == schema.HEAD else f"; it was {found or 'empty'}."))
+    with writing(context) as installation:
+        try:
+            for job in installation.jobs if found else ():
+                job.after_upgrade()
+        except Refusal as refusal:
+            say(f"Mend the config, then run this again: {refusal}")
+            raise typer.Exit(1) from None
 
 
 @app.command()

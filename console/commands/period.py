@@ -26,7 +26,7 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
 
 @app.command()
 def report(context: typer.Context, month: Month, as_json: AsJson = False) -> None:
-    """A month's totals by account and currency, and its prior-period items."""
+    """A month's totals by account and currency, its prior-period items, and its reserves rolled forward."""
     from console.reports import accounts
     from engine.anniversary.ledger import periods
 
@@ -39,5 +39,9 @@ def report(context: typer.Context, month: Month, as_json: AsJson = False) -> Non
         for items in found.prior_period:
             say("", f"Of which prior-period, effective {items.effective_date}: {counted(items.entries, 'entry')}")
             accounts(items.accounts)
+        say(*(("", "Reserves:") if found.reserves else ()))
+        table(
+            ("product", "currency", "opening", "taken_over", "movement", "closing"), map(astuple, found.reserves), "  "
+        )
 
     finish(found, as_json, describe)

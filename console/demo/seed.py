@@ -14,8 +14,9 @@ from console.demo.book import Dates
 from console.sandbox.integrator import SandboxIntegrator
 from console.sandbox.mail import MailSink
 from engine.anniversary.ledger import periods
-from engine.anniversary.policies.importing import import_policies
-from engine.anniversary.policies.payments import load_payments
+from engine.anniversary.loading.importing import import_policies
+from engine.anniversary.loading.inputs import Input
+from engine.anniversary.loading.payments import load_payments
 from engine.anniversary.runs.launch import launch
 from engine.anniversary.runs.request import RunRequest
 from engine.audit import Actor
@@ -75,12 +76,14 @@ def _anniversaries(installation: Installation, dates: Dates, size: int, watcher:
     folder = installation.config.folder
     book.write_book(folder / "policies.csv", dates, size)
     book.write_leap_policy(folder / "pilot.csv", dates)
-    import_policies(installation.book, folder / "pilot.csv", dates.pilot_cut_over, _by("a pilot, ahead of the book"))
     import_policies(
-        installation.book, folder / "policies.csv", dates.cut_over, _by("move the book in"), watcher=watcher
+        installation.book, Input(file=folder / "pilot.csv"), dates.pilot_cut_over, _by("a pilot, ahead of the book")
+    )
+    import_policies(
+        installation.book, Input(file=folder / "policies.csv"), dates.cut_over, _by("move the book in"), watcher=watcher
     )
     (folder / "payments.csv").write_text(f"policy_id,paid_to\n{book.LEAP_POLICY},{dates.leap_policy_paid_to}\n")
-    load_payments(installation.book, folder / "payments.csv", dates.today, _by("the daily feed"))
+    load_payments(installation.book, Input(file=folder / "payments.csv"), dates.today, _by("the daily feed"))
     schedule = installation.book.rules.calendar.schedule("endowment", "TR", book.LEAP_DAY)
     pilot = (
         schedule.effective_date(number)

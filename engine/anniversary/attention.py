@@ -1,19 +1,25 @@
-"""The anniversary job's part of `vade status`."""
+"""The anniversary job's part of `vade status`: its runs, and the inputs that they wait for."""
 
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
+from typing import Any
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, case, func, select, text
 
 from engine.anniversary import owed
 from engine.anniversary.book import JOB, Book
-from engine.anniversary.commands.policies import LoadPayments
+from engine.anniversary.commands.loads import ImportPolicies, LoadPayments, LoadReceipts
+from engine.anniversary.commands.policies import Endorse
 from engine.anniversary.commands.runs import Reverse, Run
-from engine.anniversary.policy import PolicyStatus
+from engine.anniversary.event import EventState, Obstacle
+from engine.anniversary.history.records import IS_ANNIVERSARY, IS_DONE, IS_OF_A_RUN
+from engine.anniversary.loading.feeds import Evidence
+from engine.anniversary.policies.attention import about_policies
 from engine.anniversary.runs.queries.live import LiveRun
-from engine.anniversary.tables import OUTSTANDING, AnniversaryState, Obstacle, anniversaries, policies
-from engine.calendars.months import add_months
-from engine.command import Remedy
+from engine.anniversary.tables import OUTSTANDING, events, policies
+from engine.calendars.business_days import DAY
+from engine.command import Command, Remedy
+from engine.config.anniversary import DailyInput
 from engine.parameters import BLANK
 from engine.scheduler import occurrences
 from engine.scheduler.attention import OVERDUE_AFTER, Attention, JobStatus, Severity
@@ -28,36 +34,67 @@ def attention(book: Book, connection: Connection, now: datetime, running: list[L
     yield from _reversed(connection)
     yield from _stalled(now, running)
     yield from _ahead(book, connection, now)
+    yield from about_policies(book, connection, now)
     moving = [run for run in running if not run.is_stalled(now)]
+    evidence = Evidence(connection) if book.config.anniversary.wait_for else None
     for place in book.config.jurisdictions if book.config.products else ():
-        yield from _missed(book, connection, place, now, [run for run in moving if run.jurisdiction in (None, place)])
+        last = owed.last_started_day(book, place, now - OVERDUE_AFTER)
+        if evidence:
+            yield from _awaited(book, evidence, place, owed.last_started_day(book, place, now))
+            last = min(last, evidence.last_ready_day(book, place))
+        yield from _missed(
+            book, connection, place, now, last, [run for run in moving if run.jurisdiction in (None, place)]
+        )
+
+
+def _awaited(book: Book, evidence: Evidence, place: str, day: date) -> Iterator[Attention]:
+    loads: dict[DailyInput, Command[Any]] = {
+        DailyInput.BOOK: ImportPolicies(file=BLANK, as_of=day - DAY),
+        DailyInput.PAYMENTS: LoadPayments(file=BLANK, through=day - DAY),
+        DailyInput.RECEIPTS: LoadReceipts(file=BLANK, through=day - DAY),
+    }
+    for each in evidence.awaited(book, place, day):
+        summary = f"The run of {day} in {place} waits for {each} through {day - DAY}"
+        way_out = Remedy("{}, and the engine starts at once; or {}", loads[each], Run(date=day, without_inputs=True))
+        yield Attention(
+            f"{JOB}:{day}:awaits:{each}:{place}", Severity.LATE, JOB, "awaits_input", summary, way_out, day, place
+        )
 
 
 def _left_over(connection: Connection) -> Iterator[Attention]:
-    groups = anniversaries.c["effective_date", "state", "step", "obstacle"]
-    errors = anniversaries.c.error
+    groups = events.c["effective_date", "state", "step", "obstacle"]
+    errors = events.c.error
     query: bulk.Query = select(*groups, func.count(), func.min(errors), func.max(errors)).group_by(*groups)
-    query = query.where(text(OUTSTANDING), anniversaries.c.state != AnniversaryState.REVERSED.value)
+    query = query.where(text(OUTSTANDING), events.c.state != EventState.REVERSED.value)
     for day, state, step, obstacle, count, error, other_error in connection.execute(query):
-        verb = f"failed at {step}" if state == AnniversaryState.FAILED else f"{'is' if count == 1 else 'are'} {state}"
+        verb = f"failed at {step}" if state == EventState.FAILED else f"{'is' if count == 1 else 'are'} {state}"
         summary = f"{counted(count, 'policy')} {verb} on {day}: {error}" + (
             ", and others" if other_error != error else ""
         )
-        severity = {AnniversaryState.FAILED: Severity.FAILED, AnniversaryState.HELD: Severity.HELD}.get(
-            state, Severity.LATE
-        )
+        severity = {EventState.FAILED: Severity.FAILED, EventState.HELD: Severity.HELD}.get(state, Severity.LATE)
         identity = f"{JOB}:{day}:{state}:{step or obstacle}"
         yield Attention(identity, severity, JOB, obstacle or state, summary, remedy(day, obstacle), day, step, count)
 
 
 def remedy(day: date, obstacle: str | None) -> Remedy:
-    """What mends a date's anniversaries that have met this obstacle, or failed."""
+    """What mends a date's events that have met this obstacle, or failed."""
     rerun = Run(date=day)
     match obstacle:
         case Obstacle.PAYMENTS:
             return Remedy(
                 "load the feed with {}; the engine then retries, or {}", LoadPayments(file=BLANK, through=BLANK), rerun
             )
+        case Obstacle.RECEIPTS:
+            return Remedy(
+                "load them with {}; the engine then retries, or {}", LoadReceipts(file=BLANK, through=BLANK), rerun
+            )
+        case Obstacle.COST_BASIS:
+            settle = Endorse(policy_ids=BLANK, set={"cost_basis": "AMOUNT"})
+            return Remedy("give what was paid by the cut-over with {1}; the engine then retries, or {0}", rerun, settle)
+        case Obstacle.CONTRADICTED:
+            return Remedy("resolve what vade policy contradictions lists; the engine then retries, or {}", rerun)
+        case Obstacle.MENDED:
+            return Remedy("the engine retries, or {}", rerun)
         case Obstacle.MASS_LAPSE:
             return Remedy(
                 "check the premium feed, then {1}; if the lapses are real, {0}", Run(date=day, allow_lapses=True), rerun
@@ -73,12 +110,13 @@ def remedy(day: date, obstacle: str | None) -> Remedy:
 
 
 def _reversed(connection: Connection) -> Iterator[Attention]:
-    owed_again = select(owed.if_next(policies.c.next_date).label("day")).select_from(anniversaries)
-    days = owed_again.where(text(OUTSTANDING), anniversaries.c.state == AnniversaryState.REVERSED.value).subquery()
+    again_on = case((IS_ANNIVERSARY, owed.if_next(policies.c.next_date)), else_=owed.if_next(policies.c.arrears_date))
+    undone = text(OUTSTANDING), events.c.state == EventState.REVERSED.value
+    days = select(again_on.label("day")).select_from(events).where(*undone).subquery()
     for day, count in connection.execute(select(days.c.day, func.count()).group_by(days.c.day)):
         if day is None:
             continue
-        summary = f"{counted(count, 'anniversary')} of {day} reversed and not run again"
+        summary = f"{counted(count, 'event')} of {day} reversed and not run again"
         yield Attention(
             f"{JOB}:{day}:reversed",
             Severity.HELD,
@@ -104,30 +142,27 @@ def _stalled(now: datetime, running: list[LiveRun]) -> Iterator[Attention]:
 
 
 def _ahead(book: Book, connection: Connection, now: datetime) -> Iterator[Attention]:
-    """Anniversaries that a wrong clock had run before their date."""
-    early = (
-        anniversaries.c.effective_date > book.latest_today(now),
-        anniversaries.c.state == AnniversaryState.DONE.value,
-    )
-    count, day = connection.execute(select(func.count(), func.min(anniversaries.c.effective_date)).where(*early)).one()
+    """Events that a wrong clock had run before their date."""
+    early = events.c.effective_date > book.latest_today(now), IS_DONE, IS_OF_A_RUN
+    count, day = connection.execute(select(func.count(), func.min(events.c.effective_date)).where(*early)).one()
     if count:
-        summary = f"{counted(count, 'anniversary')} done ahead of the clock, the first for {day}"
+        summary = f"{counted(count, 'event')} done ahead of the clock, the first for {day}"
         way_out = Remedy("if the clock is right now, {}", Reverse(date=day))
         yield Attention(f"{JOB}:{day}:ahead", Severity.FAILED, JOB, "ahead", summary, way_out, day, None, count)
 
 
 def _missed(
-    book: Book, connection: Connection, place: str, now: datetime, running: list[LiveRun]
+    book: Book, connection: Connection, place: str, now: datetime, last: date, running: list[LiveRun]
 ) -> Iterator[Attention]:
     catch_up_from = book.today(now, place) - timedelta(days=book.config.anniversary.catch_up_days)
-    missed = owed.untried(connection, place, date.min, owed.last_started_day(book, place, now - OVERDUE_AFTER))
+    missed = owed.untried(connection, place, date.min, last, today=last)
     in_hand = {run.effective_date for run in running}
     days = [day for day in missed if day not in in_hand]
     for day in days[:_MISSED_DATES_SHOWN]:
         later = days[_MISSED_DATES_SHOWN:] if day == days[:_MISSED_DATES_SHOWN][-1] else []
         count = sum(missed[each] for each in (day, *later))
         when = f"from {day} to {later[-1]}" if later else f"on {day}"
-        summary = f"{counted(count, 'anniversary')} {when} in {place} not run"
+        summary = f"{counted(count, 'policy')} due {when} in {place} not run"
         run = Run(date=day, to=later[-1] if later else None)
         command = Remedy("{}, or leave it to a running engine", run)
         if day < catch_up_from:
@@ -161,19 +196,3 @@ def schedules(
             last=last,
             progress=progress,
         )
-
-
-def count_past_grace(book: Book, connection: Connection, now: datetime) -> int:
-    """Counts the policies in force that would lapse or go paid-up if their anniversary were today."""
-    latest, products = book.latest_today(now), book.config.products
-    shortest_grace = timedelta(days=min((product.grace_days for product in products.values()), default=0))
-    years = func.coalesce(policies.c.premium_years, policies.c.term_years)
-    query = select(*policies.c["product", "jurisdiction", "issue_date", "paid_to"], years)
-    query = query.where(policies.c.status == PolicyStatus.IN_FORCE.value, policies.c.paid_to < latest - shortest_grace)
-    todays = {place: book.today(now, place) for place in book.config.jurisdictions}
-    return sum(
-        product in products
-        and (todays.get(place, latest) - paid_to).days > products[product].grace_days
-        and not (payable and paid_to >= add_months(issued, payable * 12))
-        for product, place, issued, paid_to, payable in bulk.stream(connection, query)
-    )

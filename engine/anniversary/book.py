@@ -1,7 +1,6 @@
 """The book of policies: a database under a set of rules."""
 
-from bisect import bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -9,10 +8,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
+from engine.anniversary.history.unfinished import clear_if_not_owed
 from engine.anniversary.policy import PolicyRow, PolicyState
 from engine.anniversary.rules.rulebook import RuleBook
-from engine.anniversary.tables import book_state, feeds, policies
-from engine.calendars.todays import CalendarDate, calendar_date
+from engine.anniversary.tables import book_state, policies
+from engine.calendars.todays import CalendarDate, calendar_date, posting_date
 from engine.config import Config
 from engine.errors import Refusal
 from engine.messaging.restores import KEY_TAG
@@ -29,6 +29,14 @@ class BookState(NamedTuple):
     rules: str | None
     closed_through: date | None
     key_tag: str
+    upgraded_at: datetime | None
+
+    def has_closed(self, day: date) -> bool:
+        return self.closed_through is not None and day <= self.closed_through
+
+    def posting_date(self, row: PolicyRow, day: date) -> date:
+        """Where a policy's event of that day posts: in an open month, and not before the policy entered the ledger."""
+        return posting_date(max(day, row.entered_on), self.closed_through)
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,9 @@ class Book:
 
 
 def read_state(connection: Connection) -> BookState:
-    query = select(book_state.c.version, book_state.c.rules, book_state.c.closed_through, KEY_TAG)
+    query = select(
+        book_state.c.version, book_state.c.rules, book_state.c.closed_through, KEY_TAG, book_state.c.upgraded_at
+    )
     return BookState(*connection.execute(query).one())
 
 
@@ -88,27 +98,15 @@ def unknown_policy(policy_id: str) -> Refusal:
     )
 
 
-def write_policies(connection: Connection, rows: list[PolicyRow]) -> None:
-    bulk.update(connection, policies, PolicyRow._fields, [row._replace(version=row.version + 1) for row in rows])
+def write_policies(book: Book, connection: Connection, rows: Sequence[PolicyRow]) -> list[PolicyRow]:
+    """Stores up to a batch of changed policies with their dates, and clears what they are no longer owed."""
+    stored = [book.rules.with_dates(row)._replace(version=row.version + 1) for row in rows]
+    bulk.update(connection, policies, PolicyRow._fields, stored)
+    clear_if_not_owed(connection, {row.policy_id: row.state for row in stored})
+    return stored
 
 
 def write_policy_states(connection: Connection, policy_states: list[tuple[str, int, PolicyState]]) -> None:
     """Stores new policy states, given each policy's id, the version that was read, and its new state."""
     rows = [(policy_id, version + 1, *policy_state) for policy_id, version, policy_state in policy_states]
     bulk.update(connection, policies, ("policy_id", "version", *PolicyState._fields), rows)
-
-
-class PaymentEvidence:
-    """Through which day each policy's payments are known."""
-
-    def __init__(self, connection: Connection) -> None:
-        # A feed that a later one outreaches is deleted, so the first after a given version reaches furthest.
-        self._feeds = connection.execute(select(feeds).order_by(feeds.c.book_version)).all()
-        self._versions = [feed.book_version for feed in self._feeds]
-
-    def through(self, row: PolicyRow) -> date:
-        later = bisect_right(self._versions, row.paid_known_at_version)
-        if later == len(self._feeds):
-            return row.paid_known_through
-        fed: date = self._feeds[later].through
-        return max(row.paid_known_through, fed)

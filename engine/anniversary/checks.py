@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 from datetime import date
 
-from sqlalchemy import Connection, and_, case, func, literal, or_, select
+from sqlalchemy import Connection, and_, case, func, or_, select
 
 from engine.anniversary.book import Book, read_state
-from engine.anniversary.history_check import histories_agree, policies_are_kept
+from engine.anniversary.history.agreement import histories_agree, policies_are_kept
+from engine.anniversary.history.records import IS_ANNIVERSARY, IS_DONE
 from engine.anniversary.ledger import seals
-from engine.anniversary.ledger.postings import OUTSIDE_ANNIVERSARY, key_prefix
-from engine.anniversary.policy import LIVE
-from engine.anniversary.tables import AnniversaryState, anniversaries, journal, period_seals, policies
+from engine.anniversary.policy import LIVE, PolicyRow
+from engine.anniversary.tables import events, journal, period_seals, policies
 from engine.errors import Refusal
 from engine.money import currency
 from engine.scheduler.attention import Finding
 from engine.store.bulk import stream
 
-_DONE = anniversaries.c.state == AnniversaryState.DONE.value
-_OF_POLICY = anniversaries.c.policy_id == policies.c.policy_id
+_OF_POLICY = events.c.policy_id == policies.c.policy_id
 
 
 def entries_balance(book: Book, connection: Connection) -> Iterator[Finding]:
@@ -44,26 +43,17 @@ def reserves_tie(book: Book, connection: Connection) -> Iterator[Finding]:
             f"the ledger holds {_amount(code, found)}, the policy {_amount(code, wanted)} over its opening reserve"
         )
         yield Finding("reserves tie", policy_id, problem)
-    carried = anniversaries.c.reserve + anniversaries.c.bonus_cost - anniversaries.c.released
-    latest = anniversaries.c.contract == policies.c.contract, anniversaries.c.number == policies.c.next_number - 1
-    query = select(policies.c.policy_id, policies.c.currency, policies.c.reserve, carried).where(
-        _OF_POLICY, _DONE, *latest
-    )
-    query = query.where(policies.c.status != "terminated", policies.c.reserve.is_distinct_from(carried))
-    for policy_id, code, found, wanted in stream(connection, query):
-        problem = f"the policy holds {_amount(code, found)}, its last anniversary left {_amount(code, wanted)}"
-        yield Finding("reserves tie", policy_id, problem)
 
 
 def anniversaries_in_sequence(book: Book, connection: Connection) -> Iterator[Finding]:
-    number, owed = anniversaries.c.number, policies.c.next_number - policies.c.first_number
+    number, owed = events.c.number, policies.c.next_number - policies.c.first_number
     within = case((and_(number >= policies.c.first_number, number < policies.c.next_number), number))
     done, distinct = func.count(number), func.count(within.distinct())
-    bonus = policies.c.opening_bonus + func.coalesce(func.sum(anniversaries.c.bonus_added), 0)
+    bonus = policies.c.opening_bonus + func.coalesce(func.sum(events.c.bonus_added), 0)
     groups = policies.c["policy_id", "currency", "first_number", "next_number", "bonus", "opening_bonus"]
     query = (
         select(*groups[:5], done, distinct, bonus)
-        .outerjoin(anniversaries, and_(_OF_POLICY, _DONE, anniversaries.c.contract == policies.c.contract))
+        .outerjoin(events, and_(_OF_POLICY, IS_DONE, IS_ANNIVERSARY, events.c.contract == policies.c.contract))
         .group_by(*groups)
         .having(or_(done != owed, distinct != owed, bonus != policies.c.bonus))
     )
@@ -80,41 +70,28 @@ def anniversaries_in_sequence(book: Book, connection: Connection) -> Iterator[Fi
 
 
 def next_dates_follow_the_calendar(book: Book, connection: Connection) -> Iterator[Finding]:
+    """Checks the stored dates by which runs find each policy's next anniversary, notice or lapse."""
     same_rules = read_state(connection).rules == book.rules.fingerprint
-    wanted = policies.c["policy_id", "product", "jurisdiction", "issue_date", "next_number", "next_date", "status"]
-    for policy_id, product, place, issued, number, stored, status in stream(connection, select(*wanted)):
-        if (status in LIVE) != (stored is not None):
-            yield Finding(
-                "none skipped", policy_id, f"it is {status}, and its next anniversary is {stored or 'not set'}"
-            )
-        elif stored and same_rules:
-            try:
-                if (day := book.rules.calendar.schedule(product, place, issued).effective_date(number)) != stored:
-                    yield Finding("none skipped", policy_id, f"anniversary {number} is stored for {stored}, not {day}")
-            except Refusal as refusal:
-                yield Finding("none skipped", policy_id, str(refusal))
+    for row in map(PolicyRow._make, stream(connection, select(policies))):
+        if problem := _wrong_date(book, row, same_rules=same_rules):
+            yield Finding("none skipped", row.policy_id, problem)
 
 
-def outputs_have_their_anniversary(book: Book, connection: Connection) -> Iterator[Finding]:
-    """Checks that a done anniversary posted its bonus and benefit once, and that any other nets to nothing."""
-    source = journal.c["policy_id", "effective_date", "revision"]
-    same = [anniversaries.c[column.name] == column for column in source]
-    net = func.sum(journal.c.debit - journal.c.credit)
-    query = select(*source, journal.c.account).where(journal.c.revision != OUTSIDE_ANNIVERSARY)
-    query = query.where(~select(literal(1)).where(*same, _DONE).exists()).group_by(*source, journal.c.account)
-    for policy_id, day, revision, account in stream(connection, query.having(net != 0)):
-        problem = f"{account} has postings that no done anniversary accounts for"
-        yield Finding("none doubled", key_prefix(policy_id, day, revision), problem)
-    kinds = {"bonus": "bonus_cost", "release": "released", "benefit": "benefit", "withholding": "withheld"}
-    sums = (func.sum(case((journal.c.kind == kind, journal.c.debit), else_=0)).label(kind) for kind in kinds)
-    posted = select(*source, *sums).group_by(*source).subquery()
-    identity = anniversaries.c["policy_id", "effective_date", "revision"]
-    differs = (func.coalesce(posted.c[kind], 0) != func.abs(anniversaries.c[figure]) for kind, figure in kinds.items())
-    query = select(*identity).outerjoin(posted, and_(*(posted.c[column.name] == column for column in identity)))
-    for policy_id, day, revision in stream(connection, query.where(_DONE, or_(*differs))):
-        yield Finding(
-            "entries match", key_prefix(policy_id, day, revision), "its entries differ from its stored figures"
-        )
+def _wrong_date(book: Book, row: PolicyRow, *, same_rules: bool) -> str | None:
+    if (row.status in LIVE) != (row.next_date is not None):
+        return f"it is {row.status}, and its next anniversary is {row.next_date or 'not set'}"
+    if not (row.next_date and same_rules):
+        return None
+    try:
+        day, dated = book.rules.schedule(row).effective_date(row.next_number), book.rules.with_dates(row)
+    except Refusal as refusal:
+        return str(refusal)
+    if day != row.next_date:
+        return f"anniversary {row.next_number} is stored for {row.next_date}, not {day}"
+    if dated != row:
+        stored, wanted = row.arrears_date or "no date", dated.arrears_date or "none"
+        return f"its next notice or lapse is stored for {stored}, not {wanted}"
+    return None
 
 
 def closed_periods_unchanged(book: Book, connection: Connection) -> Iterator[Finding]:
@@ -140,7 +117,6 @@ CHECKS = (
     reserves_tie,
     anniversaries_in_sequence,
     next_dates_follow_the_calendar,
-    outputs_have_their_anniversary,
     histories_agree,
     policies_are_kept,
     closed_periods_unchanged,

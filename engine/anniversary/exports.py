@@ -1,16 +1,19 @@
 """The anniversary job's tables as `vade export` shows them. A dry run's files go through the same functions."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 
-from sqlalchemy import Connection, and_, select
+from sqlalchemy import ColumnElement, Connection, and_, select
 
 from engine.anniversary.book import Book
+from engine.anniversary.event import EventKind
+from engine.anniversary.history.as_of import as_they_stood
+from engine.anniversary.history.records import IS_ANNIVERSARY, IS_DONE, EventRow, select_events
 from engine.anniversary.ledger.postings import JournalLine
 from engine.anniversary.policies.terms import read_endorsements, true_on
 from engine.anniversary.policy import PolicyRow
-from engine.anniversary.runs.outcome import AnniversaryRow
-from engine.anniversary.tables import AnniversaryState, anniversaries, flags, journal, policies
+from engine.anniversary.tables import events, flags, journal, policies, receipts
 from engine.exports import Export, Json, Selection
 from engine.money import currency
 from engine.store.bulk import batches
@@ -20,7 +23,8 @@ from engine.store.selecting import selected
 _POLICY_COLUMNS = (
     "policy_id", "product", "jurisdiction", "issue_date", "issue_age", "term_years", "sum_assured", "premium",
     "premium_years", "paid_to", "bonus", "status", "holder_name", "email", "language", "currency", "reserve",
-    "opening_reserve", "cost_basis", "tax_band", "contract", "next_anniversary", "extra",
+    "opening_reserve", "cost_basis", "tax_band", "contract", "next_anniversary", "extra", "premium_frequency",
+    "net_premium",
 )  # fmt: skip
 ANNIVERSARY_COLUMNS = (
     "policy_id", "number", "revision", "effective_date", "state", "step", "error", "policy_status", "reserve",
@@ -29,11 +33,16 @@ ANNIVERSARY_COLUMNS = (
 )  # fmt: skip
 JOURNAL_COLUMNS = (
     "key", "policy_id", "effective_date", "posting_date", "account", "debit", "credit", "currency", "kind",
-    "prior_period",
+    "prior_period", "product", "jurisdiction",
 )  # fmt: skip
+EVENT_COLUMNS = (
+    "policy_id", "kind", "effective_date", "revision", "state", "step", "error", "policy_status", "reserve", "released",
+    "currency", "posting_date", "product", "jurisdiction", "contract",
+)  # fmt: skip
+_RECEIPT_COLUMNS = ("receipt_id", "policy_id", "received_on", "amount", "kind", "currency", "taken_on")
 
 
-def anniversary_cells(row: AnniversaryRow) -> Sequence[object]:
+def anniversary_cells(row: EventRow) -> Sequence[object]:
     figures = row.reserve, row.bonus_added, row.bonus_cost, row.released, row.benefit, row.withheld
     return (
         row.policy_id, row.number, row.revision, row.effective_date, row.state, row.step, row.error, row.policy_status,
@@ -42,11 +51,20 @@ def anniversary_cells(row: AnniversaryRow) -> Sequence[object]:
     )  # fmt: skip
 
 
-def journal_cells(line: JournalLine) -> Sequence[object]:
+def event_cells(row: EventRow) -> Sequence[object]:
+    amount = currency(row.currency).from_minor_or_none
+    return (
+        row.policy_id, row.kind, row.effective_date, row.revision, row.state, row.step, row.error, row.policy_status,
+        amount(row.reserve), amount(row.released), row.currency, row.posting_date, row.product, row.jurisdiction,
+        row.contract,
+    )  # fmt: skip
+
+
+def journal_cells(line: JournalLine, product: str, jurisdiction: str) -> Sequence[object]:
     amount = currency(line.currency).from_minor
     return (
         line.key, line.policy_id, line.effective_date, line.posting_date, line.account, amount(line.debit),
-        amount(line.credit), line.currency, line.kind, line.posting_date != line.effective_date,
+        amount(line.credit), line.currency, line.kind, line.posting_date != line.effective_date, product, jurisdiction,
     )  # fmt: skip
 
 
@@ -57,7 +75,7 @@ def _policy_cells(row: PolicyRow) -> Sequence[object]:
         amount(row.sum_assured if row.paid_up_sum is None else row.paid_up_sum), amount(row.premium),
         row.premium_years, row.paid_to, amount(row.bonus), row.status, row.holder_name, row.email, row.language,
         row.currency, amount(row.reserve), amount(row.opening_reserve), amount(row.cost_basis), row.tax_band,
-        row.contract, row.next_date, row.extra and Json(row.extra),
+        row.contract, row.next_date, row.extra and Json(row.extra), row.premium_frequency, amount(row.net_premium),
     )  # fmt: skip
 
 
@@ -65,9 +83,13 @@ def exports(book: Book) -> dict[str, Export]:
     def policy_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
         instant, query = now(connection), select(policies).order_by(policies.c.policy_id)
         earliest: date = min(book.today(instant, place) for place in ("", *book.config.jurisdictions))
-        for batch in batches(
-            map(PolicyRow._make, selected(connection, query, selection, policies.c.issue_date, policies.c.policy_id))
-        ):
+        if selection.last:  # the book as it stood then
+            query = query.where(policies.c.entered_on <= selection.last)
+        rows = selected(connection, query, replace(selection, last=None), policies.c.issue_date, policies.c.policy_id)
+        for batch in batches(map(PolicyRow._make, rows)):
+            if selection.last:
+                yield from map(_policy_cells, as_they_stood(connection, batch, selection.last))
+                continue
             ahead = [row.policy_id for row in batch if row.endorsed_from and row.endorsed_from > earliest]
             history = read_endorsements(connection, ahead)
             for row in batch:
@@ -77,32 +99,49 @@ def exports(book: Book) -> dict[str, Export]:
     return {
         "policies": Export(_POLICY_COLUMNS, policy_rows),
         "anniversaries": Export(ANNIVERSARY_COLUMNS, _anniversary_rows),
+        "events": Export(EVENT_COLUMNS, _event_rows),
+        "receipts": Export(_RECEIPT_COLUMNS, _receipt_rows),
         "flags": Export(("policy_id", "effective_date", "flag"), _flag_rows),
         "journal": Export(JOURNAL_COLUMNS, _journal_rows),
     }
 
 
 def _anniversary_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
-    table = anniversaries.c
-    # The two large JSON columns are not exported, so they are not fetched either.
-    wanted = (
-        table.rules.label(name) if name in ("inputs", "results") else table[name] for name in AnniversaryRow._fields
-    )
-    query = select(*wanted).order_by(table.effective_date, table.policy_id, table.revision)
-    rows = selected(connection, query, selection, table.effective_date, table.policy_id)
-    return (anniversary_cells(AnniversaryRow._make(row)) for row in rows)
+    return map(anniversary_cells, _events(connection, selection, IS_ANNIVERSARY))
+
+
+def _event_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
+    """A corrected reserve is no event in a policy's life. The journal has it."""
+    return map(event_cells, _events(connection, selection, events.c.kind != EventKind.CORRECTED.value))
+
+
+def _events(connection: Connection, selection: Selection, condition: ColumnElement[bool]) -> Iterator[EventRow]:
+    query = select_events().where(condition).order_by(*events.c["effective_date", "policy_id", "kind", "revision"])
+    return map(EventRow._make, selected(connection, query, selection, events.c.effective_date, events.c.policy_id))
+
+
+def _receipt_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
+    query = select(receipts, policies.c.currency).join(policies, policies.c.policy_id == receipts.c.policy_id)
+    query = query.order_by(receipts.c.received_on, receipts.c.receipt_id)
+    for row in selected(connection, query, selection, receipts.c.received_on, receipts.c.policy_id):
+        amount = currency(row.currency).from_minor(row.amount)
+        yield row.receipt_id, row.policy_id, row.received_on, amount, row.kind, row.currency, row.taken_on
 
 
 def _flag_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
-    same = (anniversaries.c[name] == flags.c[name] for name in ("policy_id", "effective_date", "revision"))
+    same = (column == flags.c[column.name] for column in events.primary_key)
     query = select(*flags.c["policy_id", "effective_date", "flag"]).order_by(
         *flags.c["effective_date", "policy_id", "flag"]
     )
-    query = query.join(anniversaries, and_(*same, anniversaries.c.state == AnniversaryState.DONE.value))
-    return selected(connection, query, selection, flags.c.effective_date, flags.c.policy_id)
+    return selected(
+        connection, query.join(events, and_(*same, IS_DONE)), selection, flags.c.effective_date, flags.c.policy_id
+    )
 
 
 def _journal_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
-    query = select(journal).order_by(journal.c.posting_date, journal.c.key, journal.c.line)
-    rows = selected(connection, query, selection, journal.c.posting_date, journal.c.policy_id)
-    return (journal_cells(JournalLine._make(row)) for row in rows)
+    query = select(journal, *policies.c["product", "jurisdiction"]).outerjoin(
+        policies, policies.c.policy_id == journal.c.policy_id
+    )
+    query = query.order_by(journal.c.posting_date, journal.c.key, journal.c.line)
+    for *line, product, place in selected(connection, query, selection, journal.c.posting_date, journal.c.policy_id):
+        yield journal_cells(JournalLine._make(line), product, place)

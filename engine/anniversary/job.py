@@ -8,6 +8,8 @@ from sqlalchemy import Connection
 
 from engine.anniversary import attention, checks, exports, lost, owed
 from engine.anniversary.book import JOB, Book, read_state
+from engine.anniversary.policies.arrears_list import count_past_grace
+from engine.anniversary.rules.adoption import check_fit, redate
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.queries.live import LiveRun, live_runs
 from engine.exports import Export
@@ -65,7 +67,10 @@ class AnniversaryJob(Job):
         counts = {place: count for place, (count, _) in owing.items()}
         ages = {place: days for place, (_, days) in owing.items()}
         yield Gauge(
-            "anniversaries_owed", "Policies whose next anniversary is effective by today.", counts, ["jurisdiction"]
+            "anniversaries_owed",
+            "Policies whose next anniversary, notice or lapse is effective by today.",
+            counts,
+            ["jurisdiction"],
         )
         yield Gauge("anniversaries_oldest_owed_days", "Days since the oldest of them.", ages, ["jurisdiction"])
 
@@ -78,11 +83,17 @@ class AnniversaryJob(Job):
             return ["Anniversaries that run again keep their keys, if they come out the same."]
         return ["Anniversaries that run again get new keys. Have consumers reconcile before you resume the outbox."]
 
+    def after_upgrade(self) -> None:
+        """Dates the policies' notices and lapses, which a migration cannot do, since that takes the rules."""
+        with self.book.changing() as connection:
+            check_fit(self.book, connection)
+            redate(self.book, connection)
+
     def health_fault(self, connection: Connection, now: datetime) -> str | None:
         stalled = any(run.is_stalled(now) for run in live_runs(self.db, connection))
         return "a run is making no progress" if stalled else None
 
     def past_grace(self) -> int:
-        """Counts the policies in force that are past their grace. It reads the whole book, so `report` does not."""
+        """Counts the policies that are in force although their grace has ended."""
         with self.db.reading() as connection:
-            return attention.count_past_grace(self.book, connection, database_now(connection))
+            return count_past_grace(self.book, connection, database_now(connection))

@@ -1,12 +1,15 @@
-"""What is owed: each policy whose next anniversary is effective by now, whatever runs have finished."""
+"""What is owed: each policy whose next anniversary, notice or lapse is effective by now, whatever has run."""
 
+from collections import Counter
 from datetime import date, datetime, timedelta
 from typing import TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Integer, ScalarSelect, cast, func, select, text
+from sqlalchemy import Column, ColumnElement, Connection, Integer, ScalarSelect, case, cast, func, select, text
 
 from engine.anniversary.book import Book, read_state
-from engine.anniversary.tables import NOT_DONE, OUTSTANDING, AnniversaryState, Obstacle, anniversaries, policies
+from engine.anniversary.event import EventState, Obstacle
+from engine.anniversary.history.records import IS_ANNIVERSARY
+from engine.anniversary.tables import NOT_DONE, OUTSTANDING, events, policies
 from engine.calendars.business_days import DAY
 from engine.clock.recurrence import Recurrence
 from engine.clock.walltime import start_of
@@ -17,17 +20,33 @@ T = TypeVar("T")
 # These look up one row for each row of their query, by a key. A join would be quicker on a good day, but a planner
 # whose statistics say that next to nothing is outstanding makes it quadratic. `outstanding` stays out of the
 # conditions for the same reason: its index, taken for empty, would be read whole for each policy.
-_NEXT_IS_OUTSTANDING = select(func.max(cast(anniversaries.c.outstanding, Integer))).where(
-    anniversaries.c.policy_id == policies.c.policy_id, anniversaries.c.number == policies.c.next_number, text(NOT_DONE)
+_OUTSTANDING = select(func.max(cast(events.c.outstanding, Integer))).where(
+    events.c.policy_id == policies.c.policy_id, text(NOT_DONE)
 )
-UNTRIED = func.coalesce(_NEXT_IS_OUTSTANDING.scalar_subquery(), 0) == 0
-"""For a query on `policies`: no run has reached its next anniversary."""
+_ANNIVERSARY_TRIED = _OUTSTANDING.where(IS_ANNIVERSARY, events.c.number == policies.c.next_number)
+_ARREARS_TRIED = _OUTSTANDING.where(~IS_ANNIVERSARY, events.c.effective_date == policies.c.arrears_date)
+
+
+def untried_by(last_arrears: date) -> list[tuple[Column[date], list[ColumnElement[bool]]]]:
+    """For queries on `policies`: each column that dates an event, with the conditions that no run has reached it.
+
+    A notice or lapse counts only through `last_arrears`, since a later one will as a rule be averted by a payment.
+    """
+    arrears_date, next_date = policies.c.arrears_date, policies.c.next_date
+    own_date = arrears_date <= last_arrears, arrears_date != next_date
+    return [
+        (next_date, [func.coalesce(_ANNIVERSARY_TRIED.scalar_subquery(), 0) == 0]),
+        (arrears_date, [*own_date, func.coalesce(_ARREARS_TRIED.scalar_subquery(), 0) == 0]),
+    ]
 
 
 def if_next(column: ColumnElement[T]) -> ScalarSelect[T]:
-    """Gives a query on `anniversaries` a column of the policy, which is null unless the anniversary is its next."""
-    is_next = policies.c.policy_id == anniversaries.c.policy_id, policies.c.next_number == anniversaries.c.number
-    return select(column).where(*is_next).correlate(anniversaries).scalar_subquery()
+    """Gives a query on `events` a column of the policy, which is null unless the event is the next of its kind."""
+    is_next = case(
+        (IS_ANNIVERSARY, policies.c.next_number == events.c.number),
+        else_=policies.c.arrears_date == events.c.effective_date,
+    )
+    return select(column).where(policies.c.policy_id == events.c.policy_id, is_next).correlate(events).scalar_subquery()
 
 
 def job_name(jurisdiction: str) -> str:
@@ -51,25 +70,41 @@ def last_started_day(book: Book, jurisdiction: str, now: datetime) -> date:
     return today if first.instant <= now else today - DAY
 
 
-def untried(connection: Connection, jurisdiction: str, first: date, last: date) -> dict[date, int]:
-    """Counts, by date, the policies whose next anniversary no run has reached."""
-    query = select(policies.c.next_date, func.count()).group_by(policies.c.next_date).order_by(policies.c.next_date)
-    query = query.where(policies.c.next_date.between(first, last), policies.c.jurisdiction == jurisdiction)
-    return {day: count for day, count in connection.execute(query.where(UNTRIED))}
+def untried(connection: Connection, jurisdiction: str, first: date, last: date, today: date) -> dict[date, int]:
+    """Counts, by date and oldest first, the policies whose next event of that date no run has reached."""
+    counts = Counter[date]()
+    for day, conditions in untried_by(today):
+        query = select(day, func.count()).where(day.between(first, last), policies.c.jurisdiction == jurisdiction)
+        counts.update({each: count for each, count in connection.execute(query.where(*conditions).group_by(day))})
+    return dict(sorted(counts.items()))
+
+
+def owed_by(
+    connection: Connection, last: date, *, arrears_through: date, jurisdiction: str | None = None
+) -> tuple[int, date | None]:
+    """Returns how many policies are owed an event by a date, and the date of the oldest."""
+    next_date, arrears_date = policies.c.next_date, policies.c.arrears_date
+    place = [policies.c.jurisdiction == jurisdiction] if jurisdiction else []
+    anniversaries, first = connection.execute(
+        select(func.count(), func.min(next_date)).where(next_date <= last, *place)
+    ).one()
+    others = select(func.count().filter(next_date > last), func.min(arrears_date))
+    in_arrears, first_arrears = connection.execute(others.where(arrears_date <= arrears_through, *place)).one()
+    return anniversaries + in_arrears, min(filter(None, (first, first_arrears)), default=None)
 
 
 def worth_retrying(connection: Connection, jurisdiction: str, last: date, *, locked_too: bool) -> dict[date, list[str]]:
     """Finds, by date, the waiting policies whose turn has come and for which something has changed."""
-    changed = anniversaries.c.seen != if_next(policies.c.version) + read_state(connection).version
-    locked = (anniversaries.c.obstacle == Obstacle.LOCK.value) & if_next(policies.c.version).is_not(None)
+    changed = events.c.seen != if_next(policies.c.version) + read_state(connection).version
+    locked = (events.c.obstacle == Obstacle.LOCK.value) & if_next(policies.c.version).is_not(None)
     query = (
-        select(anniversaries.c.effective_date, anniversaries.c.policy_id)
+        select(events.c.effective_date, events.c.policy_id)
         .where(
             text(OUTSTANDING),
-            anniversaries.c.state == AnniversaryState.WAITING.value,
-            anniversaries.c.effective_date <= last,
+            events.c.state == EventState.WAITING.value,
+            events.c.effective_date <= last,
         )
-        .where(anniversaries.c.jurisdiction == jurisdiction)
+        .where(events.c.jurisdiction == jurisdiction)
         .where(changed | locked if locked_too else changed)
     )
     found: dict[date, list[str]] = {}
@@ -79,10 +114,7 @@ def worth_retrying(connection: Connection, jurisdiction: str, last: date, *, loc
 
 
 def in_all(book: Book, connection: Connection, jurisdiction: str, now: datetime) -> tuple[int, int]:
-    """Returns how many policies are owed an anniversary, and how many days old the oldest is."""
+    """Returns how many policies are owed an event, and how many days old the oldest is."""
     today = book.today(now, jurisdiction)
-    query = select(func.count(), func.min(policies.c.next_date))
-    count, oldest = connection.execute(
-        query.where(policies.c.next_date <= today, policies.c.jurisdiction == jurisdiction)
-    ).one()
-    return count, (today - (oldest or today)).days
+    count, oldest = owed_by(connection, today, arrears_through=today, jurisdiction=jurisdiction)
+    return count, 0 if oldest is None else today.toordinal() - oldest.toordinal()

@@ -1,11 +1,12 @@
 """A policy, as it is stored and as a step sees it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from engine import jsontext
 from engine.calendars.months import whole_months
@@ -24,22 +25,44 @@ class PolicyStatus(StrEnum):
 LIVE = frozenset({PolicyStatus.IN_FORCE, PolicyStatus.PAID_UP})
 
 _STATUSES = {status.value: status for status in PolicyStatus}
-_NO_EXTRA: Mapping[str, str] = MappingProxyType({})
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+_DATES_OF_STATE = ("next_date", "last_anniversary", "notice_on", "arrears_date", "unserved_since", "basis_needed_on")
 
 
 class PolicyState(NamedTuple):
-    """The fields of a policy that an anniversary changes, in storage's units."""
+    """The fields of a policy that its events change and a reversal restores, in storage's units.
+
+    `tables.policies` says what each one is.
+    """
 
     status: str
-    next_number: int
-    next_date: date | None
-    bonus: int
-    paid_up_sum: int | None
-    opening_reserve: int | None
-    reserve: int | None
-    cost_basis: int | None
-    tax_band: str | None
-    premium_months: int
+    next_number: int = 0
+    next_date: date | None = None
+    bonus: int = 0
+    paid_up_sum: int | None = None
+    opening_reserve: int | None = None
+    reserve: int | None = None
+    cost_basis: int | None = None
+    tax_band: str | None = None
+    premium_months: int = 0
+    last_anniversary: date | None = None
+    notice_on: date | None = None
+    notice_advances: int | None = None
+    carried: str | None = None
+    arrears_date: date | None = None
+    unserved_since: date | None = None
+    basis_needed_on: date | None = None
+
+    def to_json(self) -> str:
+        """How an event stores it. A field that is left out has its default, so later versions can add more."""
+        return jsontext.dumps_ours(
+            {name: each for name, each in zip(self._fields, self, strict=True) if each is not None}
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "PolicyState":
+        values = jsontext.loads(text)
+        return cls(**values | {name: date.fromisoformat(values[name]) for name in _DATES_OF_STATE if values.get(name)})
 
 
 class PolicyRow(NamedTuple):
@@ -58,18 +81,29 @@ class PolicyRow(NamedTuple):
     sum_assured: int
     premium: int | None
     premium_years: int | None
+    premium_frequency: str | None
     holder_name: str | None
     email: str | None
     language: str | None
     extra: str | None
+    own_calendar: str | None
     endorsed_from: date | None
     search_name: str
     paid_to: date | None
     paid_known_through: date
     paid_known_at_version: int
+    paid_to_advances: int
+    served_on: date | None
+    given_notice_on: date | None
+    paid_up_from: date | None
     cut_over: date
+    entered_on: date
+    entered_at_version: int
+    upgraded_on: date | None
     first_number: int
     opening_bonus: int
+    opening_months: int
+    net_premium: int | None
     given_reserve: int | None
     given_cost_basis: int | None
     given_paid_to: date | None
@@ -85,9 +119,37 @@ class PolicyRow(NamedTuple):
     cost_basis: int | None = None
     tax_band: str | None = None
     premium_months: int = 0
+    last_anniversary: date | None = None
+    notice_on: date | None = None
+    notice_advances: int | None = None
+    carried: str | None = None
+    arrears_date: date | None = None
+    unserved_since: date | None = None
+    basis_needed_on: date | None = None
+
+    @property
+    def state(self) -> PolicyState:
+        return PolicyState._make(self[-len(PolicyState._fields) :])
 
     def with_state(self, policy_state: PolicyState) -> "PolicyRow":
         return PolicyRow._make(self[: -len(policy_state)] + policy_state)
+
+
+@dataclass(frozen=True, slots=True)
+class Increase:
+    """A part of the sum assured that was added after issue. It is valued as new cover, from that policy year on."""
+
+    amount: Decimal
+    from_year: int
+
+
+@dataclass(frozen=True, slots=True)
+class EarlierPremium:
+    """The yearly premium and its frequency as they were before a change that took effect on `until`."""
+
+    until: date
+    premium: Decimal | None
+    frequency: str | None
 
 
 class Policy(NamedTuple):
@@ -103,6 +165,9 @@ class Policy(NamedTuple):
     sum_assured: Decimal
     premium: Decimal | None
     premium_years: int | None
+    premium_frequency: str | None
+    net_premium: Decimal | None
+    """What the former system gave for the cover that it handed over."""
     holder_name: str | None
     email: str | None
     language: str | None
@@ -119,6 +184,16 @@ class Policy(NamedTuple):
     """Months of premium already counted into `cost_basis` and a savings plan's balance."""
     given_months: int
     """Months of premium in the cost basis that the former system gave."""
+    increases: tuple[Increase, ...]
+    earlier_premiums: tuple[EarlierPremium, ...]
+    # The rest follows from the policy's row and state, so an event does not store it among its inputs.
+    cut_over: date
+    cost_basis_given: bool
+    opening_months: int
+    """Months of premium that the former system had counted."""
+    anniversaries_passed: int
+    carried: Mapping[str, Any]
+    """What the plan and the steps kept from the last event, each under a name of its own."""
 
     def __getattr__(self, column: str) -> str:
         if column not in self.extra:
@@ -136,7 +211,12 @@ class Policy(NamedTuple):
         return max(0, min(paid, at_most, self.payable_months or at_most))
 
 
+INPUT_FIELDS = Policy._fields[: Policy._fields.index("cut_over")]
+"""The fields of a Policy that an event stores as its inputs."""
+
+
 def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
+    """A policy with no history of endorsements. `policies.terms.policy_on` takes one into account."""
     money = currency(row.currency)
     return Policy(
         policy_id=row.policy_id,
@@ -149,10 +229,12 @@ def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
         sum_assured=money.from_minor(row.sum_assured if row.paid_up_sum is None else row.paid_up_sum),
         premium=money.from_minor_or_none(row.premium),
         premium_years=row.premium_years,
+        premium_frequency=row.premium_frequency,
+        net_premium=money.from_minor_or_none(row.net_premium),
         holder_name=row.holder_name,
         email=row.email,
         language=row.language,
-        extra=MappingProxyType(jsontext.loads(row.extra)) if row.extra else _NO_EXTRA,
+        extra=MappingProxyType(jsontext.loads(row.extra)) if row.extra else _NOTHING,
         paid_to=row.paid_to,
         paid_known_through=paid_known_through or row.paid_known_through,
         status=_STATUSES[row.status],
@@ -162,4 +244,11 @@ def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
         tax_band=row.tax_band,
         premium_months=row.premium_months,
         given_months=row.given_months,
+        increases=(),
+        earlier_premiums=(),
+        cut_over=row.cut_over,
+        cost_basis_given=row.given_cost_basis is not None,
+        opening_months=row.opening_months,
+        anniversaries_passed=row.next_number - 1,
+        carried=MappingProxyType(jsontext.loads(row.carried)) if row.carried else _NOTHING,
     )

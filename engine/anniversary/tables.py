@@ -1,35 +1,17 @@
 """The anniversary job's tables. None has a foreign key to `policies`: another job's row lock would block the insert."""
 
-from enum import StrEnum
-
 from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, Date, Index, Integer, Table, Text
 
 from engine.store.columns import Identifier, Instant, MinorUnits, Serial, metadata, partial_index
 
-
-class AnniversaryState(StrEnum):
-    PENDING = "pending"
-    DONE = "done"
-    FAILED = "failed"
-    WAITING = "waiting"
-    HELD = "held"
-    REVERSED = "reversed"
-
-
-class Obstacle(StrEnum):
-    """Why an anniversary is waiting or held."""
-
-    EARLIER = "earlier"
-    PAYMENTS = "payments"
-    LOCK = "lock"
-    MASS_LAPSE = "mass_lapse"
-    CHANGED = "changed"
-
-
 NOT_DONE = "state <> 'done'"
 OUTSTANDING = "outstanding"
+NOT_ANNIVERSARY = "kind <> 'anniversary'"
+OWN_CALENDAR = "own_calendar IS NOT NULL"
+NOT_TAKEN = "taken_on IS NULL"
 
-# One row. `version` rises when the feed or the rules change, which is when a waiting policy is worth another try.
+# One row. `version` rises with each load and each change of rules, when a waiting policy is worth another try.
+# `upgraded_at` is when a database of Vade 0.1.0 was upgraded: nothing lapses until after that day.
 book_state = Table(
     "book_state",
     metadata,
@@ -37,6 +19,7 @@ book_state = Table(
     Column("version", BigInteger, nullable=False),
     Column("rules", Identifier),
     Column("closed_through", Date),
+    Column("upgraded_at", Instant),
 )
 
 rule_sets = Table(
@@ -47,10 +30,14 @@ rule_sets = Table(
     Column("document", Text, nullable=False),
 )
 
+# How far each daily input is known, for a jurisdiction and a product. An empty name stands for all of them.
 # A feed vouches only for the policies that were in the book when it came, which `book_version` tells.
 feeds = Table(
     "feeds",
     metadata,
+    Column("kind", Identifier, primary_key=True),
+    Column("jurisdiction", Identifier, primary_key=True),
+    Column("product", Identifier, primary_key=True),
     Column("book_version", BigInteger, primary_key=True, autoincrement=False),
     Column("through", Date, nullable=False),
 )
@@ -73,26 +60,39 @@ policies = Table(
     Column("sum_assured", MinorUnits, nullable=False),
     Column("premium", MinorUnits),
     Column("premium_years", Integer),
+    Column("premium_frequency", Identifier),
     Column("holder_name", Text),
     Column("email", Text),
     Column("language", Text),
     Column("extra", Text),
+    Column("own_calendar", Text),
     Column("endorsed_from", Date),
     Column("search_name", Identifier, nullable=False),
-    # Payments. They are not dated, and nothing rewinds them.
+    # Facts from outside, which no reversal rewinds. Each advance of `paid_to` is counted, and voids any notice.
+    # `given_notice_on` is the last service date that a file gave, and `paid_up_from` the holder's own request.
     Column("paid_to", Date),
     Column("paid_known_through", Date, nullable=False),
     Column("paid_known_at_version", BigInteger, nullable=False),
-    # As taken over. `last_file` is the day of the newest file that listed the policy.
+    Column("paid_to_advances", Integer, nullable=False),
+    Column("served_on", Date),
+    Column("given_notice_on", Date),
+    Column("paid_up_from", Date),
+    # As taken over. It entered the ledger on `entered_on`: its cut-over, or the first day then open.
+    # `last_file` is the day of the newest file that listed the policy.
     Column("cut_over", Date, nullable=False),
+    Column("entered_on", Date, nullable=False),
+    Column("entered_at_version", BigInteger, nullable=False),
+    Column("upgraded_on", Date),
     Column("first_number", Integer, nullable=False),
     Column("opening_bonus", MinorUnits, nullable=False),
+    Column("opening_months", Integer, nullable=False),
+    Column("net_premium", MinorUnits),
     Column("given_reserve", MinorUnits),
     Column("given_cost_basis", MinorUnits),
     Column("given_paid_to", Date),
     Column("given_months", Integer, nullable=False),
     Column("last_file", Date, nullable=False),
-    # The state, which anniversaries move and reversals restore. `next_date` is null once the policy has ended.
+    # The state, which events move and reversals restore. `next_date` is null once the policy has ended.
     Column("status", Identifier, nullable=False),
     Column("next_number", Integer, nullable=False),
     Column("next_date", Date),
@@ -103,6 +103,20 @@ policies = Table(
     Column("cost_basis", MinorUnits),
     Column("tax_band", Text),
     Column("premium_months", Integer, nullable=False),
+    Column("last_anniversary", Date),
+    # Its last notice, which stands while `notice_advances` equals `paid_to_advances`.
+    Column("notice_on", Date),
+    Column("notice_advances", Integer),
+    Column("carried", Text),
+    # These follow from the rest: when its next notice, lapse or conversion falls, since when its notice has been
+    # waiting to be served, and the end of its term if tax on that payout lacks a cost basis.
+    Column("arrears_date", Date),
+    Column("unserved_since", Date),
+    Column("basis_needed_on", Date),
+    partial_index("policies_by_arrears", "arrears_date", where="arrears_date IS NOT NULL"),
+    partial_index("policies_unserved", "unserved_since", where="unserved_since IS NOT NULL"),
+    partial_index("policies_needing_basis", "basis_needed_on", where="basis_needed_on IS NOT NULL"),
+    partial_index("policies_with_own_calendar", "policy_id", where=OWN_CALENDAR),
     Index("policies_by_day", "day_key"),
     Index("policies_owed", "next_date", "jurisdiction", "policy_id"),
 )
@@ -118,6 +132,7 @@ holder_names = Table(
 )
 
 # `changes` and `previous` are JSON objects by column. A file's changes are true from the day before they take effect.
+# A correction says that its columns were always so.
 endorsements = Table(
     "endorsements",
     metadata,
@@ -127,32 +142,60 @@ endorsements = Table(
     Column("true_from", Date, nullable=False),
     Column("changes", Text, nullable=False),
     Column("previous", Text, nullable=False),
+    Column("correction", Boolean, nullable=False),
     Index("endorsements_by_policy", "policy_id"),
 )
 
-# Terminations and reinstatements.
-policy_events = Table(
-    "policy_events",
+# What was learnt of a policy and when, for its timeline: each change of `paid_to`, and each service of a notice.
+policy_notes = Table(
+    "policy_notes",
     metadata,
     Column("id", Serial, primary_key=True),
     Column("policy_id", Identifier, nullable=False),
-    Column("effective_date", Date, nullable=False),
-    Column("kind", Text, nullable=False),
+    Column("day", Date, nullable=False),
+    Column("kind", Identifier, nullable=False),
     Column("detail", Text, nullable=False),
-    Index("policy_events_by_policy", "policy_id"),
+    Index("policy_notes_by_policy", "policy_id"),
 )
 
-# `outstanding` is true while someone has yet to act: failed, waiting, held, or reversed and not run again.
-# `seen` is the policy's version plus the book's, so it differs once either has changed.
-# `messages` is how many it put in the outbox.
-anniversaries = Table(
-    "anniversaries",
+# `taken_on` is the date of the done anniversary that took it.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("receipt_id", Identifier, primary_key=True),
+    Column("policy_id", Identifier, nullable=False),
+    Column("received_on", Date, nullable=False),
+    Column("amount", MinorUnits, nullable=False),
+    Column("kind", Identifier, nullable=False),
+    Column("taken_on", Date),
+    Index("receipts_by_policy", "policy_id"),
+    partial_index("receipts_not_taken", "policy_id", where=NOT_TAKEN),
+)
+
+# A fact that came in and does not fit what Vade has done. `policies.contradictions.Contradiction` has the columns.
+contradictions = Table(
+    "contradictions",
     metadata,
     Column("policy_id", Identifier, primary_key=True),
-    Column("contract", Integer, primary_key=True),
-    Column("number", Integer, primary_key=True),
+    Column("kind", Identifier, primary_key=True),
+    Column("subject", Identifier, primary_key=True),
+    Column("said", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("as_of", Date, nullable=False),
+    Column("holds", Boolean, nullable=False),
+    Column("dismissed", Boolean, nullable=False),
+)
+
+# Every policy's history. `history.records.EventRow` has the columns.
+events = Table(
+    "events",
+    metadata,
+    Column("policy_id", Identifier, primary_key=True),
+    Column("effective_date", Date, primary_key=True),
+    Column("kind", Identifier, primary_key=True),
     Column("revision", Integer, primary_key=True),
-    Column("effective_date", Date, nullable=False),
+    Column("contract", Integer, nullable=False),
+    Column("number", Integer, nullable=False),
     Column("product", Identifier, nullable=False),
     Column("jurisdiction", Identifier, nullable=False),
     Column("currency", Identifier, nullable=False),
@@ -175,10 +218,22 @@ anniversaries = Table(
     Column("seen", BigInteger, nullable=False),
     Column("recorded_at", Instant, nullable=False),
     Column("messages", Integer, nullable=False),
-    partial_index("anniversaries_once", "policy_id", "contract", "number", where="state <> 'reversed'", unique=True),
-    Index("anniversaries_by_date", "effective_date", "policy_id"),
-    partial_index("anniversaries_not_done", "policy_id", where=NOT_DONE),
-    partial_index("anniversaries_outstanding", "effective_date", "policy_id", where=OUTSTANDING),
+    Column("posting_date", Date),
+    Column("state_before", Text),
+    Column("state_after", Text),
+    Column("reversed_on", Date),
+    partial_index(
+        "anniversaries_once",
+        "policy_id",
+        "contract",
+        "number",
+        where="kind = 'anniversary' AND state <> 'reversed'",
+        unique=True,
+    ),
+    Index("events_by_date", "effective_date", "policy_id"),
+    partial_index("events_between_anniversaries", "effective_date", where=NOT_ANNIVERSARY),
+    partial_index("events_not_done", "policy_id", where=NOT_DONE),
+    partial_index("events_outstanding", "effective_date", "policy_id", where=OUTSTANDING),
 )
 
 flags = Table(
@@ -186,6 +241,7 @@ flags = Table(
     metadata,
     Column("policy_id", Identifier, primary_key=True),
     Column("effective_date", Date, primary_key=True),
+    Column("kind", Identifier, primary_key=True),
     Column("revision", Integer, primary_key=True),
     Column("flag", Identifier, primary_key=True),
 )
@@ -238,7 +294,7 @@ runs = Table(
     Column("settled", BigInteger, nullable=False),
 )
 
-# Anniversaries that were announced after the backup from which this database was restored, with a checksum of their
+# Events that were announced after the backup from which this database was restored, with a checksum of their
 # messages. One that comes out the same again gets the same keys, so that downstream systems skip it.
 lost_anniversaries = Table(
     "lost_anniversaries",

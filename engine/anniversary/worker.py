@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from engine import audit
 from engine.anniversary import owed
 from engine.anniversary.book import JOB, Book
+from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.rules.adoption import ensure_in_force
 from engine.anniversary.runs.execution.chunk import ChunkTask
 from engine.anniversary.runs.execution.day import Runner
@@ -58,18 +59,27 @@ class AnniversaryWorker(Worker):
                 occurrences.mark_finished(connection, due)
 
     def _plan(self) -> tuple[dict[date, Scope], list[int]]:
-        """Works out what to run on each date, and which scheduled occurrences that settles."""
+        """Works out what to run on each date, and which scheduled occurrences that settles.
+
+        A date whose inputs have not come is left for a later look.
+        """
         book, place = self._book, self._jurisdiction
         with book.db.reading(dated=True) as connection:
             instant = now(connection)
             first = book.today(instant, place) - timedelta(days=book.config.anniversary.catch_up_days)
             last = owed.last_started_day(book, place, instant)
-            due = occurrences.owed(connection, self.name)
+            evidence = Evidence(connection)
+            due = [
+                each
+                for each in occurrences.owed(connection, self.name)
+                if not evidence.awaited(book, place, each.firing.wall.date())
+            ]
             waiting = owed.worth_retrying(connection, place, last, locked_too=time.monotonic() > self._retry_locked_at)
-            days = {*owed.untried(connection, place, first, last), *(each.firing.wall.date() for each in due)}
+            days = {*owed.untried(connection, place, first, last, last), *(each.firing.wall.date() for each in due)}
         scopes = {day: Scope(tuple(ids), (place,)) for day, ids in waiting.items()}
         scopes |= {day: Scope((), (place,)) for day in days if first <= day <= last}
-        return scopes, [each.id for each in due]
+        ready = {day: scope for day, scope in scopes.items() if not evidence.awaited(book, place, day)}
+        return ready, [each.id for each in due]
 
     def _run(self, day: date, scope: Scope, workers: ChunkWorkers, worker_context: WorkerContext) -> None:
         runner = Runner(self._book, workers, Tally(), worker_context.goes_on, lambda _: worker_context.progressed())

@@ -1,7 +1,10 @@
 """The dates on which policies' anniversaries take effect, under each product's calendar rules."""
 
+from collections.abc import Sequence
 from datetime import date
+from typing import NamedTuple
 
+from engine import jsontext
 from engine.calendars.business_days import DAY, BusinessDays
 from engine.calendars.months import last_day, month_after, whole_months
 from engine.config import Config
@@ -61,21 +64,43 @@ class Convention:
                 return later if later.month == day.month else self.days.on_or_before(day)
 
 
+class Override(NamedTuple):
+    """A change to the calendar rule of one contract: its `missing_day`, its `roll`, or both."""
+
+    since: date
+    changes: dict[str, MissingDay | Roll]
+
+
+def read_overrides(own_calendar: str | None) -> list[Override]:
+    """Reads the overrides that are stored with a policy, earliest first."""
+    kinds: dict[str, type[MissingDay | Roll]] = {"missing_day": MissingDay, "roll": Roll}
+    return [
+        Override(date.fromisoformat(since), {name: kinds[name](text) for name, text in changes.items()})
+        for since, changes in jsontext.loads(own_calendar or "[]")
+    ]
+
+
+def with_override(own_calendar: str | None, new: Override) -> str:
+    """Adds an override to those that are stored with a policy."""
+    overrides = sorted([*read_overrides(own_calendar), new], key=lambda each: each.since)
+    return jsontext.dumps([list(each) for each in overrides])
+
+
 class Schedule:
     """The anniversaries of every policy with one product, jurisdiction and issue date."""
 
-    __slots__ = ("_dates", "_last_asked", "convention", "cycle_months", "issued")
+    __slots__ = ("_convention", "_dates", "_last_asked", "_overrides", "cycle_months", "issued")
 
-    def __init__(self, issued: date, cycle_months: int, convention: Convention) -> None:
-        self.issued, self.cycle_months, self.convention = issued, cycle_months, convention
+    def __init__(
+        self, issued: date, cycle_months: int, convention: Convention, overrides: Sequence[Override] = ()
+    ) -> None:
+        self.issued, self.cycle_months, self._convention, self._overrides = issued, cycle_months, convention, overrides
         self._dates: dict[int, date] = {}
         self._last_asked = date.min, 0  # a run or an import asks about one day for policy after policy
 
     def effective_date(self, number: int) -> date:
         if (day := self._dates.get(number)) is None:
-            # Always from the issue date: counting from the last anniversary would drift after a short month.
-            nominal = month_after(self.issued, number * self.cycle_months)
-            day = self._dates[number] = self.convention.place(*nominal, self.issued.day)
+            day = self._dates[number] = self._convention_of(number)[0].place(*self._nominal(number))
         return day
 
     def first_after(self, day: date) -> int:
@@ -93,14 +118,17 @@ class Schedule:
         return number if number and self.effective_date(number) == day else None
 
     def explain(self, number: int) -> str:
-        rule = self.convention.rule
-        name = f"calendar rule {self.convention.position} (missing_day = {rule.missing_day}, roll = {rule.roll})"
+        convention, override = self._convention_of(number)
+        whose = (
+            f"this contract's own rule from {override.since}" if override else f"calendar rule {convention.position}"
+        )
+        name = f"{whose} (missing_day = {convention.rule.missing_day}, roll = {convention.rule.roll})"
         return f"{name}: {self.moves(number) or 'it falls on the day of issue, unmoved'}"
 
     def moves(self, number: int) -> str:
         """Says why an anniversary is not on its nominal date, or returns "" if it is."""
-        convention, rule = self.convention, self.convention.rule
-        year, month = month_after(self.issued, number * self.cycle_months)
+        convention, _ = self._convention_of(number)
+        rule, (year, month, _) = convention.rule, self._nominal(number)
         existing, effective = convention.existing(year, month, self.issued.day), self.effective_date(number)
         reasons = []
         if (existing.month, existing.day) != (month, self.issued.day):
@@ -108,6 +136,19 @@ class Schedule:
         if effective != existing:
             reasons.append(f"{existing} is {convention.days.why_closed(existing)}, so {rule.roll} gives {effective}")
         return "; ".join(reasons)
+
+    def _nominal(self, number: int) -> tuple[int, int, int]:
+        # Always from the issue date: counting from the last anniversary would drift after a short month.
+        return *month_after(self.issued, number * self.cycle_months), self.issued.day
+
+    def _convention_of(self, number: int) -> tuple[Convention, Override | None]:
+        """An override applies to each anniversary that would otherwise take effect on or after its date."""
+        convention, applied = self._convention, None
+        for override in self._overrides:
+            if convention.place(*self._nominal(number)) >= override.since:
+                rule = convention.rule.model_copy(update=override.changes)
+                convention, applied = Convention(convention.position, rule, convention.days), override
+        return convention, applied
 
 
 class AnniversaryCalendar:
@@ -123,13 +164,13 @@ class AnniversaryCalendar:
             for product_name, product in config.products.items()
             for place, days in self.business_days.items()
         }
-        self._schedules: dict[tuple[str, str, date], Schedule] = {}
+        self._schedules: dict[tuple[str, str, date, str | None], Schedule] = {}
 
-    def schedule(self, product: str, jurisdiction: str, issued: date) -> Schedule:
-        generation = product, jurisdiction, issued
+    def schedule(self, product: str, jurisdiction: str, issued: date, own_calendar: str | None = None) -> Schedule:
+        generation = product, jurisdiction, issued, own_calendar
         if generation not in self._schedules:
-            convention = self._convention(product, jurisdiction, issued)
-            self._schedules[generation] = Schedule(issued, self._products[product].cycle.months, convention)
+            convention, months = self._convention(product, jurisdiction, issued), self._products[product].cycle.months
+            self._schedules[generation] = Schedule(issued, months, convention, read_overrides(own_calendar))
         return self._schedules[generation]
 
     def _convention(self, product: str, jurisdiction: str, issued: date) -> Convention:
@@ -153,7 +194,7 @@ class AnniversaryCalendar:
         )
 
     def day_keys(self, day: date) -> list[int]:
-        """Returns the `day_key` of every policy that may have an anniversary effective on `day`."""
+        """Returns the `day_key` of every policy that may have an anniversary effective on `day`, overrides apart."""
         months = [month_after(day, offset) for offset in range(-_REACH_MONTHS, _REACH_MONTHS + 1)]
         return sorted(
             {

@@ -51,6 +51,14 @@ class Language(StrEnum):
     ENGLISH = "en"
 
 
+class DailyInput(StrEnum):
+    """What the insurer's other systems send each day."""
+
+    BOOK = "book"
+    PAYMENTS = "payments"
+    RECEIPTS = "receipts"
+
+
 class Event(StrEnum):
     LAPSE = "lapse"
     PAID_UP = "paid_up"
@@ -87,6 +95,7 @@ class AnniversarySettings(Section):
     max_lapse_share: Annotated[Decimal, Field(ge=0, le=1)] = Decimal("0.25")
     step_timeout_seconds: Annotated[float, Field(gt=0, le=86_400)] = 60
     templates: Path | None = None
+    wait_for: tuple[DailyInput, ...] = ()
 
 
 class TaxBand(Section):
@@ -100,6 +109,8 @@ class Jurisdiction(Section):
     holidays: str | None = None
     extra_holidays: tuple[date, ...] = ()
     language: Language | None = None
+    company: Name | None = None
+    notice_days: Annotated[Count, Field(le=3660)] | None = None
     tax_bands: tuple[TaxBand, ...] = ()
 
     @model_validator(mode="after")
@@ -130,6 +141,7 @@ class Product(Section):
     cycle: Cycle = Cycle.ANNUAL
     grace_days: Annotated[Count, Field(le=3660)] = 30
     on_arrears: OnArrears = OnArrears.PAID_UP
+    level_premiums: bool = False
     steps: Annotated[tuple[str, ...], AfterValidator(_steps)] = BUILT_IN_STEPS
     calendar: tuple[CalendarRule, ...] = ()
 

@@ -67,22 +67,31 @@ def insert(connection: Connection, table: Table, columns: Sequence[str], rows: S
         raise RowRefused(str(error)) from None
 
 
-def update(connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> None:
-    """Sets `columns[1:]` in the rows found by `columns[0]`."""
+def update(
+    connection: Connection,
+    table: Table,
+    columns: Sequence[str],
+    rows: Sequence[tuple[Any, ...]],
+    *,
+    key_columns: int = 1,
+) -> None:
+    """Finds rows by the first `key_columns` of `columns`, and sets the rest."""
     if not rows:
         return
-    key, *changed = columns
+    keys, changed = columns[:key_columns], columns[key_columns:]
     if connection.dialect.name == "sqlite":
-        assignments = ", ".join(f"{column} = ?{place}" for place, column in enumerate(changed, 2))
+        pairs = [f"{column} = ?{place}" for place, column in enumerate(columns, 1)]
+        assignments, same = ", ".join(pairs[key_columns:]), " AND ".join(pairs[:key_columns])
         try:
-            _driver(connection).executemany(f"UPDATE {table.name} SET {assignments} WHERE {key} = ?1", rows)
+            _driver(connection).executemany(f"UPDATE {table.name} SET {assignments} WHERE {same}", rows)
         except OverflowError as error:
             raise RowRefused(str(error)) from None
         return
+    same = " AND ".join(f"{table.name}.{key} = new.{key}" for key in keys)
     arrays = ", ".join(f"%b::{name}[]" for name in _types(connection, table, columns))
     _driver(connection).execute(
         f"UPDATE {table.name} SET {', '.join(f'{column} = new.{column}' for column in changed)}"
-        f" FROM unnest({arrays}) AS new ({', '.join(columns)}) WHERE {table.name}.{key} = new.{key}",
+        f" FROM unnest({arrays}) AS new ({', '.join(columns)}) WHERE {same}",
         [list(values) if any(value is not None for value in values) else None for values in zip(*rows, strict=True)],
         prepare=False,
     )

@@ -89,7 +89,7 @@ def _refuse_too_many_lines(path: Path) -> None:
                 )
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     # Fixed-width exports pad with NULs, and text pasted from the web has no-break and zero-width spaces.
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip().strip("\ufeff\u200b")
@@ -112,7 +112,7 @@ class _Delimited:
                 for number, cells in enumerate(reader, 1):
                     if number % 1000 == 0:
                         self.fraction_read = raw.tell() / size
-                    yield number, [_tidy(cell) for cell in cells]
+                    yield number, [tidy(cell) for cell in cells]
         except UnicodeError:
             raise Refusal(
                 "wrong_encoding",
@@ -214,7 +214,7 @@ def _shown(cell: Any) -> Cell:
     if isinstance(value, date):
         return value
     if isinstance(value, bool) or not isinstance(value, int | float):
-        return _tidy(str(value))
+        return tidy(str(value))
     # An id typed as 123 and formatted as 00000 is 00123 to the person who sent it.
     if value == int(value) and re.fullmatch("00+", cell.number_format or ""):
         return str(int(value)).zfill(len(cell.number_format))

@@ -1,6 +1,6 @@
 """What an operator can tell the reader about a file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -25,3 +25,5 @@ class ReadOptions:
     """The file's own heading for a column, by our name for that column."""
     constants: Mapping[str, str] = field(default_factory=dict)
     """The value to give every row in a column, by the column's name."""
+    translations: Sequence[tuple[str, str, str]] = ()
+    """Each is a column, a value that the file has in it, and what that stands for."""

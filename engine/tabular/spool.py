@@ -28,6 +28,9 @@ class Spool(Generic[T]):
             raise Unavailable(f"The temporary folder cannot hold the file's rows ({error}). Set TMPDIR.") from None
         return None
 
+    def __contains__(self, key: str) -> bool:
+        return self._scratch.execute("SELECT 1 FROM spool WHERE key = ?", (key,)).fetchone() is not None
+
     def __iter__(self) -> Iterator[T]:
         """Yields the stored items in the order of their keys."""
         return (pickle.loads(item) for (item,) in self._scratch.execute("SELECT item FROM spool ORDER BY key"))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
@@ -10,6 +10,7 @@ from decimal import Decimal
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from engine.errors import Refusal
 from engine.tabular import grids
@@ -67,14 +68,18 @@ def _likeness(heading: Cell) -> str:
 
 
 class Table:
-    def __init__(self, path: Path, layout: Layout, options: ReadOptions) -> None:
+    def __init__(self, path: Path, layout: Layout, options: ReadOptions, *, grid: Grid | None = None) -> None:
+        """With `grid`, the rows are its own, and `path` only names them."""
         self.name = path.name
         self.faults = FileFaults(str(path))
         self._path, self._layout, self._options = path, layout, options
         self._names = {_likeness(column): column for column in layout.columns}
         self._renames = {_likeness(theirs): self._ours(column) for column, theirs in options.renames.items()}
-        self._grid, self._header_row, self._headings = self._find_header()
+        self._grid, self._header_row, self._headings = self._find_header(
+            [grid] if grid else grids.candidates(path, options.encoding, options.sheet)
+        )
         self._in_file = self._name_columns()
+        self._translations = self._read_translations()
         self._constants = {self._ours(column): value for column, value in options.constants.items()}
         self.columns = list(dict.fromkeys([*self._in_file, *self._constants]))
         self.cell_parser = CellParser(
@@ -106,18 +111,42 @@ class Table:
         for number, cells in self._body():
             if len(cells) > width and any(cell != "" for cell in cells[width:]):
                 stray = next(cell for cell in cells[width:] if cell != "")
-                self.faults.add(
-                    number, f"{quoted(stray)} is beyond the last column; quote a value that holds the separator"
-                )
+                cause = f"{quoted(stray)} is beyond the last column; quote a value that holds the separator"
             elif len(cells) < width and self._grid.fills_rows:
-                self.faults.add(
-                    number, f"it has {len(cells)} of the header's {width} cells, starting {quoted(cells[0])}"
-                )
+                cause = f"it has {len(cells)} of the header's {width} cells, starting {quoted(cells[0])}"
             else:
                 cells += [""] * (width - len(cells))
                 yield number, dict(zip(self._in_file, cells, strict=False)) | self._typed_constants
                 continue
+            self.faults.add(number, cause, cells=dict(zip(self._in_file, cells, strict=False)))
             self.faults.refuse_if_full()
+
+    def parsed(self, parsers: Mapping[str, Callable[[Cell], Any]]) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yields each row's number and its values in these columns. A parser's ValueError goes to `faults`."""
+        for number, cells in self.records():
+            values = {}
+            for column, parse in parsers.items():
+                try:
+                    values[column] = parse(cells.get(column, ""))
+                except ValueError as error:
+                    self.faults.add(
+                        number, str(error), column, cells.get(column, ""), advice=advice_for(error), cells=cells
+                    )
+            if len(values) == len(parsers):
+                yield number, values
+            self.faults.refuse_if_full()
+
+    def all_parsed(
+        self, parsers: Mapping[str, Callable[[Cell], Any]], *, at_most: int
+    ) -> list[tuple[int, dict[str, Any]]]:
+        """All of `parsed`, for a file that must be short and have no fault."""
+        rows = list(islice(self.parsed(parsers), at_most + 1))
+        if len(rows) > at_most:
+            raise Refusal(
+                "limit_passed", f"{self.name} has more than the limit of {at_most:,} rows. Split it.", limit=at_most
+            )
+        self.faults.refuse_if_any()
+        return rows
 
     def _body(self) -> grids.Rows:
         with closing(self._grid.rows()) as rows:
@@ -129,7 +158,26 @@ class Table:
                         limit=MAX_ROWS,
                     )
                 if number > self._header_row and cells.count("") < len(cells):
+                    for place, translation in self._translations.items():
+                        if place < len(cells):
+                            cells[place] = translation.get(folded(str(cells[place])), cells[place])
                     yield number, cells
+
+    def _read_translations(self) -> dict[int, dict[str, Cell]]:
+        """What each translated cell stands for, by its column's place and its folded text."""
+        found: dict[int, dict[str, Cell]] = {}
+        for column, theirs, ours in self._options.translations:
+            if (name := self._ours(column)) not in self._in_file:
+                raise Refusal(
+                    "missing_column",
+                    f"{self._path} has no column {quoted(column)} to translate. It has {', '.join(self._in_file)}.",
+                    advice="Check $value.",
+                    columns=[column],
+                )
+            translation, cell = found.setdefault(self._in_file.index(name), {}), self._constant(name, ours)
+            if translation.setdefault(folded(theirs.strip()), cell) != cell:
+                raise Refusal("conflicting_options", f"{quoted(theirs)} is translated twice.", advice="Check $value.")
+        return found
 
     def _cells_of(self, columns: Sequence[str]) -> Iterator[Cell]:
         places = [place for place, column in enumerate(self._in_file) if column in columns]
@@ -154,18 +202,18 @@ class Table:
             raise Refusal(
                 "bad_value",
                 f"{column}={value}: {error}.",
-                advice=f"Check $set. {advice_for(error)}".strip(),
+                advice=f"Check $set or $value. {advice_for(error)}".strip(),
                 column=column,
             ) from None
         return value.strip()
 
-    def _find_header(self) -> tuple[Grid, int, list[Cell]]:
+    def _find_header(self, candidates: list[Grid]) -> tuple[Grid, int, list[Cell]]:
         known = self._names | self._renames
         key = self._layout.columns[0]
         found: list[tuple[int, Grid, int, list[Cell]]] = []
         widest: list[Cell] = []
         unparsable = None
-        for grid in grids.candidates(self._path, self._options.encoding, self._options.sheet):
+        for grid in candidates:
             best: tuple[int, Grid, int, list[Cell]] | None = None
             try:
                 with closing(grid.rows()) as rows:

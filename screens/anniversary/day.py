@@ -8,14 +8,15 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
-from engine.anniversary.commands.policies import Endorse, LoadPayments
+from engine.anniversary.commands.loads import LoadPayments
+from engine.anniversary.commands.policies import Endorse
 from engine.anniversary.commands.runs import Reverse, Run
+from engine.anniversary.event import Obstacle
 from engine.anniversary.job import AnniversaryJob
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary, GridFilter, GridRow, Mark
 from engine.anniversary.runs.queries.live import LiveRun
 from engine.anniversary.runs.tally import FailureCause
-from engine.anniversary.tables import Obstacle
 from engine.exports import Selection
 from engine.parameters import BLANK
 from engine.text import duration

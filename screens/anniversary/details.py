@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from textual.content import Content
 
 from engine.anniversary.ledger.postings import AccountTotal
-from engine.anniversary.policies.lookup import AnniversaryView
+from engine.anniversary.policies.lookup import EventDetail
 from engine.anniversary.runs.queries.grid import Mark
 from screens.literal import BAD, GOOD, MUTED, columns, fitted, heading, joined, labelled, lines, plain, state
 
@@ -24,7 +24,7 @@ def accounts(totals: Sequence[AccountTotal]) -> list[Content]:
     )
 
 
-def anniversary(view: AnniversaryView, *, letter_first: bool = False) -> Content:
+def anniversary(view: EventDetail, *, letter_first: bool = False) -> Content:
     title = joined(
         plain(f"Anniversary {view.number} on {view.effective_date}", "bold"),
         labelled("revision", view.revision),

@@ -4,7 +4,7 @@ from functools import partial
 
 from textual.app import ComposeResult
 
-from engine.anniversary.commands.policies import LoadPayments
+from engine.anniversary.commands.loads import LoadPayments
 from engine.anniversary.policies.search import PolicySummary, search
 from engine.parameters import BLANK
 from screens.actions import Action, about

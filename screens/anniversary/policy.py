@@ -10,9 +10,9 @@ from textual.content import Content
 
 from engine.anniversary.commands.policies import Endorse, Reinstate, Terminate
 from engine.anniversary.commands.runs import Reverse, Run
-from engine.anniversary.policies.lookup import AnniversaryView, EventView, PolicyHistory, in_words, policy_history
+from engine.anniversary.event import EventState
+from engine.anniversary.policies.lookup import Entry, EventDetail, PolicyHistory, in_words, policy_history
 from engine.anniversary.policy import PolicyStatus
-from engine.anniversary.tables import AnniversaryState
 from engine.parameters import BLANK
 from screens.actions import Action, about
 from screens.anniversary import details
@@ -21,7 +21,7 @@ from screens.literal import MUTED, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Page, Panel, Scroller, Text, View
 
-Moment = AnniversaryView | EventView
+Moment = EventDetail | Entry
 
 
 def facts(found: PolicyHistory) -> Content:
@@ -60,19 +60,19 @@ def facts(found: PolicyHistory) -> Content:
 
 
 def _key(moment: Moment) -> Hashable:
-    if isinstance(moment, AnniversaryView):
+    if isinstance(moment, EventDetail):
         return moment.contract, moment.number, moment.revision
     return moment.effective_date, moment.kind, str(moment.detail)
 
 
 def _what(moment: Moment) -> str:
-    if isinstance(moment, EventView):
+    if isinstance(moment, Entry):
         return moment.kind
     return f"anniversary {moment.number}" + (f" r{moment.revision}" if moment.revision > 1 else "")
 
 
 def _how(moment: Moment) -> Content:
-    if isinstance(moment, EventView):
+    if isinstance(moment, Entry):
         return plain(in_words(moment.detail))
     return joined(state(moment.state), moment.note, plain(moment.why, MUTED), between="  ")
 
@@ -80,7 +80,7 @@ def _how(moment: Moment) -> Content:
 def _in_full(moment: Moment) -> Content:
     return (
         details.anniversary(moment)
-        if isinstance(moment, AnniversaryView)
+        if isinstance(moment, EventDetail)
         else joined(_what(moment), _how(moment), between=": ")
     )
 
@@ -114,7 +114,7 @@ class PolicyView(View):
 
     def on_rows_moved(self) -> None:
         moment = self._timeline.current
-        self.effective_date = moment.effective_date if isinstance(moment, AnniversaryView) else None
+        self.effective_date = moment.effective_date if isinstance(moment, EventDetail) else None
         self._detail.show(_in_full(moment) if moment else Content())
 
     def actions(self) -> list[Action]:
@@ -125,7 +125,7 @@ class PolicyView(View):
         owed = (
             following.effective_date if following and following.effective_date <= host.status.todays.calendar else None
         )
-        done = moment if isinstance(moment, AnniversaryView) and moment.state == AnniversaryState.DONE else None
+        done = moment if isinstance(moment, EventDetail) and moment.state == EventState.DONE else None
 
         def read(moment: Moment) -> None:
             host.open(Page(f"Policies › {self._policy_id} › {_what(moment)}", partial(_in_full, moment)))
@@ -133,7 +133,7 @@ class PolicyView(View):
         def run(day: date) -> None:
             host.ask(form_for(host, Run(date=day, policy=ids)))
 
-        def reverse(done: AnniversaryView) -> None:
+        def reverse(done: EventDetail) -> None:
             host.ask(form_for(host, Reverse(date=done.effective_date, policy=ids)))
 
         return [

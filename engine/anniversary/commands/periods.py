@@ -22,7 +22,7 @@ Month = Annotated[str, About(metavar="YYYY-MM", positional=True)]
 class Closed(NamedTuple):
     closed_through: date
     owed: int
-    """The policies that still have anniversaries owed in the closed months."""
+    """The policies that still have events owed in the closed months."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class ClosePeriod(Command[Closed]):
     words = "period close"
 
     month: Month
-    force: Annotated[bool, About("Even with anniversaries owed.")] = False
+    force: Annotated[bool, About("Even with events owed.")] = False
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["It and all months before it take no more postings."]
@@ -44,7 +44,7 @@ class ClosePeriod(Command[Closed]):
         return Closed(month_end, periods.close(book_of(installation), month_end, actor, force=self.force))
 
     def summary(self, result: Closed) -> str:
-        later = f" The anniversaries still owed to {counted(result.owed, 'policy')} will post as prior-period items."
+        later = f" The events still owed to {counted(result.owed, 'policy')} will post as prior-period items."
         return f"Closed through {result.closed_through}.{later if result.owed else ''}"
 
 

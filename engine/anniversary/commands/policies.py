@@ -1,4 +1,4 @@
-"""Loading policies and their payments, and changing, ending and reinstating them."""
+"""Changing, ending and reinstating policies, and answering for their notices and contradictions."""
 
 from __future__ import annotations
 
@@ -12,109 +12,46 @@ from engine.anniversary.commands import book_of
 from engine.anniversary.commands.runs import Run
 from engine.command import Command
 from engine.errors import Refusal
-from engine.parameters import About, Day, DryRunField
+from engine.parameters import About, Day
 from engine.progress import RunControl
-from engine.tabular.file_fields import Constants, DateOrderField, DecimalField, FileFields
+from engine.tabular.file_fields import Constants, DateOrderField, FileFields
 from engine.text import counted
 
 if TYPE_CHECKING:
+    from engine.anniversary.policies.contradictions import Contradiction
+    from engine.anniversary.policies.conversion import Converted
     from engine.anniversary.policies.endorsement import Endorsed
-    from engine.anniversary.policies.importing import ImportReport
-    from engine.anniversary.policies.payments import FeedReport
     from engine.anniversary.policies.reinstatement import Reinstated
+    from engine.anniversary.policies.service import ServiceReport
     from engine.anniversary.policies.termination import Terminated
     from engine.audit import Actor
     from engine.job import BaseInstallation
 
-File = Annotated[Path, About("CSV or xlsx.", positional=True)]
-
-
-@dataclass(frozen=True, kw_only=True)
-class ImportPolicies(FileFields, Command["ImportReport"]):
-    """Load a policy file: all of its rows, or none."""
-
-    words = "policy import"
-    reason_is_optional = shows_progress = True
-
-    file: File
-    as_of: Annotated[date, About("The day on which the file was true.")]
-    set: Constants = field(default_factory=dict)
-    date_order: DateOrderField = None
-    decimal: DecimalField = None
-    dry_run: DryRunField = False
-
-    def preview(self, installation: BaseInstallation) -> list[str]:
-        return ["New policies enter the book. For known ones, the file's columns are an endorsement."]
-
-    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> ImportReport:
-        from engine.anniversary.policies.importing import import_policies
-
-        return import_policies(
-            book_of(installation),
-            self.file,
-            self.as_of,
-            actor,
-            self.read_options,
-            dry_run=self.dry_run,
-            watcher=control.watcher,
-        )
-
-    def summary(self, result: ImportReport) -> str:
-        verb = "would load" if result.dry_run else "loaded"
-        known = f", {result.changed:,} changed, {result.unchanged:,} unchanged" if result.new < result.rows else ""
-        return (
-            f"{result.file} as of {result.as_of}: {counted(result.rows, 'policy')} {verb} ({result.new:,} new{known})"
-        )
-
-    def needs_attention(self, result: ImportReport) -> bool:
-        return bool(result.conflicts)
-
-
-@dataclass(frozen=True, kw_only=True)
-class LoadPayments(FileFields, Command["FeedReport"]):
-    """Load the premium feed: policy_id and paid_to."""
-
-    words = "policy payments"
-    reason_is_optional = True
-
-    file: File
-    through: Annotated[date, About("The file has every payment up to and on this day.")]
-    date_order: DateOrderField = None
-
-    def preview(self, installation: BaseInstallation) -> list[str]:
-        return ["Policies that wait for it are then tried again by the engine."]
-
-    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> FeedReport:
-        from engine.anniversary.policies.payments import load_payments
-
-        return load_payments(book_of(installation), self.file, self.through, actor, self.read_options)
-
-    def summary(self, result: FeedReport) -> str:
-        counts = f"{result.advanced:,} advanced, {result.unchanged:,} unchanged, {len(result.rejected):,} not loaded"
-        first = f"; such as row {result.rejected[0].row}: {result.rejected[0].problem}" if result.rejected else ""
-        return f"{result.file} through {self.through}: {counts}{first}"
-
-    def needs_attention(self, result: FeedReport) -> bool:
-        return bool(result.rejected)
+PolicyIds = Annotated[tuple[str, ...], About(metavar="ID...", positional=True)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Endorse(Command[list["Endorsed"]]):
-    """Change a policy for its anniversaries from a date on."""
+    """Change a policy for its events from a date on, or correct it."""
 
     words = "policy endorse"
 
-    policy_ids: Annotated[tuple[str, ...], About(metavar="ID...", positional=True)]
+    policy_ids: PolicyIds
     set: Annotated[Mapping[str, str], About("A change, such as to sum_assured.", "COLUMN=VALUE")]
     effective: Annotated[date | None, About("From this date on; today by default.")] = None
+    correction: Annotated[bool, About("It was always so.")] = False
 
     def preview(self, installation: BaseInstallation) -> list[str]:
-        return ["The change applies to anniversaries from the effective date on."]
+        if self.correction:
+            return ["The policy is treated as if it had always been so."]
+        return ["It applies to events from the effective date on. A rise in sum_assured is new cover from then."]
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> list[Endorsed]:
         from engine.anniversary.policies.endorsement import endorse
 
-        return endorse(book_of(installation), self.policy_ids, dict(self.set), self.effective, actor)
+        return endorse(
+            book_of(installation), self.policy_ids, dict(self.set), self.effective, actor, correction=self.correction
+        )
 
     def summary(self, result: list[Endorsed]) -> str:
         return f"Endorsed {counted(len(result), 'policy')}."
@@ -122,13 +59,13 @@ class Endorse(Command[list["Endorsed"]]):
 
 @dataclass(frozen=True, kw_only=True)
 class Terminate(FileFields, Command[list["Terminated"]]):
-    """End a policy: reverse its later anniversaries for good, and release its reserve."""
+    """End a policy: reverse its later events, and release its reserve."""
 
     words = "policy terminate"
 
     policy_id: Annotated[str | None, About(metavar="[ID]", positional=True)] = None
     date: Annotated[Day | None, About("The day on which it ended.")] = None
-    cause: Annotated[Literal["death", "surrender"] | None, About("Why it ended.")] = None
+    cause: Annotated[Literal["death", "surrender", "cancelled", "transfer"] | None, About("Why it ended.")] = None
     file: Annotated[Path | None, About("Many at once: policy_id, date, cause.")] = None
     set: Constants = field(default_factory=dict)
     date_order: DateOrderField = None
@@ -139,7 +76,7 @@ class Terminate(FileFields, Command[list["Terminated"]]):
             raise Refusal("conflicting_options", advice="Give either ID with $date and $cause, or $file alone.")
 
     def preview(self, installation: BaseInstallation) -> list[str]:
-        return ["Anniversaries after the date are reversed for good, and the reserve is released."]
+        return ["Events after the date are reversed, and the reserve is released."]
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> list[Terminated]:
         from engine.anniversary.policies.termination import TerminationCause, terminate, terminate_file
@@ -156,17 +93,21 @@ class Terminate(FileFields, Command[list["Terminated"]]):
 
 @dataclass(frozen=True, kw_only=True)
 class Reinstate(Command["Reinstated"]):
-    """Undo a lapse, as continuous cover or as a new contract."""
+    """Undo a lapse, a conversion or a termination, as continuous cover or as a new contract."""
 
     words = "policy reinstate"
 
     policy_id: Annotated[str, About(metavar="ID", positional=True)]
     new_contract: Annotated[date | None, About("Start afresh on this date; otherwise cover is continuous.")] = None
 
+    def why_not(self, status: str) -> str | None:
+        """What rules it out for a policy. The engine refuses by it, and the console dims its key by it."""
+        return None if status in ("lapsed", "paid_up", "terminated") else f"it is {status.replace('_', ' ')}"
+
     def preview(self, installation: BaseInstallation) -> list[str]:
         if self.new_contract:
             return ["The lapse stands. Anniversaries count from the new date, with no bonuses."]
-        return ["Cover counts as continuous: the lapse is reversed, and its anniversary is owed again."]
+        return ["Cover counts as continuous: what ended it is reversed, and its events since are owed again."]
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Reinstated:
         from engine.anniversary.policies.reinstatement import reinstate
@@ -175,15 +116,92 @@ class Reinstate(Command["Reinstated"]):
 
     def summary(self, result: Reinstated) -> str:
         how = f"under a new contract from {self.new_contract}" if self.new_contract else "with continuous cover"
-        said = [f"{self.policy_id} is in force again, {how}."]
+        said = [f"{self.policy_id} is {result.status.replace('_', ' ')} again, {how}."]
         if result.still_in_arrears:
             said.append(
-                "On the payments known, it would lapse again. Load its payment first with `vade policy payments`."
+                "On the payments known, it is still in arrears. Load its payment first with `vade policy payments`."
             )
-        if result.next_anniversary <= result.today:
-            said.append(
-                f"To run what it is owed: {Run.between(result.next_anniversary, result.today, (self.policy_id,))}"
-            )
+        if result.first_owed <= result.today:
+            said.append(f"To run what it is owed: {Run.between(result.first_owed, result.today, (self.policy_id,))}")
         else:
             said.append(f"Its next anniversary is {result.next_anniversary}.")
         return "\n".join(said)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MakePaidUp(Command["Converted"]):
+    """Make a policy paid-up on request: premiums stop, and the cover is reduced."""
+
+    words = "policy paid-up"
+
+    policy_id: Annotated[str, About(metavar="ID", positional=True)]
+    date: Annotated[Day, About("The day from which it is paid-up.")]
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        return ["It is valued on the premiums that were paid, and its holder gets a letter."]
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Converted:
+        from engine.anniversary.policies.conversion import make_paid_up
+
+        return make_paid_up(book_of(installation), self.policy_id, self.date, actor)
+
+    def summary(self, result: Converted) -> str:
+        figures = f"a sum assured of {result.sum_assured:,} and a reserve of {result.reserve:,} {result.currency}"
+        return f"{self.policy_id} is paid-up from {self.date}, with {figures}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordService(FileFields, Command["ServiceReport"]):
+    """Record that a notice was served. The days until the lapse count from then."""
+
+    words = "policy served"
+    reason_is_optional = True
+
+    policy_id: Annotated[str | None, About(metavar="[ID]", positional=True)] = None
+    on: Annotated[date | None, About("The day on which it was served.")] = None
+    file: Annotated[Path | None, About("Many at once: policy_id, served_on.")] = None
+    date_order: DateOrderField = None
+
+    def check_values(self) -> None:
+        one = self.policy_id, self.on
+        if any(one) if self.file else not all(one):
+            raise Refusal("conflicting_options", advice="Give either ID with $on, or $file alone.")
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        return ["Unless it is paid, the policy lapses once the days of notice have run from that day."]
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> ServiceReport:
+        from engine.anniversary.policies.service import record_service, record_service_file
+
+        if self.file:
+            return record_service_file(book_of(installation), self.file, actor, self.read_options)
+        assert self.policy_id and self.on  # noqa: PT018
+        return record_service(book_of(installation), self.policy_id, self.on, actor)
+
+    def summary(self, result: ServiceReport) -> str:
+        if not self.file:
+            return f"Recorded. Unless it is paid, {self.policy_id} lapses on {result.served[0].lapses_on}."
+        overtaken = f" {counted(len(result.overtaken), 'notice')} no longer stood." if result.overtaken else ""
+        return f"Recorded {counted(len(result.served), 'service')}.{overtaken}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dismiss(Command[list["Contradiction"]]):
+    """Close a policy's contradictions, leaving the policy as Vade has it."""
+
+    words = "policy dismiss"
+
+    policy_ids: PolicyIds
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        return [
+            "The policy stays as it is, and its events are no longer held. A file's same status raises nothing again."
+        ]
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> list[Contradiction]:
+        from engine.anniversary.policies.contradictions import dismiss
+
+        return dismiss(book_of(installation), self.policy_ids, actor)
+
+    def summary(self, result: list[Contradiction]) -> str:
+        return f"Dismissed {counted(len(result), 'contradiction')}."

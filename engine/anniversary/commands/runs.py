@@ -32,7 +32,7 @@ class RunResult(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Command[RunResult]):
-    """Run the anniversaries of a date. What is done is never repeated."""
+    """Run a date's anniversaries, notices and lapses. What is done is never repeated."""
 
     words = "run"
     shows_progress = can_stop_early = True
@@ -42,6 +42,7 @@ class Run(Command[RunResult]):
     policy: Policies = ()
     workers: Annotated[int | None, About("Processes; by default, the cores.", "N", at_most=64)] = None
     allow_lapses: Annotated[bool, About("Let a held mass lapse through.")] = False
+    without_inputs: Annotated[bool, About("Although what wait_for names has not come.")] = False
     dry_run: DryRunField = False
     out: Annotated[Path | None, About("For a dry run: write its rows here.", "DIR")] = None
     compare: Annotated[Path | None, About("For a dry run: what would this config change?", "OTHER.toml")] = None
@@ -54,13 +55,13 @@ class Run(Command[RunResult]):
 
     @property
     def needs_reason(self) -> bool:
-        return self.writes and self.allow_lapses
+        return self.writes and (self.allow_lapses or self.without_inputs)
 
     @property
     def request(self) -> RunRequest:
         from engine.anniversary.runs.request import RunRequest
 
-        return RunRequest(self.date, self.to or self.date, self.policy, self.allow_lapses)
+        return RunRequest(self.date, self.to or self.date, self.policy, self.allow_lapses, self.without_inputs)
 
     def check_values(self) -> None:
         if (self.out or self.compare) and not self.dry_run:
@@ -81,7 +82,7 @@ class Run(Command[RunResult]):
             to_do = f"just {counted(len(self.policy), 'policy')} to run"
         said = [f"{done:,} already done, which will not repeat; {to_do}."]
         if self.allow_lapses:
-            said.append("The held policies will lapse or go paid-up, and their holders get letters.")
+            said.append("The held policies will get notice, lapse or go paid-up, and their holders get letters.")
         if self.expect:
             said.append("If anything has changed since the preview, nothing runs.")
         return said
@@ -130,7 +131,7 @@ class Run(Command[RunResult]):
 
 @dataclass(frozen=True, kw_only=True)
 class Reverse(Command["Reversed"]):
-    """Undo a date's anniversaries, and those policies' later ones, with compensating entries."""
+    """Undo a date's events, and those policies' later ones, with compensating entries."""
 
     words = "reverse"
     shows_progress = True
@@ -147,8 +148,7 @@ class Reverse(Command["Reversed"]):
 
     def forecast(self, found: Reversed) -> str:
         """Says what a dry run has found."""
-        what = f"{counted(found.anniversaries, 'anniversary')} of {counted(found.policies, 'policy')}"
-        return f"Compensating entries undo {what}."
+        return f"Compensating entries undo {_undone(found)}."
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Reversed:
         from engine.anniversary.ledger.reversal import reverse
@@ -165,10 +165,15 @@ class Reverse(Command["Reversed"]):
 
     def summary(self, result: Reversed) -> str:
         verb = "Would reverse" if self.dry_run else "Reversed"
-        return f"{verb} {counted(result.anniversaries, 'anniversary')} of {counted(result.policies, 'policy')}."
+        return f"{verb} {_undone(result)}."
 
     def needs_attention(self, result: Reversed) -> bool:
         return bool(result.left)
+
+
+def _undone(found: Reversed) -> str:
+    noun = "anniversary" if found.events == found.anniversaries else "event"
+    return f"{counted(found.events, noun)} of {counted(found.policies, 'policy')}"
 
 
 class Adopted(NamedTuple):

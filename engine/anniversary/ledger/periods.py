@@ -12,9 +12,11 @@ from engine.anniversary.book import Book, read_state
 from engine.anniversary.commands.runs import Run
 from engine.anniversary.ledger import seals
 from engine.anniversary.ledger.postings import AccountTotal, AccountTotals
+from engine.anniversary.ledger.reserves import ReserveMovement, roll_forward
 from engine.anniversary.ledger.seals import PeriodSeal
+from engine.anniversary.owed import owed_by
 from engine.anniversary.rules.adoption import use_rules
-from engine.anniversary.tables import book_state, journal, period_seals, policies
+from engine.anniversary.tables import book_state, journal, period_seals
 from engine.calendars.business_days import DAY
 from engine.calendars.months import last_day, month_after
 from engine.calendars.todays import calendar_date
@@ -49,6 +51,7 @@ class PeriodReport:
     state: str
     accounts: list[AccountTotal]
     prior_period: list[PriorPeriodItems]
+    reserves: list[ReserveMovement]
 
 
 def parse_month(text: str) -> date:
@@ -59,7 +62,7 @@ def parse_month(text: str) -> date:
 
 
 def close(book: Book, month_end: date, actor: audit.Actor, *, force: bool = False) -> int:
-    """Closes a month and all before it. Returns how many policies still have an anniversary owed in them."""
+    """Closes a month and all before it. Returns how many policies still have an event owed in them."""
     month = f"{month_end:%Y-%m}"
     with book.changing() as connection:
         use_rules(book, connection, actor)
@@ -75,13 +78,12 @@ def close(book: Book, month_end: date, actor: audit.Actor, *, force: bool = Fals
             raise Refusal(
                 "future_date", f"{month} has not begun; today is {today}. Close a month that has ended.", today=today
             )
-        query = select(func.count(), func.min(policies.c.next_date)).where(policies.c.next_date <= month_end)
-        owed, first = connection.execute(query).one()
-        if owed and not force:
+        owed, first = owed_by(connection, month_end, arrears_through=min(month_end, book.latest_today(instant)))
+        if first and not force:
             raise Refusal(
-                "anniversaries_owed",
-                f"{counted(owed, 'policy')} still to have an anniversary in {month} or before. Run them with "
-                f"`{Run(date=first, to=min(month_end, today))}`,",
+                "events_owed",
+                f"{counted(owed, 'policy')} still to have an anniversary, a notice or a lapse in {month} or before. "
+                f"Run them with `{Run(date=first, to=min(month_end, today))}`,",
                 advice="or close with $force and they will post in the next open month as prior-period items.",
                 policies=owed,
                 first=first,
@@ -176,8 +178,9 @@ def report(book: Book, month_end: date) -> PeriodReport:
             if day < first:
                 prior.setdefault(day, AccountTotals()).add_minor(account, code, int(debit), int(credit))
                 counts[day] = counts.get(day, 0) + count
+        reserves = roll_forward(connection, first, month_end)
     items = [PriorPeriodItems(day, counts[day], prior[day].by_account()) for day in sorted(prior)]
-    return PeriodReport(f"{month_end:%Y-%m}", state, totals.by_account(), items)
+    return PeriodReport(f"{month_end:%Y-%m}", state, totals.by_account(), items, reserves)
 
 
 def _state(month_end: date, closed_through: date | None) -> str:

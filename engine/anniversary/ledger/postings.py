@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from engine.anniversary.history.records import EventRow
 from engine.anniversary.steps.work import Entry
 from engine.anniversary.tables import journal
 from engine.money import Currency, currency
 from engine.store import bulk
 
-# Anniversaries count their revisions from 1. This one is for what happens to a policy between them.
-OUTSIDE_ANNIVERSARY = 0
 REVERSAL = "reverse-"
 
 
@@ -42,13 +41,12 @@ class AccountTotal:
 
 
 class Keys:
-    """Hands out `policy:effective date:revision:kind:ordinal`, followed by the database's tag if it was restored."""
+    """Hands out an event's keys: its prefix, `kind:ordinal`, and the database's tag if that was restored."""
 
-    __slots__ = ("_counts", "_prefix", "_tag", "effective_date", "policy_id", "revision")
+    __slots__ = ("_counts", "_prefix", "_tag", "event")
 
-    def __init__(self, policy_id: str, effective_date: date, revision: int, tag: str) -> None:
-        self.policy_id, self.effective_date, self.revision = policy_id, effective_date, revision
-        self._prefix, self._tag = key_prefix(policy_id, effective_date, revision), tag
+    def __init__(self, event: EventRow, tag: str) -> None:
+        self.event, self._prefix, self._tag = event, event.key_prefix, tag
         self._counts: dict[str, int] = {}
 
     def next(self, kind: str) -> str:
@@ -57,18 +55,14 @@ class Keys:
 
 
 def prefix_of(key: str) -> str:
-    """The part of a key that all of one anniversary's outputs share."""
+    """The part of a key that all of one event's outputs share."""
     return key.rsplit(":", 2)[0] + ":"
-
-
-def key_prefix(policy_id: str, effective_date: date, revision: int) -> str:
-    return f"{policy_id}:{effective_date}:r{revision}:"
 
 
 def lines_of(
     entries: Iterable[Entry], keys: Keys, posted: date, money: Currency, reserve_account: str
 ) -> list[JournalLine]:
-    policy_id, day, revision, code = keys.policy_id, keys.effective_date, keys.revision, money.code
+    policy_id, day, revision, code = keys.event.policy_id, keys.event.effective_date, keys.event.revision, money.code
     lines: list[JournalLine] = []
     for kind, debit, credit, amount in entries:
         key, minor = keys.next(kind), money.to_minor(amount)

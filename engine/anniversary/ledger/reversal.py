@@ -1,20 +1,24 @@
-"""Undoing anniversaries with compensating entries. Nothing is deleted, and a redo is a new revision."""
+"""Undoing events with compensating entries. Nothing is deleted, and a redo is a new revision."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from decimal import Decimal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
-from engine import audit, jsontext
+from engine import audit
 from engine.anniversary.book import Book, BookState, read_policies, read_policy, read_state, write_policy_states
+from engine.anniversary.event import EventKind, EventState
+from engine.anniversary.history import unfinished
+from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN, EventRow, read_done_from
 from engine.anniversary.ledger import postings
 from engine.anniversary.ledger.postings import AccountTotal, AccountTotals, JournalLine, Keys
-from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus
+from engine.anniversary.policies import contradictions
+from engine.anniversary.policies.contradictions import ContradictionKind
+from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus
 from engine.anniversary.rules.adoption import use_rules
-from engine.anniversary.tables import AnniversaryState, anniversaries, journal
+from engine.anniversary.tables import events, journal, receipts
 from engine.calendars.todays import posting_date
 from engine.errors import Refusal
 from engine.messaging import outbox
@@ -29,27 +33,34 @@ TOPIC = "anniversary.reversed"
 
 @dataclass(slots=True)
 class Undo:
-    """What reversing some policies' anniversaries will write."""
+    """What reversing some policies' events will write."""
 
-    first_numbers: dict[str, int] = field(default_factory=dict)
-    dates: list[date] = field(default_factory=list)
-    policy_states: list[tuple[str, int, PolicyState]] = field(default_factory=list)
+    events: list[EventRow] = field(default_factory=list)
+    """As they will be stored."""
+    policies: list[PolicyRow] = field(default_factory=list)
+    """Each as it was before the first of its events."""
     lines: list[JournalLine] = field(default_factory=list)
     messages: list[outbox.Message] = field(default_factory=list)
     cancelled_messages: list[str] = field(default_factory=list)
-    contracts: dict[str, int] = field(default_factory=dict)
+    receipts_from: list[dict[str, object]] = field(default_factory=list)
+
+    @property
+    def anniversaries(self) -> int:
+        return sum(each.kind == EventKind.ANNIVERSARY for each in self.events)
 
 
 @dataclass(frozen=True, slots=True)
 class Reversed:
     dry_run: bool
     policies: int
+    events: int
     anniversaries: int
+    """How many of the events are anniversaries."""
     first_date: date
     last_date: date
     accounts: list[AccountTotal]
     left: list[str]
-    """Policies that were terminated or given a new contract since, which rests on these anniversaries."""
+    """Policies that were terminated or given a new contract since, which rests on these events."""
 
 
 def reverse(
@@ -62,39 +73,47 @@ def reverse(
     dry_run: bool = False,
     watcher: Watcher = unwatched,
 ) -> Reversed:
-    """Undoes the anniversaries of `day`, and those policies' later ones, in one transaction."""
+    """Undoes the events of `day`, and those policies' later ones, in one transaction."""
     with book.db.reading() if dry_run else book.changing() as connection:
         if not dry_run:
             use_rules(book, connection, actor)
         targets = _targets(connection, day, policy_ids, product)
-        totals, left, undone, count, last = AccountTotals(), list[str](), 0, 0, day
+        totals, left, undone, count, anniversaries, last = AccountTotals(), list[str](), 0, 0, 0, day
         for batch in bulk.batches(targets):
-            rows = read_policies(connection, [target[0] for target in batch], lock=not dry_run)
-            first_numbers = {}
-            for policy_id, contract, number in batch:
-                if rows[policy_id].status == PolicyStatus.TERMINATED or rows[policy_id].contract != contract:
-                    left.append(policy_id)
-                else:
-                    first_numbers[policy_id] = number
-            undo = plan_undo(book, connection, rows, first_numbers, actor.reason)
+            rows = read_policies(connection, [policy_id for policy_id, _ in batch], lock=not dry_run)
+            stands = [
+                key
+                for key, contract in batch
+                if rows[key].status == PolicyStatus.TERMINATED or rows[key].contract != contract
+            ]
+            theirs = read_done_from(connection, rows.keys() - stands, day)
+            undo = plan_undo(book, connection, rows, theirs, actor.reason)
             if not dry_run:
                 write_undo(connection, undo)
             totals.add(undo.lines)
-            undone, count, last = undone + len(first_numbers), count + len(undo.dates), max([last, *undo.dates])
+            left += stands
+            undone, count, anniversaries = (
+                undone + len(theirs),
+                count + len(undo.events),
+                anniversaries + undo.anniversaries,
+            )
+            last = max([last, *(each.effective_date for each in undo.events)])
             watcher(Progress("Reversing", undone + len(left), len(targets)))
         if left and (policy_ids or not undone):
             raise Refusal(
                 "not_reversible",
-                f"{left[0]} has since been terminated or given a new contract, so its anniversary must stand.",
+                f"{left[0]} has since been terminated or given a new contract, so its events must stand.",
                 policy_id=left[0],
             )
         if not dry_run:
             subject = " ".join([str(day), *filter(None, [product]), *policy_ids])
-            audit.record(connection, actor, "reverse", subject, policies=undone, anniversaries=count, left=left)
+            counts = {"policies": undone, "events": count, "anniversaries": anniversaries}
+            audit.record(connection, actor, "reverse", subject, **counts, left=left)
     return Reversed(
         dry_run=dry_run,
         policies=undone,
-        anniversaries=count,
+        events=count,
+        anniversaries=anniversaries,
         first_date=day,
         last_date=last,
         accounts=totals.by_account(),
@@ -104,99 +123,145 @@ def reverse(
 
 def _targets(
     connection: Connection, day: date, policy_ids: Sequence[str], product: str | None
-) -> list[tuple[str, int, int]]:
-    query = select(*anniversaries.c["policy_id", "contract", "number"]).order_by(anniversaries.c.policy_id)
-    query = query.where(anniversaries.c.effective_date == day, anniversaries.c.state == AnniversaryState.DONE.value)
+) -> list[tuple[str, int]]:
+    """The policies with an event done on that day, each with the contract that it had."""
+    query = select(events.c.policy_id, events.c.contract).where(events.c.effective_date == day, IS_DONE, IS_OF_A_RUN)
     if policy_ids:
-        query = query.where(bulk.among(connection, anniversaries.c.policy_id, policy_ids))
+        query = query.where(bulk.among(connection, events.c.policy_id, policy_ids))
     if product:
-        query = query.where(anniversaries.c.product == product)
-    targets = [(row.policy_id, row.contract, row.number) for row in connection.execute(query)]
-    of_product = f" of product {product}" if product else ""
-    for policy_id in sorted(set(policy_ids) - {target[0] for target in targets}):
+        query = query.where(events.c.product == product)
+    targets = {policy_id: contract for policy_id, contract in connection.execute(query)}
+    what = f"anniversary, notice or lapse{f' of product {product}' if product else ''}"
+    for policy_id in sorted(set(policy_ids) - targets.keys()):
         read_policy(connection, policy_id)
         raise Refusal(
             "nothing_to_reverse",
-            f"{policy_id} has no anniversary{of_product} done on {day}. See `vade policy show {policy_id}`.",
+            f"{policy_id} has no {what} done on {day}. See `vade policy show {policy_id}`.",
             policy_id=policy_id,
             date=day,
         )
     if not targets:
         raise Refusal(
             "nothing_to_reverse",
-            f"No anniversary{of_product} is done on {day}, so there is nothing to reverse. Check the date.",
+            f"No {what} is done on {day}, so there is nothing to reverse. Check the date.",
             date=day,
         )
-    return targets
+    return sorted(targets.items())
+
+
+def undo_events(
+    book: Book, connection: Connection, row: PolicyRow, done: Sequence[EventRow], reason: str | None
+) -> Undo:
+    """Reverses one locked policy's last events, which are given in order."""
+    undo = plan_undo(book, connection, {row.policy_id: row}, {row.policy_id: done} if done else {}, reason)
+    write_undo(connection, undo)
+    return undo
 
 
 def plan_undo(
-    book: Book, connection: Connection, rows: Mapping[str, PolicyRow], first_numbers: dict[str, int], reason: str | None
+    book: Book,
+    connection: Connection,
+    rows: Mapping[str, PolicyRow],
+    done: Mapping[str, Sequence[EventRow]],
+    reason: str | None,
 ) -> Undo:
-    """Works out what undoing anniversaries will write, for up to a batch of policies, each from its given number on."""
-    undo = Undo(first_numbers, contracts={policy_id: rows[policy_id].contract for policy_id in first_numbers})
-    theirs = bulk.among(connection, anniversaries.c.policy_id, first_numbers)
-    wanted = anniversaries.c["policy_id", "contract", "number", "revision", "effective_date", "inputs"]
-    query = select(*wanted).where(theirs, anniversaries.c.state == AnniversaryState.DONE.value)
-    query = query.where(anniversaries.c.number >= min(first_numbers.values(), default=0))
-    done = [
-        each
-        for each in connection.execute(query.order_by(anniversaries.c.policy_id, anniversaries.c.number.desc()))
-        if each.contract == undo.contracts[each.policy_id] and each.number >= first_numbers[each.policy_id]
-    ]
+    """Works out what it takes to undo the last events of up to a batch of policies. Each policy's are in order."""
+    undo, state = Undo(), read_state(connection)
     if not done:
         return undo
-    lines, message_keys = _outputs(connection, first_numbers, min(each.effective_date for each in done))
-    state = read_state(connection)
-    for each in done:
-        row, prefix = rows[each.policy_id], postings.key_prefix(each.policy_id, each.effective_date, each.revision)
-        compensating = [_compensating(line, prefix, state) for line in lines[prefix]]
-        data = {
-            "number": each.number,
-            "revision": each.revision,
-            "reason": reason,
-            "cancels": [*dict.fromkeys(line.key for line in lines[prefix]), *message_keys[prefix]],
-            "currency": row.currency,
-            "entries": postings.entries_for_message(compensating, currency(row.currency)),
-        }
-        key = Keys(each.policy_id, each.effective_date, each.revision, state.key_tag).next("reversal")
-        undo.messages.append(outbox.message(key, TOPIC, each.policy_id, each.effective_date, data))
-        undo.lines += compensating
-        undo.cancelled_messages += message_keys[prefix]
-        undo.dates.append(each.effective_date)
-        if each.number == first_numbers[each.policy_id]:
-            undo.policy_states.append((row.policy_id, row.version, _before(book, row, each.number, each.inputs)))
+    since = min(each.effective_date for theirs in done.values() for each in theirs)
+    lines, message_keys = _outputs(connection, done, since)
+    for policy_id, theirs in done.items():
+        row = rows[policy_id]
+        after = row.state.to_json()
+        for event in reversed(theirs):
+            _cancel(undo, event, after, lines[event.key_prefix], message_keys[event.key_prefix], state, reason)
+            after = event.state_before or after
+        undo.policies.append(_restored(book, row, PolicyState.from_json(after), state))
+        if book.rules.plans[row.product].takes_receipts and undo.policies[-1].next_number < row.next_number:
+            first = next(each for each in theirs if each.kind == EventKind.ANNIVERSARY)
+            undo.receipts_from.append({"its_policy_id": policy_id, "since": first.effective_date})
     return undo
 
 
 def write_undo(connection: Connection, undo: Undo) -> None:
-    starts = defaultdict(list)
-    for policy_id, number in undo.first_numbers.items():
-        starts[undo.contracts[policy_id], number].append(policy_id)
-    for (contract, number), ids in starts.items():
-        connection.execute(
-            anniversaries.update()
-            .where(
-                bulk.among(connection, anniversaries.c.policy_id, ids),
-                anniversaries.c.state == AnniversaryState.DONE.value,
-            )
-            .where(anniversaries.c.contract == contract, anniversaries.c.number >= number)
-            .values(state=AnniversaryState.REVERSED.value, outstanding=True)
-        )
+    if not undo.events:
+        return
+    changed = "state", "outstanding", "state_after", "reversed_on"
+    bulk.update(
+        connection,
+        events,
+        (*_KEY, *changed),
+        [_fields(each, *_KEY, *changed) for each in undo.events],
+        key_columns=len(_KEY),
+    )
     postings.post(connection, undo.lines)
     outbox.add(connection, undo.messages, now(connection))
     outbox.withdraw_mail(connection, undo.cancelled_messages)
-    write_policy_states(connection, undo.policy_states)
+    if undo.receipts_from:
+        theirs = receipts.c.policy_id == bindparam("its_policy_id"), receipts.c.taken_on >= bindparam("since")
+        connection.execute(receipts.update().where(*theirs).values(taken_on=None), undo.receipts_from)
+    write_policy_states(connection, [(row.policy_id, row.version, row.state) for row in undo.policies])
+    unfinished.clear_if_not_owed(connection, {row.policy_id: row.state for row in undo.policies})
+    unlapsed = {each.policy_id for each in undo.events if each.stopped_premiums}
+    contradictions.resolve_kinds(connection, unlapsed, ContradictionKind.PAID_AFTER_LAPSE)
+    revived = {each.policy_id for each in undo.events if each.policy_status not in LIVE}
+    contradictions.resolve_kinds(connection, revived, ContradictionKind.RECEIPT_AFTER_END)
+
+
+_KEY = "policy_id", "effective_date", "kind", "revision"
+
+
+def _fields(event: EventRow, *names: str) -> tuple[object, ...]:
+    return tuple(getattr(event, name) for name in names)
+
+
+def _cancel(
+    undo: Undo,
+    event: EventRow,
+    state_after: str,
+    lines: Sequence[JournalLine],
+    message_keys: Sequence[str],
+    state: BookState,
+    reason: str | None,
+) -> None:
+    assert event.posting_date
+    # Never before the entries that it cancels, even if an earlier month has been reopened since.
+    posted = posting_date(event.posting_date, state.closed_through)
+    compensating = [_compensating(line, event.key_prefix, posted, state.key_tag) for line in lines]
+    # Vade 0.1.0 gave a termination and a reinstatement on one day the same prefix.
+    message_keys = [key for key in message_keys if not key.startswith(event.key_prefix + EventKind.REINSTATED)]
+    data = {
+        "kind": event.kind,
+        "number": event.number if event.kind == EventKind.ANNIVERSARY else None,
+        "revision": event.revision,
+        "reason": reason,
+        "cancels": [*dict.fromkeys(line.key for line in lines), *message_keys],
+        "currency": event.currency,
+        "entries": postings.entries_for_message(compensating, currency(event.currency)),
+    }
+    key = Keys(event, state.key_tag).next("reversal")
+    undo.messages.append(outbox.message(key, TOPIC, event.policy_id, event.effective_date, data))
+    undo.lines += compensating
+    undo.cancelled_messages += message_keys
+    undo.events.append(
+        event._replace(
+            state=EventState.REVERSED.value,
+            outstanding=event.kind != EventKind.TERMINATED,
+            state_after=state_after,
+            reversed_on=posted,
+        )
+    )
 
 
 def _outputs(
-    connection: Connection, ids: Mapping[str, int], since: date
+    connection: Connection, ids: Collection[str], since: date
 ) -> tuple[dict[str, list[JournalLine]], dict[str, list[str]]]:
-    """Reads these policies' journal lines and message keys, grouped by their anniversary's key prefix."""
+    """Reads these policies' journal lines and message keys, grouped by their event's key prefix."""
     lines, message_keys = defaultdict(list), defaultdict(list)
     query = select(journal).where(bulk.among(connection, journal.c.policy_id, ids), journal.c.effective_date >= since)
     for line in sorted(map(JournalLine._make, connection.execute(query))):
-        lines[postings.key_prefix(line.policy_id, line.effective_date, line.revision)].append(line)
+        lines[postings.prefix_of(line.key)].append(line)
     messages = outbox.outbox.c
     keys = select(messages.key).where(bulk.among(connection, messages.policy_id, ids), messages.effective_date >= since)
     for key in sorted(connection.scalars(keys)):
@@ -204,33 +269,19 @@ def _outputs(
     return lines, message_keys
 
 
-def _compensating(line: JournalLine, prefix: str, state: BookState) -> JournalLine:
+def _compensating(line: JournalLine, prefix: str, posted: date, key_tag: str) -> JournalLine:
     return line._replace(
-        key=prefix + postings.REVERSAL + line.key.removeprefix(prefix).removesuffix(tag_of(line.key)) + state.key_tag,
+        key=prefix + postings.REVERSAL + line.key.removeprefix(prefix).removesuffix(tag_of(line.key)) + key_tag,
         kind=postings.REVERSAL + line.kind,
-        # Never before the entry that it cancels, even if an earlier month has been reopened since.
-        posting_date=posting_date(line.posting_date, state.closed_through),
+        posting_date=posted,
         debit=line.credit,
         credit=line.debit,
     )
 
 
-def _before(book: Book, row: PolicyRow, number: int, inputs_text: str) -> PolicyState:
-    """Rebuilds the policy state that anniversary `number` started from."""
-    inputs, money = jsontext.loads(inputs_text), currency(row.currency)
-
-    def minor(name: str) -> int | None:
-        return None if inputs[name] is None else money.to_minor(Decimal(inputs[name]))
-
-    return PolicyState(
-        status=inputs["status"],
-        next_number=number,
-        next_date=book.rules.schedule(row).effective_date(number),
-        bonus=minor("bonus") or 0,
-        paid_up_sum=row.paid_up_sum if inputs["status"] == PolicyStatus.PAID_UP else None,
-        opening_reserve=None if inputs["reserve"] is None else row.opening_reserve,
-        reserve=minor("reserve"),
-        cost_basis=minor("cost_basis"),
-        tax_band=inputs["tax_band"],
-        premium_months=inputs["premium_months"],
-    )
+def _restored(book: Book, row: PolicyRow, before: PolicyState, state: BookState) -> PolicyRow:
+    """A policy in an earlier state, dated by the present rules and payments."""
+    if before.opening_reserve is None and state.has_closed(row.entered_on):  # a closed month has reported this one
+        before = before._replace(opening_reserve=row.opening_reserve, reserve=row.opening_reserve)
+    before = before._replace(next_date=book.rules.schedule(row).effective_date(before.next_number))
+    return book.rules.with_dates(row.with_state(before))

@@ -2,8 +2,8 @@
 
 from decimal import Decimal
 
-from engine.anniversary.plans.plan import ONE
-from engine.anniversary.plans.traditional import TraditionalPlan
+from engine.anniversary.plans.plan import ONE, ZERO
+from engine.anniversary.plans.traditional import Part, TraditionalPlan
 from engine.anniversary.policy import Policy, PolicyStatus
 
 
@@ -12,7 +12,8 @@ class Endowment(TraditionalPlan):
     ends_as = PolicyStatus.MATURED
     survival_benefit = ONE
 
-    def paid_up_sum(self, policy: Policy, months: int) -> Decimal:
-        """The sum assured, in proportion to the premiums that were paid."""
+    def paid_up_part(self, policy: Policy, part: Part, months_paid: int) -> Decimal:
+        """The part's cover, in proportion to those of its own premiums that were paid."""
         assert policy.payable_months
-        return policy.sum_assured * policy.months_paid(policy.payable_months) / policy.payable_months
+        start = part.from_year * 12
+        return part.amount * (months_paid - start) / (policy.payable_months - start) if months_paid > start else ZERO

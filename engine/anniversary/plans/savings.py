@@ -1,44 +1,120 @@
-"""Savings: premiums build a balance, which earns interest and a profit share (kâr payı)."""
+"""Savings: premiums build a balance, which earns interest and a profit share (kâr payı).
 
+The profit share needs every amount of the policy year with its date, since the year's rate may be declared at its end.
+So between year ends the plan carries those amounts from one event to the next.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import date
-from decimal import Decimal
-from functools import cache
+from decimal import Decimal, localcontext
+from functools import lru_cache
+from typing import Literal
 
-from engine.anniversary.plans.plan import ONE, ZERO, Bonus, Plan, Value
+from engine.anniversary.plans.plan import ONE, ZERO, Bonus, Deposits, Plan, StepFailure, Value
 from engine.anniversary.plans.with_profits import WithProfits
 from engine.anniversary.policy import Policy, PolicyStatus
+from engine.anniversary.premiums import Deposit
+from engine.money import SUMS
 
 
-class Savings(Plan[WithProfits]):
-    settings_type = WithProfits
+class SavingsSettings(WithProfits):
+    premiums: Literal["due", "received"] = "due"
+
+
+@dataclass(slots=True)
+class _Balance(Value):
+    year: Sequence[Deposit] = ()
+    """The policy year's opening balance, and every amount since."""
+
+
+class Savings(Plan[SavingsSettings]):
+    settings_type = SavingsSettings
     needs_term = False
     ends_as = PolicyStatus.MATURED
     carries_balance = True
 
+    @property
+    def takes_receipts(self) -> bool:
+        return self.settings.premiums == "received"
+
     def opening_reserve(self, policy: Policy, months: int) -> Decimal:
         return ZERO
 
-    def value(self, policy: Policy, months: int, *, sum_assured: Decimal, paying: bool, months_paid: int) -> Value:
-        premiums = (policy.premium or ZERO) * (months_paid - policy.premium_months) / 12
-        growth = _growth(self.settings.interest, self.settings.cycle.months)
-        return Value(reserve=((policy.reserve or ZERO) + premiums) * growth, assurance=ONE, net_premium=ZERO)
+    def value(self, policy: Policy, months: int, deposits: Deposits) -> Value:
+        balance = self._balance(policy, months, deposits)
+        if months % 12:
+            balance.carried = self._to_carry(balance, self.money.round(balance.reserve))
+        return balance
 
-    def assumed_premium(self, policy: Policy) -> Decimal:
+    def value_at_paid_to(self, policy: Policy, months_paid: int, deposits: Deposits) -> Value:
+        """The next anniversary comes to the same balance as if this event had not been."""
+        start = self._period_start(policy)
+        months = min(max(months_paid, start), start + self.settings.cycle.months)
+        balance = self._balance(policy, months, deposits)
+        balance.carried = self._to_carry(balance, balance.reserve / _growth(self.settings.interest, months - start))
+        return balance
+
+    def assumed_premium(self, policy: Policy, months: int) -> Decimal:
         return ZERO
 
-    def bonus(self, policy: Policy, day: date, *, sum_assured: Decimal, reserve: Decimal, assurance: Decimal) -> Bonus:
-        """The profit share: the declared rate's excess over the technical rate, on the balance."""
-        excess = max(self.settings.declared_rate(day) - self.settings.interest, ZERO)
-        share = self.money.round(excess * reserve)
-        return Bonus(rate=excess, amount=share, cost=share)
+    def bonus(self, policy: Policy, day: date, months: int, value: Value) -> Bonus:
+        """The profit share: what the declared rate would have made of the year, less what the technical rate did."""
+        assert isinstance(value, _Balance)
+        rate, share = self.settings.declared_rate(day), ZERO
+        if rate > self.settings.interest:
+            share = self.money.round(_grown(value.year, rate, months)) - self.money.round(value.reserve)
+        share = self.money.round(max(share, ZERO))
+        return Bonus(rate=rate, amount=share, cost=share)
 
-    def paid_up_sum(self, policy: Policy, months: int) -> Decimal:
+    def goes_paid_up(self, policy: Policy) -> bool:
+        """A balance is the holder's money, so it is never lost to a lapse."""
+        uncounted = policy.premium and policy.months_paid(policy.premium_months + 1) > policy.premium_months
+        return (policy.reserve or ZERO) > 0 or bool(uncounted) or self.settings.allows_paid_up(policy)
+
+    def paid_up_sum(self, policy: Policy, months_paid: int) -> Decimal:
         return policy.sum_assured
 
     def maturity_benefit(self, *, cover: Decimal, reserve: Decimal) -> Decimal:
         return reserve
 
+    def _period_start(self, policy: Policy) -> int:
+        return policy.anniversaries_passed * self.settings.cycle.months
 
-@cache
-def _growth(interest: Decimal, months: int) -> Decimal:
-    return (1 + interest) ** (Decimal(months) / 12)
+    def _balance(self, policy: Policy, months: int, deposits: Deposits) -> _Balance:
+        interest = self.settings.interest
+        brought_forward, year = self._year_so_far(policy, deposits.earlier)
+        reserve, withdrawn = brought_forward * _growth(interest, months - self._period_start(policy)), []
+        for deposit in deposits.new:
+            amount = deposit.amount * _growth(interest, months - deposit.month, deposit.days)
+            if deposit.is_withdrawal:
+                withdrawn.append(-amount / max(reserve, -amount))
+            reserve += amount
+        if self.money.round(reserve) < 0 and any(deposit.amount < 0 for deposit in deposits.new):
+            raise StepFailure("withdrawals and payments that bounced come to more than the balance")
+        return _Balance(reserve, assurance=ONE, net_premium=ZERO, withdrawn=withdrawn, year=[*year, *deposits.new])
+
+    def _year_so_far(self, policy: Policy, earlier: Sequence[Deposit]) -> tuple[Decimal, list[Deposit]]:
+        """The balance at the last anniversary, and the policy year's amounts so far."""
+        start, reserve, interest = self._period_start(policy), policy.reserve or ZERO, self.settings.interest
+        if carried := policy.carried.get("plan"):
+            revised_by = reserve - Decimal(carried["left"])  # by a custom step
+            year = [Deposit(Decimal(amount), month, days) for amount, month, days in carried["year"]]
+            return Decimal(carried["start"]) + revised_by, [*year, Deposit(revised_by, start)]
+        # If the year began before the cut-over, its opening balance is worked back from the present one.
+        opening = (reserve - _grown(earlier, interest, start)) / _growth(interest, start % 12)
+        return reserve, [Deposit(opening, start - start % 12), *earlier]
+
+    def _to_carry(self, balance: _Balance, at_period_start: Decimal) -> object:
+        year = [[each.amount, each.month, each.days] for each in balance.year if each.amount]
+        return {"left": self.money.round(balance.reserve), "start": at_period_start, "year": year}
+
+
+def _grown(deposits: Iterable[Deposit], rate: Decimal, months: int) -> Decimal:
+    return sum((each.amount * _growth(rate, months - each.month, each.days) for each in deposits), ZERO)
+
+
+@lru_cache(maxsize=16_384)
+def _growth(rate: Decimal, months: int, days: int = 0) -> Decimal:
+    with localcontext(SUMS):
+        return (1 + rate) ** (Decimal(months) / 12 + Decimal(days) / 365)

@@ -1,7 +1,7 @@
 """Term cover: it is paid on death within the term, and nothing is paid at the end."""
 
 from engine.anniversary.plans.plan import ZERO
-from engine.anniversary.plans.traditional import TraditionalPlan
+from engine.anniversary.plans.traditional import Part, TraditionalPlan
 from engine.anniversary.policy import Policy, PolicyStatus
 
 
@@ -10,5 +10,8 @@ class TermCover(TraditionalPlan):
     ends_as = PolicyStatus.EXPIRED
     survival_benefit = ZERO
 
-    def paid_up_sum(self, policy: Policy, months: int) -> None:
+    def goes_paid_up(self, policy: Policy) -> bool:
+        return False
+
+    def paid_up_part(self, policy: Policy, part: Part, months_paid: int) -> None:
         """Term cover cannot go paid-up, so it lapses."""

@@ -1,17 +1,18 @@
 """Life cover that is valued on a mortality table, by the net premium method.
 
-Premiums are level, annual and in advance, and the death benefit is paid at the end of the year.
+Premiums are level, annual and in advance, and the death benefit is paid at the end of the year. Each increase in
+the cover has a net premium of its own, at the age then reached.
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from decimal import Decimal, localcontext
 from typing import NamedTuple, Self
 
 from pydantic import model_validator
 
-from engine.anniversary.plans.plan import ONE, ZERO, Bonus, DeathRates, Plan, StepFailure, Value
+from engine.anniversary.plans.plan import ONE, ZERO, Bonus, DeathRates, Deposits, Plan, StepFailure, Value
 from engine.anniversary.plans.with_profits import WithProfits
 from engine.anniversary.policy import Policy, PolicyStatus
 from engine.money import SUMS
@@ -32,11 +33,20 @@ class _Factors(NamedTuple):
     annuity: Decimal
 
 
+class Part(NamedTuple):
+    """A part of a policy's cover, with the policy year in which it began and its own yearly net premium."""
+
+    amount: Decimal
+    from_year: int
+    net_premium: Decimal
+
+
 class TraditionalPlan(Plan[TraditionalSettings]):
     """A plan that pays its cover on death, and `survival_benefit` of it at the end of its term."""
 
     settings_type = TraditionalSettings
     carries_balance = False
+    takes_receipts = False
 
     def __init__(self, settings: TraditionalSettings, mortality: Mapping[str, DeathRates]) -> None:
         super().__init__(settings, mortality)
@@ -47,43 +57,83 @@ class TraditionalPlan(Plan[TraditionalSettings]):
     def survival_benefit(self) -> Decimal:
         """The share of the cover that is paid to a holder who outlives the term."""
 
+    @abstractmethod
+    def paid_up_part(self, policy: Policy, part: Part, months_paid: int) -> Decimal | None:
+        """What one part of the cover keeps when premiums stop early, or None if the policy can only lapse."""
+
     def opening_reserve(self, policy: Policy, months: int) -> Decimal:
-        paying = policy.status is PolicyStatus.IN_FORCE
-        return self.value_of_cover(policy, months, policy.sum_assured + policy.bonus, paying=paying).reserve
+        return self.value(policy, months, Deposits()).reserve
 
-    def value(self, policy: Policy, months: int, *, sum_assured: Decimal, paying: bool, months_paid: int) -> Value:
-        return self.value_of_cover(policy, months, sum_assured + policy.bonus, paying=paying)
+    def value(self, policy: Policy, months: int, deposits: Deposits) -> Value:
+        return self.value_of(policy, self._parts(policy), policy.bonus, months, premium_was_paid=True)
 
-    def assumed_premium(self, policy: Policy) -> Decimal:
-        return self._net_premium(policy)
+    def value_at_paid_to(self, policy: Policy, months_paid: int, deposits: Deposits) -> Value:
+        if months_paid == policy.payable_months:  # which may be years ago
+            months_paid = max(months_paid, policy.anniversaries_passed * self.settings.cycle.months)
+        return self.value_of(policy, self._parts(policy), policy.bonus, months_paid, premium_was_paid=False)
 
-    def bonus(self, policy: Policy, day: date, *, sum_assured: Decimal, reserve: Decimal, assurance: Decimal) -> Bonus:
+    def assumed_premium(self, policy: Policy, months: int) -> Decimal:
+        parts = self._parts(policy._replace(status=PolicyStatus.IN_FORCE))
+        return sum((part.net_premium for part in parts if part.from_year * 12 <= months), ZERO)
+
+    def bonus(self, policy: Policy, day: date, months: int, value: Value) -> Bonus:
+        """An increase earns its first bonus once it has been valued for a year."""
         rate = self.settings.declared_rate(day)
-        amount = self.money.round(rate * (sum_assured + policy.bonus))
-        return Bonus(rate=rate, amount=amount, cost=self.money.round(amount * assurance))
+        too_new = sum(each.amount for each in policy.increases if each.from_year * 12 >= months)
+        amount = self.money.round(rate * (policy.sum_assured - too_new + policy.bonus))
+        return Bonus(rate=rate, amount=amount, cost=self.money.round(amount * value.assurance))
+
+    def goes_paid_up(self, policy: Policy) -> bool:
+        return self.settings.allows_paid_up(policy)
+
+    def paid_up_sum(self, policy: Policy, months_paid: int) -> Decimal | None:
+        kept = [self.paid_up_part(policy, part, months_paid) for part in self._parts(policy)]
+        if None in kept:
+            return None
+        return policy.sum_assured if months_paid == policy.payable_months else sum(filter(None, kept), ZERO)
 
     def maturity_benefit(self, *, cover: Decimal, reserve: Decimal) -> Decimal:
         return cover * self.survival_benefit
 
-    def value_of_cover(self, policy: Policy, months: int, cover: Decimal, *, paying: bool) -> Value:
-        """The net premium reserve for so much cover, interpolated between whole years."""
+    def value_of(
+        self, policy: Policy, parts: Sequence[Part], bonus: Decimal, months: int, *, premium_was_paid: bool
+    ) -> Value:
+        """The net premium reserve for some parts of the cover and a bonus, interpolated between whole years.
+
+        `premium_was_paid` says that the whole of the current year's premium counts.
+        """
         years, extra_months = divmod(months, 12)
-        now = self._factors(policy, years)
-        premium = self._net_premium(policy) if paying and now.annuity else ZERO
-        reserve = cover * now.assurance - premium * now.annuity
+        now = self._at_year(policy, parts, bonus, years)
         if not extra_months:
-            return Value(reserve, now.assurance, premium)
-        later, share = self._factors(policy, years + 1), Decimal(extra_months) / 12
-        next_reserve = cover * later.assurance - premium * later.annuity
+            return now
+        later, share = self._at_year(policy, parts, bonus, years + 1), Decimal(extra_months) / 12
         return Value(
-            reserve=(1 - share) * (reserve + premium) + share * next_reserve,
+            reserve=(1 - share) * (now.reserve + (now.net_premium if premium_was_paid else 0)) + share * later.reserve,
             assurance=(1 - share) * now.assurance + share * later.assurance,
-            net_premium=premium,
+            net_premium=now.net_premium,
         )
 
-    def _net_premium(self, policy: Policy) -> Decimal:
-        at_issue = self._factors(policy, 0)
-        return policy.sum_assured * at_issue.assurance / at_issue.annuity
+    def _at_year(self, policy: Policy, parts: Sequence[Part], bonus: Decimal, year: int) -> Value:
+        factors, cover, yearly, single = self._factors(policy, year), bonus, ZERO, ZERO
+        for part in parts:
+            if part.from_year == year and year and not factors.annuity:
+                single += part.amount * factors.assurance  # premiums have ended, so one premium buys it
+            elif part.from_year <= year:
+                cover, yearly = cover + part.amount, yearly + part.net_premium
+        reserve = cover * factors.assurance - yearly * factors.annuity
+        return Value(reserve, factors.assurance, (yearly if factors.annuity else ZERO) + single)
+
+    def _parts(self, policy: Policy) -> list[Part]:
+        """The cover as it was issued, and each increase since. A paid-up policy has one part, with no premium."""
+        if policy.status is PolicyStatus.PAID_UP:
+            return [Part(policy.sum_assured, 0, ZERO)]
+        issued = policy.sum_assured - sum(each.amount for each in policy.increases)
+        first = self._part(policy, issued, 0) if policy.net_premium is None else Part(issued, 0, policy.net_premium)
+        return [first, *(self._part(policy, each.amount, each.from_year) for each in policy.increases)]
+
+    def _part(self, policy: Policy, amount: Decimal, from_year: int) -> Part:
+        start = self._factors(policy, from_year)
+        return Part(amount, from_year, amount * start.assurance / start.annuity if start.annuity else ZERO)
 
     def _factors(self, policy: Policy, years: int) -> _Factors:
         """The factors for what remains of the policy's cover and premiums, so many years after issue."""

@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from engine.anniversary.plans.plan import ZERO
-from engine.anniversary.plans.traditional import TraditionalPlan
+from engine.anniversary.plans.traditional import Part, TraditionalPlan
 from engine.anniversary.policy import Policy
 
 
@@ -12,10 +12,10 @@ class WholeLife(TraditionalPlan):
     ends_as = None
     survival_benefit = ZERO
 
-    def paid_up_sum(self, policy: Policy, months: int) -> Decimal:
-        """The cover that the reserve for the sum assured buys.
+    def paid_up_part(self, policy: Policy, part: Part, months_paid: int) -> Decimal:
+        """The cover that the part's own reserve buys.
 
         The bonuses stay attached, so their share of the reserve must not buy cover a second time.
         """
-        own = self.value_of_cover(policy, months, policy.sum_assured, paying=True)
+        own = self.value_of(policy, [part], ZERO, months_paid, premium_was_paid=False)
         return max(own.reserve / own.assurance, ZERO)

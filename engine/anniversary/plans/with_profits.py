@@ -7,7 +7,8 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from engine.anniversary.plans.plan import StepFailure
-from engine.config.anniversary import Product, Rate
+from engine.anniversary.policy import Policy
+from engine.config.anniversary import OnArrears, Product, Rate
 from engine.config.section import Section
 
 
@@ -43,3 +44,7 @@ class WithProfits(Product):
             if declared.since <= day:
                 return declared.rate
         raise StepFailure(f"no bonus rate for {day}")
+
+    def allows_paid_up(self, policy: Policy) -> bool:
+        """Turkish Commercial Code art. 1502: once a full year is paid, the cover is reduced and not lost."""
+        return self.on_arrears is OnArrears.PAID_UP and policy.months_paid(12) == 12

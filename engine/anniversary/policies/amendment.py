@@ -5,35 +5,42 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, func, select
 
-from engine.anniversary.book import read_policies, write_policies
-from engine.anniversary.policies import takeover, terms
-from engine.anniversary.policies.columns import CONTRACT, OPENING, BadValue
+from engine.anniversary.book import Book, read_policies, read_state, write_policies
+from engine.anniversary.event import EventKind, Obstacle
+from engine.anniversary.history import unfinished
+from engine.anniversary.history.records import IS_DONE
+from engine.anniversary.policies import corrections, takeover, terms
+from engine.anniversary.policies.columns import CALENDAR, CONTACT, CONTRACT, OPENING, BadValue
+from engine.anniversary.policies.paid_to import Payment
 from engine.anniversary.policies.search import index_names
 from engine.anniversary.policies.terms import Endorsement
 from engine.anniversary.policy import PolicyRow, PolicyStatus
 from engine.anniversary.rules.rulebook import RuleBook
-from engine.anniversary.tables import NOT_DONE, AnniversaryState, anniversaries, policy_events
-from engine.calendars.anniversaries import day_key
+from engine.anniversary.tables import events
+from engine.calendars.anniversaries import Override, with_override
 from engine.calendars.business_days import DAY
-from engine.money import currency
 from engine.store import bulk
-
-_STORED_AS = {"bonus": "opening_bonus", "opening_reserve": "given_reserve", "cost_basis": "given_cost_basis"}
 
 
 @dataclass(frozen=True, slots=True)
 class StoredPolicy:
     row: PolicyRow
     history: list[Endorsement]
-    last_done: date | None
-    last_event: date | None
+    last_events: dict[str, date]
+    """The date of its last done event of each kind."""
+
+    @property
+    def last_valued(self) -> date | None:
+        """The date of its last done event whose figures rest on its terms."""
+        kinds = EventKind.ANNIVERSARY, EventKind.LAPSE, EventKind.PAID_UP
+        return max((self.last_events[kind] for kind in kinds if kind in self.last_events), default=None)
 
     @property
     def untouched(self) -> bool:
         """Whether nothing that Vade did rests on how the policy was taken over, so that this can still be corrected."""
-        return self.last_done is None and self.last_event is None
+        return self.row.contract == 1 and not self.last_events.keys() - {EventKind.REINSTATED, EventKind.CORRECTED}
 
 
 class Amendment(NamedTuple):
@@ -41,6 +48,10 @@ class Amendment(NamedTuple):
     endorsement: Endorsement | None = None
     rescheduled: bool = False
     name_before: str | None = None
+    reserves_before: corrections.Reserves | None = None
+    """What the policy held, if it has been taken over again."""
+    has_new_cost_basis: bool = False
+    payment: Payment | None = None
 
 
 def read_known(connection: Connection, ids: Collection[str], *, lock: bool = False) -> dict[str, StoredPolicy]:
@@ -49,33 +60,33 @@ def read_known(connection: Connection, ids: Collection[str], *, lock: bool = Fal
     if not rows:
         return {}
     history = terms.read_endorsements(connection, [row.policy_id for row in rows.values() if row.endorsed_from])
-    done = bulk.among(connection, anniversaries.c.policy_id, rows), anniversaries.c.state == AnniversaryState.DONE.value
-    latest = select(anniversaries.c.policy_id, func.max(anniversaries.c.effective_date)).where(*done)
-    last_done = {policy_id: day for policy_id, day in connection.execute(latest.group_by(anniversaries.c.policy_id))}
-    events = select(policy_events.c.policy_id, func.max(policy_events.c.effective_date))
-    events = events.where(bulk.among(connection, policy_events.c.policy_id, rows)).group_by(policy_events.c.policy_id)
-    last_event = {policy_id: day for policy_id, day in connection.execute(events)}
-    return {key: StoredPolicy(row, history[key], last_done.get(key), last_event.get(key)) for key, row in rows.items()}
+    known = {key: StoredPolicy(row, history[key], {}) for key, row in rows.items()}
+    latest = select(events.c.policy_id, events.c.kind, func.max(events.c.effective_date))
+    latest = latest.where(bulk.among(connection, events.c.policy_id, rows), IS_DONE)
+    for policy_id, kind, day in connection.execute(latest.group_by(events.c.policy_id, events.c.kind)):
+        known[policy_id].last_events[kind] = day
+    return known
 
 
-def opening_value(row: PolicyRow, column: str) -> Any:
-    return getattr(row, _STORED_AS.get(column, column))
-
-
-def amend(rules: RuleBook, known: StoredPolicy, changes: dict[str, Any], effective: date, true_from: date) -> Amendment:
+def amend(
+    rules: RuleBook,
+    known: StoredPolicy,
+    changes: dict[str, Any],
+    effective: date,
+    true_from: date,
+    *,
+    correction: bool = False,
+) -> Amendment:
     """Works out a policy after `changes`, with its terms changing from `effective`.
 
-    The contract and the opening figures are corrected as if they had always been so.
+    The contract and the opening figures are corrected as if they had always been so. With `correction`, all is.
     """
     row, history, endorsement = known.row, known.history, None
-    corrections = {column: value for column, value in changes.items() if column in (*CONTRACT, *OPENING)}
-    if corrections and not known.untouched:
-        way_out = "terminate it and import a new one" if known.last_event else "reverse its anniversaries first"
-        raise BadValue(next(iter(corrections)), f"Vade has already worked from the present value; {way_out}")
-    if (undated := corrections.keys() - {"issue_date"}) and row.next_date and row.next_date < effective:
-        way_out = f"date it {row.next_date} or earlier, or terminate the policy and import a new one"
-        raise BadValue(min(undated), f"it would change the anniversary of {row.next_date} too; {way_out}")
-    if dated := {column: value for column, value in changes.items() if column not in corrections}:
+    dated = {column: value for column, value in changes.items() if column not in (*CONTRACT, *OPENING)}
+    fixed = {column: value for column, value in changes.items() if column not in dated and column != "cost_basis"}
+    always_so = [*fixed, *(column for column in dated if correction and column not in CONTACT)]
+    _check_correctable(known, always_so, None if correction else effective)
+    if dated:
         before = terms.terms_of(terms.true_on(row, history, true_from))
         endorsement = Endorsement(
             policy_id=row.policy_id,
@@ -83,65 +94,77 @@ def amend(rules: RuleBook, known: StoredPolicy, changes: dict[str, Any], effecti
             true_from=true_from,
             changes=dated,
             previous={key: before.get(key) for key in dated},
+            correction=correction,
         )
-        row, history = terms.endorsed(row, history, endorsement), [*history, endorsement]
-    if corrections or (known.untouched and true_from <= row.cut_over):
-        row = _taken_over_again(rules, row, history, corrections)
-    product = rules.config.products[row.product]
+        row, history = terms.endorsed(row, history, endorsement), terms.with_endorsement(history, endorsement)
+    if calendar := {column: dated[column] for column in CALENDAR if column in dated}:
+        since = row.issue_date if correction else effective
+        row = row._replace(own_calendar=with_override(row.own_calendar, Override(since, calendar)))
+        row = row._replace(next_date=row.next_date and rules.schedule(row).effective_date(row.next_number))
+    if always_so:
+        ended = corrections.ended_by_term(rules, known.row, known.history)
+        row = corrections.taken_over_again(rules, row, history, fixed, was_ended_by_term=ended)
+    if "cost_basis" in changes:
+        if row.contract > 1 or (row.status == PolicyStatus.MATURED and known.last_valued):
+            way_out = "its new contract began in Vade" if row.contract > 1 else "reverse its maturity first"
+            raise BadValue("cost_basis", f"it cannot be changed now; {way_out}")
+        row = corrections.with_cost_basis(rules, row, history, changes["cost_basis"])
+    _check_terms(rules, row, history, {} if correction else dated, effective, true_from)
+    moved = (row.next_date, row.next_number) != (known.row.next_date, known.row.next_number)
+    return Amendment(
+        row=row,
+        endorsement=endorsement,
+        rescheduled=moved or bool(calendar) or any(column in CONTRACT for column in fixed),
+        name_before=known.row.search_name,
+        reserves_before=corrections.Reserves(known.row.opening_reserve, known.row.reserve) if always_so else None,
+        has_new_cost_basis="cost_basis" in changes,
+    )
+
+
+def _check_correctable(known: StoredPolicy, columns: Sequence[str], effective: date | None) -> None:
+    """`effective` is the date from which the change was meant to apply, unless it was given as a correction."""
+    row = known.row
+    if columns and not known.untouched:
+        way_out = "reverse its anniversaries, and any notice or lapse, first"
+        if row.contract > 1 or row.status == PolicyStatus.TERMINATED:
+            way_out = "terminate it and import a new one" if row.contract > 1 else "reinstate it first"
+        raise BadValue(columns[0], f"Vade has already worked from the present value; {way_out}")
+    undated = {"product", "jurisdiction"}.intersection(columns)
+    if undated and effective and row.next_date and row.next_date < effective:
+        way_out = f"date it {row.next_date} or earlier, or terminate the policy and import a new one"
+        raise BadValue(min(undated), f"it would change the anniversary of {row.next_date} too; {way_out}")
+
+
+def _check_terms(
+    rules: RuleBook,
+    row: PolicyRow,
+    history: Sequence[Endorsement],
+    dated: dict[str, Any],
+    effective: date,
+    true_from: date,
+) -> None:
     for day in {true_from, *(each.true_from for each in history if each.true_from > true_from)}:
         takeover.check_terms(terms.true_on(row, history, day), rules.plans[row.product])
     if row.next_date and (term := dated.get("term_years")):
-        first_affected = max(row.next_number, rules.schedule(row).first_after(effective - DAY))
-        if term * 12 < first_affected * product.cycle.months:
+        schedule = rules.schedule(row)
+        if term * 12 < max(row.next_number, schedule.first_after(effective - DAY)) * schedule.cycle_months:
             raise BadValue("term_years", "that term ends before this change takes effect; terminate the policy instead")
-    rescheduled = (row.next_date, row.next_number) != (known.row.next_date, known.row.next_number)
-    return Amendment(
-        row, endorsement, rescheduled or any(column in CONTRACT for column in corrections), known.row.search_name
-    )
 
 
-def _taken_over_again(
-    rules: RuleBook, row: PolicyRow, history: Sequence[Endorsement], corrections: dict[str, Any]
-) -> PolicyRow:
-    if row.status in (PolicyStatus.MATURED, PolicyStatus.EXPIRED) and _ended_by_term(rules, row, history):
-        row = row._replace(status=PolicyStatus.IN_FORCE.value)
-    row = row._replace(**{_STORED_AS.get(column, column): value for column, value in corrections.items()})
-    product, issued = rules.config.products[row.product], row.issue_date
-    if currency(product.currency).digits != currency(row.currency).digits:
-        raise BadValue("product", f"its amounts are in {row.currency}; terminate it and import a new one")
-    row = row._replace(
-        currency=product.currency,
-        day_key=day_key(product.cycle, issued.month, issued.day),
-        first_number=takeover.first_number(rules, row.product, row.jurisdiction, issued, row.cut_over),
-        term_years=row.term_years if rules.plans[row.product].ends_as else None,
-        bonus=row.opening_bonus,
-    )
-    return takeover.opened(rules, row, terms.true_on(row, history, row.cut_over))
-
-
-def _ended_by_term(rules: RuleBook, row: PolicyRow, history: Sequence[Endorsement]) -> bool:
-    """Tells whether the import made the policy matured or expired, so that a corrected date or term may revive it."""
-    term = terms.true_on(row, history, date.min).term_years
-    months = (row.first_number - 1) * rules.config.products[row.product].cycle.months
-    return term is not None and months >= term * 12
-
-
-def write_amendments(connection: Connection, amendments: Sequence[Amendment]) -> None:
-    write_policies(connection, [each.row for each in amendments])
+def write_amendments(book: Book, connection: Connection, amendments: Sequence[Amendment]) -> None:
+    """Stores up to a batch of amendments, whose policies are locked. The caller records their payments."""
+    state = read_state(connection)
+    rows = [
+        corrections.book_new_reserve(book, connection, state, each.row, each.reserves_before)
+        if each.reserves_before
+        else each.row
+        for each in amendments
+    ]
+    write_policies(book, connection, rows)
     renamed = (each for each in amendments if each.name_before is not None)
     index_names(connection, ((each.row.policy_id, each.name_before or "", each.row.search_name) for each in renamed))
     terms.add_endorsements(connection, [each.endorsement for each in amendments if each.endorsement])
-    drop_unfinished(connection, [each.row.policy_id for each in amendments if each.rescheduled])
-
-
-def drop_unfinished(connection: Connection, ids: Collection[str]) -> None:
-    """Clears the failed, waiting, held or reversed anniversaries of policies that are no longer owed them.
-
-    None of them has postings.
-    """
-    for batch in bulk.batches(ids):
-        theirs = bulk.among(connection, anniversaries.c.policy_id, batch), text(NOT_DONE)
-        connection.execute(
-            anniversaries.delete().where(*theirs, anniversaries.c.state != AnniversaryState.REVERSED.value)
-        )
-        connection.execute(anniversaries.update().where(*theirs).values(outstanding=False))
+    unfinished.clear_all(connection, [each.row.policy_id for each in amendments if each.rescheduled])
+    if settled := [each.row for each in amendments if each.has_new_cost_basis]:
+        corrections.restate_history(book.rules, connection, settled)
+        unfinished.release(connection, [row.policy_id for row in settled], Obstacle.COST_BASIS)

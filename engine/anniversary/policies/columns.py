@@ -6,8 +6,9 @@ from decimal import Decimal
 from typing import Any
 
 from engine.anniversary.policy import PolicyStatus
+from engine.anniversary.premiums import FREQUENCIES
 from engine.config import Config
-from engine.config.anniversary import Language
+from engine.config.anniversary import Language, MissingDay, Roll
 from engine.money import LARGEST_AMOUNT
 from engine.tabular.cell_parser import CellParser, advice_for
 from engine.tabular.grids import Cell
@@ -15,12 +16,18 @@ from engine.tabular.table import Layout, text_of
 from engine.text import folded, printable
 
 CONTRACT = ("product", "jurisdiction", "issue_date")
-TERMS = ("issue_age", "term_years", "sum_assured", "premium", "premium_years", "holder_name", "email", "language")
-OPENING = ("status", "bonus", "opening_reserve", "cost_basis")
+CONTACT = ("holder_name", "email", "language")
+"""The terms that reach no figure."""
+TERMS = ("issue_age", "term_years", "sum_assured", "premium", "premium_years", "premium_frequency", *CONTACT)
+OPENING = ("status", "bonus", "opening_reserve", "cost_basis", "net_premium")
+CALENDAR = {"missing_day": MissingDay, "roll": Roll}
+"""What an endorsement can override in one contract's calendar rule. No file can."""
 REQUIRED = ("policy_id", *CONTRACT, "issue_age", "sum_assured")
-AMOUNTS = ("sum_assured", "premium", "bonus", "opening_reserve", "cost_basis")
+AMOUNTS = ("sum_assured", "premium", "bonus", "opening_reserve", "cost_basis", "net_premium")
 LAYOUT = Layout(
-    ("policy_id", *CONTRACT, *TERMS, "paid_to", *OPENING, "currency"), dates=("issue_date", "paid_to"), numbers=AMOUNTS
+    ("policy_id", *CONTRACT, *TERMS, "paid_to", "notice_served_on", *OPENING, "currency"),
+    dates=("issue_date", "paid_to", "notice_served_on"),
+    numbers=AMOUNTS,
 )
 EXTRA = "extra."
 """Before the name of a column that is none of ours."""
@@ -55,16 +62,24 @@ def policy_id(cell: Cell) -> str:
     return text
 
 
+def lookalikes(key: str) -> set[str]:
+    """What an id may have been before a spreadsheet took its zeros, or someone changed its case."""
+    padded = {key.lstrip("0").zfill(width) for width in range(1, 17)} if key.isdigit() else {key.upper(), key.lower()}
+    return padded - {key}
+
+
 class Parser:
     def __init__(self, config: Config, cell_parser: CellParser) -> None:
         self._cell_parser = cell_parser
         self._parsers: dict[str, Callable[[Cell], object]] = {
             "policy_id": policy_id,
-            "product": _one_of(config.products, "the config's products"),
-            "jurisdiction": _one_of(config.jurisdictions, "the config's jurisdictions"),
-            "status": _one_of((status.value for status in PolicyStatus), "the statuses"),
+            "product": one_of(config.products, "the config's products"),
+            "jurisdiction": one_of(config.jurisdictions, "the config's jurisdictions"),
+            "status": one_of((status.value for status in PolicyStatus), "the statuses"),
             "issue_date": cell_parser.day,
             "paid_to": cell_parser.day,
+            "notice_served_on": cell_parser.day,
+            "premium_frequency": one_of(FREQUENCIES, "the frequencies"),
             "issue_age": lambda cell: self._years(cell, 0),
             "term_years": lambda cell: self._years(cell, 0) or None,
             "premium_years": lambda cell: self._years(cell, 1),
@@ -73,7 +88,7 @@ class Parser:
             "email": text_of,
             "currency": lambda cell: text_of(cell).upper(),
             **dict.fromkeys(AMOUNTS, self._amount),
-            "opening_reserve": self._signed_amount,
+            "opening_reserve": self.signed_amount,
         }
 
     def parse(self, cells: Mapping[str, Cell]) -> tuple[Values, list[BadValue]]:
@@ -95,19 +110,19 @@ class Parser:
             raise ValueError(f"it must be from {least} to {MAX_AGE}")
         return years
 
-    def _signed_amount(self, cell: Cell) -> Decimal:
+    def signed_amount(self, cell: Cell) -> Decimal:
         amount = self._cell_parser.number(cell)
         if abs(amount) >= LARGEST_AMOUNT:
             raise ValueError(f"amounts must be below {LARGEST_AMOUNT:,f}")
         return amount
 
     def _amount(self, cell: Cell) -> Decimal:
-        if (amount := self._signed_amount(cell)) < 0:
+        if (amount := self.signed_amount(cell)) < 0:
             raise ValueError("it cannot be negative")
         return amount
 
 
-def _one_of(choices: Iterable[str], what: str) -> Callable[[Cell], str]:
+def one_of(choices: Iterable[str], what: str) -> Callable[[Cell], str]:
     names = list(choices)
 
     def likeness(name: str) -> str:

@@ -10,16 +10,18 @@ from sqlalchemy import Connection
 from engine import audit
 from engine.anniversary.book import Book, unknown_policy
 from engine.anniversary.commands.runs import Reverse
+from engine.anniversary.loading import feeds
 from engine.anniversary.policies import columns, takeover, terms
 from engine.anniversary.policies.amendment import (
     Amendment,
     StoredPolicy,
     amend,
-    opening_value,
     read_known,
     write_amendments,
 )
-from engine.anniversary.policies.columns import EXTRA, BadValue
+from engine.anniversary.policies.columns import CALENDAR, EXTRA, BadValue
+from engine.anniversary.policies.corrections import opening_value
+from engine.anniversary.policies.paid_to import record_payments, with_paid_to
 from engine.anniversary.rules.adoption import use_rules
 from engine.errors import Refusal
 from engine.money import currency
@@ -30,7 +32,8 @@ from engine.text import quoted
 
 _NOT_BY_ENDORSEMENT = {
     "policy_id": "a policy keeps its id",
-    "status": "use `vade policy terminate` or `vade policy reinstate`",
+    "status": "use `vade policy terminate`, `paid-up` or `reinstate`",
+    "notice_served_on": "use `vade policy served`",
     "currency": "it follows the product",
 }
 
@@ -50,12 +53,21 @@ class Endorsed:
 
 
 def endorse(
-    book: Book, policy_ids: Sequence[str], settings: Mapping[str, str], effective: date | None, actor: audit.Actor
+    book: Book,
+    policy_ids: Sequence[str],
+    settings: Mapping[str, str],
+    effective: date | None,
+    actor: audit.Actor,
+    *,
+    correction: bool = False,
 ) -> list[Endorsed]:
     """Endorses all of the policies with the same settings, or none if one is refused."""
     with book.changing() as connection:
         use_rules(book, connection, actor)
-        return [_endorse(book, connection, each, settings, effective, actor) for each in dict.fromkeys(policy_ids)]
+        return [
+            _endorse(book, connection, each, settings, effective, actor, correction)
+            for each in dict.fromkeys(policy_ids)
+        ]
 
 
 def _endorse(
@@ -65,30 +77,46 @@ def _endorse(
     settings: Mapping[str, str],
     effective: date | None,
     actor: audit.Actor,
+    correction: bool,
 ) -> Endorsed:
     known = read_known(connection, [policy_id], lock=True).get(policy_id)
     if known is None:
         raise unknown_policy(policy_id)
-    effective = effective or book.today(now(connection), known.row.jurisdiction)
+    today = book.today(now(connection), known.row.jurisdiction)
+    effective = effective or today
     cells = {_column(known, name): value.strip() for name, value in settings.items()}
     try:
         changes = _stored_changes(book, known, cells)
-        amendment = _amendment(book, known, changes, effective)
+        amendment = _amendment(book, known, changes, effective, correction)
     except BadValue as fault:
+        column = fault.column.removeprefix(EXTRA)
         raise Refusal(
             "bad_value",
-            f"{policy_id}, {fault.column} = {quoted(cells.get(fault.column, ''))}: {fault.cause}.",
+            f"{policy_id}, {column} = {quoted(cells.get(column, ''))}: {fault.cause}.",
             policy_id=policy_id,
             column=fault.column,
         ) from None
-    write_amendments(connection, [amendment])
+    write_amendments(book, connection, [amendment])
+    record_payments(connection, [amendment.payment] if amendment.payment else [], "an endorsement", today)
+    if "product" in changes or "jurisdiction" in changes:
+        feeds.note_part(connection, feeds.Part(amendment.row.jurisdiction, amendment.row.product))
     result = Endorsed(policy_id, effective, _described(known, changes, effective))
-    audit.record(connection, actor, "policy endorse", policy_id, effective=effective, changes=result.changes)
+    audit.record(
+        connection,
+        actor,
+        "policy endorse",
+        policy_id,
+        effective=effective,
+        changes=result.changes,
+        correction=correction,
+    )
     return result
 
 
 def _column(known: StoredPolicy, name: str) -> str:
     column = column_name(name.removeprefix(EXTRA))
+    if column in CALENDAR:
+        return name if name == EXTRA + column else column
     if column in _NOT_BY_ENDORSEMENT:
         raise Refusal("not_endorsable", f"{column} cannot be endorsed: {_NOT_BY_ENDORSEMENT[column]}.", column=column)
     if column and (
@@ -105,7 +133,8 @@ def _column(known: StoredPolicy, name: str) -> str:
 
 
 def _stored_changes(book: Book, known: StoredPolicy, cells: dict[str, str]) -> dict[str, Any]:
-    values, faults = columns.Parser(book.config, CellParser()).parse(cells)
+    of_files = {column.removeprefix(EXTRA): cell for column, cell in cells.items() if column not in CALENDAR}
+    values, faults = columns.Parser(book.config, CellParser()).parse(of_files)
     for fault in faults:
         raise BadValue(fault.column, f"{fault.cause}; write it like 1234.50 or 2027-01-31") if fault.advice else fault
     plan = book.rules.plans.get(values.get("product", known.row.product))
@@ -116,6 +145,11 @@ def _stored_changes(book: Book, known: StoredPolicy, cells: dict[str, str]) -> d
             product=known.row.product,
         )
     changes = takeover.stored_values(values, plan)
+    for column in CALENDAR.keys() & cells.keys():
+        try:
+            changes[column] = CALENDAR[column](columns.one_of(list(CALENDAR[column]), "its rules")(cells[column]))
+        except ValueError as error:
+            raise BadValue(column, str(error)) from None
     if "term_years" in values.keys() - changes.keys():
         raise BadValue(
             "term_years", f"{plan.settings.plan.replace('_', ' ')} has no term; premium_years limits its premiums"
@@ -125,27 +159,34 @@ def _stored_changes(book: Book, known: StoredPolicy, cells: dict[str, str]) -> d
     return changes | ({"bonus": 0} if changes.get("bonus", 0) is None else {})
 
 
-def _amendment(book: Book, known: StoredPolicy, changes: dict[str, Any], effective: date) -> Amendment:
-    if "paid_to" in changes:  # it is not dated
-        known = replace(known, row=known.row._replace(paid_to=changes["paid_to"]))
-    dated = {column: value for column, value in changes.items() if column != "paid_to"}
-    if dated and known.last_done and known.last_done >= effective:
+def _amendment(
+    book: Book, known: StoredPolicy, changes: dict[str, Any], effective: date, correction: bool
+) -> Amendment:
+    row, payment = with_paid_to(known.row, changes.get("paid_to", known.row.paid_to))  # it is not dated
+    others = {column: value for column, value in changes.items() if column != "paid_to"}
+    done = known.last_valued
+    if done and done >= effective and not correction and others.keys() - columns.OPENING:
         raise Refusal(
-            "anniversary_done",
-            f"The anniversary of {known.last_done} is done, and this change would apply to it. Reverse it first with "
-            f"`{Reverse(date=known.last_done, policy=(known.row.policy_id,))}`,",
+            "event_done",
+            f"Its event of {done} is done, and this change would apply to it. Reverse it first with "
+            f"`{Reverse(date=done, policy=(row.policy_id,))}`,",
             advice="or give a later $effective.",
-            policy_id=known.row.policy_id,
-            date=known.last_done,
+            policy_id=row.policy_id,
+            date=done,
         )
-    return amend(book.rules, known, dated, effective, effective)
+    amendment = amend(book.rules, replace(known, row=row), others, effective, effective, correction=correction)
+    return amendment._replace(payment=payment)
 
 
 def _described(known: StoredPolicy, changes: dict[str, Any], effective: date) -> list[TermChange]:
     then, money = terms.terms_of(terms.true_on(known.row, known.history, effective)), currency(known.row.currency)
     described = []
     for column, after in changes.items():
-        before = then.get(column) if column in then or column.startswith(EXTRA) else opening_value(known.row, column)
+        before = (
+            then.get(column)
+            if column in (*then, *CALENDAR) or column.startswith(EXTRA)
+            else opening_value(known.row, column)
+        )
         if column in columns.AMOUNTS:
             before, after = money.from_minor_or_none(before), money.from_minor_or_none(after)
         described.append(TermChange(column.removeprefix(EXTRA), before, after))

@@ -1,5 +1,7 @@
 """One policy's whole history, and who is due on a date."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -9,18 +11,26 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from engine import jsontext
-from engine.anniversary.book import Book, PaymentEvidence, read_policy
-from engine.anniversary.ledger.postings import JournalLine, key_prefix, prefix_of
+from engine.anniversary.arrears import next_arrears_event
+from engine.anniversary.book import Book, read_policies, read_policy
+from engine.anniversary.event import RUN_KINDS, EventKind, EventState
+from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN, EventRow, select_events
+from engine.anniversary.ledger.postings import JournalLine, prefix_of
+from engine.anniversary.loading.feeds import Evidence
+from engine.anniversary.policies import contradictions
+from engine.anniversary.policies.arrears_list import Behind, behind
+from engine.anniversary.policies.attention import OpenContradiction, explained
 from engine.anniversary.policies.columns import AMOUNTS, EXTRA
-from engine.anniversary.policies.terms import Endorsement, read_endorsements, true_on
+from engine.anniversary.policies.cover import policy_on
+from engine.anniversary.policies.terms import read_endorsements, recorded_endorsements, true_on
 from engine.anniversary.policy import Policy, PolicyRow, policy_of
 from engine.anniversary.rules.adoption import check_fit
 from engine.anniversary.runs.execution.due import due_policies
-from engine.anniversary.runs.outcome import AnniversaryRow, Outcome
+from engine.anniversary.runs.outcome import Outcome
 from engine.anniversary.runs.queries.grid import Mark, grid_row
 from engine.anniversary.runs.request import Scope
 from engine.anniversary.steps import letter
-from engine.anniversary.tables import AnniversaryState, anniversaries, journal, policy_events
+from engine.anniversary.tables import events, journal, policy_notes, receipts
 from engine.errors import Refusal
 from engine.messaging.outbox import outbox
 from engine.money import currency
@@ -48,9 +58,13 @@ class Posting:
 
 
 @dataclass(frozen=True, slots=True)
-class AnniversaryView:
+class EventDetail:
+    """One event of a policy, with all that it did."""
+
+    kind: str
     contract: int
-    number: int
+    number: int | None
+    """An anniversary's."""
     revision: int
     effective_date: date
     state: str
@@ -63,10 +77,19 @@ class AnniversaryView:
     steps: list[StepView]
     journal: list[Posting]
     letter: dict[str, str] | None
+    detail: dict[str, Any]
+    """What an operator's event announced, such as the cause of a termination."""
+
+    @property
+    def title(self) -> str:
+        name = self.kind.replace("_", "-") + (f" {self.number}" if self.number else "")
+        return f"{name} r{self.revision}" if self.revision > 1 else name
 
 
 @dataclass(frozen=True, slots=True)
-class EventView:
+class Entry:
+    """Something on a policy's timeline that is no event: an endorsement, a payment, a receipt or a service."""
+
     effective_date: date
     kind: str
     detail: dict[str, Any]
@@ -85,8 +108,17 @@ class PolicyHistory:
     contract: int
     cut_over: date
     next_anniversary: NextAnniversary | None
-    anniversaries: list[AnniversaryView]
-    events: list[EventView]
+    arrears: Behind | None
+    contradictions: list[OpenContradiction]
+    anniversaries: list[EventDetail]
+    events: list[EventDetail | Entry]
+    """All else on its timeline."""
+
+    @property
+    def timeline(self) -> list[EventDetail | Entry]:
+        """Oldest first. On one day, a notice comes before an anniversary, and all else after it."""
+        moments: list[EventDetail | Entry] = [*self.anniversaries, *self.events]
+        return sorted(moments, key=lambda each: (each.effective_date, each.kind != EventKind.NOTICE))
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,56 +126,73 @@ class DuePolicy:
     policy_id: str
     product: str
     jurisdiction: str
-    number: int
+    kind: str
+    number: int | None
     state: str
 
 
 def policy_history(book: Book, policy_id: str) -> PolicyHistory:
     with book.db.reading() as connection:
         row = read_policy(connection, policy_id)
-        history = read_endorsements(connection, [policy_id])[policy_id]
-        current = true_on(row, history, book.today(now(connection), row.jurisdiction))
-        query = select(policy_events).where(policy_events.c.policy_id == policy_id).order_by(policy_events.c.id)
-        events = [
-            EventView(each.effective_date, each.kind, jsontext.loads(each.detail)) for each in connection.execute(query)
+        instant, evidence = now(connection), Evidence(connection)
+        today, history = book.today(instant, row.jurisdiction), read_endorsements(connection, [policy_id])[policy_id]
+        policy, arrears = policy_of(true_on(row, history, today), evidence.payments_through(row)), None
+        with suppress(Refusal):  # its product may have left the config
+            book.rules.schedule(row)
+            policy = policy._replace(increases=policy_on(book.rules, row, history, today).increases)
+            arrears = behind(book, row, evidence, instant)
+        done = _events(book, connection, row)
+        others: list[EventDetail | Entry] = [
+            *_entries(connection, row),
+            *(each for each in done if each.kind != EventKind.ANNIVERSARY),
         ]
-        events += [_endorsement(row, each) for each in history]
         return PolicyHistory(
-            policy=policy_of(current, PaymentEvidence(connection).through(row)),
+            policy=policy,
             contract=row.contract,
             cut_over=row.cut_over,
             next_anniversary=_next(book, row),
-            anniversaries=_anniversaries(book, connection, policy_id),
-            events=sorted(events, key=lambda event: event.effective_date),
+            arrears=arrears,
+            contradictions=list(map(explained, contradictions.read_open(connection, [policy_id]).get(policy_id, ()))),
+            anniversaries=[each for each in done if each.kind == EventKind.ANNIVERSARY],
+            events=sorted(others, key=lambda each: each.effective_date),
         )
 
 
-def view_of(book: Book, outcome: Outcome) -> AnniversaryView:
-    """Presents a dry run's outcome in the same way as a stored anniversary."""
+def view_of(book: Book, outcome: Outcome) -> EventDetail:
+    """Presents a dry run's outcome in the same way as a stored event."""
     letters = (message.payload for message in outcome.messages if message.topic == letter.TOPIC)
-    return _view(book, outcome.anniversary, list(outcome.lines), next(letters, None))
+    with book.db.reading() as connection:
+        own_calendar = read_policy(connection, outcome.event.policy_id).own_calendar
+    return _view(book, outcome.event, own_calendar, list(outcome.lines), next(letters, None))
 
 
 def due_on(book: Book, day: date) -> list[DuePolicy]:
-    """Lists the policies with an anniversary on `day`, both those still to run and those done."""
-    wanted = anniversaries.c["policy_id", "product", "jurisdiction", "number", "state"]
-    recorded = select(*wanted).where(anniversaries.c.effective_date == day)
-    recorded = recorded.where((anniversaries.c.state == AnniversaryState.DONE.value) | anniversaries.c.outstanding)
+    """Lists the policies with an event on `day`, both those still to run and those done."""
+    recorded = select_events().where(events.c.effective_date == day, IS_OF_A_RUN, IS_DONE | events.c.outstanding)
     with book.db.reading() as connection:
         check_fit(book, connection)
-        found = {
-            due.policy_id: DuePolicy(
-                policy_id=due.policy_id,
-                product=due.product,
-                jurisdiction=due.jurisdiction,
-                number=due.number,
-                state="due",
-            )
-            for due in due_policies(book, connection, day, Scope())
+        due = list(due_policies(book, connection, day, Scope(arrears_through=book.latest_today(now(connection)))))
+        kinds = {
+            key: str(event.kind)
+            for key, row in read_policies(connection, [each.policy_id for each in due if not each.number]).items()
+            if (event := next_arrears_event(book.rules.terms(row.product, row.jurisdiction), row))
         }
-        for row in connection.execute(recorded):
-            if row.state == AnniversaryState.DONE or row.policy_id in found:
-                found[row.policy_id] = DuePolicy(**row._asdict())
+        found = {
+            each.policy_id: DuePolicy(
+                **each._asdict(), kind=kinds.get(each.policy_id, EventKind.ANNIVERSARY), state="due"
+            )
+            for each in due
+        }
+        for row in sorted(map(EventRow._make, connection.execute(recorded)), key=lambda each: each.order):
+            if row.state == EventState.DONE or row.policy_id in found:
+                found[row.policy_id] = DuePolicy(
+                    policy_id=row.policy_id,
+                    product=row.product,
+                    jurisdiction=row.jurisdiction,
+                    kind=row.kind,
+                    number=row.number if row.kind == EventKind.ANNIVERSARY else None,
+                    state=row.state,
+                )
     return [found[policy_id] for policy_id in sorted(found)]
 
 
@@ -155,6 +204,8 @@ def in_words(result: object) -> str:
 
 
 def _short(value: object) -> str:
+    if isinstance(value, dict):
+        return f"({in_words(value)})"
     if isinstance(value, list):
         return " ".join(map(str, value))
     whole, point, fraction = str(value).partition(".")
@@ -171,52 +222,78 @@ def _next(book: Book, row: PolicyRow) -> NextAnniversary | None:
     return NextAnniversary(row.next_number, schedule.effective_date(row.next_number), schedule.explain(row.next_number))
 
 
-def _endorsement(row: PolicyRow, endorsement: Endorsement) -> EventView:
+def _entries(connection: Connection, row: PolicyRow) -> Iterator[Entry]:
     money = currency(row.currency)
-    changes = {
-        column.removeprefix(EXTRA): money.from_minor_or_none(value) if column in AMOUNTS else value
-        for column, value in endorsement.changes.items()
-    }
-    return EventView(endorsement.effective_date, "endorsed", changes)
+    for each in recorded_endorsements(connection, [row.policy_id]):
+        changes = {
+            column.removeprefix(EXTRA): money.from_minor_or_none(value) if column in AMOUNTS else value
+            for column, value in each.changes.items()
+        }
+        yield Entry(each.effective_date, "correction" if each.correction else "endorsed", changes)
+    notes = select(policy_notes).where(policy_notes.c.policy_id == row.policy_id).order_by(policy_notes.c.id)
+    for note in connection.execute(notes):
+        yield Entry(note.day, note.kind, jsontext.loads(note.detail))
+    for receipt in connection.execute(select(receipts).where(receipts.c.policy_id == row.policy_id)):
+        detail = {
+            receipt.kind: money.from_minor(receipt.amount),
+            "id": receipt.receipt_id,
+            "taken_on": receipt.taken_on,
+        }
+        yield Entry(receipt.received_on, "receipt", detail)
 
 
-def _anniversaries(book: Book, connection: Connection, policy_id: str) -> list[AnniversaryView]:
-    query = select(*anniversaries.c[AnniversaryRow._fields]).where(anniversaries.c.policy_id == policy_id)
-    lines = sorted(map(JournalLine._make, connection.execute(select(journal).where(journal.c.policy_id == policy_id))))
+def _events(book: Book, connection: Connection, policy: PolicyRow) -> list[EventDetail]:
+    query = select_events(with_steps=True).where(events.c.policy_id == policy.policy_id)
+    lines = defaultdict(list)
+    for line in sorted(
+        map(JournalLine._make, connection.execute(select(journal).where(journal.c.policy_id == policy.policy_id)))
+    ):
+        lines[prefix_of(line.key)].append(line)
     letters = select(outbox.c.key, outbox.c.payload).where(
-        outbox.c.policy_id == policy_id, outbox.c.topic == letter.TOPIC
+        outbox.c.policy_id == policy.policy_id, outbox.c.topic == letter.TOPIC
     )
     payloads = {prefix_of(key): payload for key, payload in connection.execute(letters)}
-    views = []
-    for row in map(AnniversaryRow._make, connection.execute(query.order_by(*anniversaries.primary_key))):
-        prefix = key_prefix(policy_id, row.effective_date, row.revision)
-        own = [line for line in lines if line.key.startswith(prefix)]
-        views.append(_view(book, row, own, payloads.get(prefix)))
-    return views
+    return [
+        _view(book, row, policy.own_calendar, lines[row.key_prefix], payloads.get(row.key_prefix))
+        for row in sorted(map(EventRow._make, connection.execute(query)), key=lambda each: (each.order, each.revision))
+    ]
 
 
-def _view(book: Book, row: AnniversaryRow, lines: list[JournalLine], payload: str | None) -> AnniversaryView:
-    shown, results, money = grid_row(book, row), jsontext.loads(row.results), currency(row.currency)
-    inputs, why = jsontext.loads(row.inputs), ""
-    with suppress(Refusal):  # its product may have left the config
-        schedule = book.rules.calendar.schedule(row.product, row.jurisdiction, date.fromisoformat(inputs["issue_date"]))
-        why = (
-            schedule.moves(row.number)
-            if schedule.effective_date(row.number) == row.effective_date
-            else "by earlier rules"
+def _why_moved(book: Book, row: EventRow, issue_date: str, own_calendar: str | None) -> str:
+    try:
+        schedule = book.rules.calendar.schedule(
+            row.product, row.jurisdiction, date.fromisoformat(issue_date), own_calendar
         )
-    return AnniversaryView(
+    except Refusal:  # its product has left the config
+        return ""
+    return (
+        schedule.moves(row.number) if schedule.effective_date(row.number) == row.effective_date else "by earlier rules"
+    )
+
+
+def _view(
+    book: Book, row: EventRow, own_calendar: str | None, lines: list[JournalLine], payload: str | None
+) -> EventDetail:
+    inputs, results, money = jsontext.loads(row.inputs), jsontext.loads(row.results), currency(row.currency)
+    shown, is_anniversary = grid_row(book, row) if row.kind in RUN_KINDS else None, row.kind == EventKind.ANNIVERSARY
+    marks = shown.marks if shown else {}
+    return EventDetail(
+        kind=row.kind,
         contract=row.contract,
-        number=row.number,
+        number=row.number if is_anniversary else None,
         revision=row.revision,
         effective_date=row.effective_date,
         state=row.state,
-        note=shown.note,
-        why=why,
+        note=shown.note if shown and is_anniversary else row.error or ("" if shown else in_words(results)),
+        why=_why_moved(book, row, inputs["issue_date"], own_calendar) if is_anniversary else "",
         policy_status=row.policy_status,
         rules=row.rules,
         inputs=inputs,
-        steps=[StepView(name, mark, results.get(name)) for name, mark in shown.marks.items()],
+        steps=[
+            StepView(name, mark, results.get(name))
+            for name, mark in marks.items()
+            if is_anniversary or mark is not Mark.ABSENT
+        ],
         journal=[
             Posting(
                 key=line.key,
@@ -228,4 +305,5 @@ def _view(book: Book, row: AnniversaryRow, lines: list[JournalLine], payload: st
             for line in lines
         ],
         letter=jsontext.loads(payload)["data"] if payload else None,
+        detail={} if shown else results,
     )

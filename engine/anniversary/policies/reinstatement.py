@@ -1,19 +1,23 @@
-"""Undoing a lapse: as if cover had never stopped, or as a new contract."""
+"""Undoing a lapse, a conversion or a termination: as if cover had never stopped, or as a new contract."""
 
 from dataclasses import dataclass
 from datetime import date
+from itertools import dropwhile
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection
 
 from engine import audit
 from engine.anniversary.book import Book, read_policy, write_policies
-from engine.anniversary.commands.policies import Endorse
+from engine.anniversary.commands.policies import Endorse, Reinstate
+from engine.anniversary.event import EventKind
+from engine.anniversary.history.recording import record_event
+from engine.anniversary.history.records import IS_DONE, EventRow, read_events
 from engine.anniversary.ledger import reversal
-from engine.anniversary.policies.events import record_event
-from engine.anniversary.policy import PolicyRow, PolicyStatus, policy_of
+from engine.anniversary.policies import contradictions
+from engine.anniversary.policies.contradictions import ContradictionKind
+from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus, policy_of
 from engine.anniversary.rules.adoption import use_rules
-from engine.anniversary.steps.lapse import grace_ended
-from engine.anniversary.tables import AnniversaryState, anniversaries
+from engine.anniversary.tables import events
 from engine.calendars.anniversaries import day_key
 from engine.calendars.months import whole_months
 from engine.errors import Refusal
@@ -27,73 +31,104 @@ class Reinstated:
     anniversaries_reversed: int
     next_anniversary: date
     today: date
+    first_owed: date
+    """The date of its next event of any kind."""
+    status: str
     still_in_arrears: bool
-    """Whether, on the payments known so far, the policy's next anniversary would lapse it again."""
+    """Whether, on the payments known so far, it is already owed another notice or lapse."""
 
 
 def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date | None = None) -> Reinstated:
     with book.changing() as connection:
         use_rules(book, connection, actor)
         row = read_policy(connection, policy_id, lock=True)
-        lapse, undone = _lapsing_anniversary(connection, row), 0
-        if not (row.status == PolicyStatus.LAPSED or (row.status == PolicyStatus.PAID_UP and lapse)):
-            raise Refusal(
-                "not_lapsed",
-                f"{policy_id} is {row.status}, with no lapse to undo. See `vade policy show {policy_id}`.",
-                policy_id=policy_id,
-                status=row.status,
-            )
-        schedule = book.rules.schedule(row)
+        to_undo, anniversaries = _from_its_end(connection, row), 0
+        _refuse_if_nothing_to_undo(row, to_undo)
         if new_contract:
-            write_policies(connection, [_renewed(book, row, new_contract, lapse.effective_date if lapse else None)])
-        elif lapse:
-            undo = reversal.plan_undo(book, connection, {policy_id: row}, {policy_id: lapse.number}, actor.reason)
-            reversal.write_undo(connection, undo)
-            undone = len(undo.dates)
-        elif row.term_years and row.next_number * schedule.cycle_months > row.term_years * 12:
-            raise Refusal(
-                "term_ended",
-                f"The term of {policy_id} ended before the cut-over.",
-                advice="Reinstate it with $new_contract.",
-                policy_id=policy_id,
+            write_policies(
+                book, connection, [_renewed(book, row, new_contract, to_undo[0].effective_date if to_undo else None)]
             )
-        elif book.rules.plans[row.product].carries_balance and row.given_reserve is None:
-            raise Refusal(
-                "missing_balance",
-                f"{policy_id} was imported with no balance. Give it one first, even if that is 0: "
-                f"`{Endorse(policy_ids=(policy_id,), set={'opening_reserve': 'AMOUNT'})}`.",
-                policy_id=policy_id,
-            )
-        else:  # it lapsed in the former system
-            resumed = row._replace(
-                status=PolicyStatus.IN_FORCE.value, next_date=schedule.effective_date(row.next_number)
-            )
-            write_policies(connection, [resumed])
+        elif to_undo or row.status == PolicyStatus.IN_FORCE:
+            anniversaries = reversal.undo_events(book, connection, row, to_undo, actor.reason).anniversaries
+            if row.paid_up_from and row.status != PolicyStatus.TERMINATED:
+                write_policies(book, connection, [read_policy(connection, policy_id)._replace(paid_up_from=None)])
+        else:
+            write_policies(book, connection, [_resumed(book, row)])
+        contradictions.resolve_kinds(
+            connection, [policy_id], ContradictionKind.PAID_AFTER_LAPSE, ContradictionKind.STATUS
+        )
         after, today = read_policy(connection, policy_id), book.today(now(connection), row.jurisdiction)
         assert after.next_date
-        data = {"continuous": new_contract is None, "contract": after.contract, "next_anniversary": after.next_date}
-        record_event(connection, policy_id, new_contract or today, "reinstated", dict(data))
-        before = {"issue_date": row.issue_date, "issue_age": row.issue_age, "bonus": policy_of(row).bonus}
-        audit.record(connection, actor, "policy reinstate", policy_id, **data, before=before)
-    in_arrears = grace_ended(policy_of(after), book.config.products[row.product], after.next_date) is not None
+        detail: dict[str, object] = {
+            "continuous": new_contract is None,
+            "contract": after.contract,
+            "next_anniversary": after.next_date,
+        }
+        former = {"issue_date": row.issue_date, "issue_age": row.issue_age, "bonus": policy_of(row).bonus}
+        has_moved = new_contract is not None or not (to_undo or row.status == PolicyStatus.IN_FORCE)
+        record_event(
+            book,
+            connection,
+            after,
+            EventKind.REINSTATED,
+            new_contract or today,
+            detail | ({"former": former} if new_contract else {}),
+            before=row.state if has_moved else None,
+        )
+        audit.record(connection, actor, "policy reinstate", policy_id, **detail, before=former)
     return Reinstated(
         policy_id=policy_id,
         new_contract=new_contract,
-        anniversaries_reversed=undone,
+        anniversaries_reversed=anniversaries,
         next_anniversary=after.next_date,
         today=today,
-        still_in_arrears=in_arrears and after.next_date <= today,
+        first_owed=min(after.next_date, after.arrears_date or date.max),
+        status=after.status,
+        still_in_arrears=(after.arrears_date or date.max) <= today and not after.paid_up_from,
     )
 
 
-def _lapsing_anniversary(connection: Connection, row: PolicyRow) -> Row[int, date] | None:
-    query = select(anniversaries.c.number, anniversaries.c.effective_date).where(
-        anniversaries.c.policy_id == row.policy_id,
-        anniversaries.c.contract == row.contract,
-        anniversaries.c.state == AnniversaryState.DONE.value,
-        anniversaries.c.arrears.is_not(None),
-    )
-    return connection.execute(query).first()
+def _from_its_end(connection: Connection, row: PolicyRow) -> list[EventRow]:
+    """The events to undo: its termination, or else the one that stopped its premiums and all since."""
+    done = read_events(connection, [row.policy_id], IS_DONE, events.c.contract == row.contract)[row.policy_id]
+    done = [each for each in done if each.is_reversible]
+    if row.status == PolicyStatus.TERMINATED:
+        return [each for each in done if each.kind == EventKind.TERMINATED]
+    return list(dropwhile(lambda each: not each.stopped_premiums, done))
+
+
+def _refuse_if_nothing_to_undo(row: PolicyRow, to_undo: list[EventRow]) -> None:
+    # A policy that is still in force may have a request to go paid-up, which was reversed and is owed again.
+    was_requested = row.status == PolicyStatus.IN_FORCE and row.paid_up_from
+    came_paid_up = row.status == PolicyStatus.PAID_UP and not to_undo
+    if came_paid_up or (Reinstate(policy_id=row.policy_id).why_not(row.status) and not was_requested):
+        raise Refusal(
+            "not_lapsed",
+            f"{row.policy_id} is {row.status}, with no lapse or termination to undo. "
+            f"See `vade policy show {row.policy_id}`.",
+            policy_id=row.policy_id,
+            status=row.status,
+        )
+
+
+def _resumed(book: Book, row: PolicyRow) -> PolicyRow:
+    """A policy that had ended in the former system, in force again from its cut-over."""
+    schedule, policy_id = book.rules.schedule(row), row.policy_id
+    if row.term_years and row.next_number * schedule.cycle_months > row.term_years * 12:
+        raise Refusal(
+            "term_ended",
+            f"The term of {policy_id} ended before the cut-over.",
+            advice="Reinstate it with $new_contract.",
+            policy_id=policy_id,
+        )
+    if book.rules.plans[row.product].carries_balance and row.given_reserve is None:
+        raise Refusal(
+            "missing_balance",
+            f"{policy_id} was imported with no balance. Give it one first, even if that is 0: "
+            f"`{Endorse(policy_ids=(policy_id,), set={'opening_reserve': 'AMOUNT'})}`.",
+            policy_id=policy_id,
+        )
+    return row._replace(status=PolicyStatus.IN_FORCE.value, next_date=schedule.effective_date(row.next_number))
 
 
 def _renewed(book: Book, row: PolicyRow, start: date, lapsed_on: date | None) -> PolicyRow:
@@ -124,16 +159,19 @@ def _renewed(book: Book, row: PolicyRow, start: date, lapsed_on: date | None) ->
         paid_to=row.paid_to and max(row.paid_to, start),
         first_number=1,
         opening_bonus=0,
+        opening_months=0,
+        net_premium=None,
+        given_cost_basis=None,
         given_months=0,
+        served_on=None,
     )
-    first = book.rules.schedule(renewed).effective_date(1)
-    return renewed._replace(
-        status=PolicyStatus.IN_FORCE.value,
-        next_number=1,
-        next_date=first,
-        bonus=0,
-        paid_up_sum=None,
-        cost_basis=0,
-        tax_band=None,
-        premium_months=0,
+    return renewed.with_state(
+        PolicyState(
+            status=PolicyStatus.IN_FORCE.value,
+            next_number=1,
+            next_date=book.rules.schedule(renewed).effective_date(1),
+            opening_reserve=row.opening_reserve,
+            reserve=row.reserve,
+            cost_basis=0,
+        )
     )

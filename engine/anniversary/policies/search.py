@@ -1,12 +1,12 @@
 """Finding policies among millions, by the start of the id or of any word of the holder's name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, select, tuple_
 
 from engine.anniversary.book import Book
 from engine.anniversary.tables import holder_names, policies
@@ -19,12 +19,23 @@ from engine.text import folded
 _WORDS_INDEXED = 4
 _CHARACTERS_INDEXED = 60
 
-_LISTED = select(
-    *policies.c["policy_id", "holder_name", "product", "status", "issue_date", "next_date", "paid_to", "currency"],
-    func.coalesce(policies.c.paid_up_sum, policies.c.sum_assured).label("current_sum"),
-    policies.c.bonus,
-    policies.c.search_name,
-)
+
+class _Listed(NamedTuple):
+    policy_id: str
+    holder_name: str | None
+    product: str
+    status: str
+    issue_date: date
+    next_date: date | None
+    paid_to: date | None
+    currency: str
+    sum_assured: int
+    paid_up_sum: int | None
+    bonus: int
+    search_name: str
+
+
+_LISTED = select(*policies.c[_Listed._fields])
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +119,8 @@ def _by_name(connection: Connection, query: Query, prefix: str, seek: Seek) -> l
     return [_listed(row.name, row) for row in (first[-seek.limit :] if seek.backwards else first[: seek.limit])]
 
 
-def _listed(name: str, row: Row[*tuple[Any, ...]]) -> PolicySummary:
+def _listed(name: str, columns: Sequence[object]) -> PolicySummary:
+    row = _Listed._make(columns[: len(_Listed._fields)])
     amount = currency(row.currency).from_minor
     return PolicySummary(
         position=(name, row.policy_id),
@@ -120,6 +132,6 @@ def _listed(name: str, row: Row[*tuple[Any, ...]]) -> PolicySummary:
         next_date=row.next_date,
         paid_to=row.paid_to,
         currency=row.currency,
-        sum_assured=amount(row.current_sum),
+        sum_assured=amount(row.sum_assured if row.paid_up_sum is None else row.paid_up_sum),
         bonus=amount(row.bonus),
     )

@@ -1,17 +1,19 @@
 """A policy as it arrives from the former system."""
 
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 from engine.anniversary.plans.plan import ZERO, Plan, StepFailure
 from engine.anniversary.policies.columns import AMOUNTS, BadValue, Values
 from engine.anniversary.policies.terms import extra_of
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus, policy_of
+from engine.anniversary.premiums import months_due, months_paid_in_all
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.steps.tax import premiums_between
 from engine.calendars.anniversaries import day_key
-from engine.calendars.months import whole_months
+from engine.calendars.business_days import DAY
+from engine.clock.walltime import local_date
 from engine.errors import Refusal
 from engine.text import folded
 
@@ -43,8 +45,11 @@ def check_terms(row: PolicyRow, plan: Plan[Any]) -> None:
         raise BadValue("paid_to", f"before the issue date, {row.issue_date}")
 
 
-def new_policy(rules: RuleBook, values: Values, cut_over: date) -> PolicyRow:
-    """The row of a policy that is not yet in the book, from its values in a file."""
+def new_policy(rules: RuleBook, values: Values, cut_over: date, upgraded_at: datetime | None) -> PolicyRow:
+    """The row of a policy that is not yet in the book, from its values in a file.
+
+    The load itself says when it entered, and at which version of the book.
+    """
     product, plan = rules.config.products[values["product"]], rules.plans[values["product"]]
     stored, issued = stored_values(values, plan), values["issue_date"]
     row = PolicyRow(
@@ -61,18 +66,29 @@ def new_policy(rules: RuleBook, values: Values, cut_over: date) -> PolicyRow:
         sum_assured=stored["sum_assured"],
         premium=stored.get("premium"),
         premium_years=stored.get("premium_years"),
+        premium_frequency=stored.get("premium_frequency"),
         holder_name=stored.get("holder_name"),
         email=stored.get("email"),
         language=stored.get("language"),
         extra=extra_of(stored),
+        own_calendar=None,
         endorsed_from=None,
         search_name=folded(stored.get("holder_name") or ""),
         paid_to=stored.get("paid_to"),
         paid_known_through=cut_over,
         paid_known_at_version=0,
+        paid_to_advances=0,
+        served_on=None,
+        given_notice_on=None,
+        paid_up_from=None,
         cut_over=cut_over,
+        entered_on=cut_over,
+        entered_at_version=0,
+        upgraded_on=upgraded_at and local_date(upgraded_at, rules.config.jurisdictions[values["jurisdiction"]].zone),
         first_number=first_number(rules, values["product"], values["jurisdiction"], issued, cut_over),
         opening_bonus=stored.get("bonus") or 0,
+        opening_months=0,
+        net_premium=stored.get("net_premium"),
         given_reserve=stored.get("opening_reserve"),
         given_cost_basis=stored.get("cost_basis"),
         given_paid_to=stored.get("paid_to"),
@@ -82,13 +98,29 @@ def new_policy(rules: RuleBook, values: Values, cut_over: date) -> PolicyRow:
         bonus=stored.get("bonus") or 0,
     )
     check_terms(row, plan)
-    return opened(rules, row, row)
+    row = with_given_notice(row, stored.get("notice_served_on"), cut_over)
+    return rules.with_dates(opened(rules, row, row))
 
 
-def first_number(rules: RuleBook, product: str, jurisdiction: str, issued: date, cut_over: date) -> int:
+def with_given_notice(row: PolicyRow, served_on: date | None, as_of: date) -> PolicyRow:
+    """Takes a file's word that the former system served notice. Each date counts once, so a payment voids it for good.
+
+    A notice from before the first unpaid premium fell due was about an earlier one.
+    """
+    if served_on is None or served_on == row.given_notice_on:
+        return row
+    if served_on > as_of:
+        raise BadValue("notice_served_on", f"it is after {as_of}, the day on which the file was true")
+    stands = row.paid_to is not None and served_on >= row.paid_to
+    return row._replace(given_notice_on=served_on, served_on=served_on if stands else row.served_on)
+
+
+def first_number(
+    rules: RuleBook, product: str, jurisdiction: str, issued: date, cut_over: date, own_calendar: str | None = None
+) -> int:
     """The number of Vade's first anniversary. Those up to and on the cut-over were the former system's."""
     try:
-        return rules.calendar.schedule(product, jurisdiction, issued).first_after(cut_over)
+        return rules.calendar.schedule(product, jurisdiction, issued, own_calendar).first_after(cut_over)
     except Refusal as refusal:
         raise BadValue("issue_date", str(refusal)) from None
 
@@ -100,14 +132,17 @@ def opened(rules: RuleBook, row: PolicyRow, then: PolicyRow) -> PolicyRow:
     """
     if then.paid_to != then.given_paid_to:
         then = then._replace(paid_to=then.given_paid_to)
-    if then.given_cost_basis is not None or row.given_months:
-        row = row._replace(given_months=0 if then.given_cost_basis is None else _months_paid_at_cut_over(rules, then))
-    return row.with_state(_opening_state(rules, then))
+    state = _opening_state(rules, then)
+    given = 0 if then.given_cost_basis is None else months_paid_at_cut_over(rules, then)
+    if (given, state.premium_months) != (row.given_months, row.opening_months):
+        row = row._replace(given_months=given, opening_months=state.premium_months)
+    return row.with_state(state)
 
 
-def _months_paid_at_cut_over(rules: RuleBook, row: PolicyRow) -> int:
-    current = row.first_number * rules.config.products[row.product].cycle.months
-    return whole_months(row.issue_date, row.paid_to) if row.paid_to else current
+def months_paid_at_cut_over(rules: RuleBook, then: PolicyRow) -> int:
+    """The months of premium in a cost basis that the former system gave. `then` has the terms of the cut-over."""
+    policy, cycle = policy_of(then._replace(paid_to=then.given_paid_to)), rules.config.products[then.product].cycle
+    return months_paid_in_all(policy, cycle.months, then.cut_over + DAY)
 
 
 def _opening_state(rules: RuleBook, row: PolicyRow) -> PolicyState:
@@ -116,7 +151,7 @@ def _opening_state(rules: RuleBook, row: PolicyRow) -> PolicyState:
     if status in LIVE and (ended := terms.plan.status_at_term(row.term_years, months)):
         status = ended.value
     policy, reserve, cost_basis = policy_of(row), row.given_reserve, row.given_cost_basis
-    counted = policy.months_paid(months)
+    counted = policy.months_paid(months_due(policy, terms.cycle_months, months))
     # Where the mortality table falls short, the first anniversary fails with the cause, and fixes these once mended.
     with suppress(StepFailure):
         if reserve is None:
@@ -130,10 +165,8 @@ def _opening_state(rules: RuleBook, row: PolicyRow) -> PolicyState:
         next_number=row.first_number,
         next_date=next_date,
         bonus=row.opening_bonus,
-        paid_up_sum=None,
         opening_reserve=reserve,
         reserve=reserve,
         cost_basis=cost_basis,
-        tax_band=None,
         premium_months=counted,
     )

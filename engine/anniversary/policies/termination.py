@@ -1,4 +1,4 @@
-"""Ending a policy by death or surrender. The claim itself is another system's work."""
+"""Ending a policy before its term. The claim itself is another system's work."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -6,28 +6,29 @@ from decimal import Decimal
 from enum import StrEnum
 from pathlib import Path
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from engine import audit
-from engine.anniversary.book import Book, read_policy, read_state, write_policies
-from engine.anniversary.commands.runs import Run
-from engine.anniversary.ledger import postings, reversal
-from engine.anniversary.policies.amendment import drop_unfinished
+from engine.anniversary.book import Book, read_policy, write_policies
+from engine.anniversary.event import EventKind
+from engine.anniversary.history.recording import record_event
+from engine.anniversary.history.records import read_done_from
+from engine.anniversary.ledger import reversal
+from engine.anniversary.policies import contradictions
+from engine.anniversary.policies.columns import one_of
 from engine.anniversary.policies.columns import policy_id as parse_id
-from engine.anniversary.policies.events import record_event
-from engine.anniversary.policy import PolicyRow, PolicyStatus
+from engine.anniversary.policies.contradictions import ContradictionKind
+from engine.anniversary.policies.ending import refuse_if_owed, run_what_a_file_held
+from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.steps.work import entry
-from engine.anniversary.tables import AnniversaryState, anniversaries
-from engine.calendars.todays import posting_date
+from engine.calendars.business_days import DAY
 from engine.errors import Refusal
 from engine.money import currency
 from engine.store.clock import now
 from engine.store.failures import RowRefused
-from engine.tabular.cell_parser import advice_for
 from engine.tabular.options import ReadOptions
 from engine.tabular.table import Layout, Table
-from engine.text import folded
 
 MAX_ROWS = 50_000  # they are ended one by one, in one transaction
 
@@ -37,6 +38,8 @@ _LAYOUT = Layout(("policy_id", "date", "cause"), dates=("date",))
 class TerminationCause(StrEnum):
     DEATH = "death"
     SURRENDER = "surrender"
+    CANCELLED = "cancelled"
+    TRANSFER = "transfer"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,7 @@ class Terminated:
 
 
 def terminate(book: Book, policy_id: str, day: date, cause: TerminationCause, actor: audit.Actor) -> Terminated:
+    run_what_a_file_held(book, {policy_id: day}, actor)
     with book.changing() as connection:
         use_rules(book, connection, actor)
         return _end(book, connection, policy_id, day, cause, actor)
@@ -58,7 +62,18 @@ def terminate(book: Book, policy_id: str, day: date, cause: TerminationCause, ac
 def terminate_file(book: Book, path: Path, actor: audit.Actor, options: ReadOptions | None = None) -> list[Terminated]:
     """Terminates all of the policies that a file lists, or none if a row is refused."""
     table = Table(path, _LAYOUT, options or ReadOptions())
-    requests, ended = _requests(table), []
+    table.require(_LAYOUT.columns)
+    parsers = {
+        "policy_id": parse_id,
+        "date": table.cell_parser.day,
+        "cause": one_of(list(TerminationCause), "the causes"),
+    }
+    requests = [
+        (number, each["policy_id"], each["date"], TerminationCause(each["cause"]))
+        for number, each in table.all_parsed(parsers, at_most=MAX_ROWS)
+    ]
+    run_what_a_file_held(book, {policy_id: day for _, policy_id, day, _ in requests}, actor)
+    ended = []
     with book.changing() as connection:
         use_rules(book, connection, actor)
         for number, policy_id, day, cause in requests:
@@ -71,30 +86,6 @@ def terminate_file(book: Book, path: Path, actor: audit.Actor, options: ReadOpti
                 table.faults.refuse_if_full()
         table.faults.refuse_if_any()
     return ended
-
-
-def _requests(table: Table) -> list[tuple[int, str, date, TerminationCause]]:
-    table.require(_LAYOUT.columns)
-    requests = []
-    for number, cells in table.records():
-        column = "policy_id"
-        try:
-            policy_id, column = parse_id(cells[column]), "date"
-            day, column = table.cell_parser.day(cells[column]), "cause"
-            if (cause := folded(str(cells[column]))) not in list(TerminationCause):
-                raise ValueError(f"it must be {' or '.join(TerminationCause)}")
-            requests.append((number, policy_id, day, TerminationCause(cause)))
-        except ValueError as error:
-            table.faults.add(number, str(error), column, cells[column], advice=advice_for(error))
-            table.faults.refuse_if_full()
-        if len(requests) > MAX_ROWS:
-            raise Refusal(
-                "limit_passed",
-                f"{table.name} has more than the limit of {MAX_ROWS:,} terminations. Split it.",
-                limit=MAX_ROWS,
-            )
-    table.faults.refuse_if_any()
-    return requests
 
 
 def _end(
@@ -113,63 +104,39 @@ def _end(
             f"{day} is before the policy's issue date, {row.issue_date}. Check the date.",
             earliest=row.issue_date,
         )
+    if day < row.cut_over and cause is not TerminationCause.DEATH:
+        raise Refusal(
+            "date_too_early",
+            f"{day} is before the policy's cut-over, {row.cut_over}. Only a death can be reported from before then.",
+            earliest=row.cut_over,
+        )
     if row.status == PolicyStatus.TERMINATED:
         raise Refusal("policy_ended", f"{policy_id} is terminated already.", policy_id=policy_id)
-    undone = 0
-    if first := _first_done_after(connection, row, day):
-        undo = reversal.plan_undo(book, connection, {policy_id: row}, {policy_id: first}, actor.reason)
-        reversal.write_undo(connection, undo)
-        row, undone = read_policy(connection, policy_id), len(undo.dates)
+    later = read_done_from(connection, [policy_id], day + DAY).get(policy_id, [])
+    undo = reversal.undo_events(book, connection, row, later, actor.reason)
+    row = read_policy(connection, policy_id)
     if row.next_date is None:
         raise Refusal(
             "policy_ended",
             f"{policy_id} had {row.status} by {day}, so there is nothing to end. See `vade policy show`.",
             policy_id=policy_id,
         )
-    if row.next_date <= day:
-        raise Refusal(
-            "anniversaries_owed",
-            f"{policy_id} is still owed its anniversary of {row.next_date}, from before it ended. Run that first: "
-            f"`{Run(date=row.next_date, to=day, policy=(policy_id,))}`.",
-            policy_id=policy_id,
-            first=row.next_date,
-        )
-    money, accounts, state = currency(row.currency), book.config.accounts, read_state(connection)
-    released = money.from_minor(row.reserve or 0)
-    lines = postings.lines_of(
-        [entry("release", accounts.reserve, accounts.reserve_release, released)] if released else [],
-        postings.Keys(policy_id, day, postings.OUTSIDE_ANNIVERSARY, state.key_tag),
-        posting_date(day, state.closed_through),
-        money,
-        accounts.reserve,
-    )
-    postings.post(connection, lines)
+    refuse_if_owed(book, row, day)
+    accounts, released = book.config.accounts, currency(row.currency).from_minor(row.reserve or 0)
     ended = row._replace(
         status=PolicyStatus.TERMINATED.value, next_date=None, reserve=0, opening_reserve=row.opening_reserve or 0
     )
-    write_policies(connection, [ended])
-    drop_unfinished(connection, [policy_id])
-    data = {"cause": cause, "released": released, "currency": row.currency}
-    record_event(
-        connection, policy_id, day, "terminated", data | {"entries": postings.entries_for_message(lines, money)}
-    )
-    audit.record(connection, actor, "policy terminate", policy_id, date=day, cause=cause, reversed=undone)
+    write_policies(book, connection, [ended])
+    contradictions.resolve_kinds(connection, [policy_id], ContradictionKind.STATUS, ContradictionKind.BAD_ROW)
+    detail: dict[str, object] = {"cause": cause, "released": released, "currency": row.currency}
+    entries = [entry("release", accounts.reserve, accounts.reserve_release, released)] if released else []
+    record_event(book, connection, ended, EventKind.TERMINATED, day, detail, before=row.state, entries=entries)
+    audit.record(connection, actor, "policy terminate", policy_id, date=day, cause=cause, reversed=len(undo.events))
     return Terminated(
         policy_id=policy_id,
         date=day,
         cause=cause,
-        anniversaries_reversed=undone,
+        anniversaries_reversed=undo.anniversaries,
         reserve_released=released,
         currency=row.currency,
     )
-
-
-def _first_done_after(connection: Connection, row: PolicyRow, day: date) -> int | None:
-    query = select(func.min(anniversaries.c.number)).where(
-        anniversaries.c.policy_id == row.policy_id,
-        anniversaries.c.contract == row.contract,
-        anniversaries.c.state == AnniversaryState.DONE.value,
-        anniversaries.c.effective_date > day,
-    )
-    number: int | None = connection.scalar(query)
-    return number

@@ -1,7 +1,7 @@
 """A policy's terms through time. The row holds the latest, and endorsements say what went before."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -23,25 +23,46 @@ class Endorsement(NamedTuple):
     true_from: date
     changes: dict[str, Any]
     previous: dict[str, Any]
+    correction: bool = False
+    """Whether it says that these values were always so."""
 
 
 def read_endorsements(connection: Connection, ids: Collection[str]) -> defaultdict[str, list[Endorsement]]:
-    """Reads each policy's endorsements, in the order in which they were recorded."""
-    found = defaultdict(list)
+    """Reads each policy's endorsements as corrections have left them, in the order in which they were recorded."""
+    found = defaultdict[str, list[Endorsement]](list)
+    for each in recorded_endorsements(connection, ids):
+        found[each.policy_id] = with_endorsement(found[each.policy_id], each)
+    return found
+
+
+def recorded_endorsements(connection: Connection, ids: Collection[str]) -> Iterator[Endorsement]:
     for batch in bulk.batches(ids):
         query = select(endorsements).where(bulk.among(connection, endorsements.c.policy_id, batch))
         for row in connection.execute(query.order_by(endorsements.c.id)):
-            changes, previous = jsontext.loads(row.changes), jsontext.loads(row.previous)
-            found[row.policy_id].append(
-                Endorsement(
-                    policy_id=row.policy_id,
-                    effective_date=row.effective_date,
-                    true_from=row.true_from,
-                    changes=changes,
-                    previous=previous,
-                )
+            yield Endorsement(
+                policy_id=row.policy_id,
+                effective_date=row.effective_date,
+                true_from=row.true_from,
+                changes=jsontext.loads(row.changes),
+                previous=jsontext.loads(row.previous),
+                correction=row.correction,
             )
-    return found
+
+
+def with_endorsement(history: Sequence[Endorsement], new: Endorsement) -> list[Endorsement]:
+    """Adds to a policy's history. A correction takes its columns out of what went before, and is not kept itself."""
+    if not new.correction:
+        return [*history, new]
+    corrected = []
+    for each in history:
+        changes = {
+            column: value
+            for column, value in each.changes.items()
+            if column not in new.changes or each.true_from > new.true_from
+        }
+        previous = {column: new.changes.get(column, each.previous[column]) for column in changes}
+        corrected.append(each._replace(changes=changes, previous=previous))
+    return corrected
 
 
 def add_endorsements(connection: Connection, new: Sequence[Endorsement]) -> None:
@@ -52,6 +73,7 @@ def add_endorsements(connection: Connection, new: Sequence[Endorsement]) -> None
             each.true_from,
             jsontext.dumps(each.changes),
             jsontext.dumps(each.previous),
+            each.correction,
         )
         for each in new
     ]
@@ -75,7 +97,7 @@ def extra_of(terms: dict[str, Any]) -> str | None:
 
 
 def effective_on(row: PolicyRow, history: Sequence[Endorsement], day: date) -> PolicyRow:
-    """Returns the policy's row with the terms that an anniversary on `day` sees."""
+    """Returns the policy's row with the terms that an event on `day` sees."""
     return _without(row, history, lambda each: each.effective_date > day)
 
 

@@ -1,21 +1,34 @@
 """One set of rules is in force at a time, and each change of it is audited."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, select, text
+from sqlalchemy import Connection, select, text
 
 from engine import audit, jsontext
 from engine.anniversary.book import Book, read_state
-from engine.anniversary.tables import OUTSTANDING, AnniversaryState, anniversaries, book_state, policies, rule_sets
+from engine.anniversary.event import EventState
+from engine.anniversary.history.records import IS_ANNIVERSARY
+from engine.anniversary.history.unfinished import clear_if_not_owed
+from engine.anniversary.policy import PolicyRow
+from engine.anniversary.tables import OUTSTANDING, book_state, events, policies, rule_sets
 from engine.errors import Refusal
 from engine.store import bulk
 from engine.store.clock import now
+from engine.tabular.spool import Spool
 
 # Changing one of these would change the meaning of what is stored about a product's policies.
-_FIXED_ONCE_SOLD = ("plan", "currency", "cycle")
+# Each has the value that stands where a product lacks the key.
+_FIXED_ONCE_SOLD = {"plan": None, "currency": None, "cycle": None, "premiums": "due"}
+# These decide the dates of `RuleBook.with_dates`.
+_DATING_KEYS = {
+    "products": ("grace_days", "on_arrears", "steps", "level_premiums"),
+    "jurisdictions": ("notice_days", "tax_bands"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,39 +99,80 @@ def check_fit(book: Book, connection: Connection) -> bool:
         return False
     before, after = (_document(connection, in_force) or {}).get("products", {}), book.rules.document["products"]
     for name in before.keys() & after.keys():
-        changed = [key for key in _FIXED_ONCE_SOLD if before[name][key] != after[name][key]]
+        changed = [
+            key
+            for key, usual in _FIXED_ONCE_SOLD.items()
+            if before[name].get(key, usual) != after[name].get(key, usual)
+        ]
         if changed and connection.scalar(select(policies.c.policy_id).where(policies.c.product == name).limit(1)):
             raise Refusal(
                 "bad_config",
                 f"products.{name}.{changed[0]} cannot change once it has policies. Add a new product.",
                 product=name,
             )
-    cohorts = select(*_DATING).where(policies.c.next_date.is_not(None)).distinct()
-    return (
-        sum(
-            _next_date(book, cohort, cohort.next_number) != cohort.next_date
-            for cohort in bulk.stream(connection, cohorts)
-        )
-        > 0
-    )
+    cohorts = select(*policies.c[_Dating._fields]).where(policies.c.next_date.is_not(None)).distinct()
+    found = map(_Dating._make, bulk.stream(connection, cohorts))
+    return sum(each.date_of(book, each.next_number) != each.next_date for each in found) > 0
 
 
-_DATING = policies.c["product", "jurisdiction", "issue_date", "next_number", "next_date"]
+def redated_policies(book: Book, connection: Connection, *, through: date = date.max) -> Iterator[PolicyRow]:
+    """Yields each policy that these rules would find on other dates than the rules in force do, with its new ones.
+
+    With `through`, it yields just those whose notice or lapse is by then under either.
+    """
+    in_force = read_state(connection).rules
+    before = _document(connection, in_force) if in_force != book.rules.fingerprint else None
+    if before is None or _dating_keys(before) == _dating_keys(book.rules.document):
+        return
+    for row in map(PolicyRow._make, bulk.stream(connection, select(policies).where(policies.c.next_date.is_not(None)))):
+        if (dated := book.rules.with_dates(row)) != row and min(
+            row.arrears_date or date.max, dated.arrears_date or date.max
+        ) <= through:
+            yield dated
 
 
-def _next_date(book: Book, policy: Row[*tuple[Any, ...]], number: int) -> date:
-    try:
-        return book.rules.calendar.schedule(policy.product, policy.jurisdiction, policy.issue_date).effective_date(
-            number
-        )
-    except Refusal as refusal:
-        raise Refusal("bad_config", f"The config does not fit the book's live policies: {refusal}.") from None
+def redate(book: Book, connection: Connection) -> None:
+    """Stores the dates of notices and lapses as these rules have them."""
+    columns = "policy_id", "arrears_date", "unserved_since", "basis_needed_on"
+    with closing(Spool[PolicyRow]()) as changed:  # on SQLite a table must not change while it is being read
+        for row in redated_policies(book, connection):
+            changed.add(row.policy_id, 0, row)
+        for batch in bulk.batches(changed):
+            bulk.update(connection, policies, columns, [attrgetter(*columns)(row) for row in batch])
+            clear_if_not_owed(connection, {row.policy_id: row.state for row in batch})
+
+
+def _dating_keys(document: dict[str, Any]) -> dict[tuple[str, str], list[object]]:
+    return {
+        (section, name): [settings.get(key, "unknown") for key in keys]
+        for section, keys in _DATING_KEYS.items()
+        for name, settings in document[section].items()
+    }
+
+
+class _Dating(NamedTuple):
+    """The columns that date a policy's anniversaries."""
+
+    product: str
+    jurisdiction: str
+    issue_date: date
+    own_calendar: str | None
+    next_number: int
+    next_date: date
+
+    def date_of(self, book: Book, number: int) -> date:
+        try:
+            schedule = book.rules.calendar.schedule(self.product, self.jurisdiction, self.issue_date, self.own_calendar)
+        except Refusal as refusal:
+            raise Refusal("bad_config", f"The config does not fit the book's live policies: {refusal}.") from None
+        return schedule.effective_date(number)
 
 
 def _adopt(book: Book, connection: Connection, actor: audit.Actor) -> list[str]:
     fingerprint, previous, changes = book.rules.fingerprint, read_state(connection).rules, _changes(book, connection)
     moved = _move_next_dates(book, connection) if check_fit(book, connection) else 0
     _move_unfinished(book, connection)
+    redate(book, connection)
     connection.execute(rule_sets.delete().where(rule_sets.c.fingerprint == fingerprint))
     connection.execute(rule_sets.insert().values((fingerprint, now(connection), jsontext.dumps(book.rules.document))))
     connection.execute(book_state.update().values(rules=fingerprint, version=book_state.c.version + 1))
@@ -127,11 +181,9 @@ def _adopt(book: Book, connection: Connection, actor: audit.Actor) -> list[str]:
 
 
 def _move_next_dates(book: Book, connection: Connection) -> int:
-    live = select(policies.c.policy_id, *_DATING).where(policies.c.next_date.is_not(None))
-    dates = (
-        (row.policy_id, row.next_date, _next_date(book, row, row.next_number)) for row in bulk.stream(connection, live)
-    )
-    moved = [(policy_id, new) for policy_id, old, new in dates if new != old]
+    query = select(policies.c.policy_id, *policies.c[_Dating._fields]).where(policies.c.next_date.is_not(None))
+    live = ((policy_id, _Dating._make(rest)) for policy_id, *rest in bulk.stream(connection, query))
+    moved = [(key, new) for key, each in live if (new := each.date_of(book, each.next_number)) != each.next_date]
     for batch in bulk.batches(moved):
         bulk.update(connection, policies, ("policy_id", "next_date"), batch)
     return len(moved)
@@ -142,14 +194,13 @@ def _move_unfinished(book: Book, connection: Connection) -> None:
 
     Otherwise the rerun that `status` names would not find it.
     """
-    unfinished = text(OUTSTANDING), anniversaries.c.state != AnniversaryState.REVERSED.value
-    schedule = policies.c["product", "jurisdiction", "issue_date"]
-    query = select(anniversaries.c.policy_id, *schedule, anniversaries.c.number, anniversaries.c.effective_date)
-    joined = query.join(policies, policies.c.policy_id == anniversaries.c.policy_id).where(*unfinished)
-    for row in connection.execute(joined).all():
-        if (new := _next_date(book, row, row.number)) != row.effective_date:
-            same = anniversaries.c.policy_id == row.policy_id, anniversaries.c.number == row.number
-            connection.execute(anniversaries.update().where(*same, *unfinished).values(effective_date=new))
+    unfinished = text(OUTSTANDING), IS_ANNIVERSARY, events.c.state != EventState.REVERSED.value
+    query = select(events.c.policy_id, events.c.number, events.c.effective_date, *policies.c[_Dating._fields])
+    joined = query.join(policies, policies.c.policy_id == events.c.policy_id).where(*unfinished)
+    for policy_id, number, day, *dating in connection.execute(joined).all():
+        if (new := _Dating._make(dating).date_of(book, number)) != day:
+            same = events.c.policy_id == policy_id, events.c.number == number
+            connection.execute(events.update().where(*same, *unfinished).values(effective_date=new))
 
 
 def _document(connection: Connection, fingerprint: str | None) -> dict[str, Any] | None:

@@ -19,15 +19,15 @@ _LOCALES = {Language.TURKISH: "tr_TR", Language.ENGLISH: "en_GB"}
 
 
 def read_templates(config: Config) -> dict[str, str]:
-    """Reads the letter templates; a language's file in the templates folder takes the place of the built-in one."""
+    """Reads the templates, by names like `notice.tr`. A file in the templates folder replaces a built-in one."""
     folder = config.folder / (config.anniversary.templates or "templates")
     if config.anniversary.templates and not folder.is_dir():
         raise Refusal("bad_config", f"anniversary.templates: there is no folder {folder}", path=folder)
     sources = {}
-    for language in Language:
-        own = folder / f"letter.{language}.txt"
+    for name in (f"{kind}.{language}" for kind in ("letter", "notice") for language in Language):
+        own = folder / f"{name}.txt"
         try:
-            sources[language.value] = (own if own.exists() else BUILT_IN / own.name).read_text("utf-8-sig")
+            sources[name] = (own if own.exists() else BUILT_IN / own.name).read_text("utf-8-sig")
         except (OSError, UnicodeError) as error:
             raise Refusal("unreadable_file", f"{own} cannot be read as UTF-8 text: {error}", path=own) from None
     return sources
@@ -38,18 +38,18 @@ class Letters:
         from engine.templates import render
 
         self._render = render
-        self._templates = {language: _compile(Language(language), source) for language, source in sources.items()}
+        self._templates = {name: _compile(name, source) for name, source in sources.items()}
 
-    def render(self, language: str, context: Mapping[str, object]) -> str:
-        return self._render(self._templates[language], context)
+    def render(self, name: str, context: Mapping[str, object]) -> str:
+        return self._render(self._templates[name], context)
 
 
-def _compile(language: Language, source: str) -> "Template":
+def _compile(name: str, source: str) -> "Template":
     from babel import dates, numbers
 
     from engine.templates import compile_template
 
-    locale = _LOCALES[language]
+    locale = _LOCALES[Language(name.partition(".")[2])]
     marks = str.maketrans({",": numbers.get_group_symbol(locale), ".": numbers.get_decimal_symbol(locale)})
 
     def money(amount: Decimal) -> str:
@@ -59,4 +59,4 @@ def _compile(language: Language, source: str) -> "Template":
     def long_date(day: date) -> str:
         return dates.format_date(day, "long", locale)
 
-    return compile_template(source, f"letter.{language}.txt", filters={"money": money, "date": long_date})
+    return compile_template(source, f"{name}.txt", filters={"money": money, "date": long_date})

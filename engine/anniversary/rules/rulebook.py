@@ -1,17 +1,20 @@
 """Everything that decides an anniversary's date and figures, read once and fingerprinted."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from engine import jsontext
+from engine.anniversary.arrears import with_arrears_dates
+from engine.anniversary.event import EventKind
 from engine.anniversary.plans import PLANS
 from engine.anniversary.plans.plan import DeathRates, Plan
-from engine.anniversary.policy import PolicyRow
+from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus
 from engine.anniversary.rules.letters import Letters, read_templates
 from engine.anniversary.rules.mortality import read_mortality
+from engine.anniversary.rules.product_terms import Terms
 from engine.anniversary.steps.bonus import bonus
 from engine.anniversary.steps.journal import journal
 from engine.anniversary.steps.lapse import lapse
@@ -19,14 +22,21 @@ from engine.anniversary.steps.letter import letter
 from engine.anniversary.steps.regulatory import regulatory
 from engine.anniversary.steps.tax import tax
 from engine.anniversary.steps.valuation import valuation
-from engine.anniversary.steps.work import Terms, Work
+from engine.anniversary.steps.work import Work
 from engine.calendars.anniversaries import AnniversaryCalendar, Schedule
+from engine.calendars.months import add_months
 from engine.config import Config
 from engine.config.anniversary import Language
 from engine.money import currency
 from engine.plugins import Plugin, find_plugin
 
 _BUILT_IN = {step.__name__: step for step in (lapse, valuation, bonus, tax, regulatory, journal, letter)}
+_WHEN_PREMIUMS_STOP = "lapse", "valuation", "tax", "regulatory", "journal", "letter"
+STEPS_BETWEEN_ANNIVERSARIES = {
+    EventKind.NOTICE: ("lapse", "letter"),
+    EventKind.LAPSE: _WHEN_PREMIUMS_STOP,
+    EventKind.PAID_UP: _WHEN_PREMIUMS_STOP,
+}
 _FINGERPRINTED_YEARS = range(2000, 2076)
 
 
@@ -67,24 +77,46 @@ class RuleBook:
         self._terms: dict[tuple[str, str], Terms] = {}
 
     def schedule(self, row: PolicyRow) -> Schedule:
-        return self.calendar.schedule(row.product, row.jurisdiction, row.issue_date)
+        return self.calendar.schedule(row.product, row.jurisdiction, row.issue_date, row.own_calendar)
+
+    def with_dates(self, row: PolicyRow) -> PolicyRow:
+        """Returns a policy's row with the dates by which it is found when it needs something. All writes use it."""
+        if row.status not in LIVE:
+            return row._replace(arrears_date=None, unserved_since=None, basis_needed_on=None)
+        terms, needed_on = self.terms(row.product, row.jurisdiction), None
+        if terms.needs_cost_basis and row.term_years and row.given_cost_basis is None and row.issue_date < row.cut_over:
+            needed_on = add_months(row.issue_date, row.term_years * 12)
+        return with_arrears_dates(
+            terms, row if needed_on == row.basis_needed_on else row._replace(basis_needed_on=needed_on)
+        )
+
+    def steps(self, product: str, kind: EventKind) -> tuple[Step, ...]:
+        """The chain for one kind of event. Between anniversaries it has no bonus and no custom step."""
+        if kind is EventKind.ANNIVERSARY:
+            return self.chains[product]
+        _, *wanted = STEPS_BETWEEN_ANNIVERSARIES[kind]
+        return (Step("lapse", lapse, custom=False), *(step for step in self.chains[product] if step.name in wanted))
 
     def terms(self, product_name: str, jurisdiction_name: str) -> Terms:
         if (product_name, jurisdiction_name) not in self._terms:
             config = self.config
             product, place = config.products[product_name], config.jurisdictions[jurisdiction_name]
+            plan = self.plans[product_name]
+            taxes_payouts = bool(place.tax_bands) and "tax" in product.steps and plan.ends_as is PolicyStatus.MATURED
             turkish = "TR" in (jurisdiction_name, place.holidays)
             self._terms[product_name, jurisdiction_name] = Terms(
-                company=config.business.name,
+                company=place.company or config.business.name,
                 product=product,
                 jurisdiction=place,
                 money=currency(product.currency),
-                plan=self.plans[product_name],
+                plan=plan,
                 cycle_months=product.cycle.months,
+                can_lapse="lapse" in product.steps and not plan.takes_receipts,
+                needs_cost_basis=taxes_payouts and not product.level_premiums,
                 regulatory=config.regulatory,
                 accounts=config.accounts,
                 language=place.language or (Language.TURKISH if turkish else Language.ENGLISH),
-                render_letter=self._letters.render,
+                render_letter=self._render_letter,
             )
         return self._terms[product_name, jurisdiction_name]
 
@@ -115,13 +147,16 @@ class RuleBook:
                 name: [str(day) for day in each.holidays(_FINGERPRINTED_YEARS)] for name, each in days.items()
             },
             "mortality": {name: _checksum(rates) for name, rates in self.sources.mortality.items()},
-            "letters": {language: _checksum(source) for language, source in self.sources.templates.items()},
+            "letters": {name: _checksum(source) for name, source in self.sources.templates.items()},
             "custom_steps": {name: plugin.checksum for name, plugin in self.sources.plugins.items()},
         }
 
     @cached_property
     def fingerprint(self) -> str:
         return _checksum(self.document)
+
+    def _render_letter(self, name: str, language: str, values: Mapping[str, object]) -> str:
+        return self._letters.render(f"{name}.{language}", values)
 
     @cached_property
     def _letters(self) -> Letters:

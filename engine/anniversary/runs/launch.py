@@ -14,7 +14,7 @@ from engine.anniversary.runs.execution.day import Runner
 from engine.anniversary.runs.execution.workers import ChunkWorkers
 from engine.anniversary.runs.previews.preview import Checksums, preview
 from engine.anniversary.runs.queries.live import ProgressReporter
-from engine.anniversary.runs.request import RunRequest, Scope, not_begun_notes, todays_in_scope
+from engine.anniversary.runs.request import RunRequest, Scope, awaited_inputs, not_begun_notes, todays_in_scope
 from engine.anniversary.runs.tally import RunSummary, Tally
 from engine.errors import Refusal, VadeError
 from engine.progress import Progress, RunControl
@@ -35,6 +35,7 @@ def launch(
         raise Refusal("needs_reason", advice="Letting held lapses through needs a $reason.")
     with book.db.reading(dated=True) as connection:
         todays = todays_in_scope(book, connection, request, now(connection))
+        awaited = awaited_inputs(book, connection, request, todays)
     if request.last > max(todays.values()):
         where = ", ".join(f"{today} in {name}" for name, today in todays.items())
         raise Refusal(
@@ -43,12 +44,21 @@ def launch(
             advice="Add $dry_run to preview it.",
             today=max(todays.values()),
         )
+    if awaited and not request.without_inputs:
+        raise Refusal(
+            "inputs_awaited",
+            f"The run waits for {'; '.join(awaited)}.",
+            advice="Load that first, or add $without_inputs and a $reason.",
+            awaited=awaited,
+        )
     book.rules.check()
     previewed = {} if expect is None else _previewed(book, request, control, expect)
     with book.changing() as connection:
         use_rules(book, connection, actor)
         subject = " ".join([*dict.fromkeys([str(request.first), str(request.last)]), *request.policy_ids])
-        audit.record(connection, actor, "run", subject, allow_lapses=request.allow_lapses, expect=expect)
+        audit.record(
+            connection, actor, "run", subject, allow_lapses=request.allow_lapses, expect=expect, without=awaited
+        )
         paused_before = pauses.paused(connection).get(JOB)
     notes = not_begun_notes(request, todays)
     if paused_before:
@@ -73,7 +83,11 @@ def launch(
             for day in request.days():
                 scope = Scope(request.policy_ids, tuple(name for name, today in todays.items() if day <= today))
                 task = ChunkTask(
-                    day, lapses=lapses, must_match_preview=expect is not None, previewed=previewed.get(day, {})
+                    day,
+                    lapses=lapses,
+                    status_is_settled=request.status_is_settled,
+                    must_match_preview=expect is not None,
+                    previewed=previewed.get(day, {}),
                 )
                 run_with_progress(runner, task, scope, actor)
                 if stopped:

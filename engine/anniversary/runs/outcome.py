@@ -1,4 +1,4 @@
-"""What one anniversary comes to, as the rows that a commit writes."""
+"""What one event comes to, as the rows that a commit writes."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,9 +6,10 @@ from datetime import date
 from typing import NamedTuple
 
 from engine import jsontext
+from engine.anniversary.event import EventState, Obstacle
+from engine.anniversary.history.records import EventRow, FlagRow
 from engine.anniversary.ledger.postings import JournalLine
 from engine.anniversary.policy import PolicyState
-from engine.anniversary.tables import AnniversaryState, Obstacle
 from engine.messaging.outbox import Message
 from engine.money import currency
 from engine.text import printable
@@ -16,47 +17,12 @@ from engine.text import printable
 MAX_ERROR_CHARACTERS = 500
 
 
-class AnniversaryRow(NamedTuple):
-    policy_id: str
-    contract: int
-    number: int
-    revision: int
-    effective_date: date
-    product: str
-    jurisdiction: str
-    currency: str
-    rules: str
-    seen: int
-    inputs: str
-    results: str
-    state: str
-    outstanding: bool
-    # `Outcome.stopped` resets every field that has a default.
-    obstacle: str | None = None
-    step: str | None = None
-    error: str | None = None
-    policy_status: str | None = None
-    arrears: str | None = None
-    reserve: int | None = None
-    bonus_added: int | None = None
-    bonus_cost: int | None = None
-    released: int | None = None
-    benefit: int | None = None
-    withheld: int | None = None
-    messages: int = 0
-
-
-class FlagRow(NamedTuple):
-    policy_id: str
-    effective_date: date
-    revision: int
-    flag: str
-
-
 class OutcomeSummary(NamedTuple):
-    """A policy before and after, small enough to keep for a whole day. Amounts are as JSON has them."""
+    """A policy before and after an event, small enough to keep for a whole day. Amounts are as JSON has them."""
 
     policy_id: str
+    effective_date: date
+    kind: str
     holder_name: str
     product: str
     currency: str
@@ -71,36 +37,37 @@ class OutcomeSummary(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    anniversary: AnniversaryRow
-    version: int
-    """The version of the policy that this outcome was worked out from."""
+    event: EventRow
     policy_state: PolicyState | None = None
+    """The state that the event leaves its policy in, if it is done."""
     lines: Sequence[JournalLine] = ()
     messages: Sequence[Message] = ()
     flags: Sequence[FlagRow] = ()
+    receipts: Sequence[str] = ()
+    """The ids of the receipts that it takes."""
 
-    def stopped(
-        self, state: AnniversaryState, error: str, obstacle: Obstacle | None = None, step: str | None = None
-    ) -> "Outcome":
-        """Returns the same anniversary as not done, with none of its outputs."""
-        without_outputs = self.anniversary._replace(**AnniversaryRow._field_defaults)
+    def stopped(self, error: str, obstacle: Obstacle | None = None, step: str | None = None) -> "Outcome":
+        """Returns the same event as not done, with none of its outputs. Without an obstacle, it has failed."""
+        without_outputs = self.event._replace(**EventRow._field_defaults)
         row = without_outputs._replace(
-            state=state.value,
+            state=(obstacle.state if obstacle else EventState.FAILED).value,
             outstanding=True,
             obstacle=obstacle and obstacle.value,
             step=step,
             error=printable(error)[:MAX_ERROR_CHARACTERS],
         )
-        return Outcome(row, self.version)
+        return Outcome(row)
 
     def brief(self) -> OutcomeSummary:
-        row, before = self.anniversary, jsontext.loads(self.anniversary.inputs)
+        row, before = self.event, jsontext.loads(self.event.inputs)
 
         def amount(minor: int | None) -> str | None:
             return None if minor is None else str(currency(row.currency).from_minor(minor))
 
         return OutcomeSummary(
             policy_id=row.policy_id,
+            effective_date=row.effective_date,
+            kind=row.kind,
             holder_name=before["holder_name"] or "",
             product=row.product,
             currency=row.currency,
@@ -114,9 +81,29 @@ class Outcome(NamedTuple):
             benefit=amount(row.benefit),
         )
 
+
+class PolicyOutcome(NamedTuple):
+    """All that a date's run comes to for one policy. It commits together."""
+
+    policy_id: str
+    version: int
+    """The version of the policy that it was worked out from."""
+    outcomes: Sequence[Outcome]
+    """In order. Any that are done come first."""
+    policy_state: PolicyState | None
+    """The policy's new state, if that changes."""
+
+    def stopped(self, error: str, obstacle: Obstacle | None = None, step: str | None = None) -> "PolicyOutcome":
+        """Returns the same events with none of them done."""
+        outcomes = [each.stopped(error, obstacle, step) for each in self.outcomes]
+        return PolicyOutcome(self.policy_id, self.version, outcomes, None)
+
     def checksum(self) -> int:
-        """Returns a checksum of every output of the anniversary: the messages carry the entries and the flags."""
-        row = self.anniversary
-        key = row.policy_id, row.contract, row.number, row.revision, row.effective_date
-        text = f"{key}{row.state}{row.step}{row.results}{''.join(message.payload for message in self.messages)}"
-        return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=12).digest())
+        """Returns a checksum of every output of the events: the messages carry the entries and the flags."""
+        digest = hashlib.blake2b(digest_size=12)
+        for outcome in self.outcomes:
+            row, payloads = outcome.event, "".join(message.payload for message in outcome.messages)
+            digest.update(
+                f"{row.key_prefix}{row.contract} {row.number}{row.state}{row.step}{row.results}{payloads}".encode()
+            )
+        return int.from_bytes(digest.digest())

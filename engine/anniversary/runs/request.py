@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import Connection
 
 from engine.anniversary.book import Book, read_policies, unknown_policy
+from engine.anniversary.loading.feeds import Evidence
 from engine.errors import Refusal
 
 MAX_DAYS = 3660
@@ -18,6 +19,8 @@ class Scope:
 
     policy_ids: tuple[str, ...] = ()
     jurisdictions: tuple[str, ...] = ()
+    arrears_through: date | None = None
+    """For a dry run of the future, today: it assumes that later premiums get paid."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,9 @@ class RunRequest:
     last: date
     policy_ids: tuple[str, ...] = ()
     allow_lapses: bool = False
+    without_inputs: bool = False
+    status_is_settled: bool = False
+    """As in a ChunkTask."""
 
     def __post_init__(self) -> None:
         if self.last < self.first:
@@ -63,4 +69,14 @@ def not_begun_notes(request: RunRequest, todays: dict[str, date]) -> list[str]:
         f"It is still {today} in {name}, so later dates are left out there."
         for name, today in todays.items()
         if today < request.last
+    ]
+
+
+def awaited_inputs(book: Book, connection: Connection, request: RunRequest, todays: dict[str, date]) -> list[str]:
+    """Says which inputs of `wait_for` the request's last date still lacks, in each jurisdiction."""
+    evidence, lasts = Evidence(connection), {name: min(today, request.last) for name, today in todays.items()}
+    return [
+        f"{' and '.join(inputs)} through {last - timedelta(days=1)} in {name}"
+        for name, last in lasts.items()
+        if last >= request.first and (inputs := evidence.awaited(book, name, last))
     ]

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date
 
+from engine.anniversary.event import EventKind, EventState
 from engine.anniversary.ledger.postings import AccountTotal, AccountTotals
-from engine.anniversary.runs.outcome import Outcome
-from engine.anniversary.tables import AnniversaryState
+from engine.anniversary.runs.outcome import PolicyOutcome
 
 CAUSES_SHOWN = 20
 
@@ -32,6 +32,7 @@ class RunSummary:
     failed: int
     waiting: int
     held: int
+    notices: int
     lapsed: int
     paid_up: int
     matured: int
@@ -60,17 +61,22 @@ class Tally:
     already_done: int = 0
     not_reached: int = 0
 
-    def add(self, outcome: Outcome) -> None:
-        row = outcome.anniversary
-        self.states[row.state] += 1
-        if row.error is not None:
-            self.causes[row.effective_date, row.state, row.obstacle, row.step, row.error] += 1
-            return
-        self.totals.add(outcome.lines)
-        if row.arrears:
-            self.endings[row.arrears] += 1
-        if row.policy_status in ("matured", "expired"):
-            self.endings[row.policy_status] += 1
+    def add(self, policy: PolicyOutcome) -> None:
+        """Counts a policy once: under the state of its first event that is not done, or else as done."""
+        state = EventState.DONE.value
+        for outcome in reversed(policy.outcomes):
+            row = outcome.event
+            if row.error is not None:
+                state = row.state
+                self.causes[row.effective_date, row.state, row.obstacle, row.step, row.error] += 1
+                continue
+            self.totals.add(outcome.lines)
+            if row.arrears or row.kind == EventKind.PAID_UP:
+                self.endings[row.arrears or row.kind] += 1
+            if row.policy_status in ("matured", "expired"):
+                self.endings[row.policy_status] += 1
+        if policy.outcomes:
+            self.states[state] += 1
 
     def merge(self, other: "Tally") -> None:
         self.states.update(other.states)
@@ -86,11 +92,12 @@ class Tally:
             last_date=last,
             dry_run=digest is not None,
             due=self.states.total() + self.already_done + self.not_reached,
-            done=self.states[AnniversaryState.DONE],
+            done=self.states[EventState.DONE],
             already_done=self.already_done,
-            failed=self.states[AnniversaryState.FAILED],
-            waiting=self.states[AnniversaryState.WAITING],
-            held=self.states[AnniversaryState.HELD],
+            failed=self.states[EventState.FAILED],
+            waiting=self.states[EventState.WAITING],
+            held=self.states[EventState.HELD],
+            notices=self.endings["notice"],
             lapsed=self.endings["lapsed"],
             paid_up=self.endings["paid_up"],
             matured=self.endings["matured"],

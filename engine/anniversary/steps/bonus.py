@@ -13,13 +13,7 @@ def bonus(work: Work) -> Bonus | None:
     valuation = work.results["valuation"]
     if work.months % 12 or valuation.status in (PolicyStatus.LAPSED, PolicyStatus.EXPIRED):
         return None
-    return work.terms.plan.bonus(
-        work.policy,
-        work.effective_date,
-        sum_assured=work.sum_assured,
-        reserve=valuation.reserve,
-        assurance=valuation.assurance,
-    )
+    return work.terms.plan.bonus(work.valued_policy, work.effective_date, work.months, work.value)
 
 
 def bonus_of(work: Work) -> Bonus:

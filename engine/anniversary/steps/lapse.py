@@ -1,38 +1,45 @@
-"""Step 1: a policy in arrears lapses or goes paid-up."""
+"""Step 1: a policy in arrears gets notice, lapses or goes paid-up."""
 
-from datetime import date, timedelta
+from decimal import Decimal
 
-from engine.anniversary.policy import Policy, PolicyStatus
+from engine.anniversary.event import EventKind, MissingFact, Obstacle
+from engine.anniversary.plans.plan import ZERO, StepFailure
+from engine.anniversary.policy import PolicyStatus
+from engine.anniversary.premiums import instalments, months_due_before, months_paid_in_all, price
 from engine.anniversary.steps.results import Lapse
 from engine.anniversary.steps.work import Work
-from engine.calendars.months import add_months
-from engine.config.anniversary import OnArrears, Product
-
-
-class AwaitingPayments(Exception):
-    """Raised when the premium may have been paid, because nobody has told us yet about the last days of grace."""
-
-
-def grace_ended(policy: Policy, product: Product, day: date) -> date | None:
-    """The last day of grace, if the policy is in arrears on `day`. That last day is still covered."""
-    if policy.status is not PolicyStatus.IN_FORCE or policy.paid_to is None or policy.paid_to >= day:
-        return None
-    if policy.payable_months and policy.paid_to >= add_months(policy.issue_date, policy.payable_months):
-        return None
-    last_day = policy.paid_to + timedelta(days=product.grace_days)
-    return last_day if day > last_day else None
+from engine.calendars.business_days import DAY
 
 
 def lapse(work: Work) -> Lapse:
-    policy, product = work.policy, work.terms.product
-    last_day = grace_ended(policy, product, work.effective_date)
-    if last_day is None:
+    policy, terms, arrears = work.policy, work.terms, work.occasion.arrears
+    if arrears is None:
         return Lapse(status=policy.status, sum_assured=policy.sum_assured)
-    if policy.paid_known_through < last_day:
-        raise AwaitingPayments(f"in arrears, but payments are known only through {policy.paid_known_through}")
-    # Turkish Commercial Code art. 1502: once a full year is paid, the cover is reduced and not lost.
-    if product.on_arrears is OnArrears.PAID_UP and policy.months_paid(12) == 12:
-        reduced = work.terms.plan.paid_up_sum(policy, work.months)
-        if reduced is not None:
-            return Lapse(status=PolicyStatus.PAID_UP, sum_assured=work.terms.money.round(reduced), grace_ended=last_day)
-    return Lapse(status=PolicyStatus.LAPSED, sum_assured=policy.sum_assured, grace_ended=last_day)
+    paid = months_paid_in_all(policy, terms.cycle_months, arrears.day)
+    if arrears.grace_ended or paid < months_due_before(policy, terms.cycle_months, arrears.day):
+        require_payments(work, "in arrears")
+    if arrears.kind is not EventKind.PAID_UP:
+        status = PolicyStatus.LAPSED if arrears.kind is EventKind.LAPSE else policy.status
+        return Lapse(status=status, sum_assured=policy.sum_assured, grace_ended=arrears.grace_ended)
+    if (reduced := terms.plan.paid_up_sum(policy, paid)) is None:
+        raise StepFailure("its plan has no paid-up value")
+    return Lapse(status=PolicyStatus.PAID_UP, sum_assured=terms.money.round(reduced), grace_ended=arrears.grace_ended)
+
+
+def require_payments(work: Work, why: str) -> None:
+    """Waits until payments are known through the day before the event, since the premium may have been paid."""
+    known_through = work.policy.paid_known_through
+    if known_through < work.effective_date - DAY and not work.terms.plan.takes_receipts:
+        raise MissingFact(Obstacle.PAYMENTS, f"{why}, but payments are known only through {known_through}")
+
+
+def unpaid(work: Work) -> Decimal | None:
+    """The premiums that fell due before the event and are unpaid, or None if the policy's premium is not known."""
+    policy, cycle, day, total = work.policy, work.terms.cycle_months, work.effective_date, ZERO
+    for each in instalments(
+        policy, cycle, months_paid_in_all(policy, cycle, day), months_due_before(policy, cycle, day)
+    ):
+        if each.yearly is None:
+            return None
+        total += price(work.terms.money, each.yearly, each.first, each.last)
+    return total

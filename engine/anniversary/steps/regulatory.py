@@ -16,7 +16,7 @@ class Flags:
 def regulatory(work: Work) -> Flags:
     policy, rules, lapse = work.policy, work.terms.regulatory, work.results.get("lapse")
     events = []
-    if lapse and lapse.grace_ended:
+    if lapse and lapse.status is not policy.status:
         events.append(Event.LAPSE if lapse.status is PolicyStatus.LAPSED else Event.PAID_UP)
     if work.posting_date != work.effective_date:
         events.append(Event.PRIOR_PERIOD)

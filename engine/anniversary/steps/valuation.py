@@ -1,27 +1,127 @@
-"""Step 2: the reserve, before this anniversary's bonus and any payout."""
+"""Step 2: the reserve, before this event's bonus and any payout."""
 
+from collections.abc import Sequence
+
+from engine.anniversary.event import EventKind, MissingFact, Obstacle
+from engine.anniversary.plans.plan import ZERO, Deposits
 from engine.anniversary.policy import PolicyStatus
+from engine.anniversary.premiums import (
+    Deposit,
+    Receipt,
+    ReceiptKind,
+    instalments,
+    months_due,
+    months_paid_in_all,
+    price,
+)
+from engine.anniversary.steps.lapse import require_payments
 from engine.anniversary.steps.results import Valuation
 from engine.anniversary.steps.work import Work
+from engine.calendars.business_days import DAY
+from engine.calendars.months import add_months
+
+_NO_DEPOSITS = Deposits()
 
 
 def valuation(work: Work) -> Valuation:
-    policy, plan, rounded, status = work.policy, work.terms.plan, work.terms.money.round, work.status
-    months_paid = policy.premium_months
-    if policy.status is PolicyStatus.IN_FORCE:
-        months_paid = max(months_paid, policy.months_paid(work.months))
-    paying = PolicyStatus.PAID_UP not in (status, policy.status)
-    value = plan.value(policy, work.months, sum_assured=work.sum_assured, paying=paying, months_paid=months_paid)
-    if status is not PolicyStatus.LAPSED:
-        status = plan.status_at_term(policy.term_years, work.months) or status
-    carried = policy.reserve
-    if carried is None:
-        carried = rounded(plan.opening_reserve(policy, work.months - work.terms.cycle_months))
+    policy, terms, status = work.policy, work.terms, work.status
+    plan, counted = terms.plan, _months_counted(work)
+    deposits = _deposits(work, counted) if plan.carries_balance else _NO_DEPOSITS
+    if work.occasion.kind is not EventKind.ANNIVERSARY:
+        work.value = plan.value_at_paid_to(work.valued_policy, 0 if plan.takes_receipts else counted, deposits)
+    else:
+        work.value = plan.value(work.valued_policy, work.months, deposits)
+        if status is not PolicyStatus.LAPSED and (ended := plan.status_at_term(policy.term_years, work.months)):
+            _check_payout(work, ended)
+            status = ended
+    if plan.carries_balance or work.value.carried:
+        work.carried["plan"] = work.value.carried
+    brought_forward = policy.reserve
+    if brought_forward is None:
+        brought_forward = terms.money.round(
+            plan.opening_reserve(policy, policy.anniversaries_passed * terms.cycle_months)
+        )
     return Valuation(
-        reserve=rounded(value.reserve),
+        reserve=terms.money.round(work.value.reserve),
         status=status,
-        brought_forward=carried,
-        assurance=value.assurance,
-        net_premium=value.net_premium,
-        premium_months=months_paid,
+        brought_forward=brought_forward,
+        assurance=work.value.assurance,
+        net_premium=work.value.net_premium,
+        premium_months=counted,
     )
+
+
+def _months_counted(work: Work) -> int:
+    """The months of premium that have been counted, once this event is done.
+
+    It falls if a payment has bounced, but not below what the former system had counted.
+    """
+    policy, cycle = work.policy, work.terms.cycle_months
+    if policy.status is not PolicyStatus.IN_FORCE or work.terms.plan.takes_receipts:
+        return policy.premium_months
+    if work.occasion.kind is not EventKind.ANNIVERSARY:
+        paid = months_paid_in_all(policy, cycle, work.effective_date)
+    else:
+        paid = policy.months_paid(max(months_due(policy, cycle, work.months), policy.premium_months))
+    return max(paid, min(policy.opening_months, policy.premium_months))
+
+
+def _check_payout(work: Work, ended: PolicyStatus) -> None:
+    policy, payable = work.policy, work.policy.payable_months or 0
+    if work.receipts.any_later:
+        work.flag("untaken_receipt")
+    if ended is not PolicyStatus.MATURED or work.terms.plan.takes_receipts:
+        return
+    if work.status is PolicyStatus.IN_FORCE and policy.months_paid(payable) < payable:
+        require_payments(work, "it matures with a premium unpaid")
+        work.flag("unpaid_premium")
+
+
+def _deposits(work: Work, counted: int) -> Deposits:
+    policy, cycle = work.policy, work.terms.cycle_months
+    start = policy.anniversaries_passed * cycle
+    year_start = start - start % 12
+    needs_earlier = start > year_start and "plan" not in policy.carried
+    if work.terms.plan.takes_receipts:
+        return _from_receipts(work, start, year_start if needs_earlier else None)
+    if counted < policy.premium_months:  # what was credited for them goes back, with its interest
+        new = [each._replace(amount=-each.amount) for each in _from_instalments(work, counted, policy.premium_months)]
+    else:
+        due = _from_instalments(work, policy.premium_months, counted)
+        new = [each._replace(month=min(max(each.month, start), start + cycle)) for each in due]
+    was_paying = policy.status is PolicyStatus.IN_FORCE or policy.paid_to is not None
+    return Deposits(
+        new, _from_instalments(work, year_start, policy.premium_months) if needs_earlier and was_paying else ()
+    )
+
+
+def _from_instalments(work: Work, first: int, last: int) -> list[Deposit]:
+    return [
+        Deposit(price(work.terms.money, each.yearly or ZERO, each.first, each.last), each.due)
+        for each in instalments(work.policy, work.terms.cycle_months, first, last)
+        if each.first < each.last
+    ]
+
+
+def _from_receipts(work: Work, start: int, year_start: int | None) -> Deposits:
+    """With `year_start`, the deposits include those of this policy year that the opening balance already has."""
+    receipts, issued = work.receipts, work.policy.issue_date
+    new: Sequence[Receipt] = ()
+    if work.occasion.kind is EventKind.ANNIVERSARY:
+        if receipts.known_through is None or receipts.known_through < work.effective_date - DAY:
+            known = f"known only through {receipts.known_through}" if receipts.known_through else "not yet loaded"
+            raise MissingFact(Obstacle.RECEIPTS, f"its receipts are {known}")
+        new = receipts.new
+    earlier = [
+        _deposit(each, start, (add_months(issued, start) - each.received_on).days)
+        for each in receipts.in_opening_balance
+        if year_start is not None and each.received_on >= add_months(issued, year_start)
+    ]
+    return Deposits(
+        [_deposit(each, work.months, (work.effective_date - each.received_on).days) for each in new], earlier
+    )
+
+
+def _deposit(receipt: Receipt, month: int, days: int) -> Deposit:
+    is_withdrawal = receipt.kind is ReceiptKind.WITHDRAWAL
+    return Deposit(-receipt.amount if is_withdrawal else receipt.amount, month, days, is_withdrawal)

@@ -1,19 +1,23 @@
 """What a step is given, and where it leaves its outputs."""
 
 import re
-from collections.abc import Callable, Mapping, Sized
-from dataclasses import dataclass, is_dataclass, replace
+from collections.abc import Sequence, Sized
+from dataclasses import is_dataclass, replace
 from datetime import date
 from decimal import Decimal, localcontext
 from types import MappingProxyType
 from typing import Any, NamedTuple, cast
 
 from engine import jsontext
-from engine.anniversary.plans.plan import Plan, StepFailure
+from engine.anniversary.arrears import ArrearsEvent
+from engine.anniversary.event import EventKind
+from engine.anniversary.plans.plan import StepFailure, Value
 from engine.anniversary.policy import Policy, PolicyStatus
+from engine.anniversary.premiums import Receipt
+from engine.anniversary.rules.product_terms import Terms
 from engine.anniversary.steps.results import StepResults
-from engine.config.anniversary import Accounts, Jurisdiction, Language, Product, Regulatory
-from engine.money import LARGEST_AMOUNT, SUMS, Currency
+from engine.calendars.months import whole_months
+from engine.money import LARGEST_AMOUNT, SUMS
 
 _NAME = re.compile(r"[A-Za-z][\w.-]{0,59}", re.ASCII)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -23,22 +27,6 @@ MAX_OUTPUT_BYTES = 4 * 2**20
 MAX_OUTPUTS = 1000
 """For each of an anniversary's entries, flags and messages."""
 _REVISABLE = {"valuation": {"reserve"}, "bonus": {"amount", "cost"}, "tax": {"withheld", "cost_basis"}}
-
-
-@dataclass(frozen=True, slots=True)
-class Terms:
-    """The rules for one product in one jurisdiction."""
-
-    company: str
-    product: Product
-    jurisdiction: Jurisdiction
-    money: Currency
-    plan: Plan[Any]
-    cycle_months: int
-    regulatory: Regulatory
-    accounts: Accounts
-    language: Language
-    render_letter: Callable[[str, Mapping[str, object]], str]
 
 
 class Entry(NamedTuple):
@@ -59,24 +47,74 @@ class Emission(NamedTuple):
     data: object
 
 
+class Receipts(NamedTuple):
+    """A policy's receipts from before an anniversary, oldest first."""
+
+    new: Sequence[Receipt]
+    """Those that the anniversary takes into the balance."""
+    in_opening_balance: Sequence[Receipt]
+    any_later: bool
+    """Whether it also has some that are not yet to be taken."""
+    known_through: date | None
+
+
+NO_RECEIPTS = Receipts(new=(), in_opening_balance=(), any_later=False, known_through=None)
+
+
+class Occasion(NamedTuple):
+    """One event that a policy is owed."""
+
+    kind: EventKind
+    day: date
+    number: int
+    """An anniversary's number. For any other event, that of the anniversary which follows it."""
+    arrears: ArrearsEvent | None = None
+    """The notice, lapse or conversion that falls on this day."""
+
+
+class ReplacedLetter(NamedTuple):
+    """The letter of an event that has been reversed."""
+
+    key: str
+    effective_date: date
+
+
 class Work:
-    """One anniversary of one policy, on its way through the chain."""
+    """One event of one policy, on its way through the chain. Custom steps see only anniversaries."""
 
     __slots__ = (
-        "_emitted_bytes", "_results", "effective_date", "emissions", "entries", "flags", "months", "number", "policy",
-        "posting_date", "results", "terms",
+        "_emitted_bytes", "_results", "carried", "effective_date", "emissions", "entries", "flags", "months", "number",
+        "occasion", "policy", "posting_date", "receipts", "replaces", "results", "terms", "value",
     )  # fmt: skip
 
-    def __init__(self, policy: Policy, number: int, effective_date: date, posting_date: date, terms: Terms) -> None:
-        self.policy, self.number, self.terms = policy, number, terms
-        self.effective_date, self.posting_date = effective_date, posting_date
-        self.months = number * terms.cycle_months
+    value: Value
+    """The plan's own valuation, once that step has run."""
+
+    def __init__(self, policy: Policy, occasion: Occasion, posting_date: date, terms: Terms) -> None:
+        self.policy, self.occasion, self.number, self.terms = policy, occasion, occasion.number, terms
+        self.effective_date, self.posting_date = occasion.day, posting_date
+        is_anniversary = occasion.kind is EventKind.ANNIVERSARY
+        self.months = (
+            self.number * terms.cycle_months if is_anniversary else whole_months(policy.issue_date, occasion.day)
+        )
+        self.receipts = NO_RECEIPTS
+        self.replaces: ReplacedLetter | None = None
+        self.carried: dict[str, object] = {}
+        """What replaces entries of `policy.carried`, for the next event. None removes one."""
         self._results: dict[str, Any] = {}
         self.results = cast("StepResults", MappingProxyType(self._results))
         self.entries: list[Entry] = []
         self.emissions: list[Emission] = []
         self.flags: list[str] = []
         self._emitted_bytes = 0
+
+    @property
+    def valued_policy(self) -> Policy:
+        """The policy as its plan values it: already paid-up, if this event makes it so."""
+        lapse = self.results.get("lapse")
+        if lapse and lapse.status is PolicyStatus.PAID_UP is not self.policy.status:
+            return self.policy._replace(status=lapse.status, sum_assured=lapse.sum_assured, increases=())
+        return self.policy
 
     @property
     def status(self) -> PolicyStatus:

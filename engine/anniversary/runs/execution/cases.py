@@ -1,83 +1,137 @@
 """Everything that a chunk's chains need, read in one snapshot."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select, text
 
-from engine.anniversary.book import PaymentEvidence, read_policies
+from engine.anniversary.book import read_policies
+from engine.anniversary.event import EventKind, EventState, key_prefix
+from engine.anniversary.history.unfinished import Unfinished, read_unfinished
+from engine.anniversary.ledger.postings import prefix_of
+from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.lost import LostAnniversary, read_lost
-from engine.anniversary.policies.terms import Endorsement, effective_on, read_endorsements
-from engine.anniversary.policy import Policy, PolicyRow, PolicyState, policy_of
+from engine.anniversary.policies import contradictions
+from engine.anniversary.policies.contradictions import Contradiction
+from engine.anniversary.policies.terms import Endorsement, read_endorsements
+from engine.anniversary.policy import PolicyRow, PolicyState
+from engine.anniversary.premiums import Receipt, ReceiptKind
+from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.execution.custom_steps import Breakdown
-from engine.anniversary.tables import NOT_DONE, AnniversaryState, anniversaries
+from engine.anniversary.steps import letter
+from engine.anniversary.steps.work import Occasion, ReplacedLetter
+from engine.anniversary.tables import NOT_TAKEN, receipts
+from engine.messaging.outbox import outbox
+from engine.money import currency
 from engine.store import bulk
 
 
-class EarlierAttempt(NamedTuple):
-    """A stored anniversary that is not done."""
-
-    contract: int
-    number: int
-    revision: int
-    effective_date: date
-    state: str
-    outstanding: bool
-
-
 class Case(NamedTuple):
+    """One policy, with all that is known about it."""
+
     row: PolicyRow
     history: Sequence[Endorsement]
-    attempts: Sequence[EarlierAttempt]
+    attempts: Sequence[Unfinished]
+    letters: Mapping[str, str]
+    """The keys of reversed events' letters, by key prefix."""
+    holds: Sequence[Contradiction]
     paid_known_through: date
+    receipts: Sequence[Receipt]
+    """Those that no anniversary has taken, in the order in which they count."""
+    receipts_known_through: date | None
     lost: Sequence[LostAnniversary]
     breakdown: Breakdown | None = None
 
-    def policy_on(self, day: date) -> Policy:
-        return policy_of(
-            effective_on(self.row, self.history, day) if self.history else self.row, self.paid_known_through
-        )
+    def in_state(self, state: PolicyState) -> "Case":
+        """The case as events that are not yet stored have left it."""
+        since = state.last_anniversary if state.next_number > self.row.next_number else None
+        left = [each for each in self.receipts if each.received_on >= since] if since else self.receipts
+        return self._replace(row=self.row.with_state(state), receipts=left)
 
-    def revision(self, number: int, day: date) -> int:
-        """Returns an anniversary's revision: one more than that of any reversed one with its number or its date.
+    def revision(self, occasion: Occasion) -> int:
+        """One more than that of any reversed event of this kind on this date, or of this same anniversary.
 
         The date counts because it is in every key.
         """
-        revision = 1
-        for each in self.attempts:
-            same = each.effective_date == day or (each.contract, each.number) == (self.row.contract, number)
-            if same and each.state == AnniversaryState.REVERSED:
-                revision = max(revision, each.revision + 1)
-        return revision
+        return 1 + max((each.revision for each in self._reversed(occasion) if each.kind == occasion.kind), default=0)
 
-    def awaits_operator(self, number: int) -> bool:
-        states = {each.state for each in self.attempts if each.outstanding and each.number == number}
-        return bool(states - {AnniversaryState.WAITING})
+    def replaced_letter(self, occasion: Occasion) -> ReplacedLetter | None:
+        for each in sorted(self._reversed(occasion), key=lambda each: (each.kind == occasion.kind, each.revision))[
+            ::-1
+        ]:
+            if key := self.letters.get(key_prefix(each.policy_id, each.effective_date, each.revision, each.kind)):
+                return ReplacedLetter(key, each.effective_date)
+        return None
+
+    def awaits_operator(self, occasion: Occasion) -> bool:
+        waits_for_engine = EventState.WAITING
+        return any(
+            each.outstanding and each.state != waits_for_engine for each in self.attempts if self._is_at(each, occasion)
+        )
+
+    def _is_at(self, attempt: Unfinished, occasion: Occasion) -> bool:
+        return attempt.is_attempt_at(occasion.kind, occasion.day, self.row.contract, occasion.number)
+
+    def _reversed(self, occasion: Occasion) -> list[Unfinished]:
+        return [
+            each
+            for each in self.attempts
+            if each.state == EventState.REVERSED
+            and each.kind != EventKind.TERMINATED
+            and (self._is_at(each, occasion) or (each.kind, each.effective_date) == (occasion.kind, occasion.day))
+        ]
 
 
 def read_cases(
-    connection: Connection, ids: Sequence[str], since: date, carried: Mapping[str, PolicyState]
+    rules: RuleBook, connection: Connection, ids: Sequence[str], carried: Mapping[str, PolicyState]
 ) -> list[Case]:
-    """Reads what the chain needs for up to a batch of policies, for their anniversaries from `since` on."""
+    """Reads what the chain needs for up to a batch of policies. `carried` has states in place of the stored ones."""
     rows = read_policies(connection, ids)
-    history = read_endorsements(connection, [key for key, row in rows.items() if (row.endorsed_from or since) > since])
-    attempts = defaultdict(list)
-    query = select(anniversaries.c.policy_id, *anniversaries.c[EarlierAttempt._fields])
-    for policy_id, *attempt in connection.execute(
-        query.where(bulk.among(connection, anniversaries.c.policy_id, ids), text(NOT_DONE))
-    ):
-        attempts[policy_id].append(EarlierAttempt(*attempt))
-    evidence, lost = PaymentEvidence(connection), read_lost(connection, ids)
-    return [
+    history = read_endorsements(connection, [key for key, row in rows.items() if row.endorsed_from])
+    attempts, evidence, lost = read_unfinished(connection, ids), Evidence(connection), read_lost(connection, ids)
+    letters = _read_letters(connection, [each for theirs in attempts.values() for each in theirs])
+    contradicted = contradictions.read_open(connection, ids)
+    receiving = {name for name, plan in rules.plans.items() if plan.takes_receipts}
+    received = _read_receipts(connection, {key: row for key, row in rows.items() if row.product in receiving})
+    cases = (
         Case(
-            row=row.with_state(carried[key]) if key in carried else row,
+            row=row,
             history=history.get(key, ()),
             attempts=attempts.get(key, ()),
-            paid_known_through=evidence.through(row),
+            letters=letters,
+            holds=[each for each in contradicted[key] if each.holds] if key in contradicted else (),
+            paid_known_through=evidence.payments_through(row),
+            receipts=received.get(key, ()),
+            receipts_known_through=evidence.receipts_through(row) if receiving else None,
             lost=lost.get(key, ()),
         )
         for key in ids
         if (row := rows.get(key))
-    ]
+    )
+    return [case.in_state(carried[case.row.policy_id]) if case.row.policy_id in carried else case for case in cases]
+
+
+def _read_letters(connection: Connection, attempts: Collection[Unfinished]) -> dict[str, str]:
+    undone = [each for each in attempts if each.state == EventState.REVERSED]
+    if not undone:
+        return {}
+    query = select(outbox.c.key).where(
+        bulk.among(connection, outbox.c.policy_id, {each.policy_id for each in undone}),
+        outbox.c.topic == letter.TOPIC,
+        outbox.c.effective_date >= min(each.effective_date for each in undone),
+    )
+    return {prefix_of(key): key for key in connection.scalars(query)}
+
+
+def _read_receipts(connection: Connection, rows: Mapping[str, PolicyRow]) -> dict[str, list[Receipt]]:
+    """On one day, money comes in before any is withdrawn."""
+    found = defaultdict(list)
+    query = select(receipts).where(bulk.among(connection, receipts.c.policy_id, rows), text(NOT_TAKEN))
+    for each in connection.execute(query) if rows else ():
+        amount = currency(rows[each.policy_id].currency).from_minor(each.amount)
+        found[each.policy_id].append(Receipt(each.receipt_id, each.received_on, amount, ReceiptKind(each.kind)))
+    for theirs in found.values():
+        theirs.sort(key=lambda each: (each.received_on, each.kind is ReceiptKind.WITHDRAWAL, each.receipt_id))
+    return found

@@ -1,198 +1,131 @@
-"""Runs one policy through its steps, in memory. A dry run and a real one both come through here."""
+"""Runs one event through its steps, in memory. A dry run and a real one both come through here."""
 
-from dataclasses import dataclass
 from datetime import date
 
 from engine import jsontext
+from engine.anniversary import arrears
 from engine.anniversary.book import BookState
-from engine.anniversary.ledger import postings
+from engine.anniversary.event import EventKind, EventState, MissingFact, Obstacle
+from engine.anniversary.history.records import EventRow
 from engine.anniversary.lost import checksum_of_all
-from engine.anniversary.plans.plan import StepFailure
-from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus
+from engine.anniversary.plans.plan import ZERO, StepFailure
+from engine.anniversary.policies.cover import policy_on
+from engine.anniversary.policy import INPUT_FIELDS, PolicyRow
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.execution.cases import Case
 from engine.anniversary.runs.execution.custom_steps import StepWatch, call_custom_step, cause_of
-from engine.anniversary.runs.outcome import AnniversaryRow, FlagRow, Outcome
-from engine.anniversary.steps.bonus import bonus_of
-from engine.anniversary.steps.lapse import AwaitingPayments
-from engine.anniversary.steps.tax import withheld
-from engine.anniversary.steps.work import Work
-from engine.anniversary.tables import AnniversaryState, Obstacle
-from engine.calendars.todays import posting_date
-from engine.messaging import outbox
+from engine.anniversary.runs.execution.outputs import outcome_of
+from engine.anniversary.runs.outcome import Outcome
+from engine.anniversary.steps.work import Occasion, Receipts, Work
 
-TOPIC = "anniversary.completed"
-
-_DONE = AnniversaryState.DONE.value
+_PENDING = EventState.PENDING.value
 
 
-@dataclass(slots=True)
-class _Attempt:
-    """What a run of the chain puts in the anniversary's row, whether or not it ends as done."""
+def next_occasion(rules: RuleBook, row: PolicyRow) -> Occasion | None:
+    """The next event of a live policy, if no more is paid.
 
-    number: int
-    revision: int
-    effective_date: date
-    seen: int
-    inputs: str
-    results: str
-
-
-@dataclass(slots=True)
-class _Stop:
-    """Why an anniversary is not done, and the state that it is left in."""
-
-    state: AnniversaryState
-    error: str
-    obstacle: Obstacle | None = None
-    step: str | None = None
+    On an anniversary, that chain does a lapse or a conversion. A notice goes before it, and a request after.
+    """
+    if row.next_date is None:
+        return None
+    terms, number = rules.terms(row.product, row.jurisdiction), row.next_number
+    day = rules.schedule(row).effective_date(number)
+    if (arrears.next_arrears_date(terms, row) or date.max) > day:
+        return Occasion(EventKind.ANNIVERSARY, day, number)
+    event = arrears.next_arrears_event(terms, row)
+    assert event
+    is_notice = event.kind is EventKind.NOTICE
+    if event.day < day or (is_notice and not terms.plan.status_at_term(row.term_years, number * terms.cycle_months)):
+        return Occasion(event.kind, event.day, number, event)
+    return Occasion(EventKind.ANNIVERSARY, day, number, event if event.grace_ended and not is_notice else None)
 
 
-def run_chain(rules: RuleBook, state: BookState, case: Case, number: int, day: date, watch: StepWatch) -> Outcome:
+def run_chain(rules: RuleBook, state: BookState, case: Case, occasion: Occasion, watch: StepWatch) -> Outcome:
+    """Works out a policy's next event."""
+    work, stored = _work(rules, state, case, occasion), dict[str, object]()
+    if case.holds:
+        held = Outcome(_event(rules, state, case, work, stored))
+        return held.stopped(f"it {case.holds[0].description}", Obstacle.CONTRADICTED)
+    try:
+        for step in rules.steps(case.row.product, occasion.kind):
+            if not step.custom:
+                result = step.perform(work)
+            elif case.breakdown and case.breakdown.step == step.name:
+                raise StepFailure(case.breakdown.cause)
+            else:
+                result, as_json = call_custom_step(step, work, watch)
+                stored[step.name] = jsontext.Verbatim(as_json)
+            work.keep(step.name, result)
+    except MissingFact as missing:
+        return Outcome(_event(rules, state, case, work, stored)).stopped(str(missing), missing.obstacle)
+    except Exception as error:  # noqa: BLE001 (whatever a step raises fails this policy alone)
+        return Outcome(_event(rules, state, case, work, stored)).stopped(cause_of(error), step=step.name)
+    event = _event(rules, state, case, work, stored)
+    try:
+        return _done_under_its_keys(rules, case, work, event, state.key_tag)
+    except Exception as error:  # noqa: BLE001 (a custom step has meddled with the outputs)
+        return Outcome(event).stopped(f"its outputs cannot be stored: {cause_of(error)}", step="commit")
+
+
+def waiting_for(rules: RuleBook, state: BookState, case: Case, occasion: Occasion, earlier: Occasion) -> Outcome:
+    """The outcome of an event that is due, while an earlier one is not done."""
+    what = "conversion" if earlier.kind is EventKind.PAID_UP else earlier.kind
+    event = _event(rules, state, case, _work(rules, state, case, occasion), {})
+    return Outcome(event).stopped(f"the {what} of {earlier.day} must run first", Obstacle.EARLIER)
+
+
+def _work(rules: RuleBook, state: BookState, case: Case, occasion: Occasion) -> Work:
     row = case.row
     terms = rules.terms(row.product, row.jurisdiction)
-    policy = case.policy_on(day)
-    work = Work(policy, number, day, posting_date(day, state.closed_through), terms)
-    stored: dict[str, object] = {}
-    stop: _Stop | None = None
-    if number > row.next_number:
-        earlier = rules.schedule(row).effective_date(row.next_number)
-        stop = _Stop(AnniversaryState.WAITING, f"the anniversary of {earlier} must run first", Obstacle.EARLIER)
-    else:
-        try:
-            for step in rules.chains[row.product]:
-                if not step.custom:
-                    result = step.perform(work)
-                elif case.breakdown and case.breakdown.step == step.name:
-                    raise StepFailure(case.breakdown.cause)
-                else:
-                    result, as_json = call_custom_step(step, work, watch)
-                    stored[step.name] = jsontext.Verbatim(as_json)
-                work.keep(step.name, result)
-        except AwaitingPayments as waiting:
-            stop = _Stop(AnniversaryState.WAITING, str(waiting), Obstacle.PAYMENTS)
-        except Exception as error:  # noqa: BLE001 (whatever a step raises fails this policy alone)
-            stop = _Stop(AnniversaryState.FAILED, cause_of(error), step=step.name)
-    inputs = policy._asdict()
-    inputs["extra"] = inputs["extra"].copy()
-    attempt = _Attempt(
-        number=number,
-        revision=case.revision(number, day),
-        effective_date=day,
-        seen=row.version + state.version,
-        inputs=jsontext.dumps_ours(inputs),
-        results=jsontext.dumps_ours(work.results | stored),
-    )
-    if not stop:
-        try:
-            return _done_under_its_keys(rules, case, work, attempt, state.key_tag)
-        except Exception as error:  # noqa: BLE001 (a custom step has meddled with the outputs)
-            stop = _Stop(AnniversaryState.FAILED, f"its outputs cannot be stored: {cause_of(error)}", step="commit")
-    pending = AnniversaryRow(
+    policy = policy_on(rules, row, case.history, occasion.day, case.paid_known_through)
+    if policy.reserve is None and state.has_closed(row.entered_on):
+        policy = policy._replace(reserve=terms.money.round(ZERO))  # it is too late to open with one, so all is posted
+    work = Work(policy, occasion, state.posting_date(row, occasion.day), terms)
+    if case.attempts:
+        work.replaces = case.replaced_letter(occasion)
+    if terms.plan.takes_receipts:
+        opened = rules.schedule(row).effective_date(row.first_number - 1) if row.first_number > 1 else date.min
+        work.receipts = Receipts(
+            new=[each for each in case.receipts if opened <= each.received_on < occasion.day],
+            in_opening_balance=[each for each in case.receipts if each.received_on < opened],
+            any_later=any(each.received_on >= occasion.day for each in case.receipts),
+            known_through=case.receipts_known_through,
+        )
+    return work
+
+
+def _event(rules: RuleBook, state: BookState, case: Case, work: Work, stored: dict[str, object]) -> EventRow:
+    """The event's row with its inputs and results so far, and none of its outputs."""
+    row, occasion = case.row, work.occasion
+    inputs = dict(zip(INPUT_FIELDS, work.policy, strict=False))
+    inputs["extra"] = dict(work.policy.extra)
+    return EventRow(
         policy_id=row.policy_id,
+        effective_date=occasion.day,
+        kind=str(occasion.kind),
+        revision=case.revision(occasion) if case.attempts else 1,
         contract=row.contract,
-        number=number,
-        revision=attempt.revision,
-        effective_date=day,
+        number=occasion.number,
         product=row.product,
         jurisdiction=row.jurisdiction,
         currency=row.currency,
         rules=rules.fingerprint,
-        seen=attempt.seen,
-        inputs=attempt.inputs,
-        results=attempt.results,
-        state=AnniversaryState.PENDING,
+        seen=row.version + state.version,
+        inputs=jsontext.dumps_ours(inputs),
+        results=jsontext.dumps_ours(work.results | stored),
+        state=_PENDING,
         outstanding=True,
     )
-    return Outcome(pending, row.version).stopped(stop.state, stop.error, stop.obstacle, stop.step)
 
 
-def _done_under_its_keys(rules: RuleBook, case: Case, work: Work, attempt: _Attempt, key_tag: str) -> Outcome:
-    """Builds a done anniversary's outcome, choosing the keys of its outputs.
+def _done_under_its_keys(rules: RuleBook, case: Case, work: Work, event: EventRow, key_tag: str) -> Outcome:
+    """Builds a done event's outcome, choosing the keys of its outputs.
 
     One that was announced before a restore keeps the keys that it had then, if it has come out the same.
     """
-    row, day = case.row, work.effective_date
     for lost in case.lost:
-        if lost.key_prefix == postings.key_prefix(row.policy_id, day, case.revision(work.number, day)):
-            as_before = _done(rules, row, work, attempt, lost.key_tag)
+        if lost.key_prefix == event.key_prefix:
+            as_before = outcome_of(rules, case.row, work, event, lost.key_tag)
             if checksum_of_all(as_before.messages) == lost.checksum:
                 return as_before
-    return _done(rules, row, work, attempt, key_tag)
-
-
-def _done(rules: RuleBook, before: PolicyRow, work: Work, attempt: _Attempt, key_tag: str) -> Outcome:
-    policy_id, day, money, results = before.policy_id, work.effective_date, work.terms.money, work.results
-    valuation, posted, lapse, bonus = results["valuation"], results["journal"], results.get("lapse"), bonus_of(work)
-    status = str(valuation.status)
-    arrears = str(lapse.status) if lapse and lapse.grace_ended else None
-    tax, to_minor = withheld(work), money.to_minor
-    row = AnniversaryRow(
-        policy_id=policy_id,
-        contract=before.contract,
-        number=attempt.number,
-        revision=attempt.revision,
-        effective_date=attempt.effective_date,
-        product=before.product,
-        jurisdiction=before.jurisdiction,
-        currency=before.currency,
-        rules=rules.fingerprint,
-        seen=attempt.seen,
-        inputs=attempt.inputs,
-        results=attempt.results,
-        state=_DONE,
-        outstanding=False,
-        policy_status=status,
-        arrears=arrears,
-        reserve=to_minor(valuation.reserve),
-        bonus_added=to_minor(bonus.amount),
-        bonus_cost=to_minor(bonus.cost),
-        released=to_minor(posted.released),
-        benefit=to_minor(posted.benefit),
-        withheld=to_minor(tax),
-        messages=1 + len(work.emissions),
-    )
-    keys = postings.Keys(policy_id, day, row.revision, key_tag)
-    lines = postings.lines_of(work.entries, keys, work.posting_date, money, work.terms.accounts.reserve)
-    data = {
-        "number": work.number,
-        "revision": row.revision,
-        "product": row.product,
-        "previous_status": before.status,
-        "status": status,
-        "currency": money.code,
-        "sum_assured": work.sum_assured,
-        "reserve": valuation.reserve,
-        "bonus_added": money.round(bonus.amount),
-        "benefit": money.round(posted.benefit),
-        "withheld": money.round(tax),
-        "flags": work.flags,
-        "entries": postings.entries_for_message(lines, money),
-    }
-    messages = [outbox.message(keys.next("completed"), TOPIC, policy_id, day, data)]
-    by_mail = bool(work.policy.email and rules.config.mail and rules.config.mail.send_letters)
-    for kind, topic, content in work.emissions:
-        messages.append(
-            outbox.message(keys.next(kind), topic, policy_id, day, content, by_mail=by_mail and kind == "letter")
-        )
-    flags = [FlagRow(policy_id, day, row.revision, flag) for flag in work.flags]
-    policy_state = _policy_state(rules, before, work, row)
-    return Outcome(row, before.version, policy_state, lines, messages, flags)
-
-
-def _policy_state(rules: RuleBook, before: PolicyRow, work: Work, done: AnniversaryRow) -> PolicyState:
-    to_minor, valuation, tax = work.terms.money.to_minor, work.results["valuation"], work.results.get("tax")
-    return PolicyState(
-        status=str(valuation.status),
-        next_number=work.number + 1,
-        next_date=rules.schedule(before).effective_date(work.number + 1) if valuation.status in LIVE else None,
-        bonus=before.bonus + (done.bonus_added or 0),
-        paid_up_sum=to_minor(work.sum_assured) if done.arrears == PolicyStatus.PAID_UP else before.paid_up_sum,
-        opening_reserve=to_minor(valuation.brought_forward)
-        if before.opening_reserve is None
-        else before.opening_reserve,
-        reserve=to_minor(work.results["journal"].carried_forward),
-        cost_basis=to_minor(tax.cost_basis) if tax else before.cost_basis,
-        tax_band=tax.band if tax else before.tax_band,
-        premium_months=valuation.premium_months,
-    )
+    return outcome_of(rules, case.row, work, event, key_tag)

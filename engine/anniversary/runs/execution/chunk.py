@@ -7,16 +7,18 @@ from datetime import date
 from enum import Enum, auto
 
 from engine.anniversary.book import Book, BookState, read_state
+from engine.anniversary.event import EventKind, Obstacle
+from engine.anniversary.policies.contradictions import ContradictionKind
 from engine.anniversary.policy import PolicyState
 from engine.anniversary.runs.execution.cases import Case, read_cases
-from engine.anniversary.runs.execution.chain import run_chain
+from engine.anniversary.runs.execution.chain import next_occasion, run_chain, waiting_for
 from engine.anniversary.runs.execution.commit import commit
 from engine.anniversary.runs.execution.custom_steps import Breakdown, StepWatch
-from engine.anniversary.runs.execution.due import within_term
-from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
+from engine.anniversary.runs.execution.due import occasion_on
+from engine.anniversary.runs.execution.projection import projected
+from engine.anniversary.runs.outcome import Outcome, OutcomeSummary, PolicyOutcome
 from engine.anniversary.runs.tally import Tally
-from engine.anniversary.tables import AnniversaryState, Obstacle
-from engine.calendars.months import add_months
+from engine.anniversary.steps.work import Occasion
 from engine.store.locks import holding
 
 CHUNK_POLICIES = 500
@@ -35,12 +37,12 @@ class DryRun:
 
 
 class Lapses(Enum):
-    """What a task does with an anniversary that would lapse its policy or make it paid-up."""
+    """What a task does with an event that would give notice, lapse its policy or make it paid-up."""
 
     NOT_JUDGED = auto()
-    """It is put off until all of the date's lapses have been counted."""
+    """It is put off until all of its date's lapses have been counted."""
     JUDGED = auto()
-    """It is held if its jurisdiction is in the task's `lapse_holds`, and goes through otherwise."""
+    """It is held if its date and jurisdiction are in the task's `lapse_holds`, and goes through otherwise."""
     ALLOWED = auto()
     """It goes through however many there are, because an operator has said so."""
 
@@ -54,10 +56,12 @@ class ChunkTask:
     automatic: bool = False
     """Whether this is the engine's own run, which leaves what is failed, held or reversed to an operator."""
     lapses: Lapses = Lapses.NOT_JUDGED
-    lapse_holds: Mapping[str, str] = field(default_factory=dict)
-    """Why lapses are held, by jurisdiction, once they have been judged."""
+    lapse_holds: Mapping[tuple[date, str], str] = field(default_factory=dict)
+    """Why lapses are held, by date and jurisdiction, once they have been judged."""
+    status_is_settled: bool = False
+    """Whether an operator has said when these policies end, so that a file's word on that holds nothing."""
     must_match_preview: bool = False
-    """Whether to hold an anniversary that would be done, unless `previewed` has the same checksum for its policy."""
+    """Whether to hold events that would be done, unless `previewed` has the same checksum for their policy."""
     previewed: Mapping[str, int] = field(default_factory=dict)
     dry_run: DryRun | None = None
     carried: Mapping[str, PolicyState] = field(default_factory=dict)
@@ -77,6 +81,8 @@ class ChunkTask:
 class ChunkReport:
     tally: Tally = field(default_factory=Tally)
     put_off: list[str] = field(default_factory=list)
+    dates_to_judge: set[date] = field(default_factory=set)
+    """The dates of the notices and lapses for which policies were put off."""
     locked: list[str] = field(default_factory=list)
     taken: list[str] = field(default_factory=list)
     """The policies that another engine or run is working on."""
@@ -94,17 +100,16 @@ def process(book: Book, task: ChunkTask, watch: StepWatch) -> ChunkReport:
 def _process(book: Book, task: ChunkTask, watch: StepWatch) -> ChunkReport:
     report, ids = ChunkReport(), task.policy_ids
     for _ in range(_RESTARTS):
-        since = min([task.day, *task.dry_run.todays.values()]) if task.dry_run else task.day
         with book.db.reading() as connection:
-            state, cases = read_state(connection), read_cases(connection, ids, since, task.carried)
-        if task.breakdowns:
-            cases = [case._replace(breakdown=task.breakdowns.get(case.row.policy_id)) for case in cases]
-        outcomes = [outcome for case in cases if (outcome := _outcome(book, state, case, task, report, watch))]
+            state, cases = read_state(connection), read_cases(book.rules, connection, ids, task.carried)
+        found = [
+            each for case in cases if (each := _policy_outcome(book, state, _for_task(case, task), task, report, watch))
+        ]
         if task.dry_run:
-            return _dry_run_report(task.dry_run, outcomes, report)
-        committed = commit(book, task.day, state, outcomes, lock=not task.give_up)
-        for outcome in committed.written:
-            report.tally.add(outcome)
+            return _dry_run_report(task.day, task.dry_run, found, report)
+        committed = commit(book, state, found, lock=not task.give_up)
+        for each in committed.written:
+            report.tally.add(each)
         report.locked += committed.locked
         if not (ids := committed.changed):
             break
@@ -112,68 +117,77 @@ def _process(book: Book, task: ChunkTask, watch: StepWatch) -> ChunkReport:
     return report
 
 
-def _outcome(
+def _for_task(case: Case, task: ChunkTask) -> Case:
+    if task.status_is_settled:
+        case = case._replace(holds=[each for each in case.holds if each.kind != ContradictionKind.STATUS])
+    return case._replace(breakdown=task.breakdowns.get(case.row.policy_id)) if task.breakdowns else case
+
+
+def _policy_outcome(
     book: Book, state: BookState, case: Case, task: ChunkTask, report: ChunkReport, watch: StepWatch
-) -> Outcome | None:
-    number = book.rules.schedule(case.row).number_on(task.day)
-    if task.dry_run and number:
-        case = _projected(book, state, case, number, task.dry_run, watch)
+) -> PolicyOutcome | None:
     row = case.row
-    if number is None or number < row.next_number or row.next_date is None:
-        return None  # someone else has done it, or ended the policy
-    if number > row.next_number and not within_term(book, row.product, number, case.policy_on(task.day).term_years):
-        return None
-    if task.automatic and case.awaits_operator(number):
-        return None
-    outcome = run_chain(book.rules, state, case, number, task.day, watch)
+    if task.dry_run and task.day > (today := task.dry_run.todays[row.jurisdiction]):
+        case = projected(book.rules, state, case, task.day, today, task.dry_run.first, watch)
+    outcomes = _outcomes(book, state, case, task, watch)
+    after = next((each.policy_state for each in reversed(outcomes) if each.policy_state), None)
+    found = PolicyOutcome(row.policy_id, row.version, outcomes, after)
     if task.give_up:
-        return outcome.stopped(AnniversaryState.WAITING, "locked by another job", Obstacle.LOCK)
-    if outcome.anniversary.arrears:
-        if task.lapses is Lapses.NOT_JUDGED:
-            report.put_off.append(row.policy_id)
-            return None
-        if task.lapses is Lapses.JUDGED and (why := task.lapse_holds.get(row.jurisdiction)):
-            return outcome.stopped(AnniversaryState.HELD, why, Obstacle.MASS_LAPSE)
-    if task.must_match_preview and outcome.policy_state and task.previewed.get(row.policy_id) != outcome.checksum():
-        return outcome.stopped(AnniversaryState.HELD, "it changed after the preview", Obstacle.CHANGED)
+        return found.stopped("locked by another job", Obstacle.LOCK) if outcomes else None
+    if task.lapses is Lapses.NOT_JUDGED and (
+        days := [each.event.effective_date for each in outcomes if each.event.arrears]
+    ):
+        report.put_off.append(row.policy_id)
+        report.dates_to_judge.update(days)
+        return None
+    if after and task.must_match_preview and task.previewed.get(row.policy_id) != found.checksum():
+        return found.stopped("it changed after the preview", Obstacle.CHANGED)
+    if not after and not task.dry_run and (dated := book.rules.with_dates(row).state) != row.state:
+        return found._replace(policy_state=dated)  # another application has changed its `paid_to`
+    return found if outcomes else None
+
+
+def _outcomes(book: Book, state: BookState, case: Case, task: ChunkTask, watch: StepWatch) -> list[Outcome]:
+    """Runs what a policy is due on the task's date. An anniversary first does any notice or lapse that is owed."""
+    rules, outcomes = book.rules, list[Outcome]()
+    while due := occasion_on(rules, case.row, case.history, task.day):
+        first = next_occasion(rules, case.row)
+        assert first
+        in_turn = first.day == task.day or (due.kind is EventKind.ANNIVERSARY is not first.kind)
+        if in_turn and not _is_left_to_operator(case, first, task):
+            outcomes.append(outcome := _judged(run_chain(rules, state, case, first, watch), task))
+            if after := outcome.policy_state:
+                if first.kind is EventKind.ANNIVERSARY and after.arrears_date != task.day:
+                    break
+                case = case.in_state(after)
+                continue
+        if (first.kind, first.day) != (due.kind, due.day) and not _is_left_to_operator(case, due, task):
+            outcomes.append(waiting_for(rules, state, case, due, first))
+        break
+    return outcomes
+
+
+def _is_left_to_operator(case: Case, occasion: Occasion, task: ChunkTask) -> bool:
+    return task.automatic and case.awaits_operator(occasion)
+
+
+def _judged(outcome: Outcome, task: ChunkTask) -> Outcome:
+    event = outcome.event
+    if event.arrears and (why := task.lapse_holds.get((event.effective_date, event.jurisdiction))):
+        return outcome.stopped(why, Obstacle.MASS_LAPSE)
     return outcome
 
 
-def _projected(book: Book, state: BookState, case: Case, number: int, dry_run: DryRun, watch: StepWatch) -> Case:
-    """Projects a policy forward to a future anniversary, for a dry run.
-
-    It finds its premiums paid, and the anniversaries between today and the range done.
-    """
-    today, schedule = dry_run.todays[case.row.jurisdiction], book.rules.schedule(case.row)
-
-    def paid_for(case: Case, number: int) -> Case:
-        day, paid_to = schedule.effective_date(number), case.row.paid_to
-        if paid_to is None or day <= today:
-            return case
-        nominal = add_months(schedule.issued, number * schedule.cycle_months)
-        return case._replace(row=case.row._replace(paid_to=max(paid_to, nominal, day)))
-
-    while case.row.next_date and case.row.next_number < number:
-        earlier, day = case.row.next_number, schedule.effective_date(case.row.next_number)
-        if not today < day < dry_run.first:
-            break
-        if not (
-            policy_state := run_chain(book.rules, state, paid_for(case, earlier), earlier, day, watch).policy_state
-        ):
-            break
-        case = case._replace(row=case.row.with_state(policy_state))
-    return paid_for(case, number)
-
-
-def _dry_run_report(dry_run: DryRun, outcomes: list[Outcome], report: ChunkReport) -> ChunkReport:
-    for outcome in outcomes:
-        policy_id, policy_state = outcome.anniversary.policy_id, outcome.policy_state
-        report.tally.add(outcome)
-        report.checksums[policy_id] = outcome.checksum()
+def _dry_run_report(day: date, dry_run: DryRun, found: list[PolicyOutcome], report: ChunkReport) -> ChunkReport:
+    for each in found:
+        report.tally.add(each)
+        report.checksums[each.policy_id] = each.checksum()
         # Only what a later day of the range could ask about, so that memory follows one day's work.
-        more_days = outcome.anniversary.effective_date < dry_run.last
-        if policy_state and more_days and (policy_state.next_date or dry_run.last) <= dry_run.last:
-            report.carried[policy_id] = policy_state
+        if (state := each.policy_state) and day < dry_run.last:
+            in_arrears = any(outcome.event.arrears for outcome in each.outcomes)
+            if in_arrears or min(state.next_date or dry_run.last, state.arrears_date or date.max) <= dry_run.last:
+                report.carried[each.policy_id] = state
+    outcomes = [outcome for each in found for outcome in each.outcomes]
     report.outcomes = outcomes if dry_run.keep_outcomes else []
     report.briefs = [outcome.brief() for outcome in outcomes] if dry_run.keep_briefs else []
     return report

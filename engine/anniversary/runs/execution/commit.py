@@ -1,20 +1,18 @@
-"""A chunk's outcomes go in as one short transaction, for just the policies that have not changed since they
-were read.
-"""
+"""A chunk goes in as one short transaction, for just the policies that have not changed since they were read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date
 
-from sqlalchemy import Connection, bindparam, select, text
+from sqlalchemy import Connection, select
 
 from engine.anniversary.book import Book, BookState, read_state, write_policy_states
+from engine.anniversary.history import unfinished
+from engine.anniversary.history.records import EventRow, FlagRow
+from engine.anniversary.history.unfinished import Unfinished
 from engine.anniversary.ledger import postings
-from engine.anniversary.policies.amendment import drop_unfinished
 from engine.anniversary.rules.adoption import Superseded
-from engine.anniversary.runs.outcome import AnniversaryRow, FlagRow, Outcome
-from engine.anniversary.tables import NOT_DONE, AnniversaryState, anniversaries, flags, policies
-from engine.calendars.todays import posting_date
+from engine.anniversary.runs.outcome import PolicyOutcome
+from engine.anniversary.tables import events, flags, policies, receipts
 from engine.errors import Interrupted
 from engine.messaging import outbox
 from engine.store import bulk
@@ -24,95 +22,79 @@ from engine.store.failures import RowRefused
 
 @dataclass(slots=True)
 class Committed:
-    written: list[Outcome] = field(default_factory=list)
+    written: list[PolicyOutcome] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)
     """The policies that changed meanwhile, and must be worked out again from the first step."""
     locked: list[str] = field(default_factory=list)
 
 
-def commit(book: Book, day: date, basis: BookState, outcomes: Sequence[Outcome], *, lock: bool = True) -> Committed:
+def commit(book: Book, basis: BookState, chunk: Sequence[PolicyOutcome], *, lock: bool = True) -> Committed:
     """Writes a chunk's outcomes to the database.
 
     A row that the database refuses fails its own policy: the chunk is halved until that one stands alone.
     """
     try:
-        return _commit(book, day, basis, outcomes, lock)
+        return _commit(book, basis, chunk, lock)
     except RowRefused as refusal:
-        if len(outcomes) == 1:
-            failed = outcomes[0].stopped(AnniversaryState.FAILED, str(refusal), step="commit")
-            return _commit(
-                book, day, basis, [failed._replace(anniversary=failed.anniversary._replace(results="{}"))], lock
-            )
-    middle = len(outcomes) // 2
-    one, other = (commit(book, day, basis, half, lock=lock) for half in (outcomes[:middle], outcomes[middle:]))
+        if len(chunk) == 1:
+            failed = chunk[0].stopped(str(refusal), step="commit")
+            bare = [each._replace(event=each.event._replace(results="{}")) for each in failed.outcomes]
+            return _commit(book, basis, [failed._replace(outcomes=bare)], lock)
+    middle = len(chunk) // 2
+    one, other = (commit(book, basis, half, lock=lock) for half in (chunk[:middle], chunk[middle:]))
     return Committed(one.written + other.written, one.changed + other.changed, one.locked + other.locked)
 
 
-def _commit(book: Book, day: date, basis: BookState, outcomes: Sequence[Outcome], lock: bool) -> Committed:
+def _commit(book: Book, basis: BookState, chunk: Sequence[PolicyOutcome], lock: bool) -> Committed:
     """Writes outcomes in one transaction.
 
     Without `lock` it only notes why policies are left, and goes alone so that no other chunk has them meanwhile.
     """
-    result, ids = Committed(), [outcome.anniversary.policy_id for outcome in outcomes]
-    if not outcomes:
+    result, ids = Committed(), [each.policy_id for each in chunk]
+    if not chunk:
         return result
     with book.changing(alone=not lock) as connection:
         state = read_state(connection)
         if state.rules != book.rules.fingerprint:
             raise Interrupted(str(Superseded(book.rules.fingerprint, state.rules)))
-        if state.key_tag != basis.key_tag:
-            return Committed(changed=ids)
-        if posting_date(day, state.closed_through) != posting_date(day, basis.closed_through):
+        if (state.key_tag, state.closed_through) != (basis.key_tag, basis.closed_through):
             return Committed(changed=ids)
         query = select(policies.c.policy_id, policies.c.version).where(
             bulk.among(connection, policies.c.policy_id, ids)
         )
         query = query.with_for_update(key_share=True, skip_locked=True) if lock else query
         versions = {policy_id: version for policy_id, version in connection.execute(query).all()}
-        for policy_id, outcome in zip(ids, outcomes, strict=True):
-            if policy_id not in versions:
-                result.locked.append(policy_id)
-            elif versions[policy_id] != outcome.version:
-                result.changed.append(policy_id)
+        for each in chunk:
+            if each.policy_id not in versions:
+                result.locked.append(each.policy_id)
+            elif versions[each.policy_id] != each.version:
+                result.changed.append(each.policy_id)
             else:
-                result.written.append(outcome)
-        _write(connection, result.written)
+                result.written.append(each)
+        write_outcomes(connection, result.written)
     return result
 
 
-def _write(connection: Connection, outcomes: Sequence[Outcome]) -> None:
-    instant = now(connection)
-    _clear_attempts(connection, outcomes)
-    rows = [(*outcome.anniversary, instant) for outcome in outcomes]
-    bulk.insert(connection, anniversaries, (*AnniversaryRow._fields, "recorded_at"), rows)
-    postings.post(connection, [line for outcome in outcomes for line in outcome.lines])
-    outbox.add(connection, [message for outcome in outcomes for message in outcome.messages], instant)
-    bulk.insert(connection, flags, FlagRow._fields, [flag for outcome in outcomes for flag in outcome.flags])
+def write_outcomes(connection: Connection, chunk: Sequence[PolicyOutcome]) -> None:
+    """Writes outcomes in a transaction that has their policies locked, at the versions that were read."""
+    instant, by_policy = now(connection), {each.policy_id: each for each in chunk}
+    # Earlier attempts are read here, since noting one does not raise the policy's version.
+    earlier = unfinished.read_unfinished(connection, by_policy)
+    unfinished.clear(connection, (each for key in earlier for each in earlier[key] if _gives_way(each, by_policy[key])))
+    outcomes = [outcome for each in chunk for outcome in each.outcomes]
+    bulk.insert(connection, events, (*EventRow._fields, "recorded_at"), [(*each.event, instant) for each in outcomes])
+    postings.post(connection, [line for each in outcomes for line in each.lines])
+    outbox.add(connection, [message for each in outcomes for message in each.messages], instant)
+    bulk.insert(connection, flags, FlagRow._fields, [flag for each in outcomes for flag in each.flags])
+    taken = [(receipt_id, each.event.effective_date) for each in outcomes for receipt_id in each.receipts]
+    bulk.update(connection, receipts, ("receipt_id", "taken_on"), taken)
     write_policy_states(
-        connection,
-        [(each.anniversary.policy_id, each.version, each.policy_state) for each in outcomes if each.policy_state],
+        connection, [(each.policy_id, each.version, each.policy_state) for each in chunk if each.policy_state]
     )
 
 
-def _clear_attempts(connection: Connection, outcomes: Sequence[Outcome]) -> None:
-    """Clears any earlier attempts at these anniversaries, so that each outcome takes their place.
-
-    The attempts are read here: noting one does not raise the version.
-    """
-    by_policy = {outcome.anniversary.policy_id: outcome for outcome in outcomes}
-    query = select(*anniversaries.c["policy_id", "contract", "number", "revision", "state"])
-    query = query.where(bulk.among(connection, anniversaries.c.policy_id, by_policy), text(NOT_DONE))
-    replaced, redone, ended = list[dict[str, object]](), list[dict[str, object]](), set[str]()
-    for policy_id, contract, number, revision, state in connection.execute(query).all():
-        outcome = by_policy[policy_id]
-        if outcome.policy_state and outcome.policy_state.next_date is None:
-            ended.add(policy_id)
-        elif (contract, number) == (outcome.anniversary.contract, outcome.anniversary.number):
-            key = {"p": policy_id, "c": contract, "n": number, "r": revision}
-            (redone if state == AnniversaryState.REVERSED else replaced).append(key)
-    same = [column == bindparam(column.name[0]) for column in anniversaries.primary_key]
-    if replaced:
-        connection.execute(anniversaries.delete().where(*same), replaced)
-    if redone:
-        connection.execute(anniversaries.update().where(*same).values(outstanding=False), redone)
-    drop_unfinished(connection, ended)
+def _gives_way(attempt: Unfinished, new: PolicyOutcome) -> bool:
+    if new.policy_state and not attempt.is_owed_in(new.policy_state):
+        return True
+    rows = (each.event for each in new.outcomes)
+    return any(attempt.is_attempt_at(row.kind, row.effective_date, row.contract, row.number) for row in rows)

@@ -4,16 +4,17 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import TypeVar
 
 from engine.anniversary.book import Book
+from engine.anniversary.event import EventState
 from engine.anniversary.runs.execution.chunk import CHUNK_POLICIES, ChunkReport, ChunkTask, Lapses
 from engine.anniversary.runs.execution.due import done_policies, due_policies
 from engine.anniversary.runs.execution.mass_lapse import lapse_holds
 from engine.anniversary.runs.execution.workers import ChunkWorkers
 from engine.anniversary.runs.request import Scope
 from engine.anniversary.runs.tally import Tally
-from engine.anniversary.tables import AnniversaryState
 from engine.progress import Progress, Watcher
 from engine.store.bulk import batches
 
@@ -34,7 +35,7 @@ class Runner:
     on_report: Callable[[ChunkReport], None] | None = None
 
     def run(self, template: ChunkTask, scope: Scope) -> None:
-        """Runs one date's anniversaries. `template` is the task for the whole date; each chunk gets its share of it."""
+        """Runs one date's events. `template` is the task for the whole date; each chunk gets its share of it."""
         _Day(self, template, scope).run()
 
 
@@ -43,6 +44,7 @@ class _Day:
         self._runner, self._template, self._scope = runner, template, scope
         self._states_before = runner.tally.states.copy()
         self._put_off: list[str] = []
+        self._dates_to_judge: set[date] = set()
         self._total = 0
 
     @property
@@ -60,20 +62,16 @@ class _Day:
         self._show()
         try:
             self._share_out(ids, done)
-            # No lapse commits until all of the date's have been counted.
+            # No lapse commits until all of its date's have been counted.
             if put_off := sorted(self._put_off):
-                holds = lapse_holds(self._runner.book, template.day, template.carried)
+                holds = lapse_holds(self._runner.book, self._dates_to_judge, template.carried)
                 judged = replace(template, lapses=Lapses.JUDGED, lapse_holds=holds)
                 self._settle(judged, _tasks(judged, put_off), len(put_off))
         finally:
             tally.not_reached += (left := len(ids) - self._settled)
         if left and self._runner.goes_on():  # then they were not ours to run: others did them, or they had ended
             tally.not_reached -= left
-            ours = (
-                0
-                if template.dry_run
-                else tally.states[AnniversaryState.DONE] - self._states_before[AnniversaryState.DONE]
-            )
+            ours = 0 if template.dry_run else tally.states[EventState.DONE] - self._states_before[EventState.DONE]
             tally.already_done += max(len(self._read()[1]) - len(done) - ours, 0)
 
     def _read(self) -> tuple[list[str], list[str]]:
@@ -81,7 +79,7 @@ class _Day:
         book, day = self._runner.book, self._template.day
         with book.db.reading() as connection:
             due = [each.policy_id for each in due_policies(book, connection, day, self._scope, self._template.carried)]
-            return due, done_policies(connection, day, self._scope)
+            return due, list(done_policies(connection, day, self._scope).difference(due))
 
     def _share_out(self, ids: list[str], done: list[str]) -> None:
         """Runs the date's chunks, sharing them with any other engines on this date.
@@ -109,6 +107,7 @@ class _Day:
             for report in runner.workers.work(tasks, count, runner.goes_on):
                 runner.tally.merge(report.tally)
                 self._put_off += report.put_off
+                self._dates_to_judge |= report.dates_to_judge
                 locked += report.locked
                 taken += report.taken
                 if runner.on_report:

@@ -1,16 +1,22 @@
 """Who is due on a date. The cost follows the day's policies, not the book."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
+from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, select, text
 
+from engine.anniversary.arrears import next_arrears_date, next_arrears_event
 from engine.anniversary.book import Book
-from engine.anniversary.policy import PolicyState
+from engine.anniversary.event import EventKind
+from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN
+from engine.anniversary.policies.terms import Endorsement, effective_on
+from engine.anniversary.policy import PolicyRow, PolicyState
+from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.request import Scope
-from engine.anniversary.tables import AnniversaryState, anniversaries, policies
+from engine.anniversary.steps.work import Occasion
+from engine.anniversary.tables import OWN_CALENDAR, events, policies
 from engine.store import bulk
 from engine.store.bulk import Query
 
@@ -19,62 +25,98 @@ class Due(NamedTuple):
     policy_id: str
     product: str
     jurisdiction: str
-    number: int
-    is_next: bool
-    """Whether this is the policy's next anniversary, which is false while an earlier one is still to run."""
-    paid_to: date | None
+    number: int | None
+    """That of its anniversary on the date, or None if it has only a notice, a lapse or a conversion."""
+
+
+class _Candidate(NamedTuple):
+    policy_id: str
+    product: str
+    jurisdiction: str
+    issue_date: date
+    own_calendar: str | None
+    next_number: int
+    term_years: int | None
+
+
+_CANDIDATES = select(*policies.c[_Candidate._fields])
 
 
 def due_policies(
     book: Book, connection: Connection, day: date, scope: Scope, carried: Mapping[str, PolicyState] | None = None
 ) -> Iterator[Due]:
-    """Yields the policies whose anniversary on `day` is not done.
+    """Yields each policy that has an event on `day` which is not done.
 
     `carried` holds the states that a dry run has taken some of them to.
     """
-    calendar = book.rules.calendar
-    wanted = policies.c["policy_id", "product", "jurisdiction", "issue_date", "next_number", "term_years", "paid_to"]
-    query = select(*wanted).where(policies.c.day_key.in_(calendar.day_keys(day)), policies.c.next_date.is_not(None))
-    numbers: dict[tuple[str, str, date], int | None] = {}
-    for policy_id, product, place, issued, next_number, term, paid_to in _rows(
-        connection, query, policies.c.policy_id, scope
+    carried, calendar = carried or {}, book.rules.calendar
+    in_arrears = {each.policy_id: each for each in _in_arrears(connection, day, scope, carried)}
+    live = _CANDIDATES.where(policies.c.next_date.is_not(None))
+    by_the_rules = live.where(policies.c.day_key.in_(calendar.day_keys(day)), policies.c.own_calendar.is_(None))
+    numbers: dict[tuple[str, str, date, str | None], int | None] = {}
+    for policy_id, product, place, issued, own_calendar, next_number, term in chain(
+        _rows(connection, by_the_rules, policies.c.policy_id, scope),
+        _rows(connection, live.where(text(OWN_CALENDAR)), policies.c.policy_id, scope),
     ):
         if scope.jurisdictions and place not in scope.jurisdictions:
             continue
-        if carried and (policy_state := carried.get(policy_id)):
-            if policy_state.next_date is None:
+        if state := carried.get(policy_id):
+            if state.next_date is None:
                 continue
-            next_number = policy_state.next_number
-        if (product, place, issued) not in numbers:
-            numbers[product, place, issued] = calendar.schedule(product, place, issued).number_on(day)
-        number = numbers[product, place, issued]
-        if number == next_number or (number and number > next_number and within_term(book, product, number, term)):
-            is_next = number == next_number
-            yield Due(policy_id, product, place, number or 0, is_next, paid_to)
+            next_number = state.next_number
+        if (generation := (product, place, issued, own_calendar)) not in numbers:
+            numbers[generation] = calendar.schedule(*generation).number_on(day)
+        number = numbers[generation]
+        if number == next_number or (
+            number and number > next_number and _within_term(book.rules, product, number, term)
+        ):
+            in_arrears.pop(policy_id, None)
+            yield Due(policy_id, product, place, number)
+    yield from (Due(each.policy_id, each.product, each.jurisdiction, None) for each in in_arrears.values())
 
 
-def within_term(book: Book, product: str, number: int, term_years: int | None) -> bool:
-    return term_years is None or number * book.config.products[product].cycle.months <= term_years * 12
+def occasion_on(rules: RuleBook, row: PolicyRow, history: Sequence[Endorsement], day: date) -> Occasion | None:
+    """The event for which a policy is due on `day`: its anniversary, or else its notice, lapse or conversion."""
+    if row.next_date is None:
+        return None
+    number = rules.schedule(row).number_on(day) or 0
+    if number == row.next_number or (
+        number > row.next_number
+        and _within_term(rules, row.product, number, effective_on(row, history, day).term_years)
+    ):
+        return Occasion(EventKind.ANNIVERSARY, day, number)
+    terms = rules.terms(row.product, row.jurisdiction)
+    event = next_arrears_event(terms, row) if next_arrears_date(terms, row) == day else None
+    return event and Occasion(event.kind, day, row.next_number, event)
 
 
-def done_policies(connection: Connection, day: date, scope: Scope) -> list[str]:
-    query = select(anniversaries.c.policy_id, anniversaries.c.jurisdiction)
-    query = query.where(anniversaries.c.effective_date == day, anniversaries.c.state == AnniversaryState.DONE.value)
-    rows = _rows(connection, query, anniversaries.c.policy_id, scope)
-    return [policy_id for policy_id, place in rows if not scope.jurisdictions or place in scope.jurisdictions]
+def done_policies(connection: Connection, day: date, scope: Scope) -> set[str]:
+    query = select(events.c.policy_id, events.c.jurisdiction).where(
+        events.c.effective_date == day, IS_DONE, IS_OF_A_RUN
+    )
+    rows = _rows(connection, query, events.c.policy_id, scope)
+    return {policy_id for policy_id, place in rows if not scope.jurisdictions or place in scope.jurisdictions}
 
 
-def count_done(connection: Connection, day: date, *, lapses_only: bool = False) -> Counter[str]:
-    """Counts the anniversaries that are done on `day`, by jurisdiction."""
-    query = select(anniversaries.c.jurisdiction, func.count()).group_by(anniversaries.c.jurisdiction)
-    query = query.where(anniversaries.c.effective_date == day, anniversaries.c.state == AnniversaryState.DONE.value)
-    query = query.where(anniversaries.c.arrears.is_not(None)) if lapses_only else query
-    return Counter({place: count for place, count in connection.execute(query)})
+def _in_arrears(
+    connection: Connection, day: date, scope: Scope, carried: Mapping[str, PolicyState]
+) -> Iterator[_Candidate]:
+    if scope.arrears_through and day > scope.arrears_through:
+        return
+    stored = _rows(connection, _CANDIDATES.where(policies.c.arrears_date == day), policies.c.policy_id, scope)
+    moved = {key for key, state in carried.items() if state.arrears_date == day}
+    moved = moved.intersection(scope.policy_ids) if scope.policy_ids else moved
+    in_memory = _rows(connection, _CANDIDATES, policies.c.policy_id, Scope(tuple(moved))) if moved else ()
+    for each in map(_Candidate._make, chain((row for row in stored if row[0] not in carried), in_memory)):
+        if not scope.jurisdictions or each.jurisdiction in scope.jurisdictions:
+            yield each
 
 
-def _rows(
-    connection: Connection, query: Query, id_column: ColumnElement[str], scope: Scope
-) -> Iterator[Row[*tuple[Any, ...]]]:
+def _within_term(rules: RuleBook, product: str, number: int, term_years: int | None) -> bool:
+    return term_years is None or number * rules.config.products[product].cycle.months <= term_years * 12
+
+
+def _rows(connection: Connection, query: Query, id_column: ColumnElement[str], scope: Scope) -> Iterator[Sequence[Any]]:
     if not scope.policy_ids:
         yield from bulk.stream(connection, query)
     for batch in bulk.batches(dict.fromkeys(scope.policy_ids)):

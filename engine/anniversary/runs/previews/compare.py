@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from engine import jsontext
 from engine.anniversary.book import Book
+from engine.anniversary.event import EventKind
 from engine.anniversary.ledger.postings import AccountTotal
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.outcome import Outcome
@@ -31,12 +32,13 @@ class _Result(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """How one anniversary differs between two configs.
+    """How one event differs between two configs.
 
-    An outcome is the policy's status afterwards, the anniversary's state if it is not done, or `outside`.
+    An outcome is the policy's status afterwards, the event's state if it is not done, or `outside`.
     """
 
     policy_id: str
+    kind: str
     number: int
     currency: str
     date_before: date
@@ -67,13 +69,13 @@ class Recorder:
     """Keeps just enough of a dry run to compare it."""
 
     def __init__(self) -> None:
-        self.results: dict[tuple[str, int], _Result] = {}
+        self.results: dict[tuple[str, int, str], _Result] = {}
         self._contracts: dict[tuple[str, str, str, str], tuple[str, str, str, str]] = {}
 
     def __call__(self, outcomes: Sequence[Outcome]) -> None:
-        for row in (outcome.anniversary for outcome in outcomes):
+        for row in (outcome.event for outcome in outcomes):
             contract = row.product, row.jurisdiction, row.currency, jsontext.loads(row.inputs)["issue_date"]
-            self.results[row.policy_id, row.number] = _Result(
+            self.results[row.policy_id, row.number, row.kind] = _Result(
                 row.effective_date,
                 row.policy_status or row.state,
                 tuple(getattr(row, figure) or 0 for figure in FIGURES),
@@ -108,9 +110,9 @@ def compare(
 
 def _differences(our_rules: RuleBook, ours: Recorder, their_rules: RuleBook, theirs: Recorder) -> Iterator[Difference]:
     for key in sorted(ours.results.keys() | theirs.results.keys()):
-        policy_id, number = key
-        before = ours.results.get(key) or _outside(our_rules, theirs.results[key], number)
-        after = theirs.results.get(key) or _outside(their_rules, before, number)
+        policy_id, number, kind = key
+        before = ours.results.get(key) or _outside(our_rules, theirs.results[key], number, kind)
+        after = theirs.results.get(key) or _outside(their_rules, before, number, kind)
         if before != after:
             money = currency(before.contract[2])
             changes = {
@@ -119,6 +121,7 @@ def _differences(our_rules: RuleBook, ours: Recorder, their_rules: RuleBook, the
             }
             yield Difference(
                 policy_id=policy_id,
+                kind=kind,
                 number=number,
                 currency=money.code,
                 date_before=before.effective_date,
@@ -129,10 +132,11 @@ def _differences(our_rules: RuleBook, ours: Recorder, their_rules: RuleBook, the
             )
 
 
-def _outside(rules: RuleBook, other: _Result, number: int) -> _Result:
-    """Makes the result for an anniversary that these rules do not run within the range."""
-    product, jurisdiction, _, issued = other.contract
-    day = rules.calendar.schedule(product, jurisdiction, date.fromisoformat(issued)).effective_date(number)
+def _outside(rules: RuleBook, other: _Result, number: int, kind: str) -> _Result:
+    """Makes the result for an event that these rules do not run within the range."""
+    (product, jurisdiction, _, issued), day = other.contract, other.effective_date
+    if kind == EventKind.ANNIVERSARY:
+        day = rules.calendar.schedule(product, jurisdiction, date.fromisoformat(issued)).effective_date(number)
     return _Result(day, "outside", (0,) * len(FIGURES), other.contract)
 
 

@@ -6,6 +6,7 @@ from dataclasses import astuple, fields
 from pathlib import Path
 
 from engine.anniversary import exports
+from engine.anniversary.event import EventKind
 from engine.anniversary.runs.outcome import Outcome
 from engine.anniversary.runs.previews.compare import Difference
 from engine.exports import Writer, create_private
@@ -19,12 +20,22 @@ class PreviewFiles(ExitStack):
         super().__init__()
         self._folder = folder
         self._anniversaries = self._writer("anniversaries", exports.ANNIVERSARY_COLUMNS)
+        self._events = self._writer("events", exports.EVENT_COLUMNS)
+        self._stopped: set[str] = set()
         self._journal = self._writer("journal", exports.JOURNAL_COLUMNS)
         self._outbox = self._writer("outbox", OUTBOX_COLUMNS)
 
     def __call__(self, outcomes: Sequence[Outcome]) -> None:
-        self._anniversaries.write(exports.anniversary_cells(each.anniversary) for each in outcomes)
-        self._journal.write(exports.journal_cells(line) for each in outcomes for line in each.lines)
+        rows = [each.event for each in outcomes if each.event.key_prefix not in self._stopped]
+        # A notice or lapse that cannot be done is met again on its policy's anniversary.
+        self._stopped.update(row.key_prefix for row in rows if row.error and row.kind != EventKind.ANNIVERSARY)
+        self._anniversaries.write(exports.anniversary_cells(row) for row in rows if row.kind == EventKind.ANNIVERSARY)
+        self._events.write(map(exports.event_cells, rows))
+        self._journal.write(
+            exports.journal_cells(line, each.event.product, each.event.jurisdiction)
+            for each in outcomes
+            for line in each.lines
+        )
         self._outbox.write(outbox_cells(message, None) for each in outcomes for message in each.messages)
 
     def write_differences(self, differences: Sequence[Difference]) -> None:

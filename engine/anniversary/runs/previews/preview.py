@@ -8,15 +8,17 @@ from datetime import date
 
 from engine.anniversary.book import Book, read_state
 from engine.anniversary.policy import PolicyState
-from engine.anniversary.rules.adoption import check_fit
+from engine.anniversary.rules.adoption import check_fit, redated_policies
 from engine.anniversary.runs.execution.chunk import ChunkReport, ChunkTask, DryRun, Lapses
 from engine.anniversary.runs.execution.day import Runner
 from engine.anniversary.runs.execution.workers import ChunkWorkers
 from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
-from engine.anniversary.runs.request import RunRequest, Scope, not_begun_notes, todays_in_scope
+from engine.anniversary.runs.request import RunRequest, Scope, awaited_inputs, not_begun_notes, todays_in_scope
 from engine.anniversary.runs.tally import RunSummary, Tally
 from engine.progress import RunControl
 from engine.store.clock import now
+
+_ASSUMED = "Future dates assume that every premium gets paid, and count no receipts beyond those loaded."
 
 Checksums = dict[date, dict[str, int]]
 
@@ -40,13 +42,17 @@ def preview(
         todays = todays_in_scope(book, connection, request, now(connection))
         check_fit(book, connection)
         in_force = read_state(connection).rules
+        awaited = awaited_inputs(book, connection, request, todays)
+        # Rules that are not yet in force may put a notice or a lapse on another date than the stored one.
+        carried = {row.policy_id: row.state for row in redated_policies(book, connection, through=request.last)}
     # A range that could be launched now is previewed as it would be launched: without the zones that are behind.
     launchable = request.last <= max(todays.values())
-    notes = not_begun_notes(request, todays) if launchable else ["Future dates assume that every premium gets paid."]
+    notes = not_begun_notes(request, todays) if launchable else [_ASSUMED]
+    if awaited and launchable:
+        notes.append(f"A real run would wait for {'; '.join(awaited)}.")
     if in_force not in (None, book.rules.fingerprint):
         notes.append("These rules differ from those in force; `vade rules show` lists how.")
     dry_run = DryRun(request.first, request.last, todays, keep_outcomes=bool(readers), keep_briefs=briefs is not None)
-    carried: dict[str, PolicyState] = {}
     carried_on: dict[str, PolicyState] = {}
     digest = 0
 
@@ -67,7 +73,8 @@ def preview(
             begun = tuple(name for name, today in todays.items() if day <= today or not launchable)
             lapses = Lapses.ALLOWED if request.allow_lapses else Lapses.NOT_JUDGED
             runner.run(
-                ChunkTask(day, lapses=lapses, dry_run=dry_run, carried=carried), Scope(request.policy_ids, begun)
+                ChunkTask(day, lapses=lapses, dry_run=dry_run, carried=carried),
+                Scope(request.policy_ids, begun, max(todays.values())),
             )
             carried.update(carried_on)
             carried_on.clear()

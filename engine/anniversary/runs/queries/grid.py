@@ -5,25 +5,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, func, or_, select, text
+from sqlalchemy import ColumnElement, Connection, and_, case, func, or_, select, text
 
 from engine import jsontext
 from engine.anniversary import owed
+from engine.anniversary.arrears import next_arrears_event
 from engine.anniversary.book import Book
-from engine.anniversary.runs.outcome import AnniversaryRow
+from engine.anniversary.event import EventKind, EventState
+from engine.anniversary.history.records import IS_ANNIVERSARY, IS_OF_A_RUN, EventRow
+from engine.anniversary.policy import PolicyRow
+from engine.anniversary.rules.rulebook import STEPS_BETWEEN_ANNIVERSARIES
 from engine.anniversary.runs.queries.live import LiveRun, live_runs
 from engine.anniversary.runs.tally import FailureCause
-from engine.anniversary.tables import NOT_DONE, OUTSTANDING, AnniversaryState, anniversaries, policies
+from engine.anniversary.tables import NOT_ANNIVERSARY, NOT_DONE, OUTSTANDING, events, policies
 from engine.config.anniversary import BUILT_IN_STEPS
 from engine.store.bulk import Query
 from engine.store.clock import now
 from engine.store.paging import Seek, page
 
 _CAUSES_SHOWN = 50
+_NAMES = {EventKind.NOTICE: "notice", EventKind.LAPSE: "lapse", EventKind.PAID_UP: "going paid-up"}
 # A policy that was reversed and run again is shown once, as it now stands.
-_CURRENT = or_(anniversaries.c.state != AnniversaryState.REVERSED.value, anniversaries.c.outstanding)
+_CURRENT = or_(events.c.state != EventState.REVERSED.value, events.c.outstanding)
+# So is one with a notice on its anniversary: by the anniversary.
+_others = events.alias("others")
+_HAS_ANNIVERSARY = select(func.count()).where(
+    _others.c.policy_id == events.c.policy_id,
+    _others.c.effective_date == events.c.effective_date,
+    _others.c.kind == EventKind.ANNIVERSARY.value,
+    or_(_others.c.state != EventState.REVERSED.value, _others.c.outstanding),
+)
+_STANDS_FOR_ITS_POLICY = or_(IS_ANNIVERSARY, and_(IS_OF_A_RUN, _HAS_ANNIVERSARY.scalar_subquery() == 0))
 
 
 class Mark(StrEnum):
@@ -36,9 +50,9 @@ class Mark(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class DaySummary:
-    """The counts of one date's anniversaries.
+    """The counts of the policies that have an event on one date.
 
-    `pending` is the policies whose next anniversary this is, and that no run has reached.
+    `pending` is those whose next event of its kind this is, and that no run has reached.
     """
 
     effective_date: date
@@ -77,9 +91,24 @@ class GridFilter:
 class GridRow:
     policy_id: str
     product: str
-    state: AnniversaryState
+    kind: str
+    state: EventState
     marks: dict[str, Mark]
     note: str
+
+
+class _Shown(NamedTuple):
+    """What the grid needs of an event."""
+
+    policy_id: str
+    product: str
+    kind: str
+    state: str
+    step: str | None
+    error: str | None
+    policy_status: str | None
+    arrears: str | None
+    results: str
 
 
 def step_names(book: Book, product: str | None = None) -> list[str]:
@@ -100,8 +129,8 @@ def days(book: Book, first: date, last: date) -> dict[date, DaySummary]:
 
 
 def day_view(book: Book, day: date) -> DayDetail:
-    groups = anniversaries.c["state", "obstacle", "step", "error"]
-    causes: Query = select(*groups, func.count()).where(text(OUTSTANDING), anniversaries.c.effective_date == day)
+    groups = events.c["state", "obstacle", "step", "error"]
+    causes: Query = select(*groups, func.count()).where(text(OUTSTANDING), events.c.effective_date == day)
     causes = causes.group_by(*groups).order_by(func.count().desc(), *groups).limit(_CAUSES_SHOWN)
     with book.db.reading() as connection:
         return DayDetail(
@@ -119,71 +148,85 @@ def day_view(book: Book, day: date) -> DayDetail:
 
 def _days(book: Book, connection: Connection, first: date, last: date) -> dict[date, DaySummary]:
     counts: dict[date, Counter[str]] = defaultdict(Counter)
-    day, within = anniversaries.c.effective_date, anniversaries.c.effective_date.between(first, last)
-    # All rows less those not done: each count then needs an index alone.
+    day, within = events.c.effective_date, events.c.effective_date.between(first, last)
+    # All rows, less the few that are not done anniversaries: each count then needs an index alone.
     for each, count in connection.execute(select(day, func.count()).where(within).group_by(day)):
-        counts[each][AnniversaryState.DONE] = count
-    groups = day, anniversaries.c.state, anniversaries.c.outstanding
-    others = select(*groups, func.count()).where(within, text(NOT_DONE)).group_by(*groups)
-    for each, state, outstanding, count in connection.execute(others):
-        counts[each][AnniversaryState.DONE] -= count
-        counts[each][state] += count if outstanding else 0
+        counts[each][EventState.DONE] = count
+    for few in ((text(NOT_DONE), IS_ANNIVERSARY), (text(NOT_ANNIVERSARY),)):
+        is_shown = case((and_(_CURRENT, _STANDS_FOR_ITS_POLICY), 1), else_=0)
+        others = select(day, events.c.state, func.count(), func.sum(is_shown)).where(within, *few)
+        for each, state, count, shown in connection.execute(others.group_by(day, events.c.state)):
+            counts[each][EventState.DONE] -= count
+            counts[each][state] += shown
     for place in book.config.jurisdictions:
-        for each, count in owed.untried(connection, place, first, last).items():
-            counts[each][AnniversaryState.PENDING] += count
+        for each, count in owed.untried(connection, place, first, last, book.today(now(connection), place)).items():
+            counts[each][EventState.PENDING] += count
     return {
         each: DaySummary(each, **{str(state): count for state, count in states.items()})
         for each, states in counts.items()
+        if states.total()
     }
 
 
 def grid(book: Book, day: date, wanted: GridFilter, seek: Seek) -> list[GridRow]:
-    columns = anniversaries.c["policy_id", "product", "state", "step", "error", "policy_status", "arrears", "results"]
-    query = select(*columns).where(*_conditions(day, wanted))
+    query = select(*events.c[_Shown._fields]).where(*_conditions(day, wanted))
     with book.db.reading() as connection:
-        rows = [grid_row(book, row) for row in page(connection, query, anniversaries.c.policy_id, seek)]
+        rows = [grid_row(book, _Shown._make(row)) for row in page(connection, query, events.c.policy_id, seek)]
         for place in () if wanted.cause or wanted.unfinished_only else book.config.jurisdictions:
-            pending = select(policies.c.policy_id, policies.c.product).where(
-                policies.c.next_date == day, policies.c.jurisdiction == place, owed.UNTRIED
-            )
-            pending = (
-                pending.where(policies.c.policy_id.icontains(wanted.text, autoescape=True)) if wanted.text else pending
-            )
-            rows += [
-                GridRow(
-                    policy_id=policy_id,
-                    product=product,
-                    state=AnniversaryState.PENDING,
-                    marks=dict.fromkeys(step_names(book, product), Mark.NOT_REACHED),
-                    note="",
-                )
-                for policy_id, product in page(connection, pending, policies.c.policy_id, seek)
-            ]
+            for dated, conditions in owed.untried_by(book.today(now(connection), place)):
+                pending = select(policies).where(dated == day, policies.c.jurisdiction == place, *conditions)
+                if wanted.text:
+                    pending = pending.where(policies.c.policy_id.icontains(wanted.text, autoescape=True))
+                rows += [
+                    _pending(book, PolicyRow._make(row), day)
+                    for row in page(connection, pending, policies.c.policy_id, seek)
+                ]
+    rows = list({row.policy_id: row for row in reversed(rows)}.values())
     rows.sort(key=lambda row: row.policy_id)
     return rows[-seek.limit :] if seek.backwards else rows[: seek.limit]
 
 
+def _pending(book: Book, row: PolicyRow, day: date) -> GridRow:
+    event = None if row.next_date == day else next_arrears_event(book.rules.terms(row.product, row.jurisdiction), row)
+    kind = event.kind if event else EventKind.ANNIVERSARY
+    return GridRow(
+        policy_id=row.policy_id,
+        product=row.product,
+        kind=kind,
+        state=EventState.PENDING,
+        marks=_unreached(book, row.product, kind, Mark.NOT_REACHED),
+        note=f"{_NAMES[kind]} owed" if event else "",
+    )
+
+
+def _unreached(book: Book, product: str, kind: str, mark: Mark) -> dict[str, Mark]:
+    """Marks each step of an event's chain, and those of the product's that its kind does not have."""
+    in_chain = STEPS_BETWEEN_ANNIVERSARIES.get(EventKind(kind))
+    return {name: mark if in_chain is None or name in in_chain else Mark.ABSENT for name in step_names(book, product)}
+
+
 def policies_with(book: Book, cause: FailureCause) -> list[str]:
-    query = select(anniversaries.c.policy_id).where(*_conditions(cause.effective_date, GridFilter(cause=cause)))
+    query = select(events.c.policy_id).where(*_conditions(cause.effective_date, GridFilter(cause=cause)))
     with book.db.reading() as connection:
-        return sorted(connection.scalars(query))
+        return sorted(set(connection.scalars(query)))
 
 
 def _conditions(day: date, wanted: GridFilter) -> Sequence[Any]:
-    conditions: list[Any] = [anniversaries.c.effective_date == day]
+    conditions: list[Any] = [events.c.effective_date == day]
     conditions.append(text(OUTSTANDING) if wanted.unfinished_only or wanted.cause else _CURRENT)
+    conditions += [] if wanted.cause else [_STANDS_FOR_ITS_POLICY]
     if cause := wanted.cause:
-        error: ColumnElement[str] = func.coalesce(anniversaries.c.error, "")
-        conditions += [anniversaries.c.state == cause.state, anniversaries.c.step == cause.step, error == cause.error]
+        error: ColumnElement[str] = func.coalesce(events.c.error, "")
+        conditions += [events.c.state == cause.state, events.c.step == cause.step, error == cause.error]
     if wanted.text:
-        searched = anniversaries.c["policy_id", "product", "error"]
+        searched = events.c["policy_id", "product", "kind", "error"]
         conditions.append(or_(*(column.icontains(wanted.text, autoescape=True) for column in searched)))
     return conditions
 
 
-def grid_row(book: Book, row: Row[*tuple[Any, ...]] | AnniversaryRow) -> GridRow:
+def grid_row(book: Book, row: _Shown | EventRow) -> GridRow:
     results, chain = jsontext.loads(row.results), step_names(book, row.product)
-    marks = dict.fromkeys(chain, Mark.ABSENT if row.state == AnniversaryState.DONE else Mark.NOT_REACHED)
+    marks = _unreached(book, row.product, row.kind, Mark.ABSENT if row.state == EventState.DONE else Mark.NOT_REACHED)
     for step, result in results.items():
         idle = step == "bonus" and not (result and float(result["amount"]))
         marks[step] = Mark.NOTHING_TO_DO if idle else Mark.DONE
@@ -191,8 +234,10 @@ def grid_row(book: Book, row: Row[*tuple[Any, ...]] | AnniversaryRow) -> GridRow
     if row.step in chain:
         marks[row.step] = Mark.FAILED
         note = f"at {row.step}, step {chain.index(row.step) + 1} of {len(chain)}: {note}"
-    elif row.state == AnniversaryState.DONE and (row.arrears or row.policy_status in ("matured", "expired")):
+    elif row.kind != EventKind.ANNIVERSARY:
+        note = ": ".join(filter(None, (_NAMES[EventKind(row.kind)], note)))
+    elif row.state == EventState.DONE and (row.arrears or row.policy_status in ("matured", "expired")):
         note = str(row.policy_status).replace("_", "-")
     return GridRow(
-        policy_id=row.policy_id, product=row.product, state=AnniversaryState(row.state), marks=marks, note=note
+        policy_id=row.policy_id, product=row.product, kind=row.kind, state=EventState(row.state), marks=marks, note=note
     )

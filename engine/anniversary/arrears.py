@@ -1,0 +1,85 @@
+"""What follows when premiums stop, and on which date: a notice, a lapse, or going paid-up."""
+
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from engine.anniversary.event import EventKind
+from engine.anniversary.policy import PolicyRow, PolicyStatus, policy_of
+from engine.anniversary.rules.product_terms import Terms
+from engine.calendars.business_days import DAY
+from engine.calendars.months import add_months
+
+
+class ArrearsEvent(NamedTuple):
+    kind: EventKind
+    day: date
+    grace_ended: date | None
+    """The last day of grace. It is None where the policy goes paid-up on request."""
+
+
+def last_day_of_grace(terms: Terms, row: PolicyRow) -> date | None:
+    """The last day that the first unpaid premium leaves covered, or None if the policy cannot fall into arrears."""
+    if row.paid_to is None or row.status != PolicyStatus.IN_FORCE or not terms.can_lapse:
+        return None
+    years = row.premium_years or row.term_years
+    if years and row.paid_to >= add_months(row.issue_date, years * 12):
+        return None
+    return row.paid_to + timedelta(days=terms.product.grace_days)
+
+
+def standing_notice(row: PolicyRow) -> date | None:
+    """The date of Vade's notice, unless a payment has voided it since."""
+    return row.notice_on if row.notice_advances == row.paid_to_advances else None
+
+
+def service_date(row: PolicyRow) -> date | None:
+    """The day on which the standing notice was served, whether that notice is Vade's or the former system's."""
+    if row.served_on is None or row.served_on == row.given_notice_on:
+        return row.served_on
+    return row.served_on if row.served_on >= (standing_notice(row) or date.max) else None
+
+
+def next_arrears_date(terms: Terms, row: PolicyRow) -> date | None:
+    """The date of `next_arrears_event`. For most policies it is far off, and this is quicker to find."""
+    if row.paid_up_from or row.notice_on or row.served_on:
+        event = next_arrears_event(terms, row)
+        return event and event.day
+    last_day = last_day_of_grace(terms, row)
+    return last_day and _earliest(row, last_day)
+
+
+def next_arrears_event(terms: Terms, row: PolicyRow) -> ArrearsEvent | None:
+    """What happens next if no more is paid. Nothing does while a notice is unserved."""
+    event = _by_arrears(terms, row)
+    requested = row.paid_up_from if row.status == PolicyStatus.IN_FORCE else None
+    if requested and (event is None or event.kind is EventKind.NOTICE or requested <= event.day):
+        return ArrearsEvent(EventKind.PAID_UP, requested, grace_ended=None)
+    return event
+
+
+def with_arrears_dates(terms: Terms, row: PolicyRow) -> PolicyRow:
+    """Returns a policy's row with the two dates by which those in arrears are found without reading the book."""
+    day = next_arrears_date(terms, row)
+    unserved_since = standing_notice(row) if day is None and last_day_of_grace(terms, row) else None
+    if (day, unserved_since) == (row.arrears_date, row.unserved_since):
+        return row
+    return row._replace(arrears_date=day, unserved_since=unserved_since)
+
+
+def _by_arrears(terms: Terms, row: PolicyRow) -> ArrearsEvent | None:
+    if (last_day := last_day_of_grace(terms, row)) is None:
+        return None
+    day, notice_days = _earliest(row, last_day), terms.jurisdiction.notice_days
+    if terms.plan.goes_paid_up(policy_of(row)):
+        return ArrearsEvent(EventKind.PAID_UP, day, last_day)
+    if notice_days is None:
+        return ArrearsEvent(EventKind.LAPSE, day, last_day)
+    if served := service_date(row):
+        return ArrearsEvent(EventKind.LAPSE, max(day, served + timedelta(days=notice_days + 1)), last_day)
+    return None if standing_notice(row) else ArrearsEvent(EventKind.NOTICE, day, last_day)
+
+
+def _earliest(row: PolicyRow, last_day_of_grace: date) -> date:
+    """The day after grace, or after whatever has since treated the policy as in force."""
+    in_force_on = row.upgraded_on, row.last_anniversary, row.notice_on
+    return max(last_day_of_grace, row.cut_over, *filter(None, in_force_on)) + DAY

@@ -1,0 +1,1 @@
+"""Every policy's one history of dated events: how they are stored, ordered, recorded and checked."""

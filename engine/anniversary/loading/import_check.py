@@ -1,0 +1,175 @@
+"""The pass that checks and stages every row of a policy file, holding no lock."""
+
+from collections.abc import Collection, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from engine.anniversary.book import Book, read_state
+from engine.anniversary.loading.feeds import Part
+from engine.anniversary.loading.import_report import DifferenceReport, ImportReport
+from engine.anniversary.loading.inputs import Input
+from engine.anniversary.loading.reimport import reimport
+from engine.anniversary.policies import columns, contradictions, takeover
+from engine.anniversary.policies.amendment import Amendment, StoredPolicy, read_known
+from engine.anniversary.policies.columns import EXTRA, BadValue, Values
+from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
+from engine.anniversary.policy import LIVE
+from engine.anniversary.tables import policies
+from engine.money import currency
+from engine.progress import Progress, Watcher
+from engine.store import bulk
+from engine.tabular.grids import Cell
+from engine.tabular.spool import Spool
+from engine.tabular.table import Table
+from engine.text import folded
+
+_TOTALS_LABELS = ("total", "totals", "grand total", "sum", "toplam", "genel toplam")
+
+
+class Known(NamedTuple):
+    """What a row does to a policy that is in the book."""
+
+    amendment: Amendment | None
+    raised: Sequence[Contradiction] = ()
+    resolved: Sequence[Contradiction] = ()
+
+
+Staged = tuple[object, ...] | Known | None
+"""A new policy's row as a plain tuple, what is to happen to a known one, or nothing."""
+
+
+class ImportCheck:
+    def __init__(
+        self,
+        book: Book,
+        table: Table,
+        spool: Spool[Staged],
+        report: ImportReport,
+        differences: DifferenceReport,
+        *,
+        correction: bool,
+        listed_twice: Collection[str] = (),
+    ) -> None:
+        self._book, self._table, self._spool, self._report, self._differences = book, table, spool, report, differences
+        self._correction, self._listed_twice = correction, listed_twice
+        self._parser = columns.Parser(book.config, table.cell_parser)
+        self._may_add = all(column in table.columns for column in columns.REQUIRED)
+        with book.db.reading() as connection:
+            self._upgraded_at = read_state(connection).upgraded_at
+        self.parts: set[Part] = set()
+        """The parts of the book in which the file has a good row."""
+        self.duplicates: set[str] = set()
+
+    def run(self, watcher: Watcher) -> None:
+        table, report = self._table, self._report
+        for batch in bulk.batches(table.records()):
+            parsed = [(number, cells, *self._parser.parse(cells)) for number, cells in batch]
+            with self._book.db.reading() as connection:
+                known = read_known(
+                    connection, [values["policy_id"] for *_, values, _ in parsed if "policy_id" in values]
+                )
+                contradicted = contradictions.read(connection, known) if known else {}
+            for number, cells, values, faults in parsed:
+                key = values.get("policy_id", "")
+                self._stage(number, cells, values, faults, known.get(key), contradicted.get(key, ()))
+            table.faults.refuse_if_full()
+            watcher(Progress("Checking", batch[-1][0], round(batch[-1][0] / (table.fraction_read or 1))))
+        report.rows, report.skipped = (
+            report.new + report.changed + report.unchanged,
+            len({each.row for each in table.faults.found}),
+        )
+
+    def find_missing(self, source: Input) -> None:
+        """Notes the live policies that the file does not list, in the part of the book that it was said to cover."""
+        query = select(policies.c.policy_id).where(
+            policies.c.next_date.is_not(None), policies.c.cut_over <= self._report.as_of
+        )
+        for column, names in ((policies.c.jurisdiction, source.jurisdictions), (policies.c.product, source.products)):
+            query = query.where(column.in_(names)) if names else query
+        skipped = {each.ids.get("policy_id") for each in self._table.faults.found}
+        with self._book.db.reading() as connection:
+            for (policy_id,) in bulk.stream(connection, query.order_by(policies.c.policy_id)):
+                if policy_id not in self._spool and policy_id not in skipped:
+                    self._differences.add_missing(policy_id)
+
+    def _stage(
+        self,
+        number: int,
+        cells: dict[str, Cell],
+        values: Values,
+        faults: list[BadValue],
+        known: StoredPolicy | None,
+        contradicted: Sequence[Contradiction],
+    ) -> None:
+        if faults and any(folded(str(cell)).rstrip(":") in _TOTALS_LABELS for cell in cells.values()):
+            self._table.faults.add(number, "it is a row of totals, not a policy; delete it", cells=cells)
+            return
+        key, staged = values.get("policy_id"), None
+        if known is None and not self._may_add and key:
+            self._table.require(columns.REQUIRED, f", which the new policy in row {number} needs")
+        if key in self._listed_twice:
+            faults = [BadValue("policy_id", "it is listed more than once")]
+        try:
+            if not faults:
+                staged = self._known(known, values, contradicted) if known else self._new(values)
+        except BadValue as fault:
+            faults = [fault]
+        if key and (earlier := self._spool.add(key, number, staged)) and key not in self._listed_twice:
+            faults.append(BadValue("policy_id", f"it is in row {earlier} too"))
+            self.duplicates.add(key)
+        for each in faults:
+            self._table.faults.add(
+                number, each.cause, each.column, cells.get(each.column, ""), advice=each.advice, cells=cells
+            )
+
+    def _new(self, values: Values) -> Staged:
+        report = self._report
+        row = takeover.new_policy(self._book.rules, values, report.as_of, self._upgraded_at)
+        plan, live = self._book.rules.plans[row.product], row.status in LIVE
+        report.new += 1
+        report.without_paid_to += row.paid_to is None and not plan.takes_receipts
+        report.without_cost_basis += row.basis_needed_on is not None
+        report.already_ended += not live and values.get("status") != row.status
+        report.savings_without_balance += (
+            live and plan.carries_balance and row.first_number > 1 and row.given_reserve is None
+        )
+        report.savings_with_balance += live and plan.carries_balance and bool(row.given_reserve)
+        report.whole_life_with_term += plan.ends_as is None and bool(values.get("term_years"))
+        report.add_to_totals(row, values).opening_reserve += currency(row.currency).from_minor(row.opening_reserve or 0)
+        self.parts.add(Part(row.jurisdiction, row.product))
+        return tuple(row)
+
+    def _known(self, known: StoredPolicy, values: Values, contradicted: Sequence[Contradiction]) -> Staged:
+        report = self._report
+        result = reimport(self._book.rules, known, values, report.as_of, correction=self._correction)
+        row, raised = result.amendment.row, []
+        report.changed += bool(result.changes)
+        report.unchanged += not result.changes
+        report.without_paid_to += row.paid_to is None and not self._book.rules.plans[row.product].takes_receipts
+        report.add_to_totals(row, values)
+        self._differences.add(result.changes, result.kept)
+        self.parts.add(Part(row.jurisdiction, row.product))
+        status = result.contradicting_status
+        if status and not any(each.dismissed and each.said == status for each in contradicted):
+            report.add_conflict(
+                row.policy_id, f"{status} in the file and {row.status} here; `vade status` has the remedy"
+            )
+            holds = report.as_of >= max(known.last_events.values(), default=date.min)
+            raised = [
+                Contradiction(row.policy_id, ContradictionKind.STATUS.value, status, report.file, report.as_of, holds)
+            ]
+        elif result.has_higher_bonus:
+            report.add_conflict(row.policy_id, "its bonus is higher in the file than here")
+        resolved = [each for each in contradicted if each.as_of <= report.as_of and _is_mended(each, values, status)]
+        staged = Known(result.amendment if result.amendment != Amendment(known.row) else None, raised, resolved)
+        return staged if any(staged) else None
+
+
+def _is_mended(earlier: Contradiction, values: Values, contradicting_status: str | None) -> bool:
+    """Whether a good row settles what an earlier file raised. It must have the column in question."""
+    if earlier.kind == ContradictionKind.STATUS:
+        return values.get("status") is not None and contradicting_status is None
+    has_column = not earlier.subject or earlier.subject in values or EXTRA + earlier.subject in values
+    return earlier.kind == ContradictionKind.BAD_ROW and has_column

@@ -1,0 +1,156 @@
+"""What an import found: its counts and control totals, and how the file differs from the book."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+
+from engine.anniversary.loading.inputs import Input, RejectedRow, report_file
+from engine.anniversary.loading.reimport import Difference
+from engine.anniversary.policies.columns import Values
+from engine.anniversary.policy import PolicyRow
+from engine.money import currency
+from engine.text import counted
+
+LISTED_AT_MOST = 100
+"""For each of a report's lists. The files of `out` have all of them."""
+
+
+@dataclass(slots=True)
+class ControlTotal:
+    """One product's totals in an import: the file's own figures, and the opening reserve of its new policies.
+
+    The ledger starts from that reserve.
+    """
+
+    product: str
+    currency: str
+    policies: int
+    sum_assured: Decimal
+    premium: Decimal
+    bonus: Decimal
+    opening_reserve: Decimal
+
+
+@dataclass(slots=True)
+class ImportReport:
+    file: str
+    as_of: date
+    dry_run: bool
+    other_columns: list[str]
+    rows: int = 0
+    new: int = 0
+    changed: int = 0
+    unchanged: int = 0
+    skipped: int = 0
+    without_paid_to: int = 0
+    without_cost_basis: int = 0
+    """New policies whose payout will be held until they are given one."""
+    already_ended: int = 0
+    savings_without_balance: int = 0
+    savings_with_balance: int = 0
+    whole_life_with_term: int = 0
+    after_lapse: int = 0
+    totals: list[ControlTotal] = field(default_factory=list)
+    changes_by_column: Counter[str] = field(default_factory=Counter)
+    changes: list[Difference] = field(default_factory=list)
+    kept: Counter[str] = field(default_factory=Counter)
+    conflict_count: int = 0
+    conflicts: list[str] = field(default_factory=list)
+    missing_count: int = 0
+    missing: list[str] = field(default_factory=list)
+    rejected: list[RejectedRow] = field(default_factory=list)
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.conflicts or self.skipped or self.missing)
+
+    @property
+    def notes(self) -> list[str]:
+        """What an operator should know about the policies that were loaded."""
+        notes = (
+            (self.without_paid_to, "with no paid_to, which will never lapse"),
+            (self.without_cost_basis, "with no cost_basis, whose payout will be held until it has one"),
+            (self.already_ended, "past the end of the term, taken as matured or expired"),
+            (
+                self.savings_without_balance,
+                "of a savings plan with no opening_reserve, starting from a balance of zero",
+            ),
+            (self.savings_with_balance, "of a savings plan, whose opening_reserve is taken as at its last anniversary"),
+            (
+                self.whole_life_with_term,
+                "of whole life with a term_years, which is not used; premium_years limits premiums",
+            ),
+            *((count, f"where Vade's own {column} stands against the file's") for column, count in self.kept.items()),
+        )
+        return [f"{counted(count, 'policy')} {note}." for count, note in notes if count]
+
+    def add_conflict(self, policy_id: str, text: str) -> None:
+        self.conflict_count += 1
+        if len(self.conflicts) < LISTED_AT_MOST:
+            self.conflicts.append(f"{policy_id}: {text}")
+
+    def add_to_totals(self, row: PolicyRow, values: Values) -> ControlTotal:
+        money = currency(row.currency)
+        total = next((each for each in self.totals if each.product == row.product), None)
+        if total is None:
+            zero = money.from_minor(0)
+            total = ControlTotal(
+                product=row.product,
+                currency=row.currency,
+                policies=0,
+                sum_assured=zero,
+                premium=zero,
+                bonus=zero,
+                opening_reserve=zero,
+            )
+            self.totals = sorted([*self.totals, total], key=lambda each: each.product)
+        total.policies += 1
+        total.sum_assured = money.round(total.sum_assured + (values.get("sum_assured") or 0))
+        total.premium = money.round(total.premium + (values.get("premium") or 0))
+        total.bonus = money.round(total.bonus + (values.get("bonus") or 0))
+        return total
+
+
+class DifferenceReport(ExitStack):
+    """Notes differences in an import's report and, if it has an `out` folder, in full in files there."""
+
+    _FILES = (
+        ("changes", Difference._fields),
+        ("kept", ("policy_id", "column", "here", "in_file")),
+        ("missing", ("policy_id",)),
+    )
+
+    def __init__(self, source: Input, report: ImportReport) -> None:
+        super().__init__()
+        self._report = report
+        self._files = {name: report_file(self, source, name, columns) for name, columns in self._FILES if source.out}
+
+    def add(self, changes: Sequence[Difference], kept: Sequence[Difference]) -> None:
+        report = self._report
+        report.changes_by_column.update(each.column for each in changes)
+        report.changes += changes[: LISTED_AT_MOST - len(report.changes)]
+        report.kept.update(each.column for each in kept)
+        if self._files:
+            self._files["changes"].write(changes)
+            self._files["kept"].write(kept)
+
+    def add_missing(self, policy_id: str) -> None:
+        self._report.missing_count += 1
+        if len(self._report.missing) < LISTED_AT_MOST:
+            self._report.missing.append(policy_id)
+        if self._files:
+            self._files["missing"].write([[policy_id]])
+
+    @classmethod
+    def remove_files(cls, source: Input) -> None:
+        """An import that was refused changed nothing, so it leaves no list of changes."""
+        for name, _ in cls._FILES if source.out else ():
+            if (
+                source.out
+                and (path := source.out / f"{name}.csv").is_file()
+                and path.resolve() != (source.file or source.out).resolve()
+            ):
+                path.unlink()

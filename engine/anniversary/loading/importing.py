@@ -1,0 +1,165 @@
+"""Loading a policy file: every row is checked and staged first, then all of them load in one transaction."""
+
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from datetime import date
+
+from sqlalchemy import Connection, select
+
+from engine import audit
+from engine.anniversary.book import Book, read_policies, read_state
+from engine.anniversary.loading import feeds
+from engine.anniversary.loading.import_check import ImportCheck, Known, Staged
+from engine.anniversary.loading.import_report import LISTED_AT_MOST, DifferenceReport, ImportReport
+from engine.anniversary.loading.inputs import Input, open_input, refuse_future, rejected_rows
+from engine.anniversary.policies import columns, contradictions
+from engine.anniversary.policies.amendment import write_amendments
+from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
+from engine.anniversary.policies.paid_to import record_payments
+from engine.anniversary.policies.search import index_names
+from engine.anniversary.policy import LIVE, PolicyRow
+from engine.anniversary.rules.adoption import use_rules
+from engine.anniversary.tables import holder_names, policies
+from engine.calendars.todays import posting_date
+from engine.config.anniversary import DailyInput
+from engine.errors import Refusal, VadeError
+from engine.progress import Progress, Watcher, unwatched
+from engine.store import bulk
+from engine.tabular.faults import Fault
+from engine.tabular.spool import Spool
+from engine.tabular.table import Table
+from engine.text import printable
+
+_NAME_AT = PolicyRow._fields.index("search_name")
+_SET_BY_THE_LOAD = [
+    PolicyRow._fields.index(name) for name in ("paid_known_at_version", "entered_at_version", "entered_on")
+]
+
+
+def import_policies(
+    book: Book,
+    source: Input,
+    as_of: date,
+    actor: audit.Actor,
+    *,
+    correction: bool = False,
+    complete: bool = False,
+    dry_run: bool = False,
+    watcher: Watcher = unwatched,
+) -> ImportReport:
+    refuse_future(book, as_of, "Give $as_of the day on which the file was true.")
+    book.rules.check()
+
+    def attempt(table: Table, listed_twice: Collection[str]) -> ImportReport:
+        others = [column for column in table.columns if column not in columns.LAYOUT.columns]
+        report = ImportReport(table.name, as_of, dry_run, others)
+        with closing(Spool[Staged]()) as spool, DifferenceReport(source, report) as differences:
+            check = ImportCheck(
+                book, table, spool, report, differences, correction=correction, listed_twice=listed_twice
+            )
+            check.run(watcher)
+            if not (source.skip_bad and report.rows):
+                table.faults.refuse_if_any()
+            if not report.rows:
+                raise Refusal("empty_file", f"{table.name} has a header and no policies.")
+            if not check.duplicates:
+                if complete:
+                    check.find_missing(source)
+                report.rejected = rejected_rows(table.faults.found[:LISTED_AT_MOST])
+                if not dry_run:
+                    _load_all(
+                        book, spool, table.faults.found, check.parts, report, actor, watcher, correction=correction
+                    )
+                return report
+        # Neither of two rows for one policy can be believed, and the first has been counted already.
+        table.faults.found.clear()
+        return attempt(table, check.duplicates)
+
+    try:
+        with open_input(book, source, columns.LAYOUT) as table:
+            return attempt(table, ())
+    except VadeError:
+        DifferenceReport.remove_files(source)
+        raise
+
+
+def _load_all(
+    book: Book,
+    spool: Spool[Staged],
+    faults: Sequence[Fault],
+    parts: Collection[feeds.Part],
+    report: ImportReport,
+    actor: audit.Actor,
+    watcher: Watcher,
+    *,
+    correction: bool,
+) -> None:
+    with book.changing() as connection:
+        use_rules(book, connection, actor)
+        version, loaded = feeds.next_version(connection), 0
+        for batch in bulk.batches(spool):
+            _load(book, connection, batch, report)
+            loaded += len(batch)
+            watcher(Progress("Loading", loaded, report.rows))
+        for some in bulk.batches(faults):
+            _hold(connection, some, report)
+        if report.new or not correction:  # a file of corrections is not the day's book
+            feeds.record_feed(connection, DailyInput.BOOK, parts, version, report.as_of)
+        if report.new > bulk.BATCH_ROWS:
+            bulk.refresh_statistics(connection, policies)
+            bulk.refresh_statistics(connection, holder_names)
+        counts = {"as_of": report.as_of, "new": report.new, "changed": report.changed, "skipped": report.skipped}
+        audit.record(
+            connection, actor, "policy import", report.file, **counts, totals=report.totals, correction=correction
+        )
+
+
+def _load(book: Book, connection: Connection, batch: list[Staged], report: ImportReport) -> None:
+    known = [each for each in batch if isinstance(each, Known)]
+    new = [list(each) for each in batch if each and not isinstance(each, Known)]
+    amendments = [each.amendment for each in known if each.amendment]
+    expected = {each.row.policy_id: each.row.version for each in amendments}
+    listed = bulk.among(connection, policies.c.policy_id, [*expected, *(str(row[0]) for row in new)])
+    versions = select(policies.c.policy_id, policies.c.version).where(listed).with_for_update(key_share=True)
+    if {policy_id: version for policy_id, version in connection.execute(versions)} != expected:
+        raise Refusal(
+            "changed_meanwhile",
+            "Policies in the file changed while it was being checked. Nothing was loaded; import it again.",
+        )
+    state = read_state(connection)
+    of_the_load = list(
+        zip(
+            _SET_BY_THE_LOAD,
+            (state.version, state.version, posting_date(report.as_of, state.closed_through)),
+            strict=True,
+        )
+    )
+    for row in new:
+        for place, value in of_the_load:
+            row[place] = value
+    bulk.insert(connection, policies, PolicyRow._fields, list(map(tuple, new)))
+    index_names(connection, ((str(row[0]), "", str(row[_NAME_AT])) for row in new))
+    write_amendments(book, connection, amendments)
+    payments = [each.payment for each in amendments if each.payment]
+    report.after_lapse += record_payments(connection, payments, report.file, report.as_of)
+    contradictions.resolve(connection, [resolved for each in known for resolved in each.resolved])
+    contradictions.add(connection, [raised for each in known for raised in each.raised])
+
+
+def _hold(connection: Connection, faults: Sequence[Fault], report: ImportReport) -> None:
+    """Holds the live policies whose rows were skipped, since the book may be out of date about them."""
+    rows = read_policies(connection, {each.ids.get("policy_id", "") for each in faults})
+    held = {
+        (row.policy_id, each.column): Contradiction(
+            policy_id=row.policy_id,
+            kind=ContradictionKind.BAD_ROW.value,
+            said=printable(each.text),
+            source=report.file,
+            as_of=report.as_of,
+            holds=True,
+            subject=each.column or "",
+        )
+        for each in faults
+        if (row := rows.get(each.ids.get("policy_id", ""))) and row.status in LIVE and row.last_file <= report.as_of
+    }
+    contradictions.add(connection, list(held.values()))

@@ -1,0 +1,142 @@
+"""Facts that came in and do not fit what Vade has done. Each is an item until someone resolves it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from engine import audit
+from engine.anniversary.book import Book, read_policy
+from engine.anniversary.event import Obstacle
+from engine.anniversary.history import unfinished
+from engine.anniversary.policy import LIVE
+from engine.anniversary.tables import contradictions, policies
+from engine.errors import Refusal
+from engine.store import bulk
+from engine.store.bulk import Query
+
+
+class ContradictionKind(StrEnum):
+    PAID_AFTER_LAPSE = "paid_after_lapse"
+    RECEIPT_AFTER_END = "receipt_after_end"
+    STATUS = "status"
+    BAD_ROW = "bad_row"
+    BAD_RECEIPT = "bad_receipt"
+
+
+class Contradiction(NamedTuple):
+    """A row of `contradictions`."""
+
+    policy_id: str
+    kind: str
+    said: str
+    """What the input said: a `paid_to`, a status, or the fault of a row that was skipped."""
+    source: str
+    as_of: date
+    holds: bool = False
+    """Whether the policy's events are held meanwhile."""
+    subject: str = ""
+    """The id of the receipt, or the column of the skipped row."""
+    dismissed: bool = False
+    """An operator has said that the file's status is wrong. It stays quiet for as long as files give that status."""
+
+    @property
+    def description(self) -> str:
+        match ContradictionKind(self.kind):
+            case ContradictionKind.PAID_AFTER_LAPSE:
+                return f"is paid to {self.said} after Vade had lapsed it or made it paid-up"
+            case ContradictionKind.RECEIPT_AFTER_END:
+                return f"has a receipt, {self.subject}, that no anniversary will take: it is {self.said}"
+            case ContradictionKind.STATUS:
+                return f"is live here, and {self.said} in {self.source} as of {self.as_of}"
+            case ContradictionKind.BAD_ROW | ContradictionKind.BAD_RECEIPT:
+                return f"had a row skipped in {self.source}: {self.said}"
+
+
+ALL_STORED = select(*contradictions.c[Contradiction._fields])
+
+# A policy can come to the file's status, or end, by its own events.
+_STATUS_NOW = select(policies.c.status).where(policies.c.policy_id == contradictions.c.policy_id).scalar_subquery()
+_OF_ENDED_POLICIES = ContradictionKind.PAID_AFTER_LAPSE.value, ContradictionKind.RECEIPT_AFTER_END.value
+IS_OPEN = (
+    ~contradictions.c.dismissed,
+    contradictions.c.kind.in_(_OF_ENDED_POLICIES) | _STATUS_NOW.in_([each.value for each in LIVE]),
+    (contradictions.c.kind != ContradictionKind.STATUS.value) | (contradictions.c.said != _STATUS_NOW),
+)
+
+
+def read(connection: Connection, ids: Collection[str], query: Query = ALL_STORED) -> dict[str, list[Contradiction]]:
+    """Reads the contradictions of up to a batch of policies."""
+    found = defaultdict(list)
+    for row in connection.execute(query.where(bulk.among(connection, contradictions.c.policy_id, ids))):
+        found[row.policy_id].append(Contradiction._make(row))
+    return found
+
+
+def read_open(connection: Connection, ids: Collection[str]) -> dict[str, list[Contradiction]]:
+    return read(connection, ids, ALL_STORED.where(*IS_OPEN))
+
+
+def add(connection: Connection, new: Sequence[Contradiction]) -> None:
+    """Stores up to a batch of contradictions, each in place of the policy's last of that kind."""
+    _delete(connection, new)
+    bulk.insert(connection, contradictions, Contradiction._fields, new)
+    if held := {each.policy_id for each in new if each.holds}:  # so that a chain in flight starts again
+        theirs = bulk.among(connection, policies.c.policy_id, held)
+        connection.execute(policies.update().where(theirs).values(version=policies.c.version + 1))
+
+
+def resolve(connection: Connection, resolved: Sequence[Contradiction]) -> None:
+    """Deletes contradictions, and lets the engine go on with the events that they held."""
+    _delete(connection, resolved)
+    unfinished.release(connection, {each.policy_id for each in resolved if each.holds}, Obstacle.CONTRADICTED)
+
+
+def resolve_kinds(connection: Connection, ids: Collection[str], *kinds: ContradictionKind) -> None:
+    """Resolves the contradictions of these kinds, for up to a batch of policies."""
+    if ids:
+        resolve(
+            connection, [each for theirs in read(connection, ids).values() for each in theirs if each.kind in kinds]
+        )
+
+
+def resolve_receipts(connection: Connection, receipt_ids: Collection[str]) -> None:
+    """Resolves the holds for up to a batch of receipts that were once skipped, and have now loaded."""
+    theirs = (
+        contradictions.c.kind == ContradictionKind.BAD_RECEIPT.value,
+        bulk.among(connection, contradictions.c.subject, receipt_ids),
+    )
+    resolve(connection, list(map(Contradiction._make, connection.execute(ALL_STORED.where(*theirs)))))
+
+
+def dismiss(book: Book, policy_ids: Iterable[str], actor: audit.Actor) -> list[Contradiction]:
+    """Records an operator's word that Vade is right about these policies, and lifts their holds."""
+    dismissed = []
+    with book.changing() as connection:
+        for policy_id in dict.fromkeys(policy_ids):
+            read_policy(connection, policy_id)
+            if not (theirs := read_open(connection, [policy_id]).get(policy_id)):
+                raise Refusal(
+                    "no_contradiction",
+                    f"Nothing contradicts {policy_id}. `vade policy contradictions` lists those that need an answer.",
+                    policy_id=policy_id,
+                )
+            resolve(connection, theirs)
+            statuses = (each for each in theirs if each.kind == ContradictionKind.STATUS)
+            add(connection, [each._replace(dismissed=True, holds=False) for each in statuses])
+            audit.record(
+                connection, actor, "policy dismiss", policy_id, dismissed=[each.description for each in theirs]
+            )
+            dismissed += theirs
+    return dismissed
+
+
+def _delete(connection: Connection, these: Sequence[Contradiction]) -> None:
+    names = contradictions.primary_key.columns.keys()
+    if these:
+        same: list[Any] = [contradictions.c[name] == bindparam(f"its_{name}") for name in names]
+        keys = [{f"its_{name}": getattr(each, name) for name in names} for each in these]
+        connection.execute(contradictions.delete().where(*same), keys)

@@ -1,0 +1,48 @@
+"""A policy as a step sees it on a date: its terms then, and what its endorsements mean for its cover and premiums."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from decimal import Decimal
+
+from engine.anniversary.policies.terms import Endorsement, effective_on
+from engine.anniversary.policy import EarlierPremium, Increase, Policy, PolicyRow, PolicyStatus, policy_of
+from engine.anniversary.rules.rulebook import RuleBook
+from engine.calendars.business_days import DAY
+from engine.money import currency
+
+
+def policy_on(
+    rules: RuleBook, row: PolicyRow, history: Sequence[Endorsement], day: date, paid_known_through: date | None = None
+) -> Policy:
+    if not history:
+        return policy_of(row, paid_known_through)
+    money, policy = currency(row.currency), policy_of(effective_on(row, history, day), paid_known_through)
+    earlier = tuple(
+        EarlierPremium(since, money.from_minor_or_none(before.premium), before.premium_frequency)
+        for since, before, _ in _changes(row, history, day, {"premium", "premium_frequency"})
+    )
+    if policy.status is PolicyStatus.PAID_UP:
+        return policy._replace(earlier_premiums=earlier)
+    increases, net_premium = list[Increase](), policy.net_premium
+    # A net premium that the former system gave already allows for what happened before the cut-over.
+    start = row.issue_date if net_premium is None else row.cut_over
+    for since, before, after in _changes(row, history, day, {"sum_assured"}):
+        if since > start and after.sum_assured > before.sum_assured:
+            schedule = rules.schedule(row)
+            from_year = -(-schedule.first_after(since - DAY) * schedule.cycle_months // 12)
+            increases.append(Increase(money.from_minor(after.sum_assured - before.sum_assured), from_year))
+        elif since > start and after.sum_assured < before.sum_assured:  # a fall scales every part alike
+            share = Decimal(after.sum_assured) / before.sum_assured
+            increases = [replace(each, amount=each.amount * share) for each in increases]
+            net_premium = net_premium and net_premium * share
+    return policy._replace(increases=tuple(increases), net_premium=net_premium, earlier_premiums=earlier)
+
+
+def _changes(
+    row: PolicyRow, history: Sequence[Endorsement], last: date, columns: set[str]
+) -> Iterator[tuple[date, PolicyRow, PolicyRow]]:
+    """Yields each date up to `last` on which one of these columns changed, with the policy before and after."""
+    for day in sorted({each.effective_date for each in history if columns & each.changes.keys()}):
+        if day <= last:
+            yield day, effective_on(row, history, day - DAY), effective_on(row, history, day)

@@ -1,0 +1,151 @@
+"""Turns a finished chain into its rows: the event, its journal lines, messages and flags, and the policy's state."""
+
+from collections.abc import Sequence
+
+from engine import jsontext
+from engine.anniversary.arrears import with_arrears_dates
+from engine.anniversary.event import EventKind, EventState
+from engine.anniversary.history.records import EventRow, FlagRow
+from engine.anniversary.ledger import postings
+from engine.anniversary.ledger.postings import JournalLine
+from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus
+from engine.anniversary.rules.rulebook import RuleBook
+from engine.anniversary.runs.outcome import Outcome
+from engine.anniversary.steps.bonus import bonus_of
+from engine.anniversary.steps.lapse import unpaid
+from engine.anniversary.steps.tax import withheld
+from engine.anniversary.steps.work import Work
+from engine.messaging import outbox
+
+COMPLETED = "anniversary.completed"
+ARREARS_TOPICS = {
+    EventKind.NOTICE: "policy.notice",
+    EventKind.LAPSE: "policy.lapsed",
+    EventKind.PAID_UP: "policy.paid_up",
+}
+
+_DONE = EventState.DONE.value
+
+
+def outcome_of(rules: RuleBook, before: PolicyRow, work: Work, event: EventRow, key_tag: str) -> Outcome:
+    """`event` is the row as it would be stored if the chain had not finished."""
+    keys, terms, arrears = postings.Keys(event, key_tag), work.terms, work.occasion.arrears
+    policy_id, day, is_anniversary = event.policy_id, event.effective_date, work.occasion.kind is EventKind.ANNIVERSARY
+    lines = postings.lines_of(work.entries, keys, work.posting_date, terms.money, terms.accounts.reserve)
+    data = _notice(work, event) if work.occasion.kind is EventKind.NOTICE else _figures(work, event, lines)
+    messages = [outbox.message(keys.next("completed"), COMPLETED, policy_id, day, data)] if is_anniversary else []
+    if arrears:  # on an anniversary, the first message has the entries, so that no consumer books them twice
+        data = data | {"grace_ended": arrears.grace_ended} | ({"entries": []} if is_anniversary else {})
+        kind = arrears.kind.value if is_anniversary else "completed"
+        messages.append(outbox.message(keys.next(kind), ARREARS_TOPICS[arrears.kind], policy_id, day, data))
+    by_mail = bool(work.policy.email and rules.config.mail and rules.config.mail.send_letters)
+    for kind, topic, content in work.emissions:
+        messages.append(
+            outbox.message(keys.next(kind), topic, policy_id, day, content, by_mail=by_mail and kind == "letter")
+        )
+    done = _done(event, before, work, len(messages))
+    return Outcome(
+        event=done,
+        policy_state=_state_after(rules, before, work, done),
+        lines=lines,
+        messages=messages,
+        flags=[FlagRow(policy_id, day, event.kind, event.revision, flag) for flag in work.flags],
+        receipts=[
+            each.receipt_id for each in (*work.receipts.new, *work.receipts.in_opening_balance) if is_anniversary
+        ],
+    )
+
+
+def _notice(work: Work, event: EventRow) -> dict[str, object]:
+    return {
+        "revision": event.revision,
+        "product": event.product,
+        "currency": event.currency,
+        "paid_to": work.policy.paid_to,
+        "unpaid": unpaid(work),
+        "notice_days": work.terms.jurisdiction.notice_days,
+    }
+
+
+def _figures(work: Work, event: EventRow, lines: Sequence[JournalLine]) -> dict[str, object]:
+    money, valuation = work.terms.money, work.results["valuation"]
+    return {
+        "number": event.number if work.occasion.kind is EventKind.ANNIVERSARY else None,
+        "revision": event.revision,
+        "product": event.product,
+        "previous_status": str(work.policy.status),
+        "status": str(valuation.status),
+        "currency": money.code,
+        "sum_assured": work.sum_assured,
+        "reserve": valuation.reserve,
+        "bonus_added": money.round(bonus_of(work).amount),
+        "benefit": money.round(work.results["journal"].benefit),
+        "withheld": money.round(withheld(work)),
+        "flags": work.flags,
+        "entries": postings.entries_for_message(lines, money),
+    }
+
+
+def _done(event: EventRow, before: PolicyRow, work: Work, messages: int) -> EventRow:
+    done = {
+        "state": _DONE,
+        "outstanding": False,
+        "policy_status": str(work.status),
+        "messages": messages,
+        "posting_date": work.posting_date,
+        "state_before": before.state.to_json(),
+    }
+    if work.occasion.kind is EventKind.NOTICE:
+        return event._replace(**done, arrears=event.kind)  # type: ignore[arg-type]
+    to_minor, posted, bonus, lapse = (
+        work.terms.money.to_minor,
+        work.results["journal"],
+        bonus_of(work),
+        work.results.get("lapse"),
+    )
+    return event._replace(
+        **done,  # type: ignore[arg-type]
+        arrears=str(lapse.status) if lapse and lapse.grace_ended else None,
+        reserve=to_minor(work.results["valuation"].reserve),
+        bonus_added=to_minor(bonus.amount),
+        bonus_cost=to_minor(bonus.cost),
+        released=to_minor(posted.released),
+        benefit=to_minor(posted.benefit),
+        withheld=to_minor(withheld(work)),
+    )
+
+
+def _state_after(rules: RuleBook, before: PolicyRow, work: Work, done: EventRow) -> PolicyState:
+    if work.occasion.kind is EventKind.NOTICE:
+        noticed = before._replace(notice_on=done.effective_date, notice_advances=before.paid_to_advances)
+        return with_arrears_dates(work.terms, noticed).state
+    to_minor, valuation, tax = work.terms.money.to_minor, work.results["valuation"], work.results.get("tax")
+    is_anniversary, lapse = work.occasion.kind is EventKind.ANNIVERSARY, work.results.get("lapse")
+    next_number, opening = work.number + is_anniversary, before.opening_reserve
+    went_paid_up = lapse and lapse.status is PolicyStatus.PAID_UP is not work.policy.status
+    state = PolicyState(
+        status=str(valuation.status),
+        next_number=next_number,
+        next_date=rules.schedule(before).effective_date(next_number) if valuation.status in LIVE else None,
+        bonus=before.bonus + (done.bonus_added or 0),
+        paid_up_sum=to_minor(work.sum_assured) if went_paid_up else before.paid_up_sum,
+        opening_reserve=to_minor(valuation.brought_forward) if opening is None else opening,
+        reserve=to_minor(work.results["journal"].carried_forward),
+        cost_basis=to_minor(tax.cost_basis) if tax else before.cost_basis,
+        tax_band=tax.band if tax else before.tax_band,
+        premium_months=valuation.premium_months,
+        last_anniversary=done.effective_date if is_anniversary else before.last_anniversary,
+        notice_on=before.notice_on,
+        notice_advances=before.notice_advances,
+        carried=_carried(work) if work.carried else before.carried,
+        arrears_date=before.arrears_date,
+        unserved_since=before.unserved_since,
+        basis_needed_on=before.basis_needed_on if valuation.status in LIVE else None,
+    )
+    after = before.with_state(state)
+    return state if (dated := with_arrears_dates(work.terms, after)) is after else dated.state
+
+
+def _carried(work: Work) -> str | None:
+    kept = {name: each for name, each in {**work.policy.carried, **work.carried}.items() if each is not None}
+    return jsontext.dumps_ours(kept) if kept else None
