@@ -93,6 +93,7 @@ class PolicyRow(NamedTuple):
     paid_known_through: date
     paid_known_at_version: int
     paid_to_advances: int
+    advanced_on: date | None
     served_on: date | None
     given_notice_on: date | None
     paid_up_from: date | None

@@ -69,11 +69,13 @@ policies = Table(
     Column("endorsed_from", Date),
     Column("search_name", Identifier, nullable=False),
     # Facts from outside, which no reversal rewinds. Each advance of `paid_to` is counted, and voids any notice.
-    # `given_notice_on` is the last service date that a file gave, and `paid_up_from` the holder's own request.
+    # `advanced_on` is the day as of which the last was reported. `given_notice_on` is the last service date that a
+    # file gave, and `paid_up_from` the holder's own request.
     Column("paid_to", Date),
     Column("paid_known_through", Date, nullable=False),
     Column("paid_known_at_version", BigInteger, nullable=False),
     Column("paid_to_advances", Integer, nullable=False),
+    Column("advanced_on", Date),
     Column("served_on", Date),
     Column("given_notice_on", Date),
     Column("paid_up_from", Date),

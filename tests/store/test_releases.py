@@ -5,6 +5,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,8 @@ from sqlalchemy import Integer, MetaData, NullPool, create_engine
 from engine.store import schema
 from tests.support.company import BECAUSE, NOW
 
-ARCHIVES = sorted(Path(__file__).with_name("releases").glob("*.tar.xz"))
+RELEASES = Path(__file__).with_name("releases")
+EVERY_JOB, POLICY_HISTORIES = RELEASES / "0.1.0.tar.xz", RELEASES / "0.1.0-policies.tar.xz"
 
 
 def move_to_postgresql(file, url):
@@ -47,8 +49,8 @@ def unpack(co, archive, monkeypatch, *changes):
     co.travel(NOW, frozen=True)
 
 
-@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
-def test_a_released_database_upgrades_whole_and_goes_on_working(co, archive, monkeypatch):
+@pytest.mark.parametrize("archive", [EVERY_JOB, POLICY_HISTORIES], ids=lambda path: path.name)
+def test_a_released_database_upgrades_whole(co, archive, monkeypatch):
     unpack(co, archive, monkeypatch)
     co.vade("db", "upgrade")
     for what, then in json.loads((co.folder / "exports.json").read_text()).items():
@@ -56,9 +58,78 @@ def test_a_released_database_upgrades_whole_and_goes_on_working(co, archive, mon
         assert then
         assert [{column: row[column] for column in then[0]} for row in now[: len(then)]] == then
     assert co.json("verify")["findings"] == []
+
+
+def test_an_upgraded_database_goes_on_working(co, monkeypatch):
+    unpack(co, EVERY_JOB, monkeypatch)
+    co.vade("db", "upgrade")
     co.vade("reverse", "--date", "2025-03-01", "--policy", "P-0100003", *BECAUSE)
     assert co.run("--policy", "P-0100003", day="2025-03-01")["done"] == 1
     assert co.json("verify")["ok"]
+
+
+@pytest.fixture
+def upgraded(co, monkeypatch):
+    unpack(co, POLICY_HISTORIES, monkeypatch)
+    co.vade("db", "upgrade")
+    yield co
+    assert co.json("verify")["findings"] == []
+
+
+def test_released_anniversaries_are_reversed_and_rerun_to_the_same_figures(upgraded):
+    same = "PAYS", "MATURED", "REDONE", "SAVES"
+    only = [word for key in same for word in ("--policy", key)]
+    before, balances = upgraded.policies(), upgraded.balances()
+    upgraded.vade("reverse", "--date", "2025-02-12", *only, *BECAUSE)
+    assert upgraded.policies()["MATURED"]["status"] == "in_force"
+    upgraded.vade("run", "--date", "2025-02-12", "--to", "2025-03-12", *only)
+    assert (upgraded.policies(), upgraded.balances()) == (before, balances)
+
+
+def test_what_a_release_ended_can_be_undone(upgraded):
+    twin = upgraded.policies()["PAYS"]
+    ended = "DIED", "DIED_EARLY", "SURRENDERED", "BACK", "LAPSED", "PAID_UP"
+    upgraded.pay("2025-03-19", LAPSED="2026-03-12", PAID_UP="2026-03-12")
+    for key in ended:
+        upgraded.vade("policy", "reinstate", key, *BECAUSE)
+    upgraded.run(day="2025-02-12")
+    for key in ended:
+        found = upgraded.policies()[key]
+        assert [found[name] for name in ("status", "sum_assured", "bonus", "reserve")] == [
+            twin[name] for name in ("status", "sum_assured", "bonus", "reserve")
+        ]
+
+
+def test_old_arrears_lapse_no_earlier_than_the_day_after_the_upgrade(upgraded):
+    behind = {row["policy_id"]: (row["next"], row["next_on"]) for row in upgraded.json("policy", "arrears")}
+    assert (behind["BEHIND"], behind["WAITS"]) == (("lapse", "2025-03-21"), ("lapse", "2025-03-21"))
+    assert upgraded.policies()["BEHIND"]["premium_frequency"] == "monthly"
+    assert upgraded.run()["done"] == 1
+    upgraded.travel("2025-03-21T10:00:00Z")
+    upgraded.pay("2025-03-20", BEHIND="2024-09-12")
+    summary = upgraded.run(day="2025-03-21", status=1)
+    assert (summary["lapsed"], summary["waiting"]) == (1, 1)
+
+
+def test_an_upgraded_book_ties_to_its_months_and_finishes_a_savers_year(upgraded):
+    def reserves(day):
+        return sum(Decimal(row["reserve"]) for row in upgraded.export("policies", "--to", day))
+
+    for month, first, last in (("2025-01", "2024-12-31", "2025-01-31"), ("2025-02", "2025-01-31", "2025-02-28")):
+        rows = upgraded.json("period", "report", month)["reserves"]
+        assert [sum(Decimal(row[name]) for row in rows) for name in ("opening", "closing")] == [
+            reserves(first),
+            reserves(last),
+        ]
+    then = {
+        row["policy_id"]: (row["status"], row["bonus"]) for row in upgraded.export("policies", "--to", "2025-02-28")
+    }
+    assert then["DIED"] == then["UNDONE"] == then["PAYS"] == ("in_force", "3000.00")
+    upgraded.travel("2025-06-12T10:00:00Z")
+    upgraded.vade("run", "--date", "2025-04-12", "--to", "2025-06-12", "--policy", "SAVES")
+    opening = (6086.07 - sum(1000 * 1.05 ** (months / 12) for months in range(1, 7))) / 1.05**0.5
+    year = opening * 1.08 + sum(1000 * 1.08 ** (months / 12) for months in range(1, 13))
+    assert float(upgraded.policies()["SAVES"]["reserve"]) == pytest.approx(year, abs=0.02)
 
 
 @pytest.mark.parametrize("babel_says", [0, 2])
@@ -66,7 +137,7 @@ def test_stored_money_keeps_the_scale_that_it_was_written_in(lite, monkeypatch, 
     """The policies become forints with two decimal places, and the invoices rupiah with none."""
     forints = "DROP TRIGGER audit_no_update", "UPDATE audit SET detail = replace(detail, 'TRY', 'HUF')"
     rupiah = "UPDATE invoices SET currency = 'IDR', payable = payable / 100"
-    unpack(lite, ARCHIVES[0], monkeypatch, *forints, "UPDATE policies SET currency = 'HUF'", rupiah)
+    unpack(lite, EVERY_JOB, monkeypatch, *forints, "UPDATE policies SET currency = 'HUF'", rupiah)
     monkeypatch.setattr("babel.numbers.get_currency_precision", lambda code: babel_says)
     lite.vade("db", "upgrade")
     assert lite.sql("SELECT digits FROM currencies WHERE code IN ('HUF', 'IDR') ORDER BY code") == [(2,), (0,)]
@@ -74,7 +145,7 @@ def test_stored_money_keeps_the_scale_that_it_was_written_in(lite, monkeypatch, 
 
 
 def test_an_unsubscribe_link_from_the_first_release_still_works(lite, monkeypatch):
-    unpack(lite, ARCHIVES[0], monkeypatch)
+    unpack(lite, EVERY_JOB, monkeypatch)
     lite.vade("db", "upgrade")
     ((key, delivery_id, address),) = lite.sql(
         "SELECT signing_key, deliveries.id, item FROM mail_state, deliveries LIMIT 1"

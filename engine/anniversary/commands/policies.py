@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from engine.audit import Actor
     from engine.job import BaseInstallation
 
+_HELD_FIRST = "Any earlier event that a file's status has held is run first."
+
 PolicyIds = Annotated[tuple[str, ...], About(metavar="ID...", positional=True)]
 
 
@@ -76,7 +78,7 @@ class Terminate(FileFields, Command[list["Terminated"]]):
             raise Refusal("conflicting_options", advice="Give either ID with $date and $cause, or $file alone.")
 
     def preview(self, installation: BaseInstallation) -> list[str]:
-        return ["Events after the date are reversed, and the reserve is released."]
+        return ["Events after the date are reversed, and the reserve is released.", _HELD_FIRST]
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> list[Terminated]:
         from engine.anniversary.policies.termination import TerminationCause, terminate, terminate_file
@@ -138,7 +140,7 @@ class MakePaidUp(Command["Converted"]):
     date: Annotated[Day, About("The day from which it is paid-up.")]
 
     def preview(self, installation: BaseInstallation) -> list[str]:
-        return ["It is valued on the premiums that were paid, and its holder gets a letter."]
+        return ["It is valued on the premiums that were paid, and its holder gets a letter.", _HELD_FIRST]
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Converted:
         from engine.anniversary.policies.conversion import make_paid_up

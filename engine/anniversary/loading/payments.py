@@ -27,7 +27,7 @@ from engine.tabular.spool import Spool
 from engine.tabular.table import Layout, Table
 
 _LAYOUT = Layout(("policy_id", "paid_to"), dates=("paid_to",))
-_CHANGED = "policy_id", "paid_to", "paid_to_advances", "served_on", "arrears_date", "unserved_since"
+_CHANGED = "policy_id", "paid_to", "paid_to_advances", "advanced_on", "served_on", "arrears_date", "unserved_since"
 
 
 class _Row(NamedTuple):
@@ -116,7 +116,7 @@ class _Feed:
                 continue
             assert row
             self.listed.add(row.jurisdiction)
-            after, payment = with_paid_to(row, paid_to)
+            after, payment = with_paid_to(row, paid_to, report.through)
             if payment:
                 changed.append(self._book.rules.with_dates(after))
                 payments.append(payment)

@@ -65,7 +65,7 @@ def reimport(
     if paid_to:
         goes_back = row.paid_to is not None and paid_to < row.paid_to and not (repaid and as_of >= row.last_file)
         kept += ["paid_to"] if goes_back else []
-        new, payment = (new, None) if goes_back else with_paid_to(new, paid_to)
+        new, payment = (new, None) if goes_back else with_paid_to(new, paid_to, as_of)
         new = new._replace(paid_known_through=max(row.paid_known_through, as_of))
         takeover.check_terms(new, plan)
     if as_of >= row.last_file and "paid_to" not in kept:

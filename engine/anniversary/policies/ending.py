@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 
 from engine import audit
@@ -56,4 +57,5 @@ def run_what_a_file_held(book: Book, last_days: Mapping[str, date], actor: audit
                 if last_days[key] <= today and (first := first_owed_by(book, row, last_days[key])):
                     ranges[first, last_days[key]].append(key)
     for (first, last), ids in ranges.items():
-        launch(book, RunRequest(first, last, tuple(ids), status_is_settled=True), actor)
+        with suppress(Refusal):  # the events are then still owed, which the caller reports
+            launch(book, RunRequest(first, last, tuple(ids), status_is_settled=True), actor)

@@ -22,6 +22,7 @@ from engine.anniversary.policies.amendment import (
 from engine.anniversary.policies.columns import CALENDAR, EXTRA, BadValue
 from engine.anniversary.policies.corrections import opening_value
 from engine.anniversary.policies.paid_to import record_payments, with_paid_to
+from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.rules.adoption import use_rules
 from engine.errors import Refusal
 from engine.money import currency
@@ -87,7 +88,9 @@ def _endorse(
     cells = {_column(known, name): value.strip() for name, value in settings.items()}
     try:
         changes = _stored_changes(book, known, cells)
-        amendment = _amendment(book, known, changes, effective, correction)
+        row, payment = with_paid_to(known.row, changes.get("paid_to", known.row.paid_to), today)  # it is not dated
+        others = {column: value for column, value in changes.items() if column != "paid_to"}
+        amendment = _amendment(book, replace(known, row=row), others, effective, correction)
     except BadValue as fault:
         column = fault.column.removeprefix(EXTRA)
         raise Refusal(
@@ -97,7 +100,7 @@ def _endorse(
             column=fault.column,
         ) from None
     write_amendments(book, connection, [amendment])
-    record_payments(connection, [amendment.payment] if amendment.payment else [], "an endorsement", today)
+    record_payments(connection, [payment] if payment else [], "an endorsement", today)
     if "product" in changes or "jurisdiction" in changes:
         feeds.note_part(connection, feeds.Part(amendment.row.jurisdiction, amendment.row.product))
     result = Endorsed(policy_id, effective, _described(known, changes, effective))
@@ -154,18 +157,21 @@ def _stored_changes(book: Book, known: StoredPolicy, cells: dict[str, str]) -> d
         raise BadValue(
             "term_years", f"{plan.settings.plan.replace('_', ' ')} has no term; premium_years limits its premiums"
         )
-    if "sum_assured" in changes and known.row.paid_up_sum is not None:
-        raise BadValue("sum_assured", "it was fixed when the policy went paid-up; reinstate the policy first")
     return changes | ({"bonus": 0} if changes.get("bonus", 0) is None else {})
 
 
 def _amendment(
     book: Book, known: StoredPolicy, changes: dict[str, Any], effective: date, correction: bool
 ) -> Amendment:
-    row, payment = with_paid_to(known.row, changes.get("paid_to", known.row.paid_to))  # it is not dated
-    others = {column: value for column, value in changes.items() if column != "paid_to"}
-    done = known.last_valued
-    if done and done >= effective and not correction and others.keys() - columns.OPENING:
+    row, done = known.row, known.last_valued
+    if (
+        "sum_assured" in changes
+        and row.status == PolicyStatus.PAID_UP
+        and (row.paid_up_sum is not None or not correction)
+    ):
+        way_out = "it can only be corrected" if row.paid_up_sum is None else "reinstate the policy first"
+        raise BadValue("sum_assured", f"it was fixed when the policy went paid-up; {way_out}")
+    if done and done >= effective and not correction and changes.keys() - columns.OPENING:
         raise Refusal(
             "event_done",
             f"Its event of {done} is done, and this change would apply to it. Reverse it first with "
@@ -174,8 +180,7 @@ def _amendment(
             policy_id=row.policy_id,
             date=done,
         )
-    amendment = amend(book.rules, replace(known, row=row), others, effective, effective, correction=correction)
-    return amendment._replace(payment=payment)
+    return amend(book.rules, known, changes, effective, effective, correction=correction)
 
 
 def _described(known: StoredPolicy, changes: dict[str, Any], effective: date) -> list[TermChange]:

@@ -230,6 +230,8 @@ def _entries(connection: Connection, row: PolicyRow) -> Iterator[Entry]:
             for column, value in each.changes.items()
         }
         yield Entry(each.effective_date, "correction" if each.correction else "endorsed", changes)
+    if row.given_notice_on:
+        yield Entry(row.given_notice_on, "served", {"by": "the former system"})
     notes = select(policy_notes).where(policy_notes.c.policy_id == row.policy_id).order_by(policy_notes.c.id)
     for note in connection.execute(notes):
         yield Entry(note.day, note.kind, jsontext.loads(note.detail))

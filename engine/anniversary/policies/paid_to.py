@@ -30,13 +30,14 @@ class Payment(NamedTuple):
         return (self.after or date.max) > (self.before or date.max)
 
 
-def with_paid_to(row: PolicyRow, paid_to: date | None) -> tuple[PolicyRow, Payment | None]:
+def with_paid_to(row: PolicyRow, paid_to: date | None, as_of: date) -> tuple[PolicyRow, Payment | None]:
     """Returns the policy's row with a new `paid_to`, and the change to record. An advance voids a notice."""
     if paid_to == row.paid_to:
         return row, None
     payment = Payment(row.policy_id, row.contract, row.status, row.paid_to, paid_to)
     if payment.is_advance:
-        return row._replace(paid_to=paid_to, paid_to_advances=row.paid_to_advances + 1, served_on=None), payment
+        advanced_on = max(as_of, row.advanced_on or as_of)
+        row = row._replace(paid_to_advances=row.paid_to_advances + 1, advanced_on=advanced_on, served_on=None)
     return row._replace(paid_to=paid_to), payment
 
 

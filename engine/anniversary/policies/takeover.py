@@ -78,6 +78,7 @@ def new_policy(rules: RuleBook, values: Values, cut_over: date, upgraded_at: dat
         paid_known_through=cut_over,
         paid_known_at_version=0,
         paid_to_advances=0,
+        advanced_on=None,
         served_on=None,
         given_notice_on=None,
         paid_up_from=None,
@@ -105,14 +106,20 @@ def new_policy(rules: RuleBook, values: Values, cut_over: date, upgraded_at: dat
 def with_given_notice(row: PolicyRow, served_on: date | None, as_of: date) -> PolicyRow:
     """Takes a file's word that the former system served notice. Each date counts once, so a payment voids it for good.
 
-    A notice from before the first unpaid premium fell due was about an earlier one.
+    A notice from before the first unpaid premium fell due was about an earlier one, and one from before the last
+    payment was reported may have been voided by it. Of two dates, the later is safe.
     """
     if served_on is None or served_on == row.given_notice_on:
         return row
     if served_on > as_of:
         raise BadValue("notice_served_on", f"it is after {as_of}, the day on which the file was true")
-    stands = row.paid_to is not None and served_on >= row.paid_to
-    return row._replace(given_notice_on=served_on, served_on=served_on if stands else row.served_on)
+    if (
+        row.paid_to is None
+        or served_on < max(row.paid_to, row.served_on or date.min)
+        or served_on <= (row.advanced_on or date.min)
+    ):
+        return row._replace(given_notice_on=served_on) if row.served_on is None else row
+    return row._replace(given_notice_on=served_on, served_on=served_on)
 
 
 def first_number(

@@ -68,7 +68,7 @@ def _new_tables() -> None:
 def _policies() -> None:
     dates = "served_on given_notice_on paid_up_from upgraded_on last_anniversary notice_on arrears_date unserved_since"
     columns: list[sa.Column[Any]] = [
-        *(sa.Column(name, sa.Date) for name in (*dates.split(), "basis_needed_on")),
+        *(sa.Column(name, sa.Date) for name in (*dates.split(), "basis_needed_on", "advanced_on")),
         *(sa.Column(name, sa.Text) for name in ("own_calendar", "carried")),
         *(
             sa.Column(name, sa.Integer, nullable=False, server_default="0")
