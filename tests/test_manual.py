@@ -43,17 +43,52 @@ def uncommented(section):
     )
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_the_readme(reader):
     follow(reader, "README.md")
     assert len(reader.anniversaries()) == 4
 
 
 def test_moving_a_book_in_and_the_runbook(reader):
-    for page in ("book", "anniversaries", "recovery", "restores"):
+    for page in ("book", "anniversaries", "exports", "recovery", "restores"):
         follow(reader, f"docs/{page}.md")
     policies = reader.policies()
     assert (policies["00104"]["status"], policies["00105"]["status"]) == ("in_force", "terminated")
     assert (policies["00101"]["sum_assured"], reader.anniversaries()["00101"]["revision"]) == ("120000.00", 2)
+    assert reader.json("verify")["ok"]
+
+
+def test_the_daily_inputs(reader):
+    follow(reader, "docs/book.md")
+    (product,) = (
+        text for _, language, text in BLOCK.findall((ROOT / "docs/inputs.md").read_text()) if language == "toml"
+    )
+    edit_config(reader, lambda text: f"{text}\n{product}")
+    with closing(sqlite3.connect(reader.folder / "core.db")) as core:
+        core.executescript("CREATE TABLE collections AS SELECT '00103' AS policy_no, '2028-02-29' AS paid_until")
+    follow(reader, "docs/inputs.md")
+    policies = reader.policies()
+    assert (policies["00101"]["email"], policies["00105"]["paid_to"]) == ("ayse@example.com", "2026-07-10")
+    assert policies["00103"]["paid_to"] == "2028-02-29"
+    assert [row["taken_on"] for row in reader.export("receipts")] == ["2026-06-20"] * 2
+    assert (reader.folder / "reports/missing.csv").read_text("utf-8-sig").split() == ["policy_id", "00105"]
+    assert reader.json("verify")["ok"]
+
+
+def test_arrears(reader):
+    for page in ("book", "arrears"):
+        follow(reader, f"docs/{page}.md")
+    events = [(row["policy_id"], row["kind"], row["effective_date"], row["state"]) for row in reader.export("events")]
+    assert [each for each in events if each[0].startswith("002")] == [
+        ("00201", "notice", "2026-06-12", "done"),
+        ("00201", "lapse", "2026-06-26", "reversed"),
+        ("00202", "paid_up", "2026-06-30", "done"),
+        ("00201", "reinstated", "2026-07-02", "done"),
+    ]
     assert reader.json("verify")["ok"]
 
 
@@ -93,5 +128,7 @@ def test_commands_in_the_text_exist_and_links_lead_somewhere(page):
             command = command.commands[words.pop(0)]
         known = {"--help", *(name for parameter in command.params for name in parameter.opts)}
         assert {word for word in words if word.startswith("--")} <= known, line
-    for target in re.findall(r"\]\((?!https:|#)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
