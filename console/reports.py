@@ -55,7 +55,8 @@ def _run(command: Run, result: RunResult) -> None:
     counts = f"{summary.due:,} due, {summary.done:,} {'would be done' if summary.dry_run else 'done'}"
     others = ("already_done", "failed", "waiting", "held")
     say(f"{'Dry run of ' if summary.dry_run else ''}{dates}: {', '.join([counts, *_nonzero(summary, others)])}")
-    if endings := _nonzero(summary, ("notices", "lapsed", "paid_up", "matured", "expired")):
+    notices = [f"{summary.notices:,} given notice"] if summary.notices else []
+    if endings := [*notices, *_nonzero(summary, ("lapsed", "paid_up", "matured", "expired"))]:
         say(f"Of those: {', '.join(endings)}")
     accounts(summary.accounts)
     for cause in summary.causes:
@@ -119,7 +120,13 @@ def _reversal(command: Reverse, result: Reversed) -> None:
 @describe.register(Endorse)
 def _endorsements(command: Endorse, results: list[Endorsed]) -> None:
     rows = (
-        (result.policy_id, result.effective_date, change.column, change.before, change.after)
+        (
+            result.policy_id,
+            "always" if command.correction else result.effective_date,
+            change.column,
+            change.before,
+            change.after,
+        )
         for result in results
         for change in result.changes
     )

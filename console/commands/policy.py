@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 app = options.group("Load, change and look up policies.")
 
 PolicyId = Annotated[str, typer.Argument(metavar="ID")]
-StageName = Literal["owed", "awaiting_payments", "notice_unserved", "notice_served", "grace"]
+StageName = Literal["owed", "awaiting_payments", "notice_unserved", "notice_served", "past_grace", "grace"]
 
 
 @app.command()

@@ -53,8 +53,10 @@ def _awaited(book: Book, evidence: Evidence, place: str, day: date) -> Iterator[
         DailyInput.PAYMENTS: LoadPayments(file=BLANK, through=day - DAY),
         DailyInput.RECEIPTS: LoadReceipts(file=BLANK, through=day - DAY),
     }
+    ready = evidence.last_ready_day(book, place)
+    backlog = f", like every date after {ready}" if date.min + DAY < ready < day - DAY else ""
     for each in evidence.awaited(book, place, day):
-        summary = f"The run of {day} in {place} waits for {each} through {day - DAY}"
+        summary = f"The run of {day} in {place} waits for {each} through {day - DAY}{backlog}"
         way_out = Remedy("{}, and the engine starts at once; or {}", loads[each], Run(date=day, without_inputs=True))
         yield Attention(
             f"{JOB}:{day}:awaits:{each}:{place}", Severity.LATE, JOB, "awaits_input", summary, way_out, day, place

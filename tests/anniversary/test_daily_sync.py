@@ -161,3 +161,13 @@ def test_each_jurisdiction_starts_once_its_own_inputs_cover_the_day_before(co):
         "The run of 2025-03-20 in UK waits for payments through 2025-03-19"
     ]
     assert co.run("--without-inputs", *BECAUSE, day="2025-03-20")["done"] == 1
+
+
+def test_a_day_with_no_changes_to_the_book_can_be_signalled(lite):
+    lite.configure(anniversary={"wait_for": ["book"]})
+    lite.load(policy("A"), as_of=EARLY)
+    assert "like every date after 2025-03-02" in items(lite)["awaits_input"]["summary"]
+    empty = "policy", "import", lite.write("none.csv", "policy_id\n"), "--as-of", "2025-03-19"
+    assert "--no-changes" in lite.refusal(*empty)
+    lite.vade(*empty, "--no-changes")
+    assert (lite.run()["done"], lite.attention()) == (1, [])

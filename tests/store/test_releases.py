@@ -100,6 +100,16 @@ def test_what_a_release_ended_can_be_undone(upgraded):
         ]
 
 
+def test_a_rise_that_a_release_valued_as_always_so_can_be_confirmed_without_a_reversal(upgraded):
+    reserve = upgraded.policies()["RAISED"]["reserve"]
+    assert upgraded.json("policy", "show", "RAISED")["policy"]["increases"]
+    correct = "policy", "endorse", "RAISED", "--correction", *BECAUSE, "--set"
+    upgraded.refusal(*correct, "sum_assured=160000")
+    upgraded.vade(*correct, "sum_assured=150000")
+    assert not upgraded.json("policy", "show", "RAISED")["policy"]["increases"]
+    assert upgraded.policies()["RAISED"]["reserve"] == reserve
+
+
 def test_old_arrears_lapse_no_earlier_than_the_day_after_the_upgrade(upgraded):
     behind = {row["policy_id"]: (row["next"], row["next_on"]) for row in upgraded.json("policy", "arrears")}
     assert (behind["BEHIND"], behind["WAITS"]) == (("lapse", "2025-03-21"), ("lapse", "2025-03-21"))

@@ -71,6 +71,7 @@ class ImportPolicies(InputFields, Command["ImportReport"]):
     set: Constants = field(default_factory=dict)
     decimal: DecimalField = None
     complete: Annotated[bool, About("Name the live policies that it lacks.")] = False
+    no_changes: Annotated[bool, About("The file is empty on purpose.")] = False
     correction: Annotated[bool, About("Its terms and opening figures were always so.")] = False
     dry_run: DryRunField = False
 
@@ -88,6 +89,7 @@ class ImportPolicies(InputFields, Command["ImportReport"]):
             actor,
             correction=self.correction,
             complete=self.complete,
+            may_be_empty=self.no_changes,
             dry_run=self.dry_run,
             watcher=control.watcher,
         )

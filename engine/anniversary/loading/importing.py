@@ -44,6 +44,7 @@ def import_policies(
     *,
     correction: bool = False,
     complete: bool = False,
+    may_be_empty: bool = False,
     dry_run: bool = False,
     watcher: Watcher = unwatched,
 ) -> ImportReport:
@@ -60,8 +61,11 @@ def import_policies(
             check.run(watcher)
             if not (source.skip_bad and report.rows):
                 table.faults.refuse_if_any()
-            if not report.rows:
-                raise Refusal("empty_file", f"{table.name} has a header and no policies.")
+            if not (report.rows or may_be_empty):
+                advice = "If nothing has changed, add $no_changes."
+                raise Refusal("empty_file", f"{table.name} has a header and no policies.", advice=advice)
+            named = source.jurisdictions or (() if report.rows else book.config.jurisdictions)
+            check.parts.update(feeds.Part(place, feeds.ALL) for place in named)
             if not check.duplicates:
                 if complete:
                     check.find_missing(source)

@@ -85,6 +85,8 @@ def amend(
     dated = {column: value for column, value in changes.items() if column not in (*CONTRACT, *OPENING)}
     fixed = {column: value for column, value in changes.items() if column not in dated and column != "cost_basis"}
     always_so = [*fixed, *(column for column in dated if correction and column not in CONTACT)]
+    if correction and _was_valued_so(known, changes):
+        always_so = []
     _check_correctable(known, always_so, None if correction else effective)
     if dated:
         before = terms.terms_of(terms.true_on(row, history, true_from))
@@ -118,6 +120,17 @@ def amend(
         name_before=known.row.search_name,
         reserves_before=corrections.Reserves(known.row.opening_reserve, known.row.reserve) if always_so else None,
         has_new_cost_basis="cost_basis" in changes,
+    )
+
+
+def _was_valued_so(known: StoredPolicy, changes: dict[str, Any]) -> bool:
+    """Whether a correction only confirms how Vade 0.1.0 valued a rise in cover: as if it had always been so."""
+    row = known.row
+    only_released_events = row.upgraded_on and known.last_valued and row.last_anniversary is None
+    return (
+        bool(only_released_events)
+        and row.status == PolicyStatus.IN_FORCE
+        and changes == {"sum_assured": row.sum_assured}
     )
 
 

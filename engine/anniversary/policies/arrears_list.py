@@ -27,6 +27,8 @@ class Stage(StrEnum):
     AWAITING_PAYMENTS = "awaiting_payments"
     NOTICE_UNSERVED = "notice_unserved"
     NOTICE_SERVED = "notice_served"
+    PAST_GRACE = "past_grace"
+    """Its grace has ended, but its next event cannot be dated until after a cut-over, upgrade or anniversary."""
     GRACE = "grace"
 
 
@@ -53,6 +55,7 @@ class Behind:
             Stage.AWAITING_PAYMENTS: f"its {then} waits for the premium feed",
             Stage.NOTICE_UNSERVED: f"its notice of {self.notice_on} has not been served",
             Stage.NOTICE_SERVED: f"notice was served on {self.served_on}; {then}",
+            Stage.PAST_GRACE: f"unpaid since {self.paid_to}, and past its grace; {then}",
             Stage.GRACE: f"unpaid since {self.paid_to}; {then}",
         }[self.stage]
 
@@ -75,14 +78,16 @@ def count_by_stage(found: list[Behind]) -> dict[Stage, int]:
 def behind(book: Book, row: PolicyRow, evidence: Evidence, instant: datetime) -> Behind | None:
     """Where a policy stands, or None if it has no premium overdue."""
     today, terms = book.today(instant, row.jurisdiction), book.rules.terms(row.product, row.jurisdiction)
-    if row.paid_to is None or row.paid_to >= today or not arrears.last_day_of_grace(terms, row):
+    if row.paid_to is None or row.paid_to >= today or not (last_day := arrears.last_day_of_grace(terms, row)):
         return None
     event, served = arrears.next_arrears_event(terms, row), arrears.service_date(row)
     what, when = (event.kind.value, event.day) if event else ("service", None)
     if event is None:
         stage = Stage.NOTICE_UNSERVED
+    elif event.day > today and served and event.kind is EventKind.LAPSE:
+        stage = Stage.NOTICE_SERVED
     elif event.day > today:
-        stage = Stage.NOTICE_SERVED if served and event.kind is EventKind.LAPSE else Stage.GRACE
+        stage = Stage.GRACE if today <= last_day else Stage.PAST_GRACE
     else:
         stage = Stage.AWAITING_PAYMENTS if evidence.payments_through(row) < event.day - DAY else Stage.OWED
     if when and row.term_years and terms.plan.ends_as:

@@ -261,7 +261,7 @@ def _note_the_upgrade() -> date | None:
     # A death could be dated, and posted, before the cut-over.
     first_posting = """(SELECT min(posting_date) FROM events WHERE events.policy_id = policies.policy_id
         AND kind = 'terminated' AND posting_date < cut_over)"""
-    frequency = _text("extra", "premium_frequency")
+    frequency = f"""lower(replace(replace({_text("extra", "premium_frequency")}, '-', '_'), ' ', '_'))"""
     fill_in = sa.text(
         f"""UPDATE policies SET version = version + 1, upgraded_on = :today, opening_months = premium_months,
             entered_on = coalesce({first_posting}, cut_over),
