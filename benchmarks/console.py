@@ -79,7 +79,7 @@ def during_a_run(bench: Bench) -> None:
                 terminal.milliseconds("", "Jobs")
                 terminal.milliseconds("3", "▸ P00000000")
                 row = 0
-                while (done := site.scalar("SELECT count(*) FROM anniversaries")) < DUE:
+                while (done := site.scalar("SELECT count(*) FROM events")) < DUE:
                     row += 1
                     taken = terminal.milliseconds("j", f"▸ P{row:08}")
                     samples += [taken] if done else []

@@ -82,7 +82,7 @@ def two_engines(bench: Bench) -> None:
         )
         (site.folder / "config.toml").write_text(config)
         site.load(DUE, day=yesterday)
-        _kill_one_half_way(site, "SELECT count(*) FROM anniversaries", DUE)
+        _kill_one_half_way(site, "SELECT count(*) FROM events", DUE)
         shares = sorted(file.stat().st_size for file in site.folder.glob("worked-*"))
         report(f"of {DUE // 2:,} endowments, the killed engine and the other did", f"{shares[0]:,} and {shares[1]:,}")
     with (

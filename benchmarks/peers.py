@@ -17,18 +17,18 @@ from sqlalchemy.dialects import postgresql
 
 from benchmarks.harness import DAY, DUE, Site
 from engine.anniversary.book import BookState
+from engine.anniversary.history.records import EventRow
 from engine.anniversary.ledger.postings import JournalLine
 from engine.anniversary.policy import PolicyRow, PolicyState
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.execution.cases import Case
-from engine.anniversary.runs.execution.chain import run_chain
+from engine.anniversary.runs.execution.chain import next_occasion, run_chain
 from engine.anniversary.runs.execution.custom_steps import StepWatch
-from engine.anniversary.runs.outcome import EventRow
 from engine.anniversary.tables import events, journal
 from engine.messaging.outbox import Message, outbox
 
 _CONCURRENCY = 8
-_STATE = BookState(0, None, None, "")
+_STATE = BookState(version=0, rules=None, closed_through=None, key_tag="", upgraded_at=None)
 _WATCH = StepWatch()
 
 
@@ -65,11 +65,22 @@ class _Job:
 
     def write_for(self, stored: Any) -> tuple[str, list[object]]:
         row, now = PolicyRow(*stored), datetime.now(UTC)
-        outcome = run_chain(
-            self.rules, _STATE, Case(row, (), (), row.paid_known_through, ()), row.next_number, DAY, _WATCH
+        case = Case(
+            row=row,
+            history=(),
+            attempts=(),
+            letters={},
+            holds=(),
+            paid_known_through=row.paid_known_through,
+            receipts=(),
+            receipts_known_through=None,
+            lost=(),
         )
-        assert outcome.policy_state, outcome.anniversary.error
-        rows = (*outcome.anniversary, now), *((*message, now) for message in outcome.messages), *outcome.lines
+        occasion = next_occasion(self.rules, row)
+        assert occasion
+        outcome = run_chain(self.rules, _STATE, case, occasion, _WATCH)
+        assert outcome.policy_state, outcome.event.error
+        rows = (*outcome.event, now), *((*message, now) for message in outcome.messages), *outcome.lines
         return self._writes[len(outcome.lines)], [
             *(value for each in rows for value in each),
             *outcome.policy_state,
@@ -165,8 +176,7 @@ def floor(site: Site) -> float:
         chunks = [_copied_out(connection, f"P{start:08}", f"P{start + 1000:08}") for start in range(0, DUE, 1000)]
         connection.execute("ALTER TABLE journal DISABLE TRIGGER journal_append_only")
         connection.execute(
-            "TRUNCATE anniversaries, journal, outbox, policies; INSERT INTO policies SELECT * "
-            "FROM untouched; ANALYZE policies"
+            "TRUNCATE events, journal, outbox, policies; INSERT INTO policies SELECT * FROM untouched; ANALYZE policies"
         )
         connection.execute("CHECKPOINT")
 
@@ -189,7 +199,7 @@ def floor(site: Site) -> float:
 
 def _copied_out(connection: Any, first: str, after: str) -> tuple[str, str, dict[str, bytes]]:
     tables = {}
-    for table in ("anniversaries", "journal", "outbox"):
+    for table in ("events", "journal", "outbox"):
         query = (
             f"COPY (SELECT * FROM {table} WHERE policy_id >= '{first}' AND policy_id < "
             f"'{after}') TO STDOUT (FORMAT binary)"
@@ -208,7 +218,7 @@ def _stopwatch() -> Iterator[list[float]]:
 
 def _checked_rate(site: Site, count: int, seconds: float) -> float:
     with psycopg.connect(str(site.url)) as connection:
-        assert connection.execute("SELECT count(*) FROM anniversaries WHERE state = 'done'").fetchone() == (count,)
+        assert connection.execute("SELECT count(*) FROM events WHERE state = 'done'").fetchone() == (count,)
     return count / seconds
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import engine
 from console.commands import actions
-from engine.anniversary.commands import periods, policies, runs
+from engine.anniversary.commands import loads, periods, policies, runs
 from engine.audit import Actor
 from engine.campaigns import commands as campaign
 from engine.command import execute
@@ -49,6 +49,23 @@ def closed(co):
 
 def new_rules(co):
     co.configure(product(bonus_rate=0.04))
+
+
+def saving(co):
+    co.configure(products={"plan": product(), "saver": product("savings", premiums="received")})
+    co.load(policy("SAVER", product="saver", opening_reserve=0))
+    co.write("receipts.csv", f"receipt_id,policy_id,received_on,amount\nR1,SAVER,{DAY},100\n")
+
+
+def given_notice(co):
+    co.configure(jurisdictions={"TR": {"zone": "Europe/Istanbul", "holidays": "TR", "notice_days": 10}})
+    co.vade("rules", "adopt", *BECAUSE)
+    co.load(policy("BEHIND", paid_to="2024-03-12"))
+    co.run()
+
+
+def contradicted(co):
+    co.load(policy("A", status="terminated"), policy("-B", status="lapsed"), as_of="2025-03-15", status=1)
 
 
 def queued(co):
@@ -108,11 +125,15 @@ EXAMPLES = [
     (runs.Run(date=ON, to=date(2025, 3, 13), policy=("A", "-B"), workers=1, allow_lapses=True), nothing),
     (runs.Reverse(date=ON, product="plan"), run),
     (runs.AdoptRules(), new_rules),
-    (policies.ImportPolicies(file=Path("book.csv"), as_of=date.fromisoformat(CUT_OVER), encoding="cp1254"), nothing),
-    (policies.LoadPayments(file=Path("paid.csv"), through=ON, map={"paid_to": "paid until"}), nothing),
+    (loads.ImportPolicies(file=Path("book.csv"), as_of=date.fromisoformat(CUT_OVER), encoding="cp1254"), nothing),
+    (loads.LoadPayments(file=Path("paid.csv"), through=ON, map={"paid_to": "paid until"}), nothing),
+    (loads.LoadReceipts(file=Path("receipts.csv"), through=ON, product=("saver",)), saving),
     (policies.Endorse(policy_ids=("-B", "A"), set={"holder_name": "Gül = 'Işık'"}, effective=ON), nothing),
     (policies.Terminate(policy_id="A", date=date(2025, 3, 11), cause="death"), nothing),
     (policies.Reinstate(policy_id="LAPSED", new_contract=ON), nothing),
+    (policies.MakePaidUp(policy_id="A", date=date(2025, 3, 13)), run),
+    (policies.RecordService(policy_id="BEHIND", on=date(2025, 3, 14)), given_notice),
+    (policies.Dismiss(policy_ids=("-B", "A")), contradicted),
     (periods.ClosePeriod(month="2025-02", force=True), nothing),
     (periods.ReopenPeriod(month="2025-02"), closed),
     (invoice.SubmitInvoices(file=Path("requests.jsonl")), nothing),
@@ -222,7 +243,7 @@ def test_its_form_answers_boxes_that_are_emptied_or_half_typed_with_a_refusal_at
 
 
 def test_a_value_that_is_still_blank_is_shown_by_name_and_refused(busy):
-    command = policies.LoadPayments(file=BLANK, through=BLANK)
+    command = loads.LoadPayments(file=BLANK, through=BLANK)
     assert str(command) == "vade policy payments FILE --through DATE"
     with busy.installation() as installation, pytest.raises(Refusal, match="Give --through"):
         execute(replace(command, file=Path("paid.csv")), installation, Actor())

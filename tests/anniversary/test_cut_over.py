@@ -43,7 +43,8 @@ def test_what_has_no_dates_cannot_be_endorsed_from_after_an_owed_anniversary(lit
 def test_a_paid_up_sum_is_not_taken_without_its_status(lite):
     lite.configure(product(on_arrears="paid_up"))
     lite.load(policy("A", paid_to="2024-03-12"), as_of="2025-03-01")
-    lite.load(policy("A", paid_to="2024-03-12", status="paid_up", sum_assured=45_000), status=1)
+    report = lite.load(policy("A", paid_to="2024-03-12", status="paid_up", sum_assured=45_000))
+    assert (report["kept"], report["conflicts"]) == ({"status": 1, "sum_assured": 1}, [])  # it is owed since 2 March
     lite.run()
     assert lite.policies()["A"]["sum_assured"] == "45000.00"
 

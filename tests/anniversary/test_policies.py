@@ -85,7 +85,8 @@ def test_an_old_file_rewinds_nothing(co):
     co.run()
     co.vade(*endorse("holder_name=New Name", policy_id="PAYS"))
     before = co.policies()
-    assert co.load(*rows)["kept"] == {"bonus": 2, "paid_to": 1, "status": 1}
+    assert co.load(*rows)["kept"] == {"paid_to": 1, "status": 1}
+    assert co.load(*(row | {"bonus": 1} for row in rows))["kept"] == {"bonus": 2, "paid_to": 1, "status": 1}
     assert co.load(policy("PAYS", sum_assured=1), as_of="2025-01-01")["kept"] == {"sum_assured": 1}
     assert co.policies() == before
 
@@ -93,7 +94,7 @@ def test_an_old_file_rewinds_nothing(co):
 def test_a_corrected_file_gives_the_book_that_a_right_one_would_have(co):
     right = {"sum_assured": 200_000, "bonus": 500, "issue_date": "2016-03-12"}
     co.load(policy("TYPO", issue_date="2001-08-01"), policy("TWIN", **right))
-    co.load(policy("TYPO", **right))
+    co.load(policy("TYPO", **right), correction=True)
     co.run()
     assert co.policies()["TYPO"] | {"policy_id": "TWIN"} == co.policies()["TWIN"]
     assert co.balances("--policy", "TYPO") == co.balances("--policy", "TWIN")
@@ -103,7 +104,7 @@ def test_a_file_may_not_change_a_done_anniversary_or_end_a_policy_unseen(co):
     co.load(policy("A"))
     co.run()
     file = co.write_rows("late.csv", [policy("A", sum_assured=5)])
-    assert f"anniversary of {DAY} is done" in co.refusal("policy", "import", file, "--as-of", CUT_OVER)
+    assert f"event of {DAY} is done" in co.refusal("policy", "import", file, "--as-of", CUT_OVER)
     assert "terminate" in co.load(policy("A", status="terminated"), as_of="2025-03-19", status=1)["conflicts"][0]
 
 
@@ -124,8 +125,8 @@ def test_each_anniversary_sees_the_endorsements_up_to_its_date_in_any_order_of_e
         ("sum_asured=5", None, "extra.sum_asured"),
         ("sum_assured=1.000", None, "write it like"),
         ("status=lapsed", None, "vade policy terminate"),
-        ("bonus=1", None, "reverse its anniversaries first"),
-        ("issue_date=2015-04-01", None, "reverse its anniversaries first"),
+        ("bonus=1", None, "reverse its anniversaries, and any notice or lapse, first"),
+        ("issue_date=2015-04-01", None, "reverse its anniversaries, and any notice or lapse, first"),
         ("term_years=10", None, "terminate the policy instead"),
     ],
 )
@@ -151,8 +152,15 @@ def test_the_feed_lists_what_it_cannot_use_and_loads_the_rest(co):
     report = co.pay(CUT_OVER, PAID="2026-03-12", WHO="2026-03-12", BLANK="", BACK="2024-01-12", status=1)
     assert [(each["row"], each["policy_id"]) for each in report["rejected"]] == [(3, "WHO"), (4, "BLANK"), (5, "BACK")]
     co.run(status=1)
-    found = {key: row["policy_status"] or row["state"] for key, row in co.anniversaries().items()}
-    assert found == {"PAID": "in_force", "BLANK": "waiting", "BACK": "lapsed"}
+    found = [
+        (row["policy_id"], row["effective_date"], row["policy_status"] or row["state"]) for row in co.export("events")
+    ]
+    assert sorted(found) == [
+        ("BACK", "2025-02-12", "lapsed"),
+        ("BLANK", "2025-02-12", "waiting"),
+        ("BLANK", DAY, "waiting"),
+        ("PAID", DAY, "in_force"),
+    ]
 
 
 def test_a_feed_is_no_evidence_for_a_later_import_or_when_no_id_matches(co):
@@ -167,10 +175,14 @@ def test_status_counts_policies_past_their_grace(co):
     later = {"issue_date": "2015-09-01"}
     rows = policy("LATE", paid_to="2025-02-17", **later), policy("LAST_DAY", paid_to="2025-02-18", **later)
     co.load(*rows, policy("ALL_PAID", premium_years=5, paid_to="2020-09-01", **later))
-    assert co.json("status")["past_grace"] == 1
+    status = co.json("status", status=1)
+    assert status["past_grace"] == 1
+    assert [(item["kind"], item["effective_date"], item["count"]) for item in status["attention"]] == [
+        ("missed", "2025-03-20", 1)
+    ]
 
 
-def test_a_late_death_takes_back_later_anniversaries_for_good(co):
+def test_a_late_death_takes_back_later_anniversaries_until_it_is_itself_undone(co):
     co.load(policy("A", opening_reserve=30_000), as_of="2025-03-01")
     co.run()
     assert co.json(*terminate("2025-03-05"))[0]["anniversaries_reversed"] == 1
@@ -178,7 +190,10 @@ def test_a_late_death_takes_back_later_anniversaries_for_good(co):
     assert co.messages("policy.terminated")[0]["data"]["cause"] == "death"
     assert (co.run()["due"], co.attention(), co.policies()["A"]["bonus"]) == (0, [], "0.00")
     assert "terminated already" in co.refusal(*terminate("2025-03-05"))
-    assert "no lapse to undo" in co.refusal("policy", "reinstate", "A", *BECAUSE)
+    co.vade("verify")
+    co.vade("policy", "reinstate", "A", *BECAUSE)
+    assert (co.balances(), co.run()["done"], co.policies()["A"]["bonus"]) == ({}, 1, "3000.00")
+    assert "no lapse or termination to undo" in co.refusal("policy", "reinstate", "A", *BECAUSE)
     co.vade("verify")
 
 
@@ -192,7 +207,7 @@ def test_a_termination_drops_no_anniversary_that_was_earned(co):
 
 
 def test_a_file_of_terminations_is_all_or_none(co):
-    co.load(policy("A"), policy("B"))
+    co.load(policy("A"), policy("B"), as_of="2025-03-01")
     rows = "policy_id;date;cause\nA;01.03.2025;Death\nB;02.03.2025;surrender\n"
     assert "row 4" in co.refusal(
         "policy", "terminate", "--file", co.write("t.csv", rows + "C;02.03.2025;death\n"), *BECAUSE

@@ -46,7 +46,7 @@ def test_a_new_holiday_moves_what_is_owed_and_loses_none(co, roll, moved_to):
         jurisdictions={"TR": {"zone": "Europe/Istanbul", "holidays": "TR", "extra_holidays": [date(2025, 3, 12)]}},
     )
     assert co.run()["done"] == 0
-    assert {item["effective_date"] for item in co.attention()} == {moved_to}
+    assert {item["effective_date"] for item in co.attention()} == {"2025-03-04", moved_to}  # a lapse never rolls
     co.pay("2025-03-19", WAITS="2026-03-12")
     co.run(day=moved_to)
     assert {key: row["effective_date"] for key, row in co.anniversaries().items()} == {

@@ -99,8 +99,8 @@ def test_anniversaries_run_in_order(co):
 
 
 def test_a_later_anniversary_stops_waiting_when_an_earlier_one_ends_the_policy(co):
-    co.load(policy("A", paid_to="2023-03-12"), as_of="2024-01-01")
-    co.run(status=1)
+    co.load(policy("A", paid_to="2023-03-12"), as_of="2024-03-11")
+    assert counts(co.run(status=1)) == {"due": 1, "waiting": 1}
     co.run(day="2024-03-12")
     assert [row["policy_status"] for row in co.export("anniversaries")] == ["lapsed"]
     assert co.attention() == []
@@ -244,7 +244,7 @@ def test_a_killed_run_is_finished_at_once_by_two_racing_reruns(co):
     co.load(*(policy(f"P{n:04}") for n in range(1600)))
     co.write("stall", "")
     doomed = co.start("run", "--date", DAY, "--workers", 1)
-    eventually(lambda: co.sql("SELECT count(*) FROM anniversaries") == [(500,)])
+    eventually(lambda: co.sql("SELECT count(*) FROM events") == [(500,)])
     assert co.json("status", status=None)["running"][0]["total"] == 1600
     co.kill(doomed)
     assert co.json("status", status=1)["running"] == []

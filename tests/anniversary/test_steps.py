@@ -92,6 +92,7 @@ def test_a_monthly_cycle_interpolates_and_adds_no_bonus_in_mid_year(lite):
 def test_maturity_pays_the_final_bonus_and_withholds_on_the_gain_only(lite):
     bands = [{"name": "early", "from_years": 0, "rate": 0.15}, {"name": "late", "from_years": 10, "rate": 0.1}]
     lite.configure(
+        product(level_premiums=True),
         jurisdictions={"TR": {"zone": "Europe/Istanbul", "tax_bands": bands}},
         regulatory={"large_payout": {"TRY": 100_000}, "age_limit": 50},
         accounts={"tax_payable": "360"},
@@ -149,7 +150,7 @@ def test_term_cover_always_lapses(lite):
     assert lite.run()["lapsed"] == 1
 
 
-@pytest.mark.parametrize(("declared", "share"), [(0.08, 378), (0.04, 0)])
+@pytest.mark.parametrize(("declared", "share"), [(0.08, 360), (0.04, 0)])
 def test_savings_earn_interest_and_the_excess_as_profit_share(lite, declared, share):
     lite.configure(product("savings", mortality=None, bonus_rate=declared))
     lite.load(policy("A", opening_reserve=10_000, premium=2000, sum_assured=0))

@@ -42,7 +42,7 @@ def test_it_catches_up_oldest_first_and_names_what_is_too_old(co):
     co.load(*(policy(f"P{day}", issue_date=f"2015-03-{day}") for day in (12, 13, 19, 20, 21)))
     with co.engine():
         eventually(lambda: len(done(co)) == 3)
-    assert [row[0] for row in co.sql("SELECT policy_id FROM anniversaries ORDER BY recorded_at")] == [
+    assert [row[0] for row in co.sql("SELECT policy_id FROM events ORDER BY recorded_at")] == [
         "P13",
         "P19",
         "P20",

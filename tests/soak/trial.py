@@ -35,8 +35,8 @@ SAFEGUARDS = {
     "eviction": ("store/eviction.py", "if driver.execute(_END, session).fetchone():", "if False:"),
     "closed-period": (
         "anniversary/runs/execution/commit.py",
-        "posting_date(day, state.closed_through) != posting_date(day, basis.closed_through)",
-        "False",
+        "(state.key_tag, state.closed_through) != (basis.key_tag, basis.closed_through)",
+        "state.key_tag != basis.key_tag",
     ),
 }
 

@@ -27,7 +27,7 @@ def make_book(days, seed):
                 [
                     {"sum_assured": chance.randrange(10_000, 900_000)},
                     {"term_years": day.year - 2015},
-                    {"paid_to": day.replace(year=2023)},
+                    {"paid_to": day - timedelta(days=chance.choice((31, 30)))},  # it lapses on that day, or the next
                     {"product": "monthly", "term_years": 30, "sum_assured": 0, "opening_reserve": 9000},
                 ],
                 (85, 5, 3, 7),
@@ -121,7 +121,7 @@ class World:
 
     def is_idle(self):
         return self.co.sql(
-            f"""SELECT NOT EXISTS (SELECT FROM policies WHERE next_date <= '{self.today}')
+            f"""SELECT NOT EXISTS (SELECT FROM policies WHERE least(next_date, arrears_date) <= '{self.today}')
                 AND NOT EXISTS (SELECT FROM outbox WHERE published_at IS NULL)
                 AND (SELECT count(*) FROM invoices WHERE state = 'accepted' AND next_try_at IS NULL)
                     >= {len(self.requested)}

@@ -10,6 +10,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import select
 from sqlalchemy.exc import StatementError
 
+import engine.oversight.tables  # noqa: F401 (nothing else here puts them into `metadata`)
 from engine.audit import audit
 from engine.config_file import load_config
 from engine.errors import Unavailable

@@ -1,6 +1,7 @@
 """No statement may need fresh statistics to be linear. Work is counted in the rows and pages of each plan."""
 
 from contextlib import contextmanager
+from datetime import date
 
 import pytest
 from sqlalchemy import Engine, event
@@ -47,7 +48,7 @@ def no_statement_costs_more_than(limit, containing=""):
         yield
     finally:
         event.remove(Engine, "before_cursor_execute", explain_in_transaction)
-    assert worst
+    assert any(containing in statement for statement in worst)
     assert {statement: cost for statement, cost in worst.items() if cost > limit and containing in statement} == {}
 
 
@@ -85,10 +86,56 @@ def test_anniversaries(pg, monkeypatch, taken_after):
         pg.export("flags")
 
 
+@pytest.mark.parametrize("taken_after", ["nothing", "import", "notice", "service", "lapse", "reversal"])
+def test_notices_and_lapses_between_anniversaries(pg, monkeypatch, taken_after):
+    monkeypatch.setattr("engine.store.bulk.refresh_statistics", lambda *_: None)
+    pg.configure(jurisdictions={"TR": {"zone": "Europe/Istanbul", "notice_days": 10}})
+    rows = [policy(f"P{n:04}", issue_date="2015-06-01", paid_to="2025-01-01") for n in range(SIZE)]
+    served = pg.write_rows(
+        "served.csv", [{"policy_id": row["policy_id"], "served_on": "2025-02-03"} for row in rows[::2]]
+    )
+
+    def run(day):
+        return pg.run("--workers", 1, "--allow-lapses", *BECAUSE, day=day)
+
+    steps = {
+        "nothing": lambda: None,
+        "import": lambda: pg.load(*rows, as_of="2025-01-15"),
+        "wait": lambda: pg.run("--workers", 1, day="2025-02-01", status=1),
+        "notice": lambda: (pg.pay(DAY), run("2025-02-01")),
+        "service": lambda: pg.vade("policy", "served", "--file", served),
+        "lapse": lambda: run("2025-02-14"),
+        "reversal": lambda: pg.vade("reverse", "--date", "2025-02-14", *BECAUSE),
+    }
+    with no_statement_costs_more_than(60 * SIZE):
+        for name, step in steps.items():
+            step()
+            if name == taken_after:
+                take_statistics(pg)
+            items = pg.attention()
+            with pg.installation() as installation, installation.db.reading() as connection:
+                owed.worth_retrying(connection, "TR", date.fromisoformat(DAY), locked_too=True)
+        pg.vade("policy", "arrears", status=None)
+        pg.vade("verify")
+    assert {item["kind"]: item["count"] for item in items} == {"reversed": SIZE // 2, "notice_unserved": SIZE // 2}
+
+
+def test_finding_the_few_in_arrears_does_not_read_the_book(pg):
+    later = {"issue_date": "2015-06-01"}
+    pg.load(policy("BEHIND", paid_to="2025-02-11", **later), *(policy(f"P{n:04}", **later) for n in range(SIZE)))
+    take_statistics(pg)
+    pg.pay("2025-03-19")
+    for column in ("policies.arrears_date", "policies.unserved_since", "policies.basis_needed_on"):
+        with no_statement_costs_more_than(SIZE // 10, containing=f"{column} <="):
+            assert [item["count"] for item in pg.attention()] == [1]
+    with no_statement_costs_more_than(SIZE // 10, containing="policies.arrears_date ="):
+        assert pg.run("--workers", 1, day="2025-03-14")["lapsed"] == 1
+
+
 def test_a_chunk_does_not_read_what_the_chunks_before_it_wrote(pg):
     pg.load(*(policy(f"P{n:05}") for n in range(3 * SIZE)))
     take_statistics(pg)
-    with no_statement_costs_more_than(2 * SIZE, containing="anniversaries.policy_id = ANY"):
+    with no_statement_costs_more_than(2 * SIZE, containing="events.policy_id = ANY"):
         pg.run("--workers", 1)
 
 

@@ -35,7 +35,7 @@ def proxy(postgresql):
 
 
 def done(co):
-    return co.sql("SELECT count(*) FROM anniversaries WHERE state = 'done'")[0][0]
+    return co.sql("SELECT count(*) FROM events WHERE state = 'done'")[0][0]
 
 
 @pytest.mark.parametrize("taking_over", ["engine", "command"])

@@ -154,7 +154,17 @@ class Company:
     def snapshot(self):
         return {
             what: self.export(what)
-            for what in ("policies", "anniversaries", "journal", "outbox", "audit", "invoices", "deliveries")
+            for what in (
+                "policies",
+                "anniversaries",
+                "events",
+                "receipts",
+                "journal",
+                "outbox",
+                "audit",
+                "invoices",
+                "deliveries",
+            )
         }
 
     def export(self, what, *options):
@@ -162,8 +172,9 @@ class Company:
             json.loads(line) for line in self.vade("export", what, "--format", "jsonl", *options).out.split("\n")[:-1]
         ]
 
-    def load(self, *policies, as_of=CUT_OVER, status=0):
-        return self.json("policy", "import", self.write_rows("book.csv", policies), "--as-of", as_of, status=status)
+    def load(self, *policies, as_of=CUT_OVER, correction=False, status=0):
+        options = "--as-of", as_of, *(("--correction", *BECAUSE) if correction else ())
+        return self.json("policy", "import", self.write_rows("book.csv", policies), *options, status=status)
 
     def pay(self, through, status=0, **paid_to):
         """With no payments, the feed repeats one that is known, since an empty one would be no evidence."""
