@@ -37,6 +37,8 @@ class Field:
     required: bool = True
     start_here: bool = False
     """Otherwise the form opens on the first thing that must be filled in."""
+    secret: bool = False
+    """What is typed shows as dots."""
 
 
 class Answers:

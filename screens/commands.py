@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from engine.audit import Actor
 from engine.command import Command, execute
@@ -14,7 +14,8 @@ from screens.actions import Action, Answers, Field, Form
 from screens.host import Host
 from screens.looks import Look, look_of
 
-_VALUE = "value"
+CommandT = TypeVar("CommandT", bound=Command[Any])
+
 _LISTED_AT_MOST = 3
 
 
@@ -38,10 +39,15 @@ def action_for(host: Host, command: Command[Any], *, key: str | None = None, not
 
 
 def form_for(
-    host: Host, command: Command[Any], *, note: str = "", then: Callable[[Answers], object] | None = None
+    host: Host,
+    command: Command[Any],
+    *,
+    note: str = "",
+    then: Callable[[Answers], object] | None = None,
+    look: Look | None = None,
 ) -> Form:
     """A form that edits a command, says what it would do under `note`, and executes it."""
-    look, explained = look_of(command), dict[str, Sequence[object]]()
+    look, explained = look or look_of(command), dict[str, Sequence[object]]()
 
     def edited(answers: Answers) -> Command[Any]:
         return _edited(command, look, answers)
@@ -51,6 +57,7 @@ def form_for(
             shown = edited(answers)
         except Refusal:  # a date is half typed
             shown = command
+        shown = _without_secrets(shown, look)
         return shown.arguments(answers["reason"] or "R" if command.writes else None, at_most=_LISTED_AT_MOST)
 
     def explain(answers: Answers) -> Sequence[object]:
@@ -61,7 +68,7 @@ def form_for(
 
     def perform(answers: Answers, control: RunControl) -> str:
         current = edited(answers)
-        if answers[_VALUE] and not all(answers[each.name] for each in _editable(command, look) if each.kind is Mapping):
+        if any(answers[_value_box(each.name)] and not answers[each.name] for each in _editable(command, look)):
             raise Refusal("missing_value", "Say what that value is for.")
         if look.refuse:
             look.refuse(current)
@@ -70,7 +77,7 @@ def form_for(
     def to_type(answers: Answers) -> str:
         return answers["date"] or str(getattr(command, "date", ""))
 
-    fields = [field for each in look.edit for field in _fields(command, each)]
+    fields = [field for each in look.edit for field in _fields(command, look, each)]
     if look.start_at_top:
         fields[0] = replace(fields[0], start_here=True)
     return Form(
@@ -86,6 +93,20 @@ def form_for(
     )
 
 
+def handing_over(
+    host: Host, command: CommandT, take: Callable[[CommandT, Actor], object], *, look: Look | None = None
+) -> Form:
+    """A form that edits and checks a command, and leaves `take` to execute it."""
+    look = look or look_of(command)
+
+    def check(answers: Answers, _: RunControl) -> str:
+        _edited(command, look, answers).check(answers.actor.reason)
+        return ""
+
+    form = form_for(host, command, look=look)
+    return replace(form, perform=check, then=lambda answers: take(_edited(command, look, answers), answers.actor))
+
+
 def expand_home(path: str) -> str:
     """Replaces a leading `~/` with the home folder, as a shell would."""
     return str(Path.home() / path[2:]) if path.startswith("~/") else path
@@ -95,7 +116,18 @@ def _editable(command: Command[Any], look: Look) -> list[Parameter]:
     return [parameters_of(type(command))[name] for name in look.edit if isinstance(name, str)]
 
 
-def _fields(command: Command[Any], name: str | Field) -> Iterator[Field]:
+def _without_secrets(command: Any, look: Look) -> Command[Any]:
+    """The command with a stand-in for each secret. All of a URL goes: half typed, its password looks like a port."""
+    shown: Command[Any] = replace(command, **{name: BLANK for name in look.secret if getattr(command, name)})
+    return shown
+
+
+def _value_box(name: str) -> str:
+    """The name of a mapping's second box, which no field of a command can have."""
+    return f"{name}.value"
+
+
+def _fields(command: Command[Any], look: Look, name: str | Field) -> Iterator[Field]:
     """The boxes for one of a command's fields. A mapping has two: a name and its value."""
     if isinstance(name, Field):
         yield name
@@ -104,23 +136,25 @@ def _fields(command: Command[Any], name: str | Field) -> Iterator[Field]:
     hint = parameter.about.help.removesuffix(".")
     hint = hint if hint[:2].isupper() and hint[1] != " " else hint[:1].lower() + hint[1:]
     if parameter.choices:
-        hint = f"{hint}: {' or '.join(parameter.choices)}"
-    required = parameter.required or value is BLANK
+        *others, last = parameter.choices
+        hint = f"{hint}: {', '.join(others)} or {last}"
+    required = (parameter.required or value is BLANK) and name not in look.optional
     text = "" if value is BLANK else "".join(parameter.write(value)[:1])
     if parameter.kind is Mapping:
         key, _, text = text.partition("=")
         yield Field(name, parameter.metavar.partition("=")[0].lower(), key, hint, required)
-        yield Field(_VALUE, _VALUE, text, required=False)
+        yield Field(_value_box(name), "value", text, required=False, start_here=bool(key))
     else:
-        yield Field(name, name.replace("_", " "), text, f"yes: {hint}" if parameter.kind is bool else hint, required)
+        hint = f"yes: {hint}" if parameter.kind is bool else hint.removesuffix("; repeatable")
+        yield Field(name, name.replace("_", " "), text, hint, required, secret=name in look.secret)
 
 
-def _edited(command: Any, look: Look, answers: Answers) -> Command[Any]:
+def _edited(command: CommandT, look: Look, answers: Answers) -> CommandT:
     changes = dict(look.values(answers))
     for parameter in _editable(command, look):
         text = answers[parameter.name]
         if text and parameter.kind is Mapping:
-            text = f"{text}={answers[_VALUE]}"
+            text = f"{text}={answers[_value_box(parameter.name)]}"
         elif parameter.kind is Path:
             text = expand_home(text)
         if text:
@@ -129,5 +163,5 @@ def _edited(command: Any, look: Look, answers: Answers) -> Command[Any]:
             if parameter.required:  # a preview may rely on what the form opened with
                 raise Refusal("missing_value", f"Fill in {parameter.name.replace('_', ' ')}.")
             changes[parameter.name] = parameter.default
-    edited: Command[Any] = replace(command, **changes)
+    edited: CommandT = replace(cast(Any, command), **changes)
     return edited

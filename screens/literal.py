@@ -21,13 +21,13 @@ BAD, WARN, GOOD, BUSY, MUTED, KEY = (
 _LOOKS = {
     ("✓", GOOD): "done in_force accepted delivered finished whole ok",
     ("✗", BAD): "failed rejected conflict bounced stopped",
-    ("!", WARN): "held unknown lapsed",
-    ("◷", WARN): "waiting reserved",
+    ("!", WARN): "held unknown lapsed notice owed notice_unserved",
+    ("◷", WARN): "waiting reserved awaiting_payments notice_served",
     ("↩", WARN): "reversed",
     ("▸", BUSY): "running sending",
     ("‖", WARN): "paused",
     ("◐", WARN): "paid_up",
-    ("·", MUTED): "pending queued scheduled",
+    ("·", MUTED): "pending queued scheduled grace",
     ("–", MUTED): "matured expired terminated cancelled void suppressed",
 }
 _STATES = {state: look for look, states in _LOOKS.items() for state in states.split()}

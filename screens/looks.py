@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from engine.anniversary.commands.loads import LoadPayments
+from engine.anniversary.commands.loads import ImportPolicies, LoadPayments, LoadReceipts
 from engine.anniversary.commands.periods import ClosePeriod, ReopenPeriod
-from engine.anniversary.commands.policies import Endorse, Reinstate, Terminate
+from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, RecordService, Reinstate, Terminate
 from engine.anniversary.commands.runs import Reverse, Run
 from engine.audit import Actor
 from engine.campaigns import commands as campaigns
@@ -42,6 +42,10 @@ class Look:
     edit: Sequence[str | Field] = ()
     """The names of the fields that the form edits. A Field is a box of the form's own, which `values` reads."""
     values: Callable[[Answers], Mapping[str, object]] = lambda _: {}
+    optional: Sequence[str] = ()
+    """The fields whose boxes may stay empty although they open blank, since another box can stand in."""
+    secret: Sequence[str] = ()
+    """The fields that are never shown, in their boxes or in the command line."""
     asks_first: bool = True
     """Otherwise its key executes it at once, with no form."""
     start_at_top: bool = False
@@ -55,13 +59,14 @@ class Look:
 
 def look_of(command: Command[Any]) -> Look:
     """A command that is not named here still gets a form, with a box for each value that it lacks."""
-    if look := _anniversary(command) or _invoicing(command) or _campaign(command) or _oversight(command):
-        return look
+    for part in (_runs, _policies, _loads, _invoicing, _campaign, _oversight):
+        if look := part(command):
+            return look
     blanks = [name for name in parameters_of(type(command)) if getattr(command, name) is BLANK]
     return Look("g", command.words.split()[-1], command.words.capitalize(), command.__doc__ or "", edit=blanks)
 
 
-def _anniversary(command: Command[Any]) -> Look | None:
+def _runs(command: Command[Any]) -> Look | None:
     match command:
         case Run(dry_run=True):
             return Look(
@@ -78,6 +83,9 @@ def _anniversary(command: Command[Any]) -> Look | None:
             return Look(
                 "a", "allow", "Let the held lapses through", verb="Run", edit=["date", "to"], confirms_date=True
             )
+        case Run(without_inputs=True):
+            title, description = "Run without the day's inputs", "Run it although its inputs have not come"
+            return Look("W", "run anyway", title, description, "Run", edit=["date", "to"], confirms_date=True)
         case Run():
             return Look(
                 "r", "run", "Run an effective date", f"Run {command.date}", edit=["date", "to"], confirms_date=True
@@ -89,21 +97,62 @@ def _anniversary(command: Command[Any]) -> Look | None:
             return Look("c", "close", "Close a period", edit=["month", "force"])
         case ReopenPeriod():
             return Look("c", "reopen", "Reopen a period", edit=["month"])
-        case Endorse(policy_ids=ids):
-            whom = ids[0] if len(ids) == 1 else counted(len(ids), "policy")
-            return Look("n", "endorse", f"Endorse {whom}", edit=["set", "effective"])
-        case LoadPayments():
-            return Look(
-                "F", "feed", "Load the premium feed", verb="Load", edit=["file", "through", "encoding", "date_order"]
-            )
-        case Reinstate():
-            return Look("i", "reinstate", f"Reinstate {command.policy_id}", "Undo its lapse", edit=["new_contract"])
-        case Terminate():
-            title = f"Terminate {command.policy_id}"
-            return Look(
-                "T", "terminate", title, "End it, by death or surrender", edit=["date", "cause"], confirms_date=True
-            )
     return None
+
+
+def _policies(command: Command[Any]) -> Look | None:
+    match command:
+        case Endorse(policy_ids=ids):
+            return Look("n", "endorse", f"Endorse {_whom(ids)}", edit=["set", "effective", "correction"])
+        case RecordService(policy_id=str(policy_id)):
+            title = f"Record the service of {policy_id}'s notice"
+            return Look("s", "served", title, "Record that its notice was served", "Record", edit=["on"])
+        case RecordService():
+            edit = ["file", "encoding", "date_order"]
+            return Look("S", "served (file)", "Record the services in a file", verb="Record", edit=edit)
+        case MakePaidUp(policy_id=policy_id):
+            title, description = f"Make {policy_id} paid-up", "Make it paid-up, on request"
+            return Look("U", "paid-up", title, description, "Make it paid-up", edit=["date"], confirms_date=True)
+        case Reinstate(policy_id=policy_id):
+            description = "Undo its lapse, conversion or termination"
+            return Look("i", "reinstate", f"Reinstate {policy_id}", description, edit=["new_contract"])
+        case Terminate(policy_id=policy_id):
+            title, description = f"Terminate {policy_id}", "End it, by death, surrender, cancellation or transfer"
+            return Look("T", "terminate", title, description, edit=["date", "cause"], confirms_date=True)
+        case Dismiss(policy_ids=ids):
+            title = f"Dismiss what contradicts {_whom(ids)}"
+            return Look("X", "dismiss", title, "Dismiss its contradictions, and leave it as it is")
+    return None
+
+
+def _loads(command: Command[Any]) -> Look | None:
+    of_an_import = "as_of", "skip_bad", "complete", "correction", "out"
+    match command:
+        case ImportPolicies(dry_run=True):
+            look = _load("p", "preview import", "Preview an import", of_an_import)
+            return replace(look, description="See how a file differs from the book, and load nothing", verb="Preview")
+        case ImportPolicies():
+            return _load("I", "import", "Import policies", of_an_import)
+        case LoadPayments():
+            return _load("F", "feed", "Load the premium feed", ["through", "jurisdiction", "nobody_paid", "correction"])
+        case LoadReceipts():
+            return _load("R", "receipts", "Load receipts", ["through", "jurisdiction", "nobody_paid", "skip_bad"])
+    return None
+
+
+def _load(key: str, label: str, title: str, own_fields: Sequence[str]) -> Look:
+    """The look of a command that reads a file, or else a query on another database."""
+    return Look(
+        key,
+        label,
+        title,
+        verb="Load",
+        edit=["file", *own_fields, "encoding", "date_order", "query", "url"],
+        values=lambda answers: {"file": None} if answers["query"] else {},
+        optional=["file"],
+        secret=["url"],
+        start_at_top=True,
+    )
 
 
 def _invoicing(command: Command[Any]) -> Look | None:
@@ -194,6 +243,10 @@ def _oversight(command: Command[Any]) -> Look | None:
         case Acknowledge():
             return Look("A", "ack", "Acknowledge", "Quiet this item until a date", "Quiet it", edit=["until"])
     return None
+
+
+def _whom(ids: Sequence[str]) -> str:
+    return ids[0] if len(ids) == 1 else counted(len(ids), "policy")
 
 
 def _refuse_old_folder(command: Run) -> None:

@@ -8,10 +8,10 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.content import Content
 
-from engine.anniversary.commands.loads import LoadPayments
+from engine.anniversary.commands.loads import LoadPayments, LoadReceipts
 from engine.anniversary.commands.policies import Endorse
 from engine.anniversary.commands.runs import Reverse, Run
-from engine.anniversary.event import Obstacle
+from engine.anniversary.event import EventKind, Obstacle
 from engine.anniversary.job import AnniversaryJob
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary, GridFilter, GridRow, Mark
@@ -21,7 +21,7 @@ from engine.exports import Selection
 from engine.parameters import BLANK
 from engine.text import duration
 from screens.actions import Action, Form, about
-from screens.anniversary.details import MARKS
+from screens.anniversary.details import MARKS, kind_name
 from screens.anniversary.policy import PolicyView
 from screens.anniversary.preview import PreviewView
 from screens.commands import action_for, form_for
@@ -50,6 +50,12 @@ def _mark(step: str, row: GridRow) -> Content:
     return Content(" ") + MARKS[row.marks.get(step, Mark.ABSENT)]
 
 
+def _outcome(row: GridRow) -> Content:
+    """A row's state and note. The note names any event that is no anniversary, unless one of its steps has stopped."""
+    unnamed = row.kind != EventKind.ANNIVERSARY and Mark.FAILED in row.marks.values()
+    return joined(state(row.state), kind_name(row.kind) if unnamed else "", row.note, between=" ")
+
+
 class DayView(View):
     def __init__(self, day: date, *, unfinished_only: bool = False) -> None:
         super().__init__()
@@ -57,7 +63,7 @@ class DayView(View):
         self._wanted = GridFilter(unfinished_only=unfinished_only)
         self._found: grid.DayDetail | None = None
         self._summary = Text(classes="summary")
-        self._filter = Filter("id, product or cause", lambda text: self._narrow(text=text))
+        self._filter = Filter("id, product, event or cause", lambda text: self._narrow(text=text))
         self._causes = Rows[FailureCause](
             [
                 Column("", lambda cause: state(cause.state, f"{cause.policies:,} {cause.state}")),
@@ -90,7 +96,7 @@ class DayView(View):
             Column("policy", lambda row: row.policy_id, 24),
             Column("product", lambda row: row.product, 16 if wide else 10),
             *(Column(step if wide else _SHORT.get(step, step[:3]), partial(_mark, step), 12) for step in steps),
-            Column("state", lambda row: joined(state(row.state), row.note, between=" "), stretch=True),
+            Column("state", _outcome, stretch=True),
         ]
 
     def reload(self, *, routine: bool = False) -> None:
@@ -121,6 +127,8 @@ class DayView(View):
         cause = self._causes.current if self._causes.has_focus else None
         whom = "these policies" if cause else "the marked policies" if self._grid.marks else "the date"
         held = found and any(each.obstacle == Obstacle.MASS_LAPSE for each in found.causes)
+        waits = bool(host.installation.config.anniversary.wait_for)
+        anyway = action_for(host, Run(date=day, without_inputs=True)).unless(not waits, "runs wait for no input")
         if cause:
             enter = Action("enter", "list", "List these policies", partial(self._show_cause, cause))
         else:
@@ -165,6 +173,7 @@ class DayView(View):
                 writes=True,
                 in_footer=bool(held),
             ).unless(not held, "no lapse is held"),
+            replace(anyway, in_footer=waits),
             Action("space", "mark", "Mark the policy; x clears the marks", self._grid.toggle_mark).unless(
                 not self._grid.has_focus, "tab goes to the policies"
             ),
@@ -177,6 +186,7 @@ class DayView(View):
                 writes=True,
             ).unless(not (found and found.day.done), "nothing is done on it"),
             action_for(host, LoadPayments(file=BLANK, through=BLANK)),
+            action_for(host, LoadReceipts(file=BLANK, through=BLANK)),
             export_action(host, "anniversaries", Selection(day, day)),
             pause_action(host, AnniversaryJob.name),
         ]

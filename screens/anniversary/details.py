@@ -1,4 +1,4 @@
-"""One anniversary in full: its steps, its journal and its letter."""
+"""One event in full: its steps, its journal and its letter."""
 
 from collections.abc import Sequence
 
@@ -18,24 +18,28 @@ MARKS = {
 }
 
 
+def kind_name(kind: str) -> str:
+    """An event's kind, as it is written in a sentence."""
+    return kind.replace("_", "-")
+
+
 def accounts(totals: Sequence[AccountTotal]) -> list[Content]:
     return columns(
         [(each.account, each.currency, each.debit, each.credit) for each in totals], ("account", "", "debit", "credit")
     )
 
 
-def anniversary(view: EventDetail, *, letter_first: bool = False) -> Content:
+def event(view: EventDetail, *, letter_first: bool = False) -> Content:
+    name = joined(kind_name(view.kind).capitalize(), view.number, between=" ")
     title = joined(
-        plain(f"Anniversary {view.number} on {view.effective_date}", "bold"),
+        plain(f"{name} on {view.effective_date}", "bold"),
         labelled("revision", view.revision),
         state(view.state),
         view.note,
         between="  ",
     )
-    steps = [
-        heading("Steps"),
-        *(joined(fitted(MARKS[step.mark], 2), fitted(plain(step.name), 12), step.figures) for step in view.steps),
-    ]
+    figures = [joined(fitted(MARKS[step.mark], 2), fitted(plain(step.name), 12), step.figures) for step in view.steps]
+    steps = [heading("Steps"), *figures] if figures else []
     postings = [
         (
             line.key.split(":", line.key.count(":") - 1)[-1],

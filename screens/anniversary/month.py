@@ -13,18 +13,17 @@ from textual.widget import Widget
 from engine.anniversary.commands.periods import ClosePeriod, ReopenPeriod
 from engine.anniversary.commands.runs import Reverse, Run
 from engine.anniversary.job import RUNNING, AnniversaryJob
-from engine.anniversary.ledger import periods
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary
 from engine.calendars.months import add_months, last_day
 from screens.actions import Action, Answers, Field, Form
-from screens.anniversary import details
 from screens.anniversary.day import DayView, counts, progress
+from screens.anniversary.month_reports import reserves_page, totals_page
 from screens.anniversary.preview import PreviewView
 from screens.commands import action_for, form_for
 from screens.forms import pause_action
-from screens.literal import BAD, BUSY, GOOD, MUTED, WARN, fitted, heading, joined, lines, plain
-from screens.widgets.view import Page, Panel, Text, View
+from screens.literal import BAD, BUSY, GOOD, MUTED, WARN, fitted, joined, lines, plain
+from screens.widgets.view import Panel, Text, View
 
 _LOOKS = {"✓ done": GOOD, "◐ partly done": BAD, "○ never run": WARN, "▸ running": BUSY, "· to come": MUTED}
 _LEGEND = joined(*(plain(*look) for look in _LOOKS.items()), between="  ")
@@ -135,7 +134,7 @@ class RunsView(View):
         self._describe() if same_month else self.reload()
 
     def actions(self) -> list[Action]:
-        host, month = self.host, self._month
+        host, month, book = self.host, self._month, self.host.installation.book
         day = month.cursor
         if day == date.min:
             return []
@@ -167,7 +166,10 @@ class RunsView(View):
             Action("]", "month", "The month after ([ is the one before)", lambda: month.move_to(add_months(day, 1))),
             action_for(host, period),
             pause_action(host, AnniversaryJob.name),
-            Action("m", "money", "The month's totals by account", lambda: host.open(self._report(day))),
+            Action("m", "money", "The month's totals by account", lambda: host.open(totals_page(book, day))),
+            Action(
+                "v", "reserves", "The month's reserves, rolled forward", lambda: host.open(reserves_page(book, day))
+            ),
             Action("t", "today", "Go to today", lambda: month.move_to(month.today)),
             Action("g", "go to", "Go to a date", lambda: host.ask(jump)),
         ]
@@ -194,27 +196,9 @@ class RunsView(View):
             None,
         )
         figures = (
-            [f"{found.due:,} due", *counts(found)]
-            if found and found.due
-            else [plain("no policy's next anniversary", MUTED)]
+            [f"{found.due:,} due", *counts(found)] if found and found.due else [plain("no policy's next event", MUTED)]
         )
         self._summary.show(
             joined(plain(f"{day:%a} {day}", "bold"), *([progress(running)] if running else figures), between="  ")
         )
         self.host.redraw_frame()
-
-    def _report(self, day: date) -> Page:
-        book = self.host.installation.book
-
-        def load() -> Content:
-            report = periods.report(book, last_day(day.year, day.month))
-            text = details.accounts(report.accounts) or [plain("Nothing is posted in this month.", MUTED)]
-            for items in report.prior_period:
-                text += [
-                    Content(),
-                    heading(f"Of which prior-period, effective {items.effective_date}"),
-                    *details.accounts(items.accounts),
-                ]
-            return lines(text)
-
-        return Page(f"Runs › {day:%B %Y} › totals", load)

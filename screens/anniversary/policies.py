@@ -1,13 +1,17 @@
 """Policies: the book, searchable by id or holder."""
 
+from dataclasses import replace
 from functools import partial
 
 from textual.app import ComposeResult
 
-from engine.anniversary.commands.loads import LoadPayments
+from engine.anniversary.commands.loads import ImportPolicies, LoadPayments, LoadReceipts
 from engine.anniversary.policies.search import PolicySummary, search
 from engine.parameters import BLANK
 from screens.actions import Action, about
+from screens.anniversary.arrears import ArrearsView
+from screens.anniversary.contradictions import ContradictionsView
+from screens.anniversary.importing import import_action
 from screens.anniversary.policy import PolicyView
 from screens.commands import action_for
 from screens.forms import export_action
@@ -48,6 +52,7 @@ class PoliciesView(View):
 
     def actions(self) -> list[Action]:
         host, row = self.host, self._rows.current
+        importing = ImportPolicies(file=BLANK, as_of=BLANK)
         return [
             about(
                 row,
@@ -58,7 +63,17 @@ class PoliciesView(View):
                 "there is none",
             ),
             self._filter.action(),
+            Action("a", "arrears", "Who is behind, by stage", lambda: host.open(ArrearsView())),
+            Action(
+                "c",
+                "contradictions",
+                "What the inputs have said against the book",
+                lambda: host.open(ContradictionsView()),
+            ),
+            import_action(host, importing),
             action_for(host, LoadPayments(file=BLANK, through=BLANK)),
+            import_action(host, replace(importing, dry_run=True)),
+            action_for(host, LoadReceipts(file=BLANK, through=BLANK)),
             export_action(host, "policies"),
         ]
 
@@ -66,6 +81,6 @@ class PoliciesView(View):
         self._rows.empty = (
             "Nothing matches. Esc clears the filter."
             if text
-            else "The book is empty. Load one: vade policy import FILE --as-of DATE"
+            else "The book is empty. I imports one, and p previews that first."
         )
         self._rows.restart(partial(search, self.host.installation.book, text))

@@ -1,6 +1,5 @@
-"""Policies: one policy, its timeline, and why its date is what it is."""
+"""Policies: one policy, where it stands, and all that has happened to it."""
 
-from collections.abc import Hashable
 from datetime import date
 from functools import partial
 
@@ -8,20 +7,23 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
-from engine.anniversary.commands.policies import Endorse, Reinstate, Terminate
+from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, RecordService, Reinstate, Terminate
 from engine.anniversary.commands.runs import Reverse, Run
-from engine.anniversary.event import EventState
-from engine.anniversary.policies.lookup import Entry, EventDetail, PolicyHistory, in_words, policy_history
+from engine.anniversary.event import RUN_KINDS, EventKind, EventState
+from engine.anniversary.policies.arrears_list import Stage
+from engine.anniversary.policies.lookup import EventDetail, PolicyHistory, policy_history
 from engine.anniversary.policy import PolicyStatus
 from engine.parameters import BLANK
 from screens.actions import Action, about
-from screens.anniversary import details
+from screens.anniversary.timeline import Moment, moments_of
 from screens.commands import action_for, form_for
-from screens.literal import MUTED, joined, labelled, lines, plain, state
+from screens.literal import MUTED, WARN, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Page, Panel, Scroller, Text, View
 
-Moment = EventDetail | Entry
+_CONTRADICTIONS_SHOWN = 2
+# A conversion on request is owed again once it is reversed, although the policy may not be in arrears.
+_CONVERSION_UNDONE = EventKind.PAID_UP, EventState.REVERSED, PolicyStatus.IN_FORCE
 
 
 def facts(found: PolicyHistory) -> Content:
@@ -46,6 +48,10 @@ def facts(found: PolicyHistory) -> Content:
             labelled("reserve", policy.reserve),
             plain(policy.currency, MUTED),
         ),
+        [
+            labelled("of which added", f"{each.amount:,.2f}, valued from year {each.from_year}")
+            for each in policy.increases
+        ],
         [labelled(name, value) for name, value in policy.extra.items()],
     ]
     text = [line for row in rows if (line := joined(*row, between="  ")).plain]
@@ -56,33 +62,21 @@ def facts(found: PolicyHistory) -> Content:
                 joined(plain(following.effective_date, "bold"), f", number {following.number}, by {following.rule}"),
             )
         )
+    if found.arrears:
+        text.append(labelled("in arrears", state(found.arrears.stage, found.arrears.outlook)))
+    for each in found.contradictions[:_CONTRADICTIONS_SHOWN]:
+        text.append(plain(f"! It {each.problem}{'; its events are held' if each.held else ''}.", WARN))
+    if more := len(found.contradictions[_CONTRADICTIONS_SHOWN:]):
+        text.append(plain(f"! And {more:,} more; c on Policies lists them.", WARN))
     return lines(text)
 
 
-def _key(moment: Moment) -> Hashable:
-    if isinstance(moment, EventDetail):
-        return moment.contract, moment.number, moment.revision
-    return moment.effective_date, moment.kind, str(moment.detail)
-
-
-def _what(moment: Moment) -> str:
-    if isinstance(moment, Entry):
-        return moment.kind
-    return f"anniversary {moment.number}" + (f" r{moment.revision}" if moment.revision > 1 else "")
-
-
-def _how(moment: Moment) -> Content:
-    if isinstance(moment, Entry):
-        return plain(in_words(moment.detail))
-    return joined(state(moment.state), moment.note, plain(moment.why, MUTED), between="  ")
-
-
-def _in_full(moment: Moment) -> Content:
-    return (
-        details.anniversary(moment)
-        if isinstance(moment, EventDetail)
-        else joined(_what(moment), _how(moment), between=": ")
-    )
+def _owed(found: PolicyHistory, today: date) -> list[date]:
+    """The dates of the policy's next anniversary and of its notice, lapse or conversion, if those can be run."""
+    days = [found.next_anniversary.effective_date] if found.next_anniversary else []
+    if found.arrears and found.arrears.stage is Stage.OWED and found.arrears.next_on:
+        days.append(found.arrears.next_on)
+    return sorted(day for day in days if day <= today)
 
 
 class PolicyView(View):
@@ -93,11 +87,11 @@ class PolicyView(View):
         self._facts, self._detail = Text(), Text()
         self._timeline = Rows[Moment](
             [
-                Column("date", lambda moment: moment.effective_date),
-                Column("what", _what),
-                Column("", _how, stretch=True),
+                Column("date", lambda moment: moment.day),
+                Column("what", lambda moment: moment.what),
+                Column("", lambda moment: moment.how, stretch=True),
             ],
-            _key,
+            lambda moment: moment.key,
             "Nothing has happened to it since it was taken over.",
         )
         self._side = Panel("Steps, journal and letter", Scroller(self._detail, can_focus=False), classes="side")
@@ -114,48 +108,55 @@ class PolicyView(View):
 
     def on_rows_moved(self) -> None:
         moment = self._timeline.current
-        self.effective_date = moment.effective_date if isinstance(moment, EventDetail) else None
-        self._detail.show(_in_full(moment) if moment else Content())
+        self.effective_date = moment.day if moment and moment.event else None
+        self._detail.show(moment.in_full() if moment else Content())
 
     def actions(self) -> list[Action]:
-        host, found, moment, ids = self.host, self._history, self._timeline.current, (self._policy_id,)
+        host, found, moment, policy_id = self.host, self._history, self._timeline.current, self._policy_id
         if found is None or host.status is None:
             return []
-        following, status = found.next_anniversary, found.policy.status
-        owed = (
-            following.effective_date if following and following.effective_date <= host.status.todays.calendar else None
-        )
-        done = moment if isinstance(moment, EventDetail) and moment.state == EventState.DONE else None
+        ids, status, arrears = (policy_id,), found.policy.status, found.arrears
+        event = moment.event if moment and moment.event and moment.event.kind in RUN_KINDS else None
+        owed = _owed(found, host.status.todays.calendar)
+        if event and (event.kind, event.state, status) == _CONVERSION_UNDONE:
+            owed = owed or [event.effective_date]
+        waits = arrears.outlook if arrears and arrears.stage is Stage.AWAITING_PAYMENTS else None
+        reinstate = Reinstate(policy_id=policy_id)
 
         def read(moment: Moment) -> None:
-            host.open(Page(f"Policies › {self._policy_id} › {_what(moment)}", partial(_in_full, moment)))
+            host.open(Page(f"Policies › {policy_id} › {moment.what}", moment.in_full))
 
-        def run(day: date) -> None:
-            host.ask(form_for(host, Run(date=day, policy=ids)))
+        def run(days: list[date]) -> None:
+            host.ask(form_for(host, Run.between(days[0], days[-1], ids)))
 
         def reverse(done: EventDetail) -> None:
             host.ask(form_for(host, Reverse(date=done.effective_date, policy=ids)))
 
-        return [
+        actions = [
             about(moment, "enter", "open", "Its steps, journal and letter", read, "the timeline is empty"),
-            about(owed, "r", "run", "Run the anniversary that it is owed", run, "none is owed", writes=True),
+            about(owed or None, "r", "run", "Run what it is owed", run, waits or "nothing is owed", writes=True),
             about(
-                done, "u", "reverse", "Reverse this anniversary and any later", reverse, "it is not done", writes=True
+                event, "u", "reverse", "Reverse this event and any later", reverse, "no run did this", writes=True
+            ).unless(event and event.state != EventState.DONE, "it is not done"),
+            action_for(host, Endorse(policy_ids=ids, set=BLANK, effective=owed[0] if owed else None)),
+            action_for(host, RecordService(policy_id=policy_id, on=BLANK)).unless(
+                not (arrears and arrears.notice_on), "no notice stands"
             ),
-            action_for(host, Endorse(policy_ids=ids, set=BLANK, effective=owed)),
-            action_for(host, Reinstate(policy_id=self._policy_id)).unless(
-                status not in (PolicyStatus.LAPSED, PolicyStatus.PAID_UP), "it has not lapsed"
-            ),
-            action_for(host, Terminate(policy_id=self._policy_id, date=BLANK, cause=BLANK)).unless(
+            action_for(host, reinstate).unless(why_not := reinstate.why_not(status), why_not or ""),
+            action_for(host, Dismiss(policy_ids=ids)).unless(not found.contradictions, "nothing contradicts it"),
+            action_for(host, Terminate(policy_id=policy_id, date=BLANK, cause=BLANK)).unless(
                 status is PolicyStatus.TERMINATED, "it is terminated already"
             ),
+            action_for(host, MakePaidUp(policy_id=policy_id, date=BLANK)).unless(
+                status is not PolicyStatus.IN_FORCE, "it is not in force"
+            ),
         ]
+        return sorted(actions, key=lambda action: bool(action.why_not))  # a narrow footer keeps those that work
 
     def _arrived(self, found: PolicyHistory) -> None:
-        moments: list[Moment] = [*found.events, *found.anniversaries]
-        moments = sorted(moments, key=lambda moment: moment.effective_date)[::-1]
-        if wanted := next((each for each in moments if each.effective_date == self._start_at), None):
-            self._timeline.go_to(_key(wanted))
+        moments = moments_of(found)
+        if wanted := next((each for each in moments if each.event and each.day == self._start_at), None):
+            self._timeline.go_to(wanted.key)
         self._history, self._start_at = found, None
         self._facts.show(facts(found))
         self._timeline.show(moments)

@@ -13,6 +13,7 @@ from textual.content import Content
 
 from engine.anniversary.book import Book
 from engine.anniversary.commands.runs import Run
+from engine.anniversary.event import EventKind
 from engine.anniversary.policies.lookup import view_of
 from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
 from engine.anniversary.runs.previews.preview import preview
@@ -21,7 +22,7 @@ from engine.anniversary.runs.tally import RunSummary
 from engine.errors import VadeError
 from engine.progress import Progress, RunControl
 from engine.store.paging import Seek, page_of
-from engine.text import folded
+from engine.text import counted, folded
 from screens.actions import Action, about
 from screens.anniversary import details
 from screens.commands import action_for, form_for
@@ -35,9 +36,20 @@ def _amount(text: str | None) -> Decimal | None:
     return None if text is None else Decimal(text)
 
 
-def _outcome(brief: OutcomeSummary) -> Content:
+def _key(brief: OutcomeSummary) -> tuple[str, date, bool, str]:
+    """Sorts a policy's events in the order in which they happen. On one day, a notice comes first."""
+    return brief.policy_id, brief.effective_date, brief.kind != EventKind.NOTICE, brief.kind
+
+
+def _outcome(day: date, brief: OutcomeSummary) -> Content:
+    """What an event comes to. One that is no anniversary is named, with its date if that is not the preview's."""
+    name = "" if brief.kind == EventKind.ANNIVERSARY else details.kind_name(brief.kind)
+    if brief.effective_date != day:
+        name = f"{name} of {brief.effective_date:%m-%d}"
     if brief.status_after is None:
-        return joined(state(brief.state), brief.error, between=" ")
+        return joined(state(brief.state, f"{name} {brief.state}".strip()), brief.error, between=" ")
+    if name:
+        return state(brief.kind if brief.kind == EventKind.NOTICE else brief.status_after, name)
     return (
         state(brief.status_after)
         if brief.status_after == brief.status_before
@@ -46,7 +58,7 @@ def _outcome(brief: OutcomeSummary) -> Content:
 
 
 def _is_notable(brief: OutcomeSummary) -> bool:
-    return brief.status_after != brief.status_before
+    return brief.status_after != brief.status_before or brief.kind != EventKind.ANNIVERSARY
 
 
 class PreviewView(View):
@@ -63,13 +75,13 @@ class PreviewView(View):
         self._rows = Rows[OutcomeSummary](
             [
                 Column("policy", lambda brief: brief.policy_id, 20),
-                Column("holder", lambda brief: brief.holder_name, 16),
+                Column("holder", lambda brief: brief.holder_name, 14),
                 Column("reserve", lambda brief: _amount(brief.reserve_before), right=True),
                 Column("after", lambda brief: _amount(brief.reserve_after), right=True),
                 Column("bonus", lambda brief: _amount(brief.bonus_added) or None, right=True),
-                Column("outcome", _outcome, stretch=True),
+                Column("outcome", partial(_outcome, day), stretch=True),
             ],
-            lambda brief: brief.policy_id,
+            _key,
             "No policy would be run.",
         )
         self._panel = Panel(f"Preview › {day}", self._filter, self._rows)
@@ -89,7 +101,7 @@ class PreviewView(View):
 
         def work(how: RunControl) -> None:
             results.append(preview(book, self._request, how, briefs=briefs))
-            briefs.sort(key=lambda brief: brief.policy_id)
+            briefs.sort(key=_key)
 
         def ended(error: VadeError | None) -> None:
             self._stop = None
@@ -106,9 +118,7 @@ class PreviewView(View):
 
     def on_rows_moved(self) -> None:
         if self._side.display and (brief := self._rows.current):
-            self._details.fetch(
-                partial(_in_full, self.host.installation.book, self._request, brief.policy_id), self._detail.show
-            )
+            self._details.fetch(partial(_in_full, self.host.installation.book, self._request, brief), self._detail.show)
 
     def actions(self) -> list[Action]:
         host, result, brief, request = self.host, self._result, self._rows.current, self._request
@@ -120,19 +130,19 @@ class PreviewView(View):
             host.ask(form_for(host, command, note=note, then=lambda _: host.back()))
 
         def read(brief: OutcomeSummary) -> None:
-            load = partial(_in_full, host.installation.book, request, brief.policy_id)
+            load = partial(_in_full, host.installation.book, request, brief)
             host.open(Page(f"Preview › {request.first} › {brief.policy_id}", load))
 
         return [
             about(result, "l", "launch", "Launch exactly this", launch, "the preview is not complete", writes=True)
             .unless(result and not result.launchable, "the date is in the future")
             .unless(result and not result.done, "nothing would be done"),
-            about(brief, "enter", "letter", "Read the policy's letter, journal and steps", read, "there is no policy"),
+            about(brief, "enter", "letter", "Read the event's letter, journal and steps", read, "there is no policy"),
             self._filter.action(),
             Action(
                 "f",
                 "all" if self._notable_only else "notable",
-                "Show all, or only lapses, maturities and failures",
+                "Show all, or only notices, lapses, maturities and failures",
                 self._toggle,
             ),
             action_for(host, replace(run, dry_run=True, out=Path(f"preview-{run.date}"))),
@@ -150,6 +160,8 @@ class PreviewView(View):
         counts = [
             state(name, f"{count:,} {name.replace('_', '-')}") for name in names if (count := getattr(result, name))
         ]
+        if result.notices:
+            counts.append(state(EventKind.NOTICE, counted(result.notices, "notice")))
         already = f"{result.already_done:,} already done" if result.already_done else ""
         first = joined(
             plain("Dry run", "bold"),
@@ -187,16 +199,15 @@ class PreviewView(View):
                     if all(word in folded(f"{each.policy_id} {each.holder_name}") for word in words)
                 )
                 kept.append([each for each in matching if not notable_only or _is_notable(each)])
-            return page_of(kept[0], lambda brief: brief.policy_id, seek)
+            return page_of(kept[0], _key, seek)
 
         self._rows.restart(source)
 
 
-def _in_full(book: Book, request: RunRequest, policy_id: str) -> Content:
+def _in_full(book: Book, request: RunRequest, brief: OutcomeSummary) -> Content:
     outcomes: list[Outcome] = []
-    preview(book, RunRequest(request.first, request.last, (policy_id,)), readers=[outcomes.extend])
-    return (
-        details.anniversary(view_of(book, outcomes[0]), letter_first=True)
-        if outcomes
-        else plain("It is no longer due.", MUTED)
-    )
+    preview(book, RunRequest(request.first, request.last, (brief.policy_id,)), readers=[outcomes.extend])
+    for outcome in outcomes:
+        if _key(outcome.brief()) == _key(brief):
+            return details.event(view_of(book, outcome), letter_first=True)
+    return plain("It is no longer due.", MUTED)

@@ -15,6 +15,9 @@ from screens.literal import BAD, MUTED, lines, plain
 from screens.widgets.fetcher import Fetcher
 from screens.widgets.view import Panel, Text
 
+_CROWDED_FROM = 7
+"""With this many boxes, a short terminal has no room for both a refusal and the explanation."""
+
 
 class Dialog(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -36,7 +39,8 @@ class Dialog(ModalScreen[None]):
         if production and form.launches:
             self._fields.append(Field("typed", "confirm", placeholder="production: type the date"))
         self._inputs = {
-            field.name: Input(field.value, field.placeholder, compact=True, max_length=2000) for field in self._fields
+            field.name: Input(field.value, field.placeholder, password=field.secret, compact=True, max_length=2000)
+            for field in self._fields
         }
         self._explanation, self._command, self._problem = Text(id="explanation"), Text(id="command"), Text(id="problem")
         self._fetcher = Fetcher(self, lambda error: self._explanation.show(plain(self._describe(error), MUTED)))
@@ -66,6 +70,9 @@ class Dialog(ModalScreen[None]):
         self._explain()
 
     def on_input_changed(self) -> None:
+        if self.has_class("crowded"):
+            self.remove_class("crowded")
+            self._problem.show(plain(""))
         self._explain()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -130,6 +137,7 @@ class Dialog(ModalScreen[None]):
             said = self._describe(error).split("\n")
             del said[5:-1]  # a long list of faults is cut, but not the advice that ends it
             self._problem.show(lines(plain(line, BAD) for line in said))
+            self.set_class(len(self._fields) >= _CROWDED_FROM, "crowded")
         else:
             answers = self._answers
             self._close()
