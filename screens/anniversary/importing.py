@@ -69,7 +69,7 @@ class ImportView(View):
             host.open(ImportView(edited, actor))
 
         def load() -> None:
-            title = f"Import {command.source.name}, as previewed"
+            title = f"Import {command.source.name} for real"
             look = replace(look_of(for_real), title=title, edit=(), start_at_top=False)
             host.ask(handing_over(host, for_real, instead, look=look))
 

@@ -46,6 +46,8 @@ def _outcome(day: date, brief: OutcomeSummary) -> Content:
     name = "" if brief.kind == EventKind.ANNIVERSARY else details.kind_name(brief.kind)
     if brief.effective_date != day:
         name = f"{name} of {brief.effective_date:%m-%d}"
+    elif brief.kind == EventKind.PAID_UP:
+        name = "goes paid-up"  # unlike the anniversary of a policy that is so already
     if brief.status_after is None:
         return joined(state(brief.state, f"{name} {brief.state}".strip()), brief.error, between=" ")
     if name:

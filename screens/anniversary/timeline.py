@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 
 from textual.content import Content
 
-from engine.anniversary.policies.lookup import Entry, EventDetail, PolicyHistory, in_words
+from engine.anniversary.policies.lookup import Entry, EventDetail, PolicyHistory
 from screens.anniversary import details
 from screens.literal import MUTED, joined, labelled, lines, plain, state
 
@@ -56,6 +57,9 @@ def moments_of(history: PolicyHistory) -> list[Moment]:
 
 
 def _of_event(event: EventDetail) -> Content:
+    match event.detail:
+        case {"cause": cause, "released": released}:
+            return joined(state(event.state), f"cause {cause}", labelled("released", Decimal(released)), between="  ")
     ends_of_grace = (step.result.get("grace_ended") for step in event.steps if isinstance(step.result, dict))
     grace = labelled("grace ended", next(filter(None, ends_of_grace), None))
     return joined(state(event.state), event.note, grace, plain(event.why, MUTED), between="  ")
@@ -72,4 +76,8 @@ def _of_entry(entry: Entry) -> Content:
             ((kind, amount),) = amounts.items()
             taken = f"taken on {taken_on}" if taken_on else "not yet taken"
             return joined(joined(kind, amount, between=" "), taken, plain(receipt_id, MUTED), between="  ")
-    return plain(in_words({name: "blank" if value is None else value for name, value in entry.detail.items()}))
+    changes = entry.detail.items()
+    return joined(
+        *(labelled(name.replace("_", " "), "blank" if value in (None, "") else value) for name, value in changes),
+        between="  ",
+    )
