@@ -3,10 +3,11 @@
 import csv
 import random
 from calendar import isleap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from engine.calendars.months import add_months, whole_months
 
@@ -25,10 +26,28 @@ CLOSED_AGENCY = "ANK-09"
 LEAP_DAY, LEAP_POLICY, LEAP_HOLDER = date(2020, 2, 29), "P-0100003", "Nilüfer Karaca"
 FAILURES = 12
 
-_COLUMNS = (
-    "policy_id", "product", "jurisdiction", "issue_date", "issue_age", "term_years", "sum_assured", "premium", "bonus",
-    "opening_reserve", "paid_to", "holder_name", "language", "agency",
-)  # fmt: skip
+_STOP_PAYING = 0.04
+
+
+class Row(NamedTuple):
+    """A row of a policy file."""
+
+    policy_id: str
+    product: str
+    issue_date: date
+    issue_age: int
+    term_years: int | None
+    sum_assured: int
+    holder_name: str
+    agency: str
+    jurisdiction: str = "TR"
+    language: str = "tr"
+    premium: int | None = None
+    bonus: str | None = None
+    opening_reserve: str | None = None
+    cost_basis: int | None = None
+    paid_to: date | None = None
+    notice_served_on: date | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +64,10 @@ class Dates:
         return self.cut_over + timedelta(days=2)
 
     @property
+    def first_open_day(self) -> date:
+        return self.closed_through + timedelta(days=1)
+
+    @property
     def failed(self) -> date:
         return self._not_leap(self.today - timedelta(days=2))
 
@@ -59,32 +82,36 @@ class Dates:
         year = self.cut_over.year - (self.cut_over.month < 3)
         return date(year - isleap(year), 2, 1)
 
-    @property
-    def leap_policy_paid_to(self) -> date:
-        return date(self.today.year + 2, 2, 28)
-
     @staticmethod
     def _not_leap(day: date) -> date:
         return day - timedelta(days=1) if (day.month, day.day) == (2, 29) else day
 
 
-def write_book(path: Path, dates: Dates, size: int) -> None:
-    _write(path, _policies(dates, size))
-
-
-def write_leap_policy(path: Path, dates: Dates) -> None:
-    terms = 34, dates.today.year - LEAP_DAY.year + 14, 500_000, 19_500, 52_040, None, dates.leap_policy_paid_to
-    _write(path, [(LEAP_POLICY, "endowment", "TR", LEAP_DAY, *terms, LEAP_HOLDER, "tr", AGENCIES[0])])
-
-
-def _write(path: Path, rows: Iterable[tuple[object, ...]]) -> None:
+def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(_COLUMNS)
+        writer.writerow(columns)
         writer.writerows(rows)
 
 
-def _policies(dates: Dates, size: int) -> Iterator[tuple[object, ...]]:
+def leap_policy(dates: Dates) -> Row:
+    return Row(
+        policy_id=LEAP_POLICY,
+        product="endowment",
+        issue_date=LEAP_DAY,
+        issue_age=34,
+        term_years=dates.today.year - LEAP_DAY.year + 14,
+        sum_assured=500_000,
+        premium=19_500,
+        bonus="52040",
+        cost_basis=19_500 * (dates.today.year + 2 - LEAP_DAY.year),
+        paid_to=date(dates.today.year + 2, 2, 28),
+        holder_name=LEAP_HOLDER,
+        agency=AGENCIES[0],
+    )
+
+
+def policies(dates: Dates, size: int) -> Iterator[Row]:
     chance = random.Random(1502)
     failing = set(chance.sample(range(1, size), FAILURES))
     for number in range(1, size):
@@ -112,10 +139,23 @@ def _policies(dates: Dates, size: int) -> Iterator[tuple[object, ...]]:
         }[product]
         bonus = cover * (1.02**years - 1) if product in ("endowment", "whole_life") else 0
         balance = premium * whole_months(issued, dates.cut_over) / 12 * 1.03**years if product == "savings" else None
-        behind = years > 1 and number not in failing and chance.random() < 0.02
-        paid_to = add_months(issued, 12 * (years - 1 if behind else years + 2))
-        yield (
-            f"P-{number * 7 + 100_003:07}", product, "TR", issued, chance.randrange(22, 58), term,
-            0 if product == "savings" else cover, round(premium, -1), f"{bonus:.2f}", balance and f"{balance:.2f}",
-            paid_to, name, "en" if chance.random() < 0.08 else "tr", agency,
-        )  # fmt: skip
+        # Some stop paying. None is past its grace at the cut-over, or all of them would get notice on the day after.
+        stops = years > 1 and number not in failing and chance.random() < _STOP_PAYING
+        years_paid = whole_months(issued, dates.cut_over - timedelta(days=30)) // 12 + 1 if stops else years + 2
+        yearly = int(round(premium, -1))
+        yield Row(
+            policy_id=f"P-{number * 7 + 100_003:07}",
+            product=product,
+            issue_date=issued,
+            issue_age=chance.randrange(22, 58),
+            term_years=term,
+            sum_assured=0 if product == "savings" else cover,
+            premium=yearly,
+            bonus=f"{bonus:.2f}",
+            opening_reserve=f"{balance:.2f}" if balance else None,
+            cost_basis=yearly * min(years_paid, term or years_paid),
+            paid_to=add_months(issued, 12 * years_paid),
+            holder_name=name,
+            language="en" if chance.random() < 0.08 else "tr",
+            agency=agency,
+        )

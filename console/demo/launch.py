@@ -28,4 +28,4 @@ def run_demo(folder: Path | None) -> None:
         seller.start()
         stack.callback(seller.join)
         stack.callback(stop.set)
-        open_console(demo.config, engine=True, tour=partial(tour, demo.dates))
+        open_console(demo.config, engine=True, tour=partial(tour, demo.dates, demo.config.folder))

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 
 from pydantic import SecretStr
 
-from console.demo import book, mailshots, sales
+from console.demo import book, cases, mailshots, sales
 from console.demo.book import Dates
 from console.sandbox.integrator import SandboxIntegrator
 from console.sandbox.mail import MailSink
@@ -17,6 +18,9 @@ from engine.anniversary.ledger import periods
 from engine.anniversary.loading.importing import import_policies
 from engine.anniversary.loading.inputs import Input
 from engine.anniversary.loading.payments import load_payments
+from engine.anniversary.loading.receipts import load_receipts
+from engine.anniversary.policies.endorsement import endorse
+from engine.anniversary.policies.service import record_service
 from engine.anniversary.runs.launch import launch
 from engine.anniversary.runs.request import RunRequest
 from engine.audit import Actor
@@ -26,7 +30,7 @@ from engine.installation import Installation
 from engine.progress import Progress, RunControl, Watcher, WorkerOptions, unwatched
 from engine.service import open_for_writing
 
-POLICIES, RECIPIENTS = 50_000, 1200
+POLICIES, RECIPIENTS = 20_000, 1200
 
 _HERE = Path(__file__).parent
 _DAY = timedelta(days=1)
@@ -51,7 +55,9 @@ def demo_company(
         config = _install(folder, integrator.url, sink.port)
         with open_for_writing(config) as installation:
             dates = Dates(installation.book.latest_today(installation.db.now()))
-            _anniversaries(installation, dates, policies, watcher)
+            _load_book(installation, dates, policies, watcher)
+            _run_past_dates(installation, dates, watcher)
+            _after_the_runs(installation, dates)
             watcher(Progress("Invoices and campaigns", 0, 1))
             sales.seed_invoices(installation.invoicing, integrator)
             mailshots.seed_campaigns(installation.mail, recipients, _by("this month's plan"))
@@ -72,18 +78,30 @@ def _install(folder: Path, integrator_url: str, mail_port: int) -> Config:
     return config.model_copy(update={"secrets": Secrets(integrator_key=SecretStr("demo-only"))})
 
 
-def _anniversaries(installation: Installation, dates: Dates, size: int, watcher: Watcher) -> None:
+def _load_book(installation: Installation, dates: Dates, size: int, watcher: Watcher) -> None:
+    folder, columns = installation.config.folder, book.Row._fields
+    book.write_rows(pilot := folder / "pilot.csv", columns, [book.leap_policy(dates)])
+    import_policies(installation.book, Input(file=pilot), dates.pilot_cut_over, _by("a pilot, ahead of the book"))
+    book.write_rows(rest := folder / "policies.csv", columns, chain(cases.rows(dates), book.policies(dates, size)))
+    import_policies(installation.book, Input(file=rest), dates.cut_over, _by("move the book in"), watcher=watcher)
+    cases.write_feed(feed := folder / "payments.csv", dates, with_late_payment=False)
+    load_payments(installation.book, Input(file=feed), dates.today - _DAY, _by("the daily feed"))
+    cases.write_receipts(receipts := folder / "receipts.csv", dates)
+    load_receipts(installation.book, Input(file=receipts), dates.today, _by("the daily receipts"))
+
+
+def _after_the_runs(installation: Installation, dates: Dates) -> None:
+    """A notice is served, some cover is raised, and a payment comes for a policy that has lapsed."""
     folder = installation.config.folder
-    book.write_book(folder / "policies.csv", dates, size)
-    book.write_leap_policy(folder / "pilot.csv", dates)
-    import_policies(
-        installation.book, Input(file=folder / "pilot.csv"), dates.pilot_cut_over, _by("a pilot, ahead of the book")
-    )
-    import_policies(
-        installation.book, Input(file=folder / "policies.csv"), dates.cut_over, _by("move the book in"), watcher=watcher
-    )
-    (folder / "payments.csv").write_text(f"policy_id,paid_to\n{book.LEAP_POLICY},{dates.leap_policy_paid_to}\n")
-    load_payments(installation.book, Input(file=folder / "payments.csv"), dates.today, _by("the daily feed"))
+    record_service(installation.book, cases.SERVED.policy_id, dates.today - _DAY, _by("the courier's receipt"))
+    more_cover = {"sum_assured": str(cases.RAISED_SUM)}
+    endorse(installation.book, [cases.IN_GRACE.policy_id], more_cover, dates.today, _by("a new mortgage"))
+    cases.write_feed(feed := folder / "payments.csv", dates, with_late_payment=True)
+    load_payments(installation.book, Input(file=feed), dates.today, _by("the daily feed"))
+    cases.write_files_to_load(folder, dates)
+
+
+def _run_past_dates(installation: Installation, dates: Dates, watcher: Watcher) -> None:
     schedule = installation.book.rules.calendar.schedule("endowment", "TR", book.LEAP_DAY)
     pilot = (
         schedule.effective_date(number)

@@ -1,14 +1,16 @@
 """What is waiting in the demo, and the keys that deal with it."""
 
+from pathlib import Path
+
 from textual.content import Content
 
-from console.demo import book, mailshots, sales
+from console.demo import book, cases, mailshots, sales
 from console.demo.book import Dates
 from screens.literal import KEY, heading, joined, lines, plain
 from screens.widgets.view import Page, View
 
 
-def tour(dates: Dates) -> View:
+def tour(dates: Dates, folder: Path) -> View:
     stops = {
         f"{book.FAILURES} policies failed on {dates.failed}": (
             "|1| and |enter| on the first line. |n| endorses them all: column |agency|, value "
@@ -22,6 +24,23 @@ def tour(dates: Dates) -> View:
             f"|3|, then |/| and |{book.LEAP_HOLDER.split()[1]}|. |enter| shows why its date is 1 March. "
             "|u| reverses it, and |r| runs "
             f"it again. The books are closed through {dates.closed_through}, so both post as prior-period items."
+        ),
+        "Some holders have stopped paying": (
+            f"|3|, then |a|; |f| goes through the stages. |s| records that {cases.UNSERVED.holder}'s notice was "
+            f"served, and |r| runs the one that {cases.OWED.holder} is owed. {cases.AWAITING_FEED.holder}'s waits for "
+            f"the feed: |F|, with |{folder / cases.LATE_FEED}| through |{dates.today}|. {cases.LAPSED.holder} has "
+            f"lapsed, and {cases.PAID_UP.holder} has gone paid-up."
+        ),
+        f"{cases.PAID_LATE.holder} paid after his policy had lapsed": (
+            "|3|, then |c|. |enter| shows its timeline. |i| reinstates it, or |X| leaves it lapsed."
+        ),
+        f"{cases.SAVER.holder} saves what she likes, when she likes": (
+            f"|3|, then |/| and |{cases.SAVER.holder.split()[1]}|. |enter| shows her receipts, and which are taken. "
+            "|2| and |v| give the month's reserves by product."
+        ),
+        "A new file of policies has come": (
+            f"|3|, then |p|, with |{folder / cases.CHANGED_BOOK}| as of |{dates.today}|, shows how it differs from "
+            "the book. |l| loads it."
         ),
         "A campaign is three hours late, and held": (
             f"|4|, and |g| releases {mailshots.LATE}. Watch its counts. {mailshots.SOON} goes by "

@@ -2,17 +2,47 @@ import socket
 
 import pytest
 
+from console.demo import cases
 from console.demo.seed import demo_company
 from console.session import Session
 
+STAGES = {
+    cases.OWED: "owed",
+    cases.AWAITING_FEED: "awaiting_payments",
+    cases.UNSERVED: "notice_unserved",
+    cases.SERVED: "notice_served",
+    cases.IN_GRACE: "grace",
+}
 
-@pytest.mark.parametrize("now", ["2028-03-02T09:00:00Z", "2028-03-05T21:30:00Z", "2027-01-01T00:10:00Z"])
+
+@pytest.mark.parametrize(
+    "now",
+    [
+        "2028-03-02T09:00:00Z",
+        "2028-03-05T21:30:00Z",
+        "2027-01-01T00:10:00Z",
+        "2028-04-05T09:00:00Z",
+        "2027-03-07T09:00:00Z",
+    ],
+)
 def test_the_story_is_there_on_any_day(lite, now):
     lite.travel(now)
     with demo_company(lite.folder, policies=2500, recipients=12):
         items = {item["kind"]: item["summary"] for item in lite.attention()}
-        assert items.keys() >= {"failed", "missed", "held", "rejected"}
+        assert items.keys() >= {"failed", "missed", "held", "rejected", "payments", "paid_after_lapse"}
+        assert not items.keys() & {"mass_lapse", "cost_basis", "no_cost_basis", "receipts"}
         assert items["failed"].startswith("12 policies")
+        stages = {row["policy_id"]: row["stage"] for row in lite.json("policy", "arrears")}
+        assert {case: stages.get(case.policy_id) for case in STAGES} == STAGES
+        events = {(row["policy_id"], row["kind"], row["state"]) for row in lite.export("events")}
+        assert events >= {
+            (cases.LAPSED.policy_id, "lapse", "done"),
+            (cases.PAID_UP.policy_id, "paid_up", "done"),
+            (cases.SAVER.policy_id, "anniversary", "done"),
+        }
+        assert [row["policy_id"] for row in lite.json("policy", "contradictions", status=1)] == [
+            cases.PAID_LATE.policy_id
+        ]
         assert lite.json("verify")["ok"]
 
 

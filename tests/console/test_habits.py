@@ -87,7 +87,7 @@ def test_keys_that_come_all_at_once_reach_their_own_fields(lite):
         await operator.until(lambda: getattr(operator.app.focused, "value", None) == "gül", "keys were lost")
         await operator.press("enter enter", "Timeline", "sum 100,000.00")
         await operator.press("n", "Endorse")
-        operator.burst(*"premium", "enter", *"4200", "enter", "tab", *"x" * 300, "enter", "right", "enter")
+        operator.burst(*"premium", "enter", *"4200", "enter", "tab", "tab", *"x" * 300, "enter", "right", "enter")
         await operator.settles()
 
     sit_at(lite, work)
@@ -117,6 +117,9 @@ def test_every_screen_opens_on_a_book_with_nothing_in_it(lite, size):
     async def work(operator):
         for tab in "2345671":
             await operator.press(f"{tab} j enter space")
+            await operator.settles()
+        for keys in ("3 a f s r R enter", "3 c enter X", "2 v"):
+            await operator.press(f"1 {keys} escape")
             await operator.settles()
         await operator.press("question_mark")
         assert len(operator.app.screen_stack) == 2

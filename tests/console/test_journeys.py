@@ -1,37 +1,8 @@
-"""The demo's five stories, by keyboard at 80×24. `pytest --snapshot-update` takes new pictures."""
+"""Five of the demo's stories, by keyboard at 80×24. `pytest --snapshot-update` takes new pictures."""
 
 from collections import Counter
 
-import pytest
-
 from console.demo import book, mailshots, sales
-from console.demo.seed import demo_company
-from tests.support.company import NOW
-from tests.support.operator import Operator, console
-
-
-@pytest.fixture
-def demo(lite):
-    lite.travel(NOW, frozen=True)
-    with demo_company(lite.folder, policies=900, recipients=30) as demo:
-        yield demo
-
-
-@pytest.fixture
-def journey(demo, snap_compare):
-    """Returns whether the last screen looks as it did."""
-
-    def go(steps, engine=False):
-        async def sitting(pilot):
-            operator = Operator(pilot)
-            await operator.sees("Needs attention")
-            await steps(operator)
-            await operator.settles()
-
-        with console(demo.config, engine=engine, badge="DEMO") as app:
-            return snap_compare(app, run_before=sitting)
-
-    return go
 
 
 def of_day(co, day):
@@ -47,7 +18,7 @@ def test_mend_the_failures_and_rerun_just_those(lite, demo, journey):
         await operator.sees("12 policies failed")
         await operator.press("enter", "By cause", book.CLOSED_AGENCY)
         await operator.press("n", "Endorse 12 policies")
-        await operator.confirm("agency", "ANK-01", "", "merged")
+        await operator.confirm("agency", "ANK-01", "", "", "merged")
         await operator.settles()
         await operator.press("r", "4 already done", "just 12 policies")
         await operator.confirm("mended")
@@ -74,7 +45,9 @@ def test_preview_a_date_read_a_letter_and_launch_it(lite, demo, journey):
         await operator.sees(f"{previewed['done']} done")
 
     looks_right = journey(steps)
-    assert Counter(row["state"] for row in of_day(lite, demo.dates.missed)) == {"done": previewed["done"]}
+    launched = [row for row in lite.export("events") if row["effective_date"] == str(demo.dates.missed)]
+    assert Counter(row["state"] for row in launched) == {"done": previewed["done"]}
+    assert {row["kind"] for row in launched} == {"anniversary", "notice"}
     assert lite.export("audit")[-1]["detail"]["expect"] == previewed["digest"]
     assert looks_right
 

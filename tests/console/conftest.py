@@ -1,0 +1,29 @@
+import pytest
+
+from console.demo.seed import demo_company
+from tests.support.company import NOW
+from tests.support.operator import Operator, console
+
+
+@pytest.fixture
+def demo(lite):
+    lite.travel(NOW, frozen=True)
+    with demo_company(lite.folder, policies=900, recipients=30) as demo:
+        yield demo
+
+
+@pytest.fixture
+def journey(demo, snap_compare):
+    """Returns whether the last screen looks as it did."""
+
+    def go(steps, engine=False):
+        async def sitting(pilot):
+            operator = Operator(pilot)
+            await operator.sees("Needs attention")
+            await steps(operator)
+            await operator.settles()
+
+        with console(demo.config, engine=engine, badge="DEMO") as app:
+            return snap_compare(app, run_before=sitting)
+
+    return go
