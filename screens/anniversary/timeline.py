@@ -60,6 +60,9 @@ def _of_event(event: EventDetail) -> Content:
     match event.detail:
         case {"cause": cause, "released": released}:
             return joined(state(event.state), f"cause {cause}", labelled("released", Decimal(released)), between="  ")
+        case {"continuous": continuous}:
+            how = "with continuous cover" if continuous else "under a new contract"
+            return joined(state(event.state), how, between="  ")
     ends_of_grace = (step.result.get("grace_ended") for step in event.steps if isinstance(step.result, dict))
     grace = labelled("grace ended", next(filter(None, ends_of_grace), None))
     return joined(state(event.state), event.note, grace, plain(event.why, MUTED), between="  ")

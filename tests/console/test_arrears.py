@@ -47,6 +47,7 @@ def test_each_stage_of_arrears_is_moved_on_by_its_key(lite, demo, journey):
         await operator.confirm("2025-03-18", "by courier")
         await operator.sees("2 served")
         await operator.press("escape f", "Arrears › served", "2025-03-29 lapse")
+        operator.app.clear_notifications()  # on a slow machine they would have gone by now
 
     with chdir(lite.folder):
         looks_right = journey(steps)
@@ -63,7 +64,8 @@ def test_a_payment_after_a_lapse_is_followed_from_the_overview_and_reinstated(li
         await operator.press("i", f"Reinstate {cases.PAID_LATE.policy_id}")
         await operator.confirm("he had paid in time")
         await operator.sees("Nothing contradicts the book")
-        await operator.press("1", "✓ in force", "reinstated", "↩ reversed")
+        await operator.press("1", "✓ in force", "reinstated", "✓ done  with continuous cover", "↩ reversed")
+        operator.app.clear_notifications()
 
     looks_right = journey(steps)
     assert lite.policies()[cases.PAID_LATE.policy_id]["status"] == "in_force"
