@@ -24,7 +24,7 @@ _CHANGES_SHOWN = 10
 def _payments(command: LoadPayments, report: FeedReport) -> None:
     say(command.summary(report))
     _rejected(report.rejected, len(report.rejected))
-    _ending(command, report.covers, report.after_lapse, "paid after a lapse")
+    _ending(command, report.covers, report.after_lapse, "paid_to changed after a lapse, conversion or payout")
 
 
 @describe.register(LoadReceipts)
@@ -54,6 +54,7 @@ def _import(command: ImportPolicies, report: ImportReport) -> None:
         say(
             f"Needs attention, and not changed ({report.conflict_count:,}):",
             *(f"  {line}" for line in report.conflicts),
+            *(() if report.dry_run else ["`vade policy contradictions` has the remedies."]),
         )
     if report.missing:
         more = report.missing_count - len(report.missing)
@@ -61,7 +62,7 @@ def _import(command: ImportPolicies, report: ImportReport) -> None:
     if report.rejected:
         say("Skipped. A policy that is in the book is held until a file mends its row:")
         _rejected(report.rejected, report.skipped)
-    _ending(command, [], report.after_lapse, "paid after a lapse")
+    _ending(command, [], report.after_lapse, "paid_to changed after a lapse, conversion or payout")
 
 
 def _rejected(rows: Sequence[RejectedRow], count: int) -> None:

@@ -11,6 +11,7 @@ from console.output import say, table
 from engine.anniversary.attention import remedy
 from engine.anniversary.commands.policies import Endorse, Terminate
 from engine.anniversary.commands.runs import Reverse, Run, RunResult
+from engine.anniversary.policies.columns import CONTRACT, OPENING
 from engine.anniversary.runs.previews.compare import FIGURES, Comparison
 from engine.campaigns.commands import CreateCampaign
 from engine.clock.walltime import utc_text
@@ -122,7 +123,7 @@ def _endorsements(command: Endorse, results: list[Endorsed]) -> None:
     rows = (
         (
             result.policy_id,
-            "always" if command.correction else result.effective_date,
+            "always" if command.correction or change.column in (*CONTRACT, *OPENING) else result.effective_date,
             change.column,
             change.before,
             change.after,
@@ -136,7 +137,7 @@ def _endorsements(command: Endorse, results: list[Endorsed]) -> None:
 @describe.register(Terminate)
 def _terminations(command: Terminate, ended: list[Terminated]) -> None:
     say(command.summary(ended))
-    headings = "policy_id", "date", "cause", "anniversaries_reversed", "reserve_released", "currency"
+    headings = "policy_id", "date", "cause", "anniversaries_reversed", "reserve_released", "uncredited", "currency"
     table(headings, ([getattr(each, name) for name in headings] for each in ended), "  ")
 
 

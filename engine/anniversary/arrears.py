@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from engine import jsontext
 from engine.anniversary.event import EventKind
 from engine.anniversary.policy import PolicyRow, PolicyStatus, policy_of
 from engine.anniversary.rules.product_terms import Terms
@@ -21,10 +22,15 @@ def last_day_of_grace(terms: Terms, row: PolicyRow) -> date | None:
     """The last day that the first unpaid premium leaves covered, or None if the policy cannot fall into arrears."""
     if row.paid_to is None or row.status != PolicyStatus.IN_FORCE or not terms.can_lapse:
         return None
-    years = row.premium_years or row.term_years
-    if years and row.paid_to >= add_months(row.issue_date, years * 12):
-        return None
-    return row.paid_to + timedelta(days=terms.product.grace_days)
+    grace = timedelta(days=terms.product.grace_days)
+    last_day = row.paid_to + grace
+    for text, years in jsontext.loads(row.earlier_premium_years) if row.earlier_premium_years else ():
+        until = date.fromisoformat(text)
+        if not _is_payable(row, row.paid_to, years):
+            last_day = max(last_day, until + grace)  # nothing fell due before the change
+        elif _earliest(row, last_day) < until:
+            return last_day
+    return last_day if _is_payable(row, row.paid_to, row.premium_years or row.term_years) else None
 
 
 def standing_notice(row: PolicyRow) -> date | None:
@@ -79,7 +85,14 @@ def _by_arrears(terms: Terms, row: PolicyRow) -> ArrearsEvent | None:
     return None if standing_notice(row) else ArrearsEvent(EventKind.NOTICE, day, last_day)
 
 
+def _is_payable(row: PolicyRow, due: date, years: int | None) -> bool:
+    return not years or due < add_months(row.issue_date, years * 12)
+
+
 def _earliest(row: PolicyRow, last_day_of_grace: date) -> date:
     """The day after grace, or after whatever has since treated the policy as in force."""
-    in_force_on = row.upgraded_on, row.last_anniversary, row.notice_on
-    return max(last_day_of_grace, row.cut_over, *filter(None, in_force_on)) + DAY
+    day = max(last_day_of_grace, row.cut_over, row.upgraded_on or date.min, row.last_anniversary or date.min) + DAY
+    if row.notice_on is None or row.notice_on < day:
+        return day
+    # The same days of grace have had a notice. If a payment voided it, the next dates from when that was known.
+    return max(row.notice_on + DAY, date.min if standing_notice(row) else row.advanced_on or date.min)

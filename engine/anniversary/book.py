@@ -110,3 +110,10 @@ def write_policy_states(connection: Connection, policy_states: list[tuple[str, i
     """Stores new policy states, given each policy's id, the version that was read, and its new state."""
     rows = [(policy_id, version + 1, *policy_state) for policy_id, version, policy_state in policy_states]
     bulk.update(connection, policies, ("policy_id", "version", *PolicyState._fields), rows)
+
+
+def touch_policies(connection: Connection, ids: Collection[str]) -> None:
+    """Raises the versions of up to a batch of policies, so that their chains in flight start again."""
+    if ids:
+        theirs = bulk.among(connection, policies.c.policy_id, ids)
+        connection.execute(policies.update().where(theirs).values(version=policies.c.version + 1))

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from engine.anniversary import attention, checks, exports, lost, owed
 from engine.anniversary.book import JOB, Book, read_state
+from engine.anniversary.policies.amendment import note_earlier_premium_years
 from engine.anniversary.policies.arrears_list import count_past_grace
 from engine.anniversary.rules.adoption import check_fit, redate
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
@@ -86,6 +87,7 @@ class AnniversaryJob(Job):
     def after_upgrade(self) -> None:
         """Dates the policies' notices and lapses, which a migration cannot do, since that takes the rules."""
         with self.book.changing() as connection:
+            note_earlier_premium_years(connection)
             check_fit(self.book, connection)
             redate(self.book, connection)
 

@@ -24,7 +24,7 @@ _OUTSTANDING = select(func.max(cast(events.c.outstanding, Integer))).where(
     events.c.policy_id == policies.c.policy_id, text(NOT_DONE)
 )
 _ANNIVERSARY_TRIED = _OUTSTANDING.where(IS_ANNIVERSARY, events.c.number == policies.c.next_number)
-_ARREARS_TRIED = _OUTSTANDING.where(~IS_ANNIVERSARY, events.c.effective_date == policies.c.arrears_date)
+_ARREARS_TRIED = _OUTSTANDING.where(events.c.effective_date == policies.c.arrears_date)
 
 
 def untried_by(last_arrears: date) -> list[tuple[Column[date], list[ColumnElement[bool]]]]:

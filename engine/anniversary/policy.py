@@ -87,6 +87,7 @@ class PolicyRow(NamedTuple):
     language: str | None
     extra: str | None
     own_calendar: str | None
+    earlier_premium_years: str | None
     endorsed_from: date | None
     search_name: str
     paid_to: date | None

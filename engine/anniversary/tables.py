@@ -66,6 +66,8 @@ policies = Table(
     Column("language", Text),
     Column("extra", Text),
     Column("own_calendar", Text),
+    # JSON: each date on which the number of years with premiums changes, with the number before it.
+    Column("earlier_premium_years", Text),
     Column("endorsed_from", Date),
     Column("search_name", Identifier, nullable=False),
     # Facts from outside, which no reversal rewinds. Each advance of `paid_to` is counted, and voids any notice.

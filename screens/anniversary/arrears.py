@@ -31,6 +31,7 @@ _NAMES = {
     Stage.AWAITING_PAYMENTS: "awaiting feed",
     Stage.NOTICE_UNSERVED: "unserved",
     Stage.NOTICE_SERVED: "served",
+    Stage.PAST_GRACE: "past grace",
     Stage.GRACE: "in grace",
 }
 

@@ -221,7 +221,6 @@ class Operator(RuleBasedStateMachine):
 
     @rule(key=ids, day=days, what=st.sampled_from(["paid-up", "terminate", "terminate and undo"]))
     def end(self, key, day, what):
-        self.attempt(Dismiss(policy_ids=(key,)))  # or else what a file held would be run first, even before a refusal
         if what == "paid-up":
             self.attempt(MakePaidUp(policy_id=key, date=day))
         elif self.attempt(Terminate(policy_id=key, date=day - timedelta(days=3), cause="death")) and "undo" in what:

@@ -114,9 +114,9 @@ def test_any_payment_voids_a_notice_for_good_and_what_remains_gets_a_new_one(not
     noticed.refusal("policy", "payments", bounced, "--through", "2025-03-19", "--correction")
     noticed.vade("policy", "payments", bounced, "--through", "2025-03-19", "--correction", *BECAUSE)
     noticed.vade("run", "--date", AFTER_GRACE, "--to", "2025-03-19")
-    assert done(noticed, "A") == [(AFTER_GRACE, "notice"), ("2025-02-11", "notice")]
+    assert done(noticed, "A") == [(AFTER_GRACE, "notice"), ("2025-03-19", "notice")]
     timeline = noticed.json("policy", "show", "A")["events"]
-    assert [each["kind"] for each in timeline] == ["notice", "notice", "served", "paid", "paid"]
+    assert [each["kind"] for each in timeline] == ["notice", "served", "paid", "paid", "notice"]
 
 
 def test_a_former_systems_notice_counts_once(lite):
@@ -270,3 +270,47 @@ def test_a_jurisdictions_company_signs_its_letters_in_its_language(lite):
     assert notice["topic"] == "policy.notice"
     assert "within 14 days" in letter["payload"]
     assert "Yours sincerely,\\nAnatolia Life" in letter["payload"]
+
+
+def test_the_service_of_a_voided_notice_does_not_count_for_the_next(co):
+    co.configure(jurisdictions=WITH_NOTICE)
+    co.load(policy("A", premium_frequency="monthly", **BEHIND), as_of=EARLY)
+    nobody_paid(co, "2025-03-01")
+    co.run(day=AFTER_GRACE)
+    served = "policy", "served", "--file", co.write("served.csv", "policy_id,served_on\nA,2025-03-14\n")
+    co.vade(*served)
+    co.pay("2025-03-19", A="2025-02-10")
+    assert co.run(day="2025-03-13")["notices"] == 1
+    assert len(co.json(*served)["overtaken"]) == 1
+    assert co.json("policy", "arrears")[0]["stage"] == "notice_unserved"
+
+
+@pytest.mark.parametrize(
+    ("years", "change", "effective", "lapses_on"),
+    [(10, 15, "2026-03-12", "2026-04-12"), (20, 10, "2026-03-12", "2025-04-12"), (20, 10, "2025-03-20", None)],
+)
+def test_arrears_go_by_the_premium_years_that_are_in_force_at_the_time(lite, years, change, effective, lapses_on):
+    lite.load(policy("A", premium_years=years, paid_to=DAY))
+    lite.vade("policy", "endorse", "A", "--set", f"premium_years={change}", "--effective", effective, *BECAUSE)
+    lite.travel("2026-05-01T10:00:00Z")
+    nobody_paid(lite, "2026-04-30")
+    lite.vade("run", "--date", DAY, "--to", "2026-04-30")
+    assert [day for day, kind in done(lite, "A") if kind == "lapse"] == ([lapses_on] if lapses_on else [])
+
+
+def test_a_saver_whose_premium_is_set_to_nothing_still_keeps_what_was_paid(lite):
+    lite.configure(savings())
+    lite.load(saver("S", issue_date="2024-08-10", paid_to="2025-01-10", premium_frequency="monthly"), as_of=EARLY)
+    sync(lite, "2025-02-09", {"policy_id": "S", "premium": 0, "paid_to": "2025-01-10"})
+    assert lite.run(day=AFTER_GRACE)["paid_up"] == 1
+    assert figure(lite, "S") == cents(sum(1000 * 1.05 ** (months / 12) for months in range(1, 6)))
+
+
+def test_a_conversion_is_valued_at_a_paid_to_that_went_back_past_the_cut_over(lite):
+    lite.configure(product(on_arrears="paid_up"))
+    quarterly = {"issue_date": "2015-03-01", "premium_frequency": "quarterly"}
+    lite.load(policy("A", paid_to="2025-03-01", **quarterly), policy("TWIN", paid_to="2024-12-01", **quarterly))
+    feed = lite.write("feed.csv", "policy_id,paid_to\nA,2024-12-01\n")
+    lite.vade("policy", "payments", feed, "--through", "2025-03-19", "--correction", *BECAUSE)
+    assert lite.run()["paid_up"] == 2
+    assert figure(lite, "A") == figure(lite, "TWIN")

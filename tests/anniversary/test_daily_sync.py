@@ -171,3 +171,64 @@ def test_a_day_with_no_changes_to_the_book_can_be_signalled(lite):
     assert "--no-changes" in lite.refusal(*empty)
     lite.vade(*empty, "--no-changes")
     assert (lite.run()["done"], lite.attention()) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("columns", "ending"),
+    [
+        ({"term_years": 10, "paid_to": DAY}, ["terminate", "A", "--cause", "surrender"]),
+        ({"paid_to": "2025-02-12"}, ["paid-up", "A"]),
+    ],
+)
+def test_an_ending_that_is_refused_leaves_what_a_file_held_undone(lite, columns, ending):
+    lite.load(policy("A", **columns), as_of=EARLY)
+    nobody_paid(lite, "2025-03-19")
+    sync(lite, "2025-03-05", policy("A", status="paid_up", **columns), status=1)
+    assert "by 2025-03-18" in lite.refusal("policy", *ending, "--date", "2025-03-18", *BECAUSE)
+    assert "status" in items(lite)
+
+
+def test_one_products_file_does_not_stand_for_the_whole_book(lite):
+    lite.configure(products={"plan": product(), "other": product()}, anniversary={"wait_for": ["book"]})
+    lite.load(policy("A"), policy("B", product="other"), as_of=EARLY)
+    sync(lite, CUT_OVER, policy("A"), options=["--product", "plan"])
+    lite.refusal("run", "--date", DAY)
+    sync(lite, CUT_OVER, policy("B", product="other"), options=["--product", "other"])
+    assert lite.run()["done"] == 2
+
+
+@pytest.mark.parametrize(
+    ("was", "then", "is_item"),
+    [
+        ("2025-02-12", [DAY], True),
+        (DAY, ["2025-01-12"], True),
+        (DAY, ["2025-01-12", DAY], False),
+        (DAY, ["2026-03-12"], False),
+    ],
+)
+def test_a_payment_that_changes_what_a_maturity_counted_is_an_item(lite, was, then, is_item):
+    lite.load(policy("A", term_years=10, paid_to=was))
+    lite.run()
+    for paid_to in then:
+        feed = lite.write("feed.csv", f"policy_id,paid_to\nA,{paid_to}\n")
+        lite.vade("policy", "payments", feed, "--through", "2025-03-19", "--correction", *BECAUSE)
+    assert ("paid_after_payout" in items(lite)) == is_item
+    lite.vade("reverse", "--date", DAY, *BECAUSE)
+    assert "paid_after_payout" not in items(lite)
+
+
+def test_a_payment_after_a_lapse_is_an_item_until_all_of_it_has_bounced(lite):
+    lite.load(policy("A", paid_to="2024-03-12"))
+    lite.run()
+    for paid_to, is_item in (("2024-06-12", True), ("2024-05-12", True), ("2024-03-12", False)):
+        feed = lite.write("feed.csv", f"policy_id,paid_to\nA,{paid_to}\n")
+        lite.vade("policy", "payments", feed, "--through", "2025-03-19", "--correction", *BECAUSE)
+        assert ("paid_after_lapse" in items(lite)) == is_item
+
+
+def test_a_lapse_that_falls_on_a_waiting_anniversary_is_not_reported_as_missed(lite):
+    lite.configure(product(cycle="monthly"))
+    lite.load(policy("A", paid_to="2025-01-12"), as_of="2025-01-05")
+    sync(lite, "2025-01-06", {"policy_id": "A", "status": "terminated"}, status=1)
+    lite.vade("run", "--date", "2025-01-06", "--to", "2025-03-19", status=1)
+    assert "missed" not in items(lite)

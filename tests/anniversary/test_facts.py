@@ -249,3 +249,55 @@ def test_one_contracts_own_calendar_applies_from_its_date_and_is_explained(co):
     assert "own rule from 2024-06-01" in co.vade("policy", "show", "A").out
     assert "not one of its rules" in co.refusal("policy", "endorse", "A", "--set", "roll=sideways", *BECAUSE)
     co.vade("verify")
+
+
+def test_an_instalment_that_was_paid_late_and_bounces_loses_only_the_interest_that_it_had(lite):
+    lite.configure(savings(cycle="monthly", grace_days=200))
+    lite.load(saver("S", paid_to="2024-03-12"), as_of="2024-03-12")
+    lite.vade("run", "--date", "2024-03-13", "--to", "2024-05-12")
+    lite.pay("2024-06-01", S="2024-04-12")
+    lite.run(day="2024-06-12")
+    feed = lite.write("feed.csv", "policy_id,paid_to\nS,2024-03-12\n")
+    lite.vade("policy", "payments", feed, "--through", "2024-06-20", "--correction", *BECAUSE)
+    lite.run(day="2024-07-12")
+    assert figure(lite, "S") == cents(0)
+
+
+def test_a_wrong_receipt_is_replaced_by_a_correction_once_no_anniversary_has_it(co):
+    co.configure(savings(premiums="received"))
+    co.load(saver("S", opening_reserve=10_000, cost_basis=5000), as_of="2024-03-12")
+    receive(co, CUT_OVER, "1,S,2025-01-02,5000,withdrawal")
+    co.run()
+    mended, options = "1,S,2025-01-02,0,withdrawal", ["--correction", *BECAUSE]
+    assert "reverse that first" in receive(co, CUT_OVER, mended, options=options, status=2)["error"]["message"]
+    co.vade("reverse", "--date", DAY, *BECAUSE)
+    assert receive(co, CUT_OVER, mended, options=options)["corrected"] == 1
+    co.run()
+    assert (figure(co, "S"), figure(co, "S", "cost_basis")) == (10_500, 5000)
+    assert co.export("audit")[-2]["detail"]["replaced"][0]["amount"] == 500_000
+    co.vade("verify")
+
+
+def test_no_receipt_is_stranded_when_its_policy_ends(lite):
+    lite.configure(savings(premiums="received"))
+    lite.load(saver("ENDS"), saver("EARLY", term_years=1), saver("LATE", term_years=1))
+    receive(lite, "2025-03-19", "1,ENDS,2025-03-13,500,", "2,ENDS,2025-03-19,70,", "3,EARLY,2025-03-14,9,")
+    lite.run()
+    (ended,) = lite.json("policy", "terminate", "ENDS", "--date", "2025-03-18", "--cause", "surrender", *BECAUSE)
+    receive(lite, "2025-03-19", "4,LATE,2025-03-05,7000,")
+    assert ended["uncredited"] == "500.00"
+    assert sorted(each["subject"] for each in lite.json("policy", "contradictions", status=1)) == ["2", "3", "4"]
+
+
+def test_a_given_net_premium_is_for_the_cover_that_was_handed_over(lite):
+    lite.load(policy("A", net_premium=2935), policy("TWIN", net_premium=2935))
+    endorse(lite, "A", "sum_assured=200000", "--effective", CUT_OVER)
+    lite.run()
+    assert figure(lite, "A") == figure(lite, "TWIN")
+
+
+def test_a_closed_month_keeps_a_policy_under_its_product(lite):
+    lite.configure(products={"plan": product(), "dollars": product(currency="USD")})
+    lite.load(policy("A", issue_date="2015-12-10"), as_of="2025-02-10")
+    lite.vade("period", "close", "2025-02", *BECAUSE)
+    assert "2025-02, which is closed" in lite.refusal("policy", "endorse", "A", "--set", "product=dollars", *BECAUSE)

@@ -140,8 +140,9 @@ def test_whole_life_goes_paid_up_for_what_its_reserve_buys(lite):
     lite.configure(product("whole_life", on_arrears="paid_up"))
     lite.load(policy("A", term_years="", paid_to="2024-03-12", bonus=5000))
     lite.run()
-    assert (float(lite.policies()["A"]["sum_assured"]),) == near(reserve(40, 90, 10) / endowment(50, 80))
-    assert figures(lite, "reserve") == near(reserve(40, 90, 10, 105_000))
+    kept = reserve(40, 90, 9) / endowment(49, 81)  # the tenth premium was missed
+    assert (float(lite.policies()["A"]["sum_assured"]),) == near(kept)
+    assert figures(lite, "reserve") == near((round(kept, 2) + 5000) * endowment(50, 80))
 
 
 def test_term_cover_always_lapses(lite):

@@ -153,6 +153,11 @@ class LoadReceipts(InputFields, Command["ReceiptsReport"]):
     set: Constants = field(default_factory=dict)
     decimal: DecimalField = None
     nobody_paid: NobodyPaid = False
+    correction: Annotated[bool, About("Replace known receipts that no anniversary has taken.")] = False
+
+    @property
+    def needs_reason(self) -> bool:
+        return self.correction
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["Each policy's next anniversary takes them. One that is known already does nothing."]
@@ -160,10 +165,18 @@ class LoadReceipts(InputFields, Command["ReceiptsReport"]):
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> ReceiptsReport:
         from engine.anniversary.loading.receipts import load_receipts
 
-        return load_receipts(book_of(installation), self.source, self.through, actor, nobody_paid=self.nobody_paid)
+        return load_receipts(
+            book_of(installation),
+            self.source,
+            self.through,
+            actor,
+            correction=self.correction,
+            nobody_paid=self.nobody_paid,
+        )
 
     def summary(self, result: ReceiptsReport) -> str:
-        counts = f"{result.new:,} new, {result.known:,} known, {_not_loaded(result.rejected)}"
+        corrected = f"{result.corrected:,} corrected, " if result.corrected else ""
+        counts = f"{result.new:,} new, {corrected}{result.known:,} known, {_not_loaded(result.rejected)}"
         return f"{result.file} through {self.through}: {counts}"
 
     def needs_attention(self, result: ReceiptsReport) -> bool:

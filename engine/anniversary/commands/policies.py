@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from engine.audit import Actor
     from engine.job import BaseInstallation
 
-_HELD_FIRST = "Any earlier event that a file's status has held is run first."
+_HELD_FIRST = "Any earlier event that a file's status has held is done with it."
 
 PolicyIds = Annotated[tuple[str, ...], About(metavar="ID...", positional=True)]
 
@@ -90,7 +90,11 @@ class Terminate(FileFields, Command[list["Terminated"]]):
 
     def summary(self, result: list[Terminated]) -> str:
         released = "" if self.file else f" Released {result[0].reserve_released:,} {result[0].currency}."
-        return f"Terminated {counted(len(result), 'policy')}.{released}"
+        lacking = sum(bool(each.uncredited) for each in result)
+        note = (
+            f" The reserve of {counted(lacking, 'policy')} lacks receipts that the claim must count." if lacking else ""
+        )
+        return f"Terminated {counted(len(result), 'policy')}.{released}{note}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,7 +54,7 @@ def check_nobody_paid(rows: int, *, nobody_paid: bool) -> None:
 def vouched_for(
     book: Book, source: Input, listed: Collection[str], faults: FileFaults, *, nobody_paid: bool
 ) -> list[Part]:
-    """The parts that a feed covers: those that were named, or else the jurisdictions in which it lists a policy.
+    """The parts that a feed covers, given the jurisdictions in which it lists a policy.
 
     One that lists nobody is most likely a failed export, or another book's. It gets a fault, and covers nothing.
     """
@@ -62,6 +62,11 @@ def vouched_for(
         lacking = "no row could be used" if faults.found else f"it has no rows and no {option_flag('nobody_paid')}"
         faults.add(0, f"{lacking}, so the file does not count as evidence")
         return []
+    return covered_parts(book, source, listed)
+
+
+def covered_parts(book: Book, source: Input, listed: Collection[str]) -> list[Part]:
+    """The parts that were named, or else the listed jurisdictions. An input that is empty on purpose covers all."""
     places = source.jurisdictions or listed or book.config.jurisdictions
     return [Part(place, product) for place in sorted(places) for product in sorted(source.products or [ALL])]
 
@@ -76,7 +81,7 @@ def record_feed(connection: Connection, kind: DailyInput, parts: Iterable[Part],
 
 
 def note_part(connection: Connection, part: Part) -> None:
-    """Notes that the book has policies in a part that no file has listed, so that its inputs are waited for."""
+    """Notes that the book has policies in a part, so that its inputs are waited for."""
     bulk.insert_if_new(
         connection, feeds, kind=DailyInput.BOOK.value, **part._asdict(), book_version=0, through=date.min
     )
@@ -112,15 +117,15 @@ class Evidence:
 
     def _covered(self, book: Book, kind: DailyInput, jurisdiction: str) -> date:
         """An input is not waited for where no policy has a use for it."""
-        imports = [
-            each for each in self._feeds if each.kind == DailyInput.BOOK and each.part.jurisdiction == jurisdiction
-        ]
-        if kind is DailyInput.BOOK:
-            return max((each.through for each in imports), default=date.max)
+        in_book = {
+            each.part.product
+            for each in self._feeds
+            if each.kind == DailyInput.BOOK and each.part.jurisdiction == jurisdiction
+        }
         products = [
             name
-            for name in {each.part.product for each in imports} & book.rules.plans.keys()
-            if book.rules.plans[name].takes_receipts == (kind is DailyInput.RECEIPTS)
+            for name in in_book & book.rules.plans.keys()
+            if kind is DailyInput.BOOK or book.rules.plans[name].takes_receipts == (kind is DailyInput.RECEIPTS)
         ]
         return min((self._through(kind, jurisdiction, name, -1) or date.min for name in products), default=date.max)
 

@@ -153,9 +153,7 @@ class ImportCheck:
         self.parts.add(Part(row.jurisdiction, row.product))
         status = result.contradicting_status
         if status and not any(each.dismissed and each.said == status for each in contradicted):
-            report.add_conflict(
-                row.policy_id, f"{status} in the file and {row.status} here; `vade status` has the remedy"
-            )
+            report.add_conflict(row.policy_id, f"{status} in the file and {row.status} here")
             holds = report.as_of >= max(known.last_events.values(), default=date.min)
             raised = [
                 Contradiction(row.policy_id, ContradictionKind.STATUS.value, status, report.file, report.as_of, holds)

@@ -64,15 +64,21 @@ def import_policies(
             if not (report.rows or may_be_empty):
                 advice = "If nothing has changed, add $no_changes."
                 raise Refusal("empty_file", f"{table.name} has a header and no policies.", advice=advice)
-            named = source.jurisdictions or (() if report.rows else book.config.jurisdictions)
-            check.parts.update(feeds.Part(place, feeds.ALL) for place in named)
             if not check.duplicates:
                 if complete:
                     check.find_missing(source)
                 report.rejected = rejected_rows(table.faults.found[:LISTED_AT_MOST])
                 if not dry_run:
                     _load_all(
-                        book, spool, table.faults.found, check.parts, report, actor, watcher, correction=correction
+                        book,
+                        spool,
+                        source,
+                        table.faults.found,
+                        check.parts,
+                        report,
+                        actor,
+                        watcher,
+                        correction=correction,
                     )
                 return report
         # Neither of two rows for one policy can be believed, and the first has been counted already.
@@ -90,6 +96,7 @@ def import_policies(
 def _load_all(
     book: Book,
     spool: Spool[Staged],
+    source: Input,
     faults: Sequence[Fault],
     parts: Collection[feeds.Part],
     report: ImportReport,
@@ -107,8 +114,11 @@ def _load_all(
             watcher(Progress("Loading", loaded, report.rows))
         for some in bulk.batches(faults):
             _hold(connection, some, report)
-        if report.new or not correction:  # a file of corrections is not the day's book
-            feeds.record_feed(connection, DailyInput.BOOK, parts, version, report.as_of)
+        for part in parts:
+            feeds.note_part(connection, part)
+        if not correction:  # a file of corrections is not the day's book
+            covered = feeds.covered_parts(book, source, {part.jurisdiction for part in parts})
+            feeds.record_feed(connection, DailyInput.BOOK, covered, version, report.as_of)
         if report.new > bulk.BATCH_ROWS:
             bulk.refresh_statistics(connection, policies)
             bulk.refresh_statistics(connection, holder_names)

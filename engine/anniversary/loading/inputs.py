@@ -73,7 +73,7 @@ def open_input(book: Book, source: Input, layout: Layout) -> Iterator[Table]:
         ("product", source.products, book.config.products),
     ):
         for name in sorted(set(names) - known.keys()):
-            raise Refusal(f"unknown_{kind}", f"The config has no {kind} {quoted(name)}. It has {', '.join(known)}.")
+            raise Refusal("bad_value", f"The config has no {kind} {quoted(name)}. It has {', '.join(known)}.")
     with ExitStack() as stack:
         if source.query:
             answer = _Answer(source.query, source.url, stack.enter_context(tempfile.TemporaryFile()))

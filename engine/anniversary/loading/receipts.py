@@ -11,19 +11,20 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from engine import audit
-from engine.anniversary.book import Book, read_policies
+from engine.anniversary.book import Book, read_policies, touch_policies
 from engine.anniversary.loading import feeds
 from engine.anniversary.loading.inputs import Input, RejectedRow, open_input, refuse_future, rejected_rows
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.columns import Parser, lookalikes, one_of, policy_id
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
-from engine.anniversary.policy import LIVE, PolicyRow
+from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus
 from engine.anniversary.premiums import ReceiptKind
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import receipts
 from engine.config.anniversary import DailyInput
 from engine.money import currency
 from engine.store import bulk
+from engine.store.clock import now
 from engine.tabular.faults import Fault
 from engine.tabular.grids import Cell
 from engine.tabular.spool import Spool
@@ -31,8 +32,7 @@ from engine.tabular.table import Layout, Table
 from engine.text import printable
 
 _REQUIRED = "receipt_id", "policy_id", "received_on", "amount"
-_COLUMNS = *_REQUIRED, "kind"
-_LAYOUT = Layout(_COLUMNS, dates=("received_on",), numbers=("amount",))
+_LAYOUT = Layout((*_REQUIRED, "kind"), dates=("received_on",), numbers=("amount",))
 
 
 class _Row(NamedTuple):
@@ -42,6 +42,15 @@ class _Row(NamedTuple):
     amount: Decimal
     kind: str
     row: int
+
+
+class _Stored(NamedTuple):
+    receipt_id: str
+    policy_id: str
+    received_on: date
+    amount: int
+    kind: str
+    taken_on: date | None = None
 
 
 @dataclass(slots=True)
@@ -60,6 +69,7 @@ class ReceiptsReport:
     through: date
     new: int = 0
     known: int = 0
+    corrected: int = 0
     after_end: int = 0
     """Receipts for policies that have ended. Each is now an item."""
     totals: list[ReceiptTotal] = field(default_factory=list)
@@ -68,16 +78,16 @@ class ReceiptsReport:
 
 
 def load_receipts(
-    book: Book, source: Input, through: date, actor: audit.Actor, *, nobody_paid: bool = False
+    book: Book, source: Input, through: date, actor: audit.Actor, *, correction: bool = False, nobody_paid: bool = False
 ) -> ReceiptsReport:
-    today = refuse_future(book, through, "Give $through the last day that the file covers.")
+    refuse_future(book, through, "Give $through the last day that the file covers.")
     report = ReceiptsReport(source.name, through)
     with open_input(book, source, _LAYOUT) as table, closing(Spool[_Row]()) as spool:
         rows = _stage(book, table, spool)
         feeds.check_nobody_paid(rows + len(table.faults.found), nobody_paid=nobody_paid)
         with book.changing() as connection:
             use_rules(book, connection, actor)
-            load = _Load(book, connection, table, report, today)
+            load = _Load(book, connection, table, report, correction=correction)
             for batch in bulk.batches(_once_each(table, spool)):
                 load.add(batch)
                 table.faults.refuse_if_full()
@@ -90,7 +100,12 @@ def load_receipts(
             parts = feeds.vouched_for(book, source, load.listed, table.faults, nobody_paid=nobody_paid)
             feeds.record_feed(connection, DailyInput.RECEIPTS, parts, feeds.next_version(connection), through)
             report.covers, report.rejected = list(map(str, parts)), rejected_rows(table.faults.found)
-            counts = {"new": report.new, "totals": report.totals, "rejected": len(report.rejected)}
+            counts = {
+                "new": report.new,
+                "totals": report.totals,
+                "replaced": load.replaced,
+                "rejected": len(report.rejected),
+            }
             audit.record(
                 connection, actor, "policy receipts", source.name, through=through, covers=report.covers, **counts
             )
@@ -134,51 +149,77 @@ def _once_each(table: Table, spool: Spool[_Row]) -> Iterator[_Row]:
 class _Load:
     """One file of receipts on its way into the book."""
 
-    def __init__(self, book: Book, connection: Connection, table: Table, report: ReceiptsReport, today: date) -> None:
-        self._book, self._connection, self._faults, self._report, self._today = (
-            book,
-            connection,
-            table.faults,
-            report,
-            today,
-        )
+    def __init__(
+        self, book: Book, connection: Connection, table: Table, report: ReceiptsReport, *, correction: bool
+    ) -> None:
+        self._book, self._connection, self._faults, self._report = book, connection, table.faults, report
+        self._correction, self._today = correction, book.latest_today(now(connection))
         self.listed: set[str] = set()
+        self.replaced: list[_Stored] = []
 
     def add(self, batch: Sequence[_Row]) -> None:
         connection, report = self._connection, self._report
         owners = read_policies(connection, {each.policy_id for each in batch})
         theirs = bulk.among(connection, receipts.c.receipt_id, [each.receipt_id for each in batch])
-        stored = {row[0]: tuple(row) for row in connection.execute(select(*receipts.c[_COLUMNS]).where(theirs))}
-        new, good, after_end = [], set[str](), []
+        stored = {row[0]: _Stored._make(row) for row in connection.execute(select(receipts).where(theirs))}
+        new, replaced, good, after_end = list[_Stored](), list[_Stored](), set[str](), list[Contradiction]()
         for each in batch:
-            owner = owners.get(each.policy_id)
+            owner, old = owners.get(each.policy_id), stored.get(each.receipt_id)
             if problem := self._problem(each, owner):
                 self._faults.add(each.row, problem[1], problem[0], getattr(each, problem[0]), cells=each._asdict())
                 continue
             assert owner
-            minor = currency(owner.currency).to_minor(each.amount)
-            row = each.receipt_id, each.policy_id, each.received_on, minor, each.kind
-            if stored.get(each.receipt_id, row) != row:
-                cause = "it was loaded before with other content; to correct it, add a receipt that undoes it"
-                self._faults.add(each.row, cause, "receipt_id", each.receipt_id, cells=each._asdict())
+            row = _Stored(
+                each.receipt_id,
+                each.policy_id,
+                each.received_on,
+                currency(owner.currency).to_minor(each.amount),
+                each.kind,
+            )
+            is_known = old is not None and old._replace(taken_on=None) == row
+            if old and not is_known and (old.taken_on or not self._correction):
+                self._refuse_change(each, old)
                 continue
             self.listed.add(owner.jurisdiction)
             good.add(each.receipt_id)
-            report.known += each.receipt_id in stored
-            if each.receipt_id not in stored:
+            report.known += is_known
+            if not is_known:
                 new.append(row)
+                replaced += [old] if old else []
                 self._count(each, owner)
-                if owner.status not in LIVE and each.received_on > owner.cut_over:
-                    after_end.append(
-                        self._contradiction(
-                            owner.policy_id, ContradictionKind.RECEIPT_AFTER_END, owner.status, each.receipt_id
-                        )
-                    )
-        bulk.insert(connection, receipts, _COLUMNS, new)
-        contradictions.add(connection, after_end)
-        report.new, report.after_end = report.new + len(new), report.after_end + len(after_end)
+                if owner.status not in LIVE and each.amount and self._is_after_end(each, owner):
+                    kind = ContradictionKind.RECEIPT_AFTER_END
+                    after_end.append(self._contradiction(owner.policy_id, kind, owner.status, each.receipt_id))
+        self._remove(replaced)
+        bulk.insert(connection, receipts, _Stored._fields, new)
         if good:
-            contradictions.resolve_receipts(connection, good)
+            contradictions.resolve_receipts(connection, ContradictionKind.BAD_RECEIPT, good)
+        contradictions.add(connection, after_end)
+        report.new, report.corrected = report.new + len(new) - len(replaced), report.corrected + len(replaced)
+        report.after_end += len(after_end)
+
+    def _is_after_end(self, receipt: _Row, owner: PolicyRow) -> bool:
+        """Whether an ended policy's figures lack it. One that came ended has all from before its cut-over."""
+        came_ended = owner.next_number == owner.first_number and owner.status != PolicyStatus.TERMINATED
+        return receipt.received_on > owner.cut_over or (
+            not came_ended and receipt.received_on >= self._book.rules.opening_date(owner)
+        )
+
+    def _refuse_change(self, receipt: _Row, old: _Stored) -> None:
+        cause = "it was loaded before with other content"
+        advice = "To replace a receipt that is wrong, add $correction and a $reason."
+        if old.taken_on and self._correction:
+            cause, advice = f"the anniversary of {old.taken_on} has taken it; reverse that first", ""
+        self._faults.add(receipt.row, cause, "receipt_id", receipt.receipt_id, advice=advice, cells=receipt._asdict())
+
+    def _remove(self, replaced: Sequence[_Stored]) -> None:
+        """Makes way for corrected receipts. A chain in flight that has read one starts again."""
+        if replaced:
+            connection, ids = self._connection, [each.receipt_id for each in replaced]
+            connection.execute(receipts.delete().where(bulk.among(connection, receipts.c.receipt_id, ids)))
+            contradictions.resolve_receipts(connection, ContradictionKind.RECEIPT_AFTER_END, ids)
+            touch_policies(connection, {each.policy_id for each in replaced})
+            self.replaced += replaced
 
     def hold(self, faults: Collection[Fault]) -> None:
         """Holds the policies whose rows were skipped, and any that an unknown id may mean, until those rows load."""
@@ -209,7 +250,7 @@ class _Load:
             return "received_on", f"it is in the future; today is {self._today}"
         if receipt.amount != receipt.amount.quantize(plan.money.unit):
             return "amount", f"{plan.money.code} has {plan.money.digits} decimal places"
-        if receipt.kind == ReceiptKind.WITHDRAWAL and receipt.amount <= 0:
+        if receipt.kind == ReceiptKind.WITHDRAWAL and receipt.amount < 0:
             return "amount", "a withdrawal is written as a positive amount"
         return None
 

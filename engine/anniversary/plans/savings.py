@@ -69,8 +69,8 @@ class Savings(Plan[SavingsSettings]):
 
     def goes_paid_up(self, policy: Policy) -> bool:
         """A balance is the holder's money, so it is never lost to a lapse."""
-        uncounted = policy.premium and policy.months_paid(policy.premium_months + 1) > policy.premium_months
-        return (policy.reserve or ZERO) > 0 or bool(uncounted) or self.settings.allows_paid_up(policy)
+        uncounted = policy.months_paid(policy.premium_months + 1) > policy.premium_months
+        return (policy.reserve or ZERO) > 0 or uncounted or self.settings.allows_paid_up(policy)
 
     def paid_up_sum(self, policy: Policy, months_paid: int) -> Decimal:
         return policy.sum_assured
@@ -88,7 +88,7 @@ class Savings(Plan[SavingsSettings]):
         for deposit in deposits.new:
             amount = deposit.amount * _growth(interest, months - deposit.month, deposit.days)
             if deposit.is_withdrawal:
-                withdrawn.append(-amount / max(reserve, -amount))
+                withdrawn.append(-amount / max(reserve, -amount) if amount else ZERO)
             reserve += amount
         if self.money.round(reserve) < 0 and any(deposit.amount < 0 for deposit in deposits.new):
             raise StepFailure("withdrawals and payments that bounced come to more than the balance")

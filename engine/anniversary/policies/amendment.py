@@ -13,12 +13,13 @@ from engine.anniversary.history import unfinished
 from engine.anniversary.history.records import IS_DONE
 from engine.anniversary.policies import corrections, takeover, terms
 from engine.anniversary.policies.columns import CALENDAR, CONTACT, CONTRACT, OPENING, BadValue
+from engine.anniversary.policies.cover import with_earlier_premium_years
 from engine.anniversary.policies.paid_to import Payment
 from engine.anniversary.policies.search import index_names
 from engine.anniversary.policies.terms import Endorsement
 from engine.anniversary.policy import PolicyRow, PolicyStatus
 from engine.anniversary.rules.rulebook import RuleBook
-from engine.anniversary.tables import events
+from engine.anniversary.tables import endorsements, events, policies
 from engine.calendars.anniversaries import Override, with_override
 from engine.calendars.business_days import DAY
 from engine.store import bulk
@@ -99,6 +100,8 @@ def amend(
             correction=correction,
         )
         row, history = terms.endorsed(row, history, endorsement), terms.with_endorsement(history, endorsement)
+        if dated.keys() & {"premium_years", "term_years"}:
+            row = with_earlier_premium_years(row, history)
     if calendar := {column: dated[column] for column in CALENDAR if column in dated}:
         since = row.issue_date if correction else effective
         row = row._replace(own_calendar=with_override(row.own_calendar, Override(since, calendar)))
@@ -118,7 +121,9 @@ def amend(
         endorsement=endorsement,
         rescheduled=moved or bool(calendar) or any(column in CONTRACT for column in fixed),
         name_before=known.row.search_name,
-        reserves_before=corrections.Reserves(known.row.opening_reserve, known.row.reserve) if always_so else None,
+        reserves_before=corrections.Reserves(known.row.product, known.row.opening_reserve, known.row.reserve)
+        if always_so
+        else None,
         has_new_cost_basis="cost_basis" in changes,
     )
 
@@ -142,9 +147,9 @@ def _check_correctable(known: StoredPolicy, columns: Sequence[str], effective: d
         if row.contract > 1 or row.status == PolicyStatus.TERMINATED:
             way_out = "terminate it and import a new one" if row.contract > 1 else "reinstate it first"
         raise BadValue(columns[0], f"Vade has already worked from the present value; {way_out}")
-    undated = {"product", "jurisdiction"}.intersection(columns)
+    undated = set(columns) - {"issue_date"}
     if undated and effective and row.next_date and row.next_date < effective:
-        way_out = f"date it {row.next_date} or earlier, or terminate the policy and import a new one"
+        way_out = f"date it {row.next_date} or earlier, or give it as a correction"
         raise BadValue(min(undated), f"it would change the anniversary of {row.next_date} too; {way_out}")
 
 
@@ -181,3 +186,17 @@ def write_amendments(book: Book, connection: Connection, amendments: Sequence[Am
     if settled := [each.row for each in amendments if each.has_new_cost_basis]:
         corrections.restate_history(book.rules, connection, settled)
         unfinished.release(connection, [row.policy_id for row in settled], Obstacle.COST_BASIS)
+
+
+def note_earlier_premium_years(connection: Connection) -> None:
+    """Fills that column in for the policies whose term or premium years Vade 0.1.0 endorsed."""
+    changes = endorsements.c.changes
+    of_years = changes.contains('"premium_years"', autoescape=True) | changes.contains('"term_years"', autoescape=True)
+    for batch in bulk.batches(connection.scalars(select(endorsements.c.policy_id).where(of_years).distinct()).all()):
+        found = (with_earlier_premium_years(each.row, each.history) for each in read_known(connection, batch).values())
+        bulk.update(
+            connection,
+            policies,
+            ("policy_id", "earlier_premium_years"),
+            [(row.policy_id, row.earlier_premium_years) for row in found],
+        )

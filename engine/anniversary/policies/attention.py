@@ -26,6 +26,7 @@ UNSERVED, NO_COST_BASIS = "notice_unserved", "no_cost_basis"
 _NAMED_AT_MOST = 10
 _SEVERAL = {
     ContradictionKind.PAID_AFTER_LAPSE: "paid after Vade had lapsed them or made them paid-up",
+    ContradictionKind.PAID_AFTER_PAYOUT: "paid otherwise than when Vade paid them out",
     ContradictionKind.RECEIPT_AFTER_END: "with a receipt that no anniversary will take",
     ContradictionKind.STATUS: "live here, and ended or paid-up in a file",
     ContradictionKind.BAD_ROW: "held for a row that an import skipped",
@@ -137,6 +138,8 @@ def _remedy(found: Contradiction) -> Remedy:
     match ContradictionKind(found.kind):
         case ContradictionKind.PAID_AFTER_LAPSE:
             return Remedy("{}; or refund it, and {}", Reinstate(policy_id=key), dismiss)
+        case ContradictionKind.PAID_AFTER_PAYOUT:
+            return Remedy("reverse its maturity and run it again; or settle the difference, and {}", dismiss)
         case ContradictionKind.RECEIPT_AFTER_END:
             return Remedy("pay it out or refund it, then {}", dismiss)
         case ContradictionKind.STATUS if found.said == PolicyStatus.PAID_UP:

@@ -6,14 +6,14 @@ from datetime import date
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, select, text
 
 from engine import audit
-from engine.anniversary.book import Book, read_policy
+from engine.anniversary.book import Book, read_policy, touch_policies
 from engine.anniversary.event import Obstacle
 from engine.anniversary.history import unfinished
 from engine.anniversary.policy import LIVE
-from engine.anniversary.tables import contradictions, policies
+from engine.anniversary.tables import NOT_TAKEN, contradictions, policies, receipts
 from engine.errors import Refusal
 from engine.store import bulk
 from engine.store.bulk import Query
@@ -21,6 +21,7 @@ from engine.store.bulk import Query
 
 class ContradictionKind(StrEnum):
     PAID_AFTER_LAPSE = "paid_after_lapse"
+    PAID_AFTER_PAYOUT = "paid_after_payout"
     RECEIPT_AFTER_END = "receipt_after_end"
     STATUS = "status"
     BAD_ROW = "bad_row"
@@ -39,7 +40,7 @@ class Contradiction(NamedTuple):
     holds: bool = False
     """Whether the policy's events are held meanwhile."""
     subject: str = ""
-    """The id of the receipt, or the column of the skipped row."""
+    """The id of the receipt, the column of the skipped row, or the `paid_to` that an event used."""
     dismissed: bool = False
     """An operator has said that the file's status is wrong. It stays quiet for as long as files give that status."""
 
@@ -47,7 +48,9 @@ class Contradiction(NamedTuple):
     def description(self) -> str:
         match ContradictionKind(self.kind):
             case ContradictionKind.PAID_AFTER_LAPSE:
-                return f"is paid to {self.said} after Vade had lapsed it or made it paid-up"
+                return f"is paid to {self.said}, not {self.subject} as when Vade lapsed it or made it paid-up"
+            case ContradictionKind.PAID_AFTER_PAYOUT:
+                return f"is paid to {self.said}, not {self.subject} as when Vade paid it out"
             case ContradictionKind.RECEIPT_AFTER_END:
                 return f"has a receipt, {self.subject}, that no anniversary will take: it is {self.said}"
             case ContradictionKind.STATUS:
@@ -60,7 +63,11 @@ ALL_STORED = select(*contradictions.c[Contradiction._fields])
 
 # A policy can come to the file's status, or end, by its own events.
 _STATUS_NOW = select(policies.c.status).where(policies.c.policy_id == contradictions.c.policy_id).scalar_subquery()
-_OF_ENDED_POLICIES = ContradictionKind.PAID_AFTER_LAPSE.value, ContradictionKind.RECEIPT_AFTER_END.value
+_OF_ENDED_POLICIES = (
+    ContradictionKind.PAID_AFTER_LAPSE.value,
+    ContradictionKind.PAID_AFTER_PAYOUT.value,
+    ContradictionKind.RECEIPT_AFTER_END.value,
+)
 IS_OPEN = (
     ~contradictions.c.dismissed,
     contradictions.c.kind.in_(_OF_ENDED_POLICIES) | _STATUS_NOW.in_([each.value for each in LIVE]),
@@ -84,9 +91,21 @@ def add(connection: Connection, new: Sequence[Contradiction]) -> None:
     """Stores up to a batch of contradictions, each in place of the policy's last of that kind."""
     _delete(connection, new)
     bulk.insert(connection, contradictions, Contradiction._fields, new)
-    if held := {each.policy_id for each in new if each.holds}:  # so that a chain in flight starts again
-        theirs = bulk.among(connection, policies.c.policy_id, held)
-        connection.execute(policies.update().where(theirs).values(version=policies.c.version + 1))
+    touch_policies(connection, {each.policy_id for each in new if each.holds})
+
+
+def add_for_receipts_after(connection: Connection, policy_id: str, status: str, first: date) -> None:
+    """Raises one for each receipt that a policy already has from `first` on, as it ends before that day."""
+    later = select(receipts.c.receipt_id, receipts.c.received_on)
+    later = later.where(receipts.c.policy_id == policy_id, text(NOT_TAKEN), receipts.c.received_on >= first)
+    kind = ContradictionKind.RECEIPT_AFTER_END.value
+    add(
+        connection,
+        [
+            Contradiction(policy_id, kind, status, "receipts", day, subject=key)
+            for key, day in connection.execute(later)
+        ],
+    )
 
 
 def resolve(connection: Connection, resolved: Sequence[Contradiction]) -> None:
@@ -103,12 +122,9 @@ def resolve_kinds(connection: Connection, ids: Collection[str], *kinds: Contradi
         )
 
 
-def resolve_receipts(connection: Connection, receipt_ids: Collection[str]) -> None:
-    """Resolves the holds for up to a batch of receipts that were once skipped, and have now loaded."""
-    theirs = (
-        contradictions.c.kind == ContradictionKind.BAD_RECEIPT.value,
-        bulk.among(connection, contradictions.c.subject, receipt_ids),
-    )
+def resolve_receipts(connection: Connection, kind: ContradictionKind, receipt_ids: Collection[str]) -> None:
+    """Resolves the contradictions of one kind about up to a batch of receipts."""
+    theirs = contradictions.c.kind == kind.value, bulk.among(connection, contradictions.c.subject, receipt_ids)
     resolve(connection, list(map(Contradiction._make, connection.execute(ALL_STORED.where(*theirs)))))
 
 

@@ -11,18 +11,17 @@ from engine import audit
 from engine.anniversary.book import Book, read_policy, read_state, write_policies
 from engine.anniversary.commands.runs import Reverse
 from engine.anniversary.event import EventKind
-from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN, read_events
+from engine.anniversary.history.records import read_done_from
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.contradictions import ContradictionKind
-from engine.anniversary.policies.ending import refuse_if_owed, run_what_a_file_held
+from engine.anniversary.policies.ending import changing_to_end, refuse_if_owed
 from engine.anniversary.policy import PolicyStatus
-from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.runs.execution.cases import read_cases
 from engine.anniversary.runs.execution.chain import next_occasion, run_chain
 from engine.anniversary.runs.execution.commit import write_outcomes
 from engine.anniversary.runs.execution.custom_steps import StepWatch
 from engine.anniversary.runs.outcome import PolicyOutcome
-from engine.anniversary.tables import events
+from engine.calendars.business_days import DAY
 from engine.errors import Refusal
 from engine.money import currency
 from engine.store.clock import now
@@ -38,14 +37,12 @@ class Converted:
 
 
 def make_paid_up(book: Book, policy_id: str, day: date, actor: audit.Actor) -> Converted:
-    run_what_a_file_held(book, {policy_id: day}, actor)
-    with book.changing() as connection:
-        use_rules(book, connection, actor)
+    with changing_to_end(book, {policy_id: day}, actor) as connection:
         row = read_policy(connection, policy_id, lock=True)
         if row.status != PolicyStatus.IN_FORCE:
             raise Refusal(
                 "not_in_force",
-                f"{policy_id} is {row.status}, and only a policy in force goes paid-up.",
+                f"{policy_id} is {row.status} by {day}, or is owed that, and only a policy in force goes paid-up.",
                 policy_id=policy_id,
                 status=row.status,
             )
@@ -57,9 +54,7 @@ def make_paid_up(book: Book, policy_id: str, day: date, actor: audit.Actor) -> C
                 f"{day} is before {earliest}, when {policy_id} came to Vade. Import it as paid-up, as a correction.",
                 earliest=earliest,
             )
-        for later in read_events(connection, [policy_id], IS_DONE, IS_OF_A_RUN, events.c.effective_date > day)[
-            policy_id
-        ][:1]:
+        for later in read_done_from(connection, [policy_id], day + DAY).get(policy_id, [])[:1]:
             undo = Reverse(date=later.effective_date, policy=(policy_id,))
             raise Refusal(
                 "event_done",

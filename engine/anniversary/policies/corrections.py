@@ -20,6 +20,7 @@ from engine.anniversary.steps.tax import cost_basis_from
 from engine.anniversary.steps.work import entry
 from engine.anniversary.tables import events
 from engine.calendars.anniversaries import day_key
+from engine.errors import Refusal
 from engine.money import currency
 from engine.store import bulk
 
@@ -27,6 +28,9 @@ _STORED_AS = {"bonus": "opening_bonus", "opening_reserve": "given_reserve", "cos
 
 
 class Reserves(NamedTuple):
+    """What the ledger has for a policy, and under which product."""
+
+    product: str
     opening: int | None
     present: int | None
 
@@ -73,6 +77,13 @@ def book_new_reserve(
     While the month in which the policy entered is open, its opening reserve moves. Later, the difference is posted.
     """
     is_closed = state.has_closed(row.entered_on)
+    if is_closed and row.product != before.product:
+        raise Refusal(
+            "month_closed",
+            f"{row.policy_id} entered the ledger under {before.product} in {row.entered_on:%Y-%m}, which is closed. "
+            "Reopen that month, or terminate the policy and import a new one.",
+            policy_id=row.policy_id,
+        )
     if row.reserve is None:  # it cannot be worked out, so it stays as the ledger has it
         return (
             row._replace(opening_reserve=before.opening, reserve=before.present)

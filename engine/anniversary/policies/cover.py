@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 
+from engine import jsontext
 from engine.anniversary.policies.terms import Endorsement, effective_on
 from engine.anniversary.policy import EarlierPremium, Increase, Policy, PolicyRow, PolicyStatus, policy_of
 from engine.anniversary.rules.rulebook import RuleBook
@@ -25,18 +26,23 @@ def policy_on(
     if policy.status is PolicyStatus.PAID_UP:
         return policy._replace(earlier_premiums=earlier)
     increases, net_premium = list[Increase](), policy.net_premium
-    # A net premium that the former system gave already allows for what happened before the cut-over.
-    start = row.issue_date if net_premium is None else row.cut_over
     for since, before, after in _changes(row, history, day, {"sum_assured"}):
-        if since > start and after.sum_assured > before.sum_assured:
+        if since > row.issue_date and after.sum_assured > before.sum_assured:
             schedule = rules.schedule(row)
             from_year = -(-schedule.first_after(since - DAY) * schedule.cycle_months // 12)
             increases.append(Increase(money.from_minor(after.sum_assured - before.sum_assured), from_year))
-        elif since > start and after.sum_assured < before.sum_assured:  # a fall scales every part alike
+        elif since > row.issue_date and after.sum_assured < before.sum_assured:  # a fall scales every part alike
             share = Decimal(after.sum_assured) / before.sum_assured
             increases = [replace(each, amount=each.amount * share) for each in increases]
             net_premium = net_premium and net_premium * share
     return policy._replace(increases=tuple(increases), net_premium=net_premium, earlier_premiums=earlier)
+
+
+def with_earlier_premium_years(row: PolicyRow, history: Sequence[Endorsement]) -> PolicyRow:
+    """Puts on a policy's row what dating its arrears needs of its history, which is not read for that."""
+    changes = _changes(row, history, date.max, {"premium_years", "term_years"})
+    earlier = [[since, before.premium_years or before.term_years] for since, before, _ in changes]
+    return row._replace(earlier_premium_years=jsontext.dumps(earlier) if earlier else None)
 
 
 def _changes(

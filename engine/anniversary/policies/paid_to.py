@@ -7,11 +7,12 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from engine import jsontext
-from engine.anniversary.history.records import IS_DONE, read_events
+from engine.anniversary.history.records import IS_DONE, EventRow, read_events
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
-from engine.anniversary.policy import PolicyRow, PolicyStatus
+from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus
 from engine.anniversary.tables import events, policy_notes
+from engine.calendars.months import add_months
 from engine.store import bulk
 
 
@@ -21,6 +22,7 @@ class Payment(NamedTuple):
     policy_id: str
     contract: int
     status: str
+    premiums_end: date
     before: date | None
     after: date | None
 
@@ -34,7 +36,9 @@ def with_paid_to(row: PolicyRow, paid_to: date | None, as_of: date) -> tuple[Pol
     """Returns the policy's row with a new `paid_to`, and the change to record. An advance voids a notice."""
     if paid_to == row.paid_to:
         return row, None
-    payment = Payment(row.policy_id, row.contract, row.status, row.paid_to, paid_to)
+    years = row.premium_years or row.term_years
+    premiums_end = add_months(row.issue_date, years * 12) if years else date.max
+    payment = Payment(row.policy_id, row.contract, row.status, premiums_end, before=row.paid_to, after=paid_to)
     if payment.is_advance:
         advanced_on = max(as_of, row.advanced_on or as_of)
         row = row._replace(paid_to_advances=row.paid_to_advances + 1, advanced_on=advanced_on, served_on=None)
@@ -42,25 +46,49 @@ def with_paid_to(row: PolicyRow, paid_to: date | None, as_of: date) -> tuple[Pol
 
 
 def record_payments(connection: Connection, payments: Sequence[Payment], source: str, as_of: date) -> int:
-    """Puts up to a batch of changes on their timelines. Returns how many contradict a lapse, which become items."""
+    """Puts up to a batch of changes on their timelines. Returns how many contradict an event, which become items."""
     add_notes(
         connection,
         "paid",
         [(each.policy_id, as_of, {"paid_to": each.after, "was": each.before, "source": source}) for each in payments],
     )
-    stopped = {each.policy_id: each for each in payments if each.status in (PolicyStatus.LAPSED, PolicyStatus.PAID_UP)}
-    if not stopped:
+    ended = PolicyStatus.LAPSED, PolicyStatus.PAID_UP, PolicyStatus.MATURED
+    if not (stopped := {each.policy_id: each for each in payments if each.status in ended}):
         return 0
-    gone_back = [key for key, each in stopped.items() if not each.is_advance]
-    contradictions.resolve_kinds(connection, gone_back, ContradictionKind.PAID_AFTER_LAPSE)
-    found = [
-        Contradiction(key, ContradictionKind.PAID_AFTER_LAPSE.value, str(stopped[key].after or "date"), source, as_of)
-        for key, theirs in read_events(connection, stopped, IS_DONE, events.c.arrears.is_not(None)).items()
-        if stopped[key].is_advance
-        and any(each.stopped_premiums and each.contract == stopped[key].contract for each in theirs)
-    ]
-    contradictions.add(connection, found)
-    return len(found)
+    last_events = events.c.policy_status.in_([each.value for each in ended])
+    known, raised, resolved = contradictions.read(connection, stopped), [], []
+    for key, theirs in read_events(connection, stopped, IS_DONE, last_events).items():
+        payment = stopped[key]
+        if not any(each.contract == payment.contract and _used_paid_to(each) for each in theirs):
+            continue
+        kind = (
+            ContradictionKind.PAID_AFTER_PAYOUT
+            if payment.status == PolicyStatus.MATURED
+            else ContradictionKind.PAID_AFTER_LAPSE
+        )
+        earlier = [each for each in known[key] if each.kind == kind]
+        then = (
+            date.fromisoformat(earlier[0].subject) if earlier else min(payment.before or date.max, payment.premiums_end)
+        )
+        now = min(payment.after or date.max, payment.premiums_end)
+        if now > then or (now < then and payment.status != PolicyStatus.LAPSED):
+            raised.append(
+                Contradiction(key, kind.value, str(payment.after or "date"), source, as_of, subject=str(then))
+            )
+        else:
+            resolved += earlier
+    contradictions.resolve(connection, resolved)
+    contradictions.add(connection, raised)
+    return len(raised)
+
+
+def _used_paid_to(event: EventRow) -> bool:
+    """Whether an event's figures rest on how far its policy was paid. A paid-up policy's maturity does not."""
+    matured_in_force = (
+        event.policy_status == PolicyStatus.MATURED
+        and PolicyState.from_json(event.state_before or "{}").status == PolicyStatus.IN_FORCE
+    )
+    return event.stopped_premiums or matured_in_force
 
 
 def add_notes(connection: Connection, kind: str, notes: Sequence[tuple[str, date, object]]) -> None:

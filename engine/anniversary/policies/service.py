@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
-from engine import audit
+from engine import audit, jsontext
 from engine.anniversary.arrears import standing_notice
 from engine.anniversary.book import Book, read_policy, write_policies
 from engine.anniversary.loading.inputs import RejectedRow
@@ -15,6 +15,7 @@ from engine.anniversary.policies.columns import policy_id as parse_id
 from engine.anniversary.policies.paid_to import add_notes
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.rules.adoption import use_rules
+from engine.anniversary.tables import policy_notes
 from engine.errors import Refusal
 from engine.store.clock import now
 from engine.tabular.options import ReadOptions
@@ -92,11 +93,19 @@ def _record(book: Book, connection: Connection, policy_id: str, day: date, actor
         )
     if day < row.notice_on:
         raise Refusal(
-            "date_too_early",
+            "notice_overtaken" if day <= (row.advanced_on or date.min) else "date_too_early",
             f"{day} is before the notice of {policy_id}, which is dated {row.notice_on}.",
             earliest=row.notice_on,
         )
     if day != row.served_on:
+        same_day = policy_notes.c.policy_id == policy_id, policy_notes.c.kind == "served", policy_notes.c.day == day
+        recorded_for = {
+            jsontext.loads(each)["notice_of"]
+            for each in connection.scalars(select(policy_notes.c.detail).where(*same_day))
+        }
+        if recorded_for - {str(row.notice_on)} and day <= (row.advanced_on or date.min):
+            message = f"What was served on {day} was an earlier notice of {policy_id}, which a payment has voided."
+            raise Refusal("notice_overtaken", message, policy_id=policy_id)
         audit.record(
             connection, actor, "policy served", policy_id, on=day, notice=row.notice_on, previously=row.served_on
         )

@@ -72,6 +72,7 @@ def new_policy(rules: RuleBook, values: Values, cut_over: date, upgraded_at: dat
         language=stored.get("language"),
         extra=extra_of(stored),
         own_calendar=None,
+        earlier_premium_years=None,
         endorsed_from=None,
         search_name=folded(stored.get("holder_name") or ""),
         paid_to=stored.get("paid_to"),

@@ -6,7 +6,7 @@ from decimal import Decimal
 from enum import StrEnum
 from pathlib import Path
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, case, func, select, text
 
 from engine import audit
 from engine.anniversary.book import Book, read_policy, write_policies
@@ -18,10 +18,11 @@ from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.columns import one_of
 from engine.anniversary.policies.columns import policy_id as parse_id
 from engine.anniversary.policies.contradictions import ContradictionKind
-from engine.anniversary.policies.ending import refuse_if_owed, run_what_a_file_held
-from engine.anniversary.policy import PolicyStatus
-from engine.anniversary.rules.adoption import use_rules
+from engine.anniversary.policies.ending import changing_to_end, refuse_if_owed
+from engine.anniversary.policy import PolicyRow, PolicyStatus
+from engine.anniversary.premiums import ReceiptKind
 from engine.anniversary.steps.work import entry
+from engine.anniversary.tables import NOT_TAKEN, receipts
 from engine.calendars.business_days import DAY
 from engine.errors import Refusal
 from engine.money import currency
@@ -49,13 +50,13 @@ class Terminated:
     cause: TerminationCause
     anniversaries_reversed: int
     reserve_released: Decimal
+    uncredited: Decimal
+    """Its receipts since its last anniversary, less withdrawals. The reserve lacks them, so the claim must add them."""
     currency: str
 
 
 def terminate(book: Book, policy_id: str, day: date, cause: TerminationCause, actor: audit.Actor) -> Terminated:
-    run_what_a_file_held(book, {policy_id: day}, actor)
-    with book.changing() as connection:
-        use_rules(book, connection, actor)
+    with changing_to_end(book, {policy_id: day}, actor) as connection:
         return _end(book, connection, policy_id, day, cause, actor)
 
 
@@ -72,10 +73,8 @@ def terminate_file(book: Book, path: Path, actor: audit.Actor, options: ReadOpti
         (number, each["policy_id"], each["date"], TerminationCause(each["cause"]))
         for number, each in table.all_parsed(parsers, at_most=MAX_ROWS)
     ]
-    run_what_a_file_held(book, {policy_id: day for _, policy_id, day, _ in requests}, actor)
     ended = []
-    with book.changing() as connection:
-        use_rules(book, connection, actor)
+    with changing_to_end(book, {policy_id: day for _, policy_id, day, _ in requests}, actor) as connection:
         for number, policy_id, day, cause in requests:
             try:
                 ended.append(_end(book, connection, policy_id, day, cause, actor))
@@ -118,7 +117,8 @@ def _end(
     if row.next_date is None:
         raise Refusal(
             "policy_ended",
-            f"{policy_id} had {row.status} by {day}, so there is nothing to end. See `vade policy show`.",
+            f"{policy_id} had {row.status} by {day}, or is owed that, so there is nothing to end. "
+            "See `vade policy show`.",
             policy_id=policy_id,
         )
     refuse_if_owed(book, row, day)
@@ -128,7 +128,13 @@ def _end(
     )
     write_policies(book, connection, [ended])
     contradictions.resolve_kinds(connection, [policy_id], ContradictionKind.STATUS, ContradictionKind.BAD_ROW)
-    detail: dict[str, object] = {"cause": cause, "released": released, "currency": row.currency}
+    uncredited = currency(row.currency).from_minor(_settle_receipts(book, connection, ended, day))
+    detail: dict[str, object] = {
+        "cause": cause,
+        "released": released,
+        "uncredited": uncredited,
+        "currency": row.currency,
+    }
     entries = [entry("release", accounts.reserve, accounts.reserve_release, released)] if released else []
     record_event(book, connection, ended, EventKind.TERMINATED, day, detail, before=row.state, entries=entries)
     audit.record(connection, actor, "policy terminate", policy_id, date=day, cause=cause, reversed=len(undo.events))
@@ -138,5 +144,17 @@ def _end(
         cause=cause,
         anniversaries_reversed=undo.anniversaries,
         reserve_released=released,
+        uncredited=uncredited,
         currency=row.currency,
     )
+
+
+def _settle_receipts(book: Book, connection: Connection, ended: PolicyRow, day: date) -> int:
+    """Returns what came in by `day` and is in no balance, in minor units. What came after it becomes an item."""
+    if not book.rules.plans[ended.product].takes_receipts:
+        return 0
+    contradictions.add_for_receipts_after(connection, ended.policy_id, ended.status, day + DAY)
+    signed = case((receipts.c.kind == ReceiptKind.WITHDRAWAL.value, -receipts.c.amount), else_=receipts.c.amount)
+    theirs = receipts.c.policy_id == ended.policy_id, text(NOT_TAKEN)
+    since_opening = receipts.c.received_on.between(book.rules.opening_date(ended), day)
+    return int(connection.scalar(select(func.sum(signed)).where(*theirs, since_opening)) or 0)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -78,6 +79,10 @@ class RuleBook:
 
     def schedule(self, row: PolicyRow) -> Schedule:
         return self.calendar.schedule(row.product, row.jurisdiction, row.issue_date, row.own_calendar)
+
+    def opening_date(self, row: PolicyRow) -> date:
+        """The date as at which a policy's opening reserve was given: its last anniversary before the cut-over."""
+        return self.schedule(row).effective_date(row.first_number - 1) if row.first_number > 1 else date.min
 
     def with_dates(self, row: PolicyRow) -> PolicyRow:
         """Returns a policy's row with the dates by which it is found when it needs something. All writes use it."""

@@ -85,7 +85,6 @@ def launch(
                 task = ChunkTask(
                     day,
                     lapses=lapses,
-                    status_is_settled=request.status_is_settled,
                     must_match_preview=expect is not None,
                     previewed=previewed.get(day, {}),
                 )

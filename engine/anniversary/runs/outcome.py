@@ -45,6 +45,8 @@ class Outcome(NamedTuple):
     flags: Sequence[FlagRow] = ()
     receipts: Sequence[str] = ()
     """The ids of the receipts that it takes."""
+    leaves_receipts: bool = False
+    """Whether it ends a policy that has later receipts."""
 
     def stopped(self, error: str, obstacle: Obstacle | None = None, step: str | None = None) -> "Outcome":
         """Returns the same event as not done, with none of its outputs. Without an obstacle, it has failed."""

@@ -31,7 +31,7 @@ class RunRequest:
     allow_lapses: bool = False
     without_inputs: bool = False
     status_is_settled: bool = False
-    """As in a ChunkTask."""
+    """For a dry run, as in a ChunkTask."""
 
     def __post_init__(self) -> None:
         if self.last < self.first:

@@ -21,6 +21,7 @@ from engine.calendars.business_days import DAY
 from engine.calendars.months import add_months
 
 _NO_DEPOSITS = Deposits()
+_BOUNCES_WITHIN_MONTHS = 36
 
 
 def valuation(work: Work) -> Valuation:
@@ -28,7 +29,8 @@ def valuation(work: Work) -> Valuation:
     plan, counted = terms.plan, _months_counted(work)
     deposits = _deposits(work, counted) if plan.carries_balance else _NO_DEPOSITS
     if work.occasion.kind is not EventKind.ANNIVERSARY:
-        work.value = plan.value_at_paid_to(work.valued_policy, 0 if plan.takes_receipts else counted, deposits)
+        paid = 0 if plan.takes_receipts else months_paid_in_all(policy, terms.cycle_months, work.effective_date)
+        work.value = plan.value_at_paid_to(work.valued_policy, paid, deposits)
     else:
         work.value = plan.value(work.valued_policy, work.months, deposits)
         if status is not PolicyStatus.LAPSED and (ended := plan.status_at_term(policy.term_years, work.months)):
@@ -68,8 +70,6 @@ def _months_counted(work: Work) -> int:
 
 def _check_payout(work: Work, ended: PolicyStatus) -> None:
     policy, payable = work.policy, work.policy.payable_months or 0
-    if work.receipts.any_later:
-        work.flag("untaken_receipt")
     if ended is not PolicyStatus.MATURED or work.terms.plan.takes_receipts:
         return
     if work.status is PolicyStatus.IN_FORCE and policy.months_paid(payable) < payable:
@@ -84,11 +84,19 @@ def _deposits(work: Work, counted: int) -> Deposits:
     needs_earlier = start > year_start and "plan" not in policy.carried
     if work.terms.plan.takes_receipts:
         return _from_receipts(work, start, year_start if needs_earlier else None)
-    if counted < policy.premium_months:  # what was credited for them goes back, with its interest
-        new = [each._replace(amount=-each.amount) for each in _from_instalments(work, counted, policy.premium_months)]
+    # An instalment that was paid late earns from a later month than its own. A bounce must take back no more.
+    paid_late: dict[str, int] = policy.carried.get("paid_late", {})
+    if counted < policy.premium_months:
+        bounced = _from_instalments(work, counted, policy.premium_months)
+        new = [Deposit(-each.amount, paid_late.get(str(each.month), each.month)) for each in bounced]
+        paid_late = {due: month for due, month in paid_late.items() if int(due) < counted}
     else:
         due = _from_instalments(work, policy.premium_months, counted)
         new = [each._replace(month=min(max(each.month, start), start + cycle)) for each in due]
+        paid_late = paid_late | {str(each.month): start for each in due if each.month < start}
+    work.carried["paid_late"] = {
+        due: month for due, month in paid_late.items() if month > start - _BOUNCES_WITHIN_MONTHS
+    } or None
     was_paying = policy.status is PolicyStatus.IN_FORCE or policy.paid_to is not None
     return Deposits(
         new, _from_instalments(work, year_start, policy.premium_months) if needs_earlier and was_paying else ()

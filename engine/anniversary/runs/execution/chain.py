@@ -84,7 +84,7 @@ def _work(rules: RuleBook, state: BookState, case: Case, occasion: Occasion) -> 
     if case.attempts:
         work.replaces = case.replaced_letter(occasion)
     if terms.plan.takes_receipts:
-        opened = rules.schedule(row).effective_date(row.first_number - 1) if row.first_number > 1 else date.min
+        opened = rules.opening_date(row)
         work.receipts = Receipts(
             new=[each for each in case.receipts if opened <= each.received_on < occasion.day],
             in_opening_balance=[each for each in case.receipts if each.received_on < opened],

@@ -10,6 +10,7 @@ from engine.anniversary.history import unfinished
 from engine.anniversary.history.records import EventRow, FlagRow
 from engine.anniversary.history.unfinished import Unfinished
 from engine.anniversary.ledger import postings
+from engine.anniversary.policies import contradictions
 from engine.anniversary.rules.adoption import Superseded
 from engine.anniversary.runs.outcome import PolicyOutcome
 from engine.anniversary.tables import events, flags, policies, receipts
@@ -88,6 +89,11 @@ def write_outcomes(connection: Connection, chunk: Sequence[PolicyOutcome]) -> No
     bulk.insert(connection, flags, FlagRow._fields, [flag for each in outcomes for flag in each.flags])
     taken = [(receipt_id, each.event.effective_date) for each in outcomes for receipt_id in each.receipts]
     bulk.update(connection, receipts, ("receipt_id", "taken_on"), taken)
+    for each in outcomes:
+        if each.leaves_receipts:
+            contradictions.add_for_receipts_after(
+                connection, each.event.policy_id, str(each.event.policy_status), each.event.effective_date
+            )
     write_policy_states(
         connection, [(each.policy_id, each.version, each.policy_state) for each in chunk if each.policy_state]
     )

@@ -47,6 +47,7 @@ def outcome_of(rules: RuleBook, before: PolicyRow, work: Work, event: EventRow, 
     return Outcome(
         event=done,
         policy_state=_state_after(rules, before, work, done),
+        leaves_receipts=work.receipts.any_later and work.status not in LIVE,
         lines=lines,
         messages=messages,
         flags=[FlagRow(policy_id, day, event.kind, event.revision, flag) for flag in work.flags],

@@ -73,7 +73,9 @@ def preview(
             begun = tuple(name for name, today in todays.items() if day <= today or not launchable)
             lapses = Lapses.ALLOWED if request.allow_lapses else Lapses.NOT_JUDGED
             runner.run(
-                ChunkTask(day, lapses=lapses, dry_run=dry_run, carried=carried),
+                ChunkTask(
+                    day, lapses=lapses, status_is_settled=request.status_is_settled, dry_run=dry_run, carried=carried
+                ),
                 Scope(request.policy_ids, begun, max(todays.values())),
             )
             carried.update(carried_on)

@@ -69,7 +69,7 @@ def _policies() -> None:
     dates = "served_on given_notice_on paid_up_from upgraded_on last_anniversary notice_on arrears_date unserved_since"
     columns: list[sa.Column[Any]] = [
         *(sa.Column(name, sa.Date) for name in (*dates.split(), "basis_needed_on", "advanced_on")),
-        *(sa.Column(name, sa.Text) for name in ("own_calendar", "carried")),
+        *(sa.Column(name, sa.Text) for name in ("own_calendar", "earlier_premium_years", "carried")),
         *(
             sa.Column(name, sa.Integer, nullable=False, server_default="0")
             for name in ("paid_to_advances", "opening_months")
@@ -261,9 +261,12 @@ def _note_the_upgrade() -> date | None:
     # A death could be dated, and posted, before the cut-over.
     first_posting = """(SELECT min(posting_date) FROM events WHERE events.policy_id = policies.policy_id
         AND kind = 'terminated' AND posting_date < cut_over)"""
+    first_months = f"""(SELECT min({_whole("state_before", "premium_months")}) FROM events
+        WHERE events.policy_id = policies.policy_id AND events.contract = policies.contract)"""
     frequency = f"""lower(replace(replace({_text("extra", "premium_frequency")}, '-', '_'), ' ', '_'))"""
     fill_in = sa.text(
-        f"""UPDATE policies SET version = version + 1, upgraded_on = :today, opening_months = premium_months,
+        f"""UPDATE policies SET version = version + 1, upgraded_on = :today,
+            opening_months = coalesce({first_months}, premium_months),
             entered_on = coalesce({first_posting}, cut_over),
             premium_frequency = CASE WHEN {frequency} IN ('annual', 'half_yearly', 'quarterly', 'monthly')
                 THEN {frequency} END
