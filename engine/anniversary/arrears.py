@@ -69,7 +69,7 @@ def with_arrears_dates(terms: Terms, row: PolicyRow) -> PolicyRow:
     unserved_since = standing_notice(row) if day is None and last_day_of_grace(terms, row) else None
     if (day, unserved_since) == (row.arrears_date, row.unserved_since):
         return row
-    return row._replace(arrears_date=day, unserved_since=unserved_since)
+    return row.with_state(row.state._replace(arrears_date=day, unserved_since=unserved_since))
 
 
 def _by_arrears(terms: Terms, row: PolicyRow) -> ArrearsEvent | None:

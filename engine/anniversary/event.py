@@ -60,4 +60,4 @@ class MissingFact(Exception):
 
 def key_prefix(policy_id: str, effective_date: date, revision: int, kind: str = EventKind.ANNIVERSARY) -> str:
     """The start of the key of each journal entry and message of one event."""
-    return f"{policy_id}:{effective_date}:{'' if kind == EventKind.ANNIVERSARY else f'{kind}-'}r{revision}:"
+    return f"{policy_id}:{effective_date.isoformat()}:{'' if kind == 'anniversary' else f'{kind}-'}r{revision}:"

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, datetime
+from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -20,7 +21,8 @@ BATCH_ROWS = 1000
 
 # These rows go straight to the driver, which must write dates as SQLAlchemy does.
 sqlite3.register_adapter(date, date.isoformat)
-sqlite3.register_adapter(datetime, lambda instant: as_utc(instant).isoformat(" ", "microseconds")[:26])
+# A batch stamps all of its rows with one instant.
+sqlite3.register_adapter(datetime, lru_cache(1)(lambda instant: as_utc(instant).isoformat(" ", "microseconds")[:26]))
 
 _COPY_TYPES = {"BIGINT": "int8", "INTEGER": "int4", "TIMESTAMP WITH TIME ZONE": "timestamptz"}
 

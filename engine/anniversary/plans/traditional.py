@@ -79,8 +79,10 @@ class TraditionalPlan(Plan[TraditionalSettings]):
     def bonus(self, policy: Policy, day: date, months: int, value: Value) -> Bonus:
         """An increase earns its first bonus once it has been valued for a year."""
         rate = self.settings.declared_rate(day)
-        too_new = sum(each.amount for each in policy.increases if each.from_year * 12 >= months)
-        amount = self.money.round(rate * (policy.sum_assured - too_new + policy.bonus))
+        cover = policy.sum_assured + policy.bonus
+        for each in policy.increases:
+            cover -= each.amount if each.from_year * 12 >= months else 0
+        amount = self.money.round(rate * cover)
         return Bonus(rate=rate, amount=amount, cost=self.money.round(amount * value.assurance))
 
     def goes_paid_up(self, policy: Policy) -> bool:
@@ -127,9 +129,14 @@ class TraditionalPlan(Plan[TraditionalSettings]):
         """The cover as it was issued, and each increase since. A paid-up policy has one part, with no premium."""
         if policy.status is PolicyStatus.PAID_UP:
             return [Part(policy.sum_assured, 0, ZERO)]
-        issued = policy.sum_assured - sum(each.amount for each in policy.increases)
-        first = self._part(policy, issued, 0) if policy.net_premium is None else Part(issued, 0, policy.net_premium)
-        return [first, *(self._part(policy, each.amount, each.from_year) for each in policy.increases)]
+        issued, added = policy.sum_assured, []
+        for each in policy.increases:
+            issued -= each.amount
+            added.append(self._part(policy, each.amount, each.from_year))
+        return [
+            self._part(policy, issued, 0) if policy.net_premium is None else Part(issued, 0, policy.net_premium),
+            *added,
+        ]
 
     def _part(self, policy: Policy, amount: Decimal, from_year: int) -> Part:
         start = self._factors(policy, from_year)

@@ -17,6 +17,8 @@ from engine.clock.walltime import local_date
 from engine.errors import Refusal
 from engine.text import folded
 
+_GIVEN_MONTHS_AT, _OPENING_MONTHS_AT = map(PolicyRow._fields.index, ("given_months", "opening_months"))
+
 
 def stored_values(values: Values, plan: Plan[Any]) -> dict[str, Any]:
     """Converts a file's values to storage's units, leaving out those that the plan has no use for."""
@@ -142,9 +144,9 @@ def opened(rules: RuleBook, row: PolicyRow, then: PolicyRow) -> PolicyRow:
         then = then._replace(paid_to=then.given_paid_to)
     state = _opening_state(rules, then)
     given = 0 if then.given_cost_basis is None else months_paid_at_cut_over(rules, then)
-    if (given, state.premium_months) != (row.given_months, row.opening_months):
-        row = row._replace(given_months=given, opening_months=state.premium_months)
-    return row.with_state(state)
+    values = list(row.with_state(state))  # quicker than `_replace`, for a row this wide and an import this long
+    values[_GIVEN_MONTHS_AT], values[_OPENING_MONTHS_AT] = given, state.premium_months
+    return PolicyRow._make(values)
 
 
 def months_paid_at_cut_over(rules: RuleBook, then: PolicyRow) -> int:

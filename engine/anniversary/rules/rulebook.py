@@ -92,7 +92,8 @@ class RuleBook:
         if terms.needs_cost_basis and row.term_years and row.given_cost_basis is None and row.issue_date < row.cut_over:
             needed_on = add_months(row.issue_date, row.term_years * 12)
         return with_arrears_dates(
-            terms, row if needed_on == row.basis_needed_on else row._replace(basis_needed_on=needed_on)
+            terms,
+            row if needed_on == row.basis_needed_on else row.with_state(row.state._replace(basis_needed_on=needed_on)),
         )
 
     def steps(self, product: str, kind: EventKind) -> tuple[Step, ...]:

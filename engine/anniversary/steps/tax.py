@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from engine.anniversary.event import EventKind, MissingFact, Obstacle
+from engine.anniversary.event import MissingFact, Obstacle
 from engine.anniversary.plans.plan import ONE, ZERO
 from engine.anniversary.policy import Policy
 from engine.anniversary.premiums import ReceiptKind, instalments, price
@@ -67,7 +67,7 @@ def _after_receipts(work: Work) -> Decimal:
     """Premiums add to the basis, and a withdrawal takes the same share of it as it took of the balance."""
     policy, shares = work.policy, iter(work.value.withdrawn)
     basis, (kept, added) = policy.cost_basis or ZERO, _since_cut_over(policy)
-    for receipt in work.receipts.new if work.occasion.kind is EventKind.ANNIVERSARY else ():
+    for receipt in work.receipts.new if work.is_anniversary else ():
         left = 1 - next(shares) if receipt.kind is ReceiptKind.WITHDRAWAL else ONE
         paid = receipt.amount if receipt.kind is ReceiptKind.PREMIUM else ZERO
         if receipt.received_on > policy.cut_over:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from engine.anniversary.event import EventKind, MissingFact, Obstacle
+from engine.anniversary.event import MissingFact, Obstacle
 from engine.anniversary.plans.plan import ZERO, Deposits
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.premiums import (
@@ -28,7 +28,7 @@ def valuation(work: Work) -> Valuation:
     policy, terms, status = work.policy, work.terms, work.status
     plan, counted = terms.plan, _months_counted(work)
     deposits = _deposits(work, counted) if plan.carries_balance else _NO_DEPOSITS
-    if work.occasion.kind is not EventKind.ANNIVERSARY:
+    if not work.is_anniversary:
         paid = 0 if plan.takes_receipts else months_paid_in_all(policy, terms.cycle_months, work.effective_date)
         work.value = plan.value_at_paid_to(work.valued_policy, paid, deposits)
     else:
@@ -61,7 +61,7 @@ def _months_counted(work: Work) -> int:
     policy, cycle = work.policy, work.terms.cycle_months
     if policy.status is not PolicyStatus.IN_FORCE or work.terms.plan.takes_receipts:
         return policy.premium_months
-    if work.occasion.kind is not EventKind.ANNIVERSARY:
+    if not work.is_anniversary:
         paid = months_paid_in_all(policy, cycle, work.effective_date)
     else:
         paid = policy.months_paid(max(months_due(policy, cycle, work.months), policy.premium_months))
@@ -115,7 +115,7 @@ def _from_receipts(work: Work, start: int, year_start: int | None) -> Deposits:
     """With `year_start`, the deposits include those of this policy year that the opening balance already has."""
     receipts, issued = work.receipts, work.policy.issue_date
     new: Sequence[Receipt] = ()
-    if work.occasion.kind is EventKind.ANNIVERSARY:
+    if work.is_anniversary:
         if receipts.known_through is None or receipts.known_through < work.effective_date - DAY:
             known = f"known only through {receipts.known_through}" if receipts.known_through else "not yet loaded"
             raise MissingFact(Obstacle.RECEIPTS, f"its receipts are {known}")

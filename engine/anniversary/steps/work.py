@@ -83,8 +83,8 @@ class Work:
     """One event of one policy, on its way through the chain. Custom steps see only anniversaries."""
 
     __slots__ = (
-        "_emitted_bytes", "_results", "carried", "effective_date", "emissions", "entries", "flags", "months", "number",
-        "occasion", "policy", "posting_date", "receipts", "replaces", "results", "terms", "value",
+        "_emitted_bytes", "_results", "carried", "effective_date", "emissions", "entries", "flags", "is_anniversary",
+        "months", "number", "occasion", "policy", "posting_date", "receipts", "replaces", "results", "terms", "value",
     )  # fmt: skip
 
     value: Value
@@ -93,7 +93,7 @@ class Work:
     def __init__(self, policy: Policy, occasion: Occasion, posting_date: date, terms: Terms) -> None:
         self.policy, self.occasion, self.number, self.terms = policy, occasion, occasion.number, terms
         self.effective_date, self.posting_date = occasion.day, posting_date
-        is_anniversary = occasion.kind is EventKind.ANNIVERSARY
+        self.is_anniversary = is_anniversary = occasion.kind is EventKind.ANNIVERSARY
         self.months = (
             self.number * terms.cycle_months if is_anniversary else whole_months(policy.issue_date, occasion.day)
         )
@@ -112,7 +112,7 @@ class Work:
     def valued_policy(self) -> Policy:
         """The policy as its plan values it: already paid-up, if this event makes it so."""
         lapse = self.results.get("lapse")
-        if lapse and lapse.status is PolicyStatus.PAID_UP is not self.policy.status:
+        if lapse and lapse.status is not self.policy.status and lapse.status is PolicyStatus.PAID_UP:
             return self.policy._replace(status=lapse.status, sum_assured=lapse.sum_assured, increases=())
         return self.policy
 

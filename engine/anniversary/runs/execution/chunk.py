@@ -130,15 +130,17 @@ def _policy_outcome(
     if task.dry_run and task.day > (today := task.dry_run.todays[row.jurisdiction]):
         case = projected(book.rules, state, case, task.day, today, task.dry_run.first, watch)
     outcomes = _outcomes(book, state, case, task, watch)
-    after = next((each.policy_state for each in reversed(outcomes) if each.policy_state), None)
+    after, arrears_dates = None, []
+    for each in outcomes:
+        after = each.policy_state or after
+        if each.event.arrears:
+            arrears_dates.append(each.event.effective_date)
     found = PolicyOutcome(row.policy_id, row.version, outcomes, after)
     if task.give_up:
         return found.stopped("locked by another job", Obstacle.LOCK) if outcomes else None
-    if task.lapses is Lapses.NOT_JUDGED and (
-        days := [each.event.effective_date for each in outcomes if each.event.arrears]
-    ):
+    if arrears_dates and task.lapses is Lapses.NOT_JUDGED:
         report.put_off.append(row.policy_id)
-        report.dates_to_judge.update(days)
+        report.dates_to_judge.update(arrears_dates)
         return None
     if after and task.must_match_preview and task.previewed.get(row.policy_id) != found.checksum():
         return found.stopped("it changed after the preview", Obstacle.CHANGED)
@@ -173,7 +175,7 @@ def _is_left_to_operator(case: Case, occasion: Occasion, task: ChunkTask) -> boo
 
 def _judged(outcome: Outcome, task: ChunkTask) -> Outcome:
     event = outcome.event
-    if event.arrears and (why := task.lapse_holds.get((event.effective_date, event.jurisdiction))):
+    if task.lapse_holds and event.arrears and (why := task.lapse_holds.get((event.effective_date, event.jurisdiction))):
         return outcome.stopped(why, Obstacle.MASS_LAPSE)
     return outcome
 

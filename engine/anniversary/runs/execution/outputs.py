@@ -1,6 +1,7 @@
 """Turns a finished chain into its rows: the event, its journal lines, messages and flags, and the policy's state."""
 
 from collections.abc import Sequence
+from datetime import date
 
 from engine import jsontext
 from engine.anniversary.arrears import with_arrears_dates
@@ -30,7 +31,7 @@ _DONE = EventState.DONE.value
 def outcome_of(rules: RuleBook, before: PolicyRow, work: Work, event: EventRow, key_tag: str) -> Outcome:
     """`event` is the row as it would be stored if the chain had not finished."""
     keys, terms, arrears = postings.Keys(event, key_tag), work.terms, work.occasion.arrears
-    policy_id, day, is_anniversary = event.policy_id, event.effective_date, work.occasion.kind is EventKind.ANNIVERSARY
+    policy_id, day, is_anniversary = event.policy_id, event.effective_date, work.is_anniversary
     lines = postings.lines_of(work.entries, keys, work.posting_date, terms.money, terms.accounts.reserve)
     data = _notice(work, event) if work.occasion.kind is EventKind.NOTICE else _figures(work, event, lines)
     messages = [outbox.message(keys.next("completed"), COMPLETED, policy_id, day, data)] if is_anniversary else []
@@ -71,7 +72,7 @@ def _notice(work: Work, event: EventRow) -> dict[str, object]:
 def _figures(work: Work, event: EventRow, lines: Sequence[JournalLine]) -> dict[str, object]:
     money, valuation = work.terms.money, work.results["valuation"]
     return {
-        "number": event.number if work.occasion.kind is EventKind.ANNIVERSARY else None,
+        "number": event.number if work.is_anniversary else None,
         "revision": event.revision,
         "product": event.product,
         "previous_status": str(work.policy.status),
@@ -121,9 +122,9 @@ def _state_after(rules: RuleBook, before: PolicyRow, work: Work, done: EventRow)
         noticed = before._replace(notice_on=done.effective_date, notice_advances=before.paid_to_advances)
         return with_arrears_dates(work.terms, noticed).state
     to_minor, valuation, tax = work.terms.money.to_minor, work.results["valuation"], work.results.get("tax")
-    is_anniversary, lapse = work.occasion.kind is EventKind.ANNIVERSARY, work.results.get("lapse")
+    is_anniversary, lapse = work.is_anniversary, work.results.get("lapse")
     next_number, opening = work.number + is_anniversary, before.opening_reserve
-    went_paid_up = lapse and lapse.status is PolicyStatus.PAID_UP is not work.policy.status
+    went_paid_up = lapse and lapse.status is not work.policy.status and lapse.status is PolicyStatus.PAID_UP
     state = PolicyState(
         status=str(valuation.status),
         next_number=next_number,
@@ -143,8 +144,11 @@ def _state_after(rules: RuleBook, before: PolicyRow, work: Work, done: EventRow)
         unserved_since=before.unserved_since,
         basis_needed_on=before.basis_needed_on if valuation.status in LIVE else None,
     )
+    is_far_off = before.notice_on is None and (before.arrears_date or date.max) > done.effective_date
+    if is_far_off and state.status == before.status:  # as for most policies, so the dates stand
+        return state
     after = before.with_state(state)
-    return state if (dated := with_arrears_dates(work.terms, after)) is after else dated.state
+    return with_arrears_dates(work.terms, after).state
 
 
 def _carried(work: Work) -> str | None:
