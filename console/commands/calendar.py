@@ -19,7 +19,7 @@ def due(
     context: typer.Context, day: Annotated[date, date_option("--date", "The effective date.")], as_json: AsJson = False
 ) -> None:
     """The policies that have an anniversary, a notice or a lapse on a date."""
-    from engine.anniversary.policies.lookup import due_on
+    from engine.anniversary.runs.queries.due_list import due_on
 
     with reading(context) as installation:
         found = due_on(installation.book, day)

@@ -22,7 +22,7 @@ from console.commands.options import (
 )
 from console.output import finish, say, table
 from engine.command import fields_of
-from engine.errors import Refusal
+from engine.errors import Refusal, VadeError
 from engine.text import counted
 
 app = typer.Typer(**SETTINGS)
@@ -101,8 +101,8 @@ def upgrade(context: typer.Context) -> None:
         try:
             for job in installation.jobs if found else ():
                 job.after_upgrade()
-        except Refusal as refusal:
-            say(f"Mend the config, then run this again: {refusal}")
+        except VadeError as error:
+            say(f"It is not complete. Mend this, then run it again: {error}")
             raise typer.Exit(1) from None
 
 

@@ -10,7 +10,7 @@ from engine.anniversary import attention, checks, exports, lost, owed
 from engine.anniversary.book import JOB, Book, read_state
 from engine.anniversary.policies.amendment import note_earlier_premium_years
 from engine.anniversary.policies.arrears_list import count_past_grace
-from engine.anniversary.rules.adoption import check_fit, redate
+from engine.anniversary.rules.adoption import check_fit, redate, rules_predate_events
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.queries.live import LiveRun, live_runs
 from engine.exports import Export
@@ -87,9 +87,10 @@ class AnniversaryJob(Job):
     def after_upgrade(self) -> None:
         """Dates the policies' notices and lapses, which a migration cannot do, since that takes the rules."""
         with self.book.changing() as connection:
-            note_earlier_premium_years(connection)
-            check_fit(self.book, connection)
-            redate(self.book, connection)
+            if rules_predate_events(connection):
+                note_earlier_premium_years(connection)
+                check_fit(self.book, connection)
+                redate(self.book, connection)
 
     def health_fault(self, connection: Connection, now: datetime) -> str | None:
         stalled = any(run.is_stalled(now) for run in live_runs(self.db, connection))

@@ -11,7 +11,7 @@ from textual.content import Content
 from engine.anniversary.commands.loads import LoadPayments, LoadReceipts
 from engine.anniversary.commands.policies import Endorse
 from engine.anniversary.commands.runs import Reverse, Run
-from engine.anniversary.event import EventKind, EventState, Obstacle
+from engine.anniversary.event import EventKind, Obstacle
 from engine.anniversary.job import AnniversaryJob
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary, GridFilter, GridRow, Mark
@@ -53,9 +53,7 @@ def _mark(step: str, row: GridRow) -> Content:
 def _outcome(row: GridRow) -> Content:
     """A row's state and note. An event that is no anniversary is named."""
     name, note = kind_name(row.kind), row.note
-    if row.kind != EventKind.ANNIVERSARY and row.state is EventState.PENDING:
-        note = f"{name} owed"
-    elif row.kind != EventKind.ANNIVERSARY and Mark.FAILED in row.marks.values():  # its note names just the step
+    if row.kind != EventKind.ANNIVERSARY and Mark.FAILED in row.marks.values():  # its note names just the step
         note = f"{name} {note}"
     return joined(state(row.state), note, between=" ")
 

@@ -314,3 +314,10 @@ def test_a_conversion_is_valued_at_a_paid_to_that_went_back_past_the_cut_over(li
     lite.vade("policy", "payments", feed, "--through", "2025-03-19", "--correction", *BECAUSE)
     assert lite.run()["paid_up"] == 2
     assert figure(lite, "A") == figure(lite, "TWIN")
+
+
+def test_upgrading_a_current_database_with_a_draft_config_moves_no_date(lite):
+    lite.load(policy("A", **BEHIND), as_of=EARLY)
+    lite.configure(product(grace_days=90), file="draft.toml")
+    lite.vade("--config", "draft.toml", "db", "upgrade")
+    lite.vade("verify")

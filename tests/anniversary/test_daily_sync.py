@@ -232,3 +232,13 @@ def test_a_lapse_that_falls_on_a_waiting_anniversary_is_not_reported_as_missed(l
     sync(lite, "2025-01-06", {"policy_id": "A", "status": "terminated"}, status=1)
     lite.vade("run", "--date", "2025-01-06", "--to", "2025-03-19", status=1)
     assert "missed" not in items(lite)
+
+
+@pytest.mark.parametrize("content", ["", "\r\n", "policy_id,paid_to\n"])
+def test_an_empty_feed_is_evidence_only_on_the_operators_word(lite, content):
+    lite.load(policy("A", paid_to="2025-02-09"), as_of=EARLY)
+    feed = "policy", "payments", lite.write("feed.csv", content), "--through", CUT_OVER
+    assert lite.vade(*feed, status=None).status != 0
+    assert lite.run(status=1)["waiting"] == 1
+    lite.vade(*feed, "--nobody-paid")
+    assert lite.run()["lapsed"] == 1

@@ -86,7 +86,7 @@ def import_policies(
         return attempt(table, check.duplicates)
 
     try:
-        with open_input(book, source, columns.LAYOUT) as table:
+        with open_input(book, source, columns.LAYOUT, may_be_empty=may_be_empty) as table:
             return attempt(table, ())
     except VadeError:
         DifferenceReport.remove_files(source)

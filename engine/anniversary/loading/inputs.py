@@ -66,8 +66,11 @@ def refuse_future(book: Book, day: date, advice: str) -> date:
 
 
 @contextmanager
-def open_input(book: Book, source: Input, layout: Layout) -> Iterator[Table]:
-    """Opens an input as a table. With `out`, its faults go into rejected.csv at the end, even if it is refused."""
+def open_input(book: Book, source: Input, layout: Layout, *, may_be_empty: bool) -> Iterator[Table]:
+    """Opens an input as a table. With `out`, its faults go into rejected.csv at the end, even if it is refused.
+
+    With `may_be_empty`, a file needs no header if it has nothing else.
+    """
     for kind, names, known in (
         ("jurisdiction", source.jurisdictions, book.config.jurisdictions),
         ("product", source.products, book.config.products),
@@ -80,7 +83,12 @@ def open_input(book: Book, source: Input, layout: Layout) -> Iterator[Table]:
             table = Table(source.query, layout, source.options, grid=answer)
         else:
             assert source.file
-            table = Table(source.file, layout, source.options)
+            try:
+                table = Table(source.file, layout, source.options)
+            except Refusal as refusal:
+                if not (may_be_empty and refusal.code == "empty_file"):
+                    raise
+                table = Table(source.file, layout, ReadOptions(), grid=_HeaderAlone(source.name, layout))
         table.faults.reads_on = source.skip_bad or source.out is not None
         if source.out:
             rejected = report_file(stack, source, "rejected", ("row", "policy_id", "column", "value", "problem"))
@@ -101,6 +109,17 @@ def report_file(stack: ExitStack, source: Input, name: str, columns: Sequence[st
 
 def _rejected_cells(fault: Fault) -> Sequence[object]:
     return fault.row or None, fault.ids.get("policy_id"), fault.column, fault.value, fault.cause
+
+
+@dataclass(slots=True)
+class _HeaderAlone:
+    name: str
+    layout: Layout
+    fraction_read: float = 1.0
+    fills_rows: bool = True
+
+    def rows(self) -> Rows:
+        yield 1, list(self.layout.columns)
 
 
 class _Answer:

@@ -55,7 +55,7 @@ def load_payments(
 ) -> FeedReport:
     refuse_future(book, through, "Give $through the last day that the file covers.")
     report = FeedReport(source.name, through)
-    with open_input(book, source, _LAYOUT) as table, closing(Spool[_Row]()) as spool:
+    with open_input(book, source, _LAYOUT, may_be_empty=nobody_paid) as table, closing(Spool[_Row]()) as spool:
         rows = _stage(table, spool, skip_bad=source.skip_bad)
         feeds.check_nobody_paid(rows + len(table.faults.found), nobody_paid=nobody_paid)
         with book.changing() as connection:

@@ -1,4 +1,4 @@
-"""One policy's whole history, and who is due on a date."""
+"""One policy's whole history."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,10 +11,9 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from engine import jsontext
-from engine.anniversary.arrears import next_arrears_event
-from engine.anniversary.book import Book, read_policies, read_policy
-from engine.anniversary.event import RUN_KINDS, EventKind, EventState
-from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN, EventRow, select_events
+from engine.anniversary.book import Book, read_policy
+from engine.anniversary.event import RUN_KINDS, EventKind
+from engine.anniversary.history.records import EventRow, select_events
 from engine.anniversary.ledger.postings import JournalLine, prefix_of
 from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.policies import contradictions
@@ -24,11 +23,8 @@ from engine.anniversary.policies.columns import AMOUNTS, EXTRA
 from engine.anniversary.policies.cover import policy_on
 from engine.anniversary.policies.terms import read_endorsements, recorded_endorsements, true_on
 from engine.anniversary.policy import Policy, PolicyRow, policy_of
-from engine.anniversary.rules.adoption import check_fit
-from engine.anniversary.runs.execution.due import due_policies
 from engine.anniversary.runs.outcome import Outcome
 from engine.anniversary.runs.queries.grid import Mark, grid_row
-from engine.anniversary.runs.request import Scope
 from engine.anniversary.steps import letter
 from engine.anniversary.tables import events, journal, policy_notes, receipts
 from engine.errors import Refusal
@@ -121,16 +117,6 @@ class PolicyHistory:
         return sorted(moments, key=lambda each: (each.effective_date, each.kind != EventKind.NOTICE))
 
 
-@dataclass(frozen=True, slots=True)
-class DuePolicy:
-    policy_id: str
-    product: str
-    jurisdiction: str
-    kind: str
-    number: int | None
-    state: str
-
-
 def policy_history(book: Book, policy_id: str) -> PolicyHistory:
     with book.db.reading() as connection:
         row = read_policy(connection, policy_id)
@@ -164,36 +150,6 @@ def view_of(book: Book, outcome: Outcome) -> EventDetail:
     with book.db.reading() as connection:
         own_calendar = read_policy(connection, outcome.event.policy_id).own_calendar
     return _view(book, outcome.event, own_calendar, list(outcome.lines), next(letters, None))
-
-
-def due_on(book: Book, day: date) -> list[DuePolicy]:
-    """Lists the policies with an event on `day`, both those still to run and those done."""
-    recorded = select_events().where(events.c.effective_date == day, IS_OF_A_RUN, IS_DONE | events.c.outstanding)
-    with book.db.reading() as connection:
-        check_fit(book, connection)
-        due = list(due_policies(book, connection, day, Scope(arrears_through=book.latest_today(now(connection)))))
-        kinds = {
-            key: str(event.kind)
-            for key, row in read_policies(connection, [each.policy_id for each in due if not each.number]).items()
-            if (event := next_arrears_event(book.rules.terms(row.product, row.jurisdiction), row))
-        }
-        found = {
-            each.policy_id: DuePolicy(
-                **each._asdict(), kind=kinds.get(each.policy_id, EventKind.ANNIVERSARY), state="due"
-            )
-            for each in due
-        }
-        for row in sorted(map(EventRow._make, connection.execute(recorded)), key=lambda each: each.order):
-            if row.state == EventState.DONE or row.policy_id in found:
-                found[row.policy_id] = DuePolicy(
-                    policy_id=row.policy_id,
-                    product=row.product,
-                    jurisdiction=row.jurisdiction,
-                    kind=row.kind,
-                    number=row.number if row.kind == EventKind.ANNIVERSARY else None,
-                    state=row.state,
-                )
-    return [found[policy_id] for policy_id in sorted(found)]
 
 
 def in_words(result: object) -> str:

@@ -142,6 +142,12 @@ def redate(book: Book, connection: Connection) -> None:
             clear_if_not_owed(connection, {row.policy_id: row.state for row in batch})
 
 
+def rules_predate_events(connection: Connection) -> bool:
+    """Whether the rules in force are Vade 0.1.0's. Whatever rules are adopted next then date every policy again."""
+    in_force = _document(connection, read_state(connection).rules)
+    return in_force is not None and any("level_premiums" not in product for product in in_force["products"].values())
+
+
 def _dating_keys(document: dict[str, Any]) -> dict[tuple[str, str], list[object]]:
     return {
         (section, name): [settings.get(key, "unknown") for key in keys]

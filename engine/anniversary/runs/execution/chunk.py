@@ -7,7 +7,7 @@ from datetime import date
 from enum import Enum, auto
 
 from engine.anniversary.book import Book, BookState, read_state
-from engine.anniversary.event import EventKind, Obstacle
+from engine.anniversary.event import ARREARS_KINDS, EventKind, Obstacle
 from engine.anniversary.policies.contradictions import ContradictionKind
 from engine.anniversary.policy import PolicyState
 from engine.anniversary.runs.execution.cases import Case, read_cases
@@ -155,7 +155,7 @@ def _outcomes(book: Book, state: BookState, case: Case, task: ChunkTask, watch: 
     while due := occasion_on(rules, case.row, case.history, task.day):
         first = next_occasion(rules, case.row)
         assert first
-        in_turn = first.day == task.day or (due.kind is EventKind.ANNIVERSARY is not first.kind)
+        in_turn = first.day == task.day or (due.kind is EventKind.ANNIVERSARY and first.kind in ARREARS_KINDS)
         if in_turn and not _is_left_to_operator(case, first, task):
             outcomes.append(outcome := _judged(run_chain(rules, state, case, first, watch), task))
             if after := outcome.policy_state:
