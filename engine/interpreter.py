@@ -1,5 +1,6 @@
 """Python's own settings, for a process that does Vade's work."""
 
+import atexit
 import gc
 import sys
 
@@ -9,3 +10,5 @@ def tune_interpreter() -> None:
     gc.set_threshold(100_000, 10, 10)
     # A thread that holds a series' lock gets the interpreter back this soon after each statement, not after 5 ms.
     sys.setswitchinterval(0.0005)
+    # As the process ends, the collector would spend a tenth of a second on what is about to go anyway.
+    atexit.register(gc.freeze)

@@ -2,10 +2,12 @@
 
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
-from itertools import chain
+from datetime import date, timedelta
+from itertools import chain, islice
+from multiprocessing import get_context
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -27,10 +29,12 @@ from engine.audit import Actor
 from engine.config import Config, Secrets
 from engine.config_file import load_config
 from engine.installation import Installation
+from engine.interpreter import tune_interpreter
 from engine.progress import Progress, RunControl, Watcher, WorkerOptions, unwatched
 from engine.service import open_for_writing
 
-POLICIES, RECIPIENTS = 20_000, 1200
+POLICIES, RECIPIENTS = 50_000, 1200
+_WORTH_A_SECOND_PROCESS = 10_000
 
 _HERE = Path(__file__).parent
 _DAY = timedelta(days=1)
@@ -82,12 +86,27 @@ def _load_book(installation: Installation, dates: Dates, size: int, watcher: Wat
     folder, columns = installation.config.folder, book.Row._fields
     book.write_rows(pilot := folder / "pilot.csv", columns, [book.leap_policy(dates)])
     import_policies(installation.book, Input(file=pilot), dates.pilot_cut_over, _by("a pilot, ahead of the book"))
-    book.write_rows(rest := folder / "policies.csv", columns, chain(cases.rows(dates), book.policies(dates, size)))
-    import_policies(installation.book, Input(file=rest), dates.cut_over, _by("move the book in"), watcher=watcher)
+    rows = chain(cases.rows(dates), book.policies(dates, size))
+    # Checking the rows takes most of the demo's start, so a second process takes half of them.
+    with ProcessPoolExecutor(1, get_context("spawn")) as helper:
+        other_half = None
+        if size >= _WORTH_A_SECOND_PROCESS:
+            book.write_rows(first := folder / "policies-1.csv", columns, islice(rows, size // 2))
+            other_half = helper.submit(_import_elsewhere, installation.config.path, first, dates.cut_over)
+        book.write_rows(rest := folder / "policies.csv", columns, rows)
+        import_policies(installation.book, Input(file=rest), dates.cut_over, _by("move the book in"), watcher=watcher)
+        if other_half:
+            other_half.result()
     cases.write_feed(feed := folder / "payments.csv", dates, with_late_payment=False)
     load_payments(installation.book, Input(file=feed), dates.today - _DAY, _by("the daily feed"))
     cases.write_receipts(receipts := folder / "receipts.csv", dates)
     load_receipts(installation.book, Input(file=receipts), dates.today, _by("the daily receipts"))
+
+
+def _import_elsewhere(config: Path, file: Path, cut_over: date) -> None:
+    tune_interpreter()
+    with open_for_writing(load_config(config, use_environment=False)) as installation:
+        import_policies(installation.book, Input(file=file), cut_over, _by("move the book in"))
 
 
 def _after_the_runs(installation: Installation, dates: Dates) -> None:

@@ -17,6 +17,9 @@ from engine.scheduler.occurrences import Timetable
 
 T = TypeVar("T")
 
+# A new calendar leaves a reversed anniversary under its old date, which is no further than this from its new one.
+_FURTHEST_MOVE = timedelta(days=62)
+
 # These look up one row for each row of their query, by a key. A join would be quicker on a good day, but a planner
 # whose statistics say that next to nothing is outstanding makes it quadratic. `outstanding` stays out of the
 # conditions for the same reason: its index, taken for empty, would be read whole for each policy.
@@ -72,10 +75,19 @@ def last_started_day(book: Book, jurisdiction: str, now: datetime) -> date:
 
 def untried(connection: Connection, jurisdiction: str, first: date, last: date, today: date) -> dict[date, int]:
     """Counts, by date and oldest first, the policies whose next event of that date no run has reached."""
-    counts = Counter[date]()
-    for day, conditions in untried_by(today):
-        query = select(day, func.count()).where(day.between(first, last), policies.c.jurisdiction == jurisdiction)
-        counts.update({each: count for each, count in connection.execute(query.where(*conditions).group_by(day))})
+    # Every next anniversary, less the few that have been tried: a book that is months behind then needs an index alone.
+    here, (_, (arrears_date, conditions)) = policies.c.jurisdiction == jurisdiction, untried_by(today)
+    every = select(policies.c.next_date, func.count()).where(policies.c.next_date.between(first, last), here)
+    counts = Counter({day: count for day, count in connection.execute(every.group_by(policies.c.next_date))})
+    if counts:
+        near = events.c.effective_date.between(min(counts) - _FURTHEST_MOVE, max(counts) + _FURTHEST_MOVE)
+        tried = select(if_next(policies.c.next_date).label("day")).select_from(events)
+        days = tried.where(text(OUTSTANDING), IS_ANNIVERSARY, near, events.c.jurisdiction == jurisdiction).subquery()
+        counts -= Counter(
+            {day: count for day, count in connection.execute(select(days.c.day, func.count()).group_by(days.c.day))}
+        )
+    in_arrears = select(arrears_date, func.count()).where(arrears_date.between(first, last), here, *conditions)
+    counts.update({day: count for day, count in connection.execute(in_arrears.group_by(arrears_date))})
     return dict(sorted(counts.items()))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from engine.anniversary.plans.plan import ZERO, Plan, StepFailure
 from engine.anniversary.policies.columns import AMOUNTS, BadValue, Values
 from engine.anniversary.policies.terms import extra_of
-from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus, policy_of
+from engine.anniversary.policy import LIVE, Policy, PolicyRow, PolicyState, PolicyStatus, policy_of
 from engine.anniversary.premiums import months_due, months_paid_in_all
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.steps.tax import premiums_between
@@ -142,8 +142,9 @@ def opened(rules: RuleBook, row: PolicyRow, then: PolicyRow) -> PolicyRow:
     """
     if then.paid_to != then.given_paid_to:
         then = then._replace(paid_to=then.given_paid_to)
-    state = _opening_state(rules, then)
-    given = 0 if then.given_cost_basis is None else months_paid_at_cut_over(rules, then)
+    policy, cycle = policy_of(then), rules.config.products[then.product].cycle
+    state = _opening_state(rules, then, policy)
+    given = 0 if then.given_cost_basis is None else months_paid_in_all(policy, cycle.months, then.cut_over + DAY)
     values = list(row.with_state(state))  # quicker than `_replace`, for a row this wide and an import this long
     values[_GIVEN_MONTHS_AT], values[_OPENING_MONTHS_AT] = given, state.premium_months
     return PolicyRow._make(values)
@@ -155,12 +156,12 @@ def months_paid_at_cut_over(rules: RuleBook, then: PolicyRow) -> int:
     return months_paid_in_all(policy, cycle.months, then.cut_over + DAY)
 
 
-def _opening_state(rules: RuleBook, row: PolicyRow) -> PolicyState:
+def _opening_state(rules: RuleBook, row: PolicyRow, policy: Policy) -> PolicyState:
     terms, status = rules.terms(row.product, row.jurisdiction), row.status
     months = (row.first_number - 1) * terms.cycle_months
     if status in LIVE and (ended := terms.plan.status_at_term(row.term_years, months)):
         status = ended.value
-    policy, reserve, cost_basis = policy_of(row), row.given_reserve, row.given_cost_basis
+    reserve, cost_basis = row.given_reserve, row.given_cost_basis
     counted = policy.months_paid(months_due(policy, terms.cycle_months, months))
     # Where the mortality table falls short, the first anniversary fails with the cause, and fixes these once mended.
     with suppress(StepFailure):

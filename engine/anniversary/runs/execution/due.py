@@ -12,7 +12,7 @@ from engine.anniversary.book import Book
 from engine.anniversary.event import EventKind
 from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN
 from engine.anniversary.policies.terms import Endorsement, effective_on
-from engine.anniversary.policy import PolicyRow, PolicyState
+from engine.anniversary.policy import LIVE, PolicyRow, PolicyState
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.request import Scope
 from engine.anniversary.steps.work import Occasion
@@ -53,10 +53,14 @@ def due_policies(
     in_arrears = {each.policy_id: each for each in _in_arrears(connection, day, scope, carried)}
     live = _CANDIDATES.where(policies.c.next_date.is_not(None))
     by_the_rules = live.where(policies.c.day_key.in_(calendar.day_keys(day)), policies.c.own_calendar.is_(None))
+    # Given a range of ids, SQLite takes the small index of these policies, where otherwise it would read the book.
+    by_their_own = _CANDIDATES.where(
+        text(OWN_CALENDAR), policies.c.policy_id > "", policies.c.status.in_(sorted(map(str, LIVE)))
+    )
     numbers: dict[tuple[str, str, date, str | None], int | None] = {}
     for policy_id, product, place, issued, own_calendar, next_number, term in chain(
         _rows(connection, by_the_rules, policies.c.policy_id, scope),
-        _rows(connection, live.where(text(OWN_CALENDAR)), policies.c.policy_id, scope),
+        _rows(connection, by_their_own, policies.c.policy_id, scope),
     ):
         if scope.jurisdictions and place not in scope.jurisdictions:
             continue
