@@ -1,12 +1,11 @@
 """Makes the demo company through the same code that an operator's commands run."""
 
 import shutil
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
-from itertools import chain, islice
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -27,6 +26,7 @@ from engine.anniversary.runs.launch import launch
 from engine.anniversary.runs.request import RunRequest
 from engine.audit import Actor
 from engine.config import Config, Secrets
+from engine.config.anniversary import Cycle
 from engine.config_file import load_config
 from engine.installation import Installation
 from engine.interpreter import tune_interpreter
@@ -59,8 +59,12 @@ def demo_company(
         config = _install(folder, integrator.url, sink.port)
         with open_for_writing(config) as installation:
             dates = Dates(installation.book.latest_today(installation.db.now()))
-            _load_book(installation, dates, policies, watcher)
-            _run_past_dates(installation, dates, watcher)
+            with ProcessPoolExecutor(1, get_context("spawn")) as helper:
+                rest_of_book = _load_book(installation, dates, policies, helper, watcher)
+                _run_past_dates(installation, dates, watcher)
+                if rest_of_book:
+                    rest_of_book.result()
+            periods.close(installation.book, dates.closed_through, _by("month end"), force=True)
             _after_the_runs(installation, dates)
             watcher(Progress("Invoices and campaigns", 0, 1))
             sales.seed_invoices(installation.invoicing, integrator)
@@ -82,29 +86,49 @@ def _install(folder: Path, integrator_url: str, mail_port: int) -> Config:
     return config.model_copy(update={"secrets": Secrets(integrator_key=SecretStr("demo-only"))})
 
 
-def _load_book(installation: Installation, dates: Dates, size: int, watcher: Watcher) -> None:
+def _load_book(
+    installation: Installation, dates: Dates, size: int, helper: Executor, watcher: Watcher
+) -> Future[None] | None:
+    """Checking the rows takes most of the start, so `helper` imports those that the past dates have no use for."""
     folder, columns = installation.config.folder, book.Row._fields
     book.write_rows(pilot := folder / "pilot.csv", columns, [book.leap_policy(dates)])
     import_policies(installation.book, Input(file=pilot), dates.pilot_cut_over, _by("a pilot, ahead of the book"))
-    rows = chain(cases.rows(dates), book.policies(dates, size))
-    # Checking the rows takes most of the demo's start, so a second process takes half of them.
-    with ProcessPoolExecutor(1, get_context("spawn")) as helper:
-        other_half = None
-        if size >= _WORTH_A_SECOND_PROCESS:
-            book.write_rows(first := folder / "policies-1.csv", columns, islice(rows, size // 2))
-            other_half = helper.submit(_import_elsewhere, installation.config.path, first, dates.cut_over)
-        book.write_rows(rest := folder / "policies.csv", columns, rows)
-        import_policies(installation.book, Input(file=rest), dates.cut_over, _by("move the book in"), watcher=watcher)
-        if other_half:
-            other_half.result()
+    rows, rest_of_book = [*cases.rows(dates)], None
+    quiet_rows, is_quiet = list[book.Row](), _has_nothing_to_run(installation.config, dates)
+    if is_shared := size >= _WORTH_A_SECOND_PROCESS:
+        helper.submit(_start_helper)
+    for row in book.policies(dates, size):
+        (quiet_rows if is_shared and is_quiet(row) else rows).append(row)
+    if quiet_rows:
+        book.write_rows(quiet := folder / "policies-2.csv", columns, quiet_rows)
+        rest_of_book = helper.submit(_import_elsewhere, installation.config.path, quiet, dates.cut_over)
+    book.write_rows(file := folder / "policies.csv", columns, rows)
+    import_policies(installation.book, Input(file=file), dates.cut_over, _by("move the book in"), watcher=watcher)
     cases.write_feed(feed := folder / "payments.csv", dates, with_late_payment=False)
     load_payments(installation.book, Input(file=feed), dates.today - _DAY, _by("the daily feed"))
     cases.write_receipts(receipts := folder / "receipts.csv", dates)
     load_receipts(installation.book, Input(file=receipts), dates.today, _by("the daily receipts"))
+    return rest_of_book
+
+
+def _has_nothing_to_run(config: Config, dates: Dates) -> Callable[[book.Row], bool]:
+    """Tells the policies that are paid far ahead, and have no anniversary within a week of the dates to be run."""
+    days = (dates.cut_over + offset * _DAY for offset in range(-7, (dates.today - dates.cut_over).days + 8))
+    busy = {(day.month, day.day) for day in days} | {(2, 29)}
+    annual = {name for name, product in config.products.items() if product.cycle is Cycle.ANNUAL}
+    return lambda row: (
+        row.product in annual
+        and (row.issue_date.month, row.issue_date.day) not in busy
+        and (row.paid_to or date.max) > dates.today
+    )
+
+
+def _start_helper() -> None:
+    """Has the second process import this module while the book is being made up."""
+    tune_interpreter()
 
 
 def _import_elsewhere(config: Path, file: Path, cut_over: date) -> None:
-    tune_interpreter()
     with open_for_writing(load_config(config, use_environment=False)) as installation:
         import_policies(installation.book, Input(file=file), cut_over, _by("move the book in"))
 
@@ -134,4 +158,3 @@ def _run_past_dates(installation: Installation, dates: Dates, watcher: Watcher) 
     for place, request in enumerate(runs):
         watcher(Progress("Running past dates", place, len(runs)))
         launch(installation.book, request, _by("catch up after the cut-over"), RunControl(WorkerOptions(workers=1)))
-    periods.close(installation.book, dates.closed_through, _by("month end"), force=True)
