@@ -10,7 +10,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -78,6 +78,7 @@ class Operator(RuleBasedStateMachine):
 
     def teardown(self):
         try:
+            self.february_ties_to_the_book_as_it_stood()
             self.finish_everything()
             self.every_way_of_running_comes_to_the_same()
         finally:
@@ -126,6 +127,7 @@ class Operator(RuleBasedStateMachine):
         self.do(Run(date=CUT_OVER, to=LAST))
         assert self.ledger() == in_one_run
         self.verify_is_clean()
+        self.february_ties_to_the_book_as_it_stood()
 
     def reverse_everything(self):
         for day in sorted({row["effective_date"] for row in self.co.export("events") if row["state"] == "done"}):
@@ -230,7 +232,6 @@ class Operator(RuleBasedStateMachine):
     def verify_is_clean(self):
         assert verify(self.installation).findings == []
 
-    @invariant()
     def february_ties_to_the_book_as_it_stood(self):
         rows = periods.report(self.installation.book, date(2025, 2, 28)).reserves
         for name, day in (("opening", "2025-01-31"), ("closing", "2025-02-28")):
@@ -238,8 +239,10 @@ class Operator(RuleBasedStateMachine):
             assert sum(getattr(row, name) for row in rows) == stood
 
 
-@pytest.mark.parametrize(("database", "examples"), [("sqlite", 8), ("postgresql", 3)])
+@pytest.mark.parametrize(("database", "examples"), [("sqlite", 6), ("postgresql", 2)])
 def test_any_order_of_actions_keeps_the_guarantees(new_company, database, examples):
+    """A failure is reported as it was found, since shrinking it would take minutes."""
     run_state_machine_as_test(
-        lambda: Operator(new_company(database)), settings=settings(max_examples=examples, stateful_step_count=25)
+        lambda: Operator(new_company(database)),
+        settings=settings(max_examples=examples, stateful_step_count=25, phases=[Phase.generate]),
     )

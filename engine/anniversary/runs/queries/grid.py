@@ -26,7 +26,7 @@ from engine.store.clock import now
 from engine.store.paging import Seek, page
 
 _CAUSES_SHOWN = 50
-_NAMES = {EventKind.NOTICE: "notice", EventKind.LAPSE: "lapse", EventKind.PAID_UP: "conversion to paid-up"}
+_NAMES = {EventKind.NOTICE: "notice", EventKind.LAPSE: "lapse", EventKind.PAID_UP: "paid-up"}
 # A policy that was reversed and run again is shown once, as it now stands.
 _CURRENT = or_(events.c.state != EventState.REVERSED.value, events.c.outstanding)
 # So is one with a notice on its anniversary: by the anniversary.
