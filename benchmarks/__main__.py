@@ -13,6 +13,7 @@ from tests.support.servers import PostgreSQL
 
 BENCHMARKS = {
     "day": anniversaries.day,
+    "pensions": anniversaries.pensions,
     "million": anniversaries.million,
     "aged": anniversaries.aged,
     "tenfold": anniversaries.tenfold,

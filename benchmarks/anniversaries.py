@@ -1,13 +1,17 @@
 """A day's anniversaries: beside the alternatives, in a large book, and ten times over."""
 
+import random
 import statistics
 import time
+from dataclasses import replace
 from datetime import timedelta
 
 import psycopg
 
 from benchmarks import console, peers
-from benchmarks.harness import DAY, DUE, Bench, Site, Timing, report
+from benchmarks.harness import DAY, DUE, Bench, Site, Timing, report, write_book
+from console.demo.book import FAMILY_NAMES, GIVEN_NAMES, write_rows
+from engine.calendars.months import add_months
 
 MILLION = 1_000_000
 
@@ -53,6 +57,53 @@ def day(bench: Bench) -> None:
                     rates.append(measure(site))
             theirs = statistics.median(rates)
             report(name, f"{theirs:,.0f}/s; Vade is {rate / theirs:.2f}x that")
+
+
+def pensions(bench: Bench) -> None:
+    """The two books take turns, so that a change in the machine's speed falls on both."""
+    with bench.site() as endowments, bench.site() as members:
+        write_book(endowments.folder / "book.csv", DUE, 0, DAY, products=("endowment",))
+        endowments.vade("policy", "import", "book.csv", "--as-of", DAY - timedelta(days=1))
+        _load_pensions(members)
+        once = replace(bench, rounds=1)
+        rounds = [(_run(once, endowments), _run(once, members)) for _ in range(bench.rounds)]
+        theirs, ours = (bench.median(iter(timings).__next__) for timings in zip(*rounds, strict=True))
+    report("47,000 endowments", theirs)
+    report("47,000 pensions, with three funds and two receipts each", f"{ours}, {ours.seconds / theirs.seconds:.2f}x")
+
+
+def _load_pensions(site: Site) -> None:
+    """Each has three funds of its own and the state's, and has paid two premiums in the month."""
+    chance, cut_over, funds = random.Random(47), add_months(DAY, -1), [f"F{number:02}" for number in range(12)]
+    days = [cut_over + timedelta(days=offset) for offset in range((DAY - cut_over).days)]
+    members, receipts = [], []
+    for place in range(DUE):
+        own = chance.sample(funds, 3)
+        members.append(
+            {
+                "policy_id": f"P{place:08}",
+                "product": "pension",
+                "jurisdiction": "TR",
+                "issue_date": DAY.replace(year=DAY.year - chance.randint(1, 15)),
+                "issue_age": chance.randint(20, 55),
+                "holder_name": f"{chance.choice(GIVEN_NAMES)} {chance.choice(FAMILY_NAMES)}",
+                "allocation": " ".join(f"{fund}:{share}" for fund, share in zip(own, (50, 30, 20), strict=True)),
+                "units": " ".join(f"{fund}:{chance.uniform(100, 90_000):.6f}" for fund in own),
+                "state_units": f"{chance.uniform(100, 30_000):.6f}",
+                "opening_reserve": chance.randrange(10_000, 400_000),
+            }
+        )
+        receipts += [
+            (f"R{place}-{number}", f"P{place:08}", chance.choice(days), chance.randrange(500, 5000))
+            for number in (1, 2)
+        ]
+    prices = ((day, fund, f"{chance.uniform(1, 3):.6f}") for day in days for fund in (*funds, "KTK"))
+    write_rows(site.folder / "book.csv", list(members[0]), (list(each.values()) for each in members))
+    write_rows(site.folder / "receipts.csv", ("receipt_id", "policy_id", "received_on", "amount"), receipts)
+    write_rows(site.folder / "prices.csv", ("date", "name", "value"), prices)
+    site.vade("policy", "import", "book.csv", "--as-of", cut_over)
+    site.vade("policy", "receipts", "receipts.csv", "--through", days[-1])
+    site.vade("table", "load", "prices", "prices.csv")
 
 
 def million(bench: Bench) -> None:

@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -128,7 +128,7 @@ class Site:
         return self.vade("policy", "import", "book.csv", "--as-of", as_of or day - timedelta(days=1))
 
 
-def write_book(path: Path, due: int, others: int, day: date) -> None:
+def write_book(path: Path, due: int, others: int, day: date, products: Sequence[str] = _PRODUCTS) -> None:
     """Those due on `day` are scattered through the book, as they would be."""
     chance = random.Random(47)
     due_places = set(chance.sample(range(due + others), due))
@@ -141,7 +141,7 @@ def write_book(path: Path, due: int, others: int, day: date) -> None:
         for place in range(due + others):
             issued = day.replace(year=day.year - 4 * chance.randint(1, 4))
             issued += timedelta(days=0 if place in due_places else chance.randint(2, 362))
-            product, cover = _PRODUCTS[place % 4], chance.randrange(50, 900) * 1000
+            product, cover = products[place % len(products)], chance.randrange(50, 900) * 1000
             term = "" if product == "whole_life" else chance.choice((20, 25, 30))
             name = f"{chance.choice(GIVEN_NAMES)} {chance.choice(FAMILY_NAMES)}"
             writer.writerow(

@@ -28,7 +28,7 @@ from engine.anniversary.tables import events, journal
 from engine.messaging.outbox import Message, outbox
 
 _CONCURRENCY = 8
-_STATE = BookState(version=0, rules=None, closed_through=None, key_tag="", upgraded_at=None)
+_STATE = BookState(version=0, rules=None, closed_through=None, key_tag="", upgraded_at=None, table_load=0)
 _WATCH = StepWatch()
 
 
@@ -75,6 +75,7 @@ class _Job:
             receipts=(),
             receipts_known_through=None,
             lost=(),
+            tables=lambda table, name, day: None,
         )
         occasion = next_occasion(self.rules, row)
         assert occasion

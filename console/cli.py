@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from console import output
-from console.commands import calendar, campaign, clock, invoice, operate, period, policy, rules, start
+from console.commands import calendar, campaign, clock, invoice, operate, period, policy, rules, start, table
 from console.commands.actions import add_command
 from console.commands.options import SETTINGS, Invocation, group
 from engine.commands import COMMANDS
@@ -21,6 +21,7 @@ from engine.text import printable_lines
 app = typer.Typer(**SETTINGS)
 _GROUPS = {
     "policy": policy.app,
+    "table": table.app,
     "calendar": calendar.app,
     "period": period.app,
     "rules": rules.app,

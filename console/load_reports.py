@@ -43,7 +43,8 @@ def _receipts(command: LoadReceipts, report: ReceiptsReport) -> None:
 def _import(command: ImportPolicies, report: ImportReport) -> None:
     say(command.summary(report))
     headings = "product", "currency", "policies", "sum_assured", "premium", "bonus", "opening_reserve"
-    table(headings, ([getattr(total, name) for name in headings] for total in report.totals), "  ")
+    rows = ([*(getattr(total, name) for name in headings[:-1]), total.shown_reserve] for total in report.totals)
+    table(headings, rows, "  ")
     say(*report.notes)
     if report.other_columns:
         say(f"Other columns, kept for custom steps and letters: {', '.join(report.other_columns)}")

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from engine.anniversary.commands import loads, periods, policies, runs
+from engine.anniversary.commands import loads, periods, policies, runs, tables
 from engine.campaigns import commands as campaigns
 from engine.command import Command
 from engine.invoicing import commands as invoicing
 from engine.oversight import commands as oversight
 
-_MODULES = (runs, loads, policies, periods, invoicing, campaigns, oversight)
+_MODULES = (runs, loads, policies, tables, periods, invoicing, campaigns, oversight)
 
 COMMANDS: tuple[type[Command[Any]], ...] = tuple(
     each

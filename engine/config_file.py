@@ -1,5 +1,6 @@
 """Reading config.toml. It is checked completely as it is read, each product against its own plan's settings."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -7,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, SerializeAsAny, field_validator
 
 from engine.anniversary.plans import PLANS
 from engine.config import Config
-from engine.config.anniversary import Product
+from engine.config.anniversary import OwnProduct, Product
 from engine.config.section import Name
 from engine.text import quoted
 
@@ -18,17 +19,16 @@ class _PlanChoice(BaseModel, defer_build=True):
     @field_validator("plan")
     @classmethod
     def _is_known(cls, name: str) -> str:
-        if name not in PLANS:
-            raise ValueError(f"there is no plan {quoted(name)}; choose from {', '.join(PLANS)}")
+        if name not in PLANS and not re.fullmatch(r"[\w.]+:\w+", name):
+            raise ValueError(f'there is no plan {quoted(name)}; choose from {", ".join(PLANS)}, or give "module:Class"')
         return name
 
 
 def _as_its_plan_reads_it(keys: object) -> object:
-    return (
-        PLANS[_PlanChoice.model_validate(keys).plan].settings_type.model_validate(keys)
-        if isinstance(keys, dict)
-        else keys
-    )
+    if not isinstance(keys, dict):
+        return keys
+    plan = PLANS.get(_PlanChoice.model_validate(keys).plan)
+    return (plan.settings_type if plan else OwnProduct).model_validate(keys)
 
 
 class _ConfigFile(Config):

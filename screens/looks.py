@@ -9,6 +9,7 @@ from engine.anniversary.commands.loads import ImportPolicies, LoadPayments, Load
 from engine.anniversary.commands.periods import ClosePeriod, ReopenPeriod
 from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, RecordService, Reinstate, Terminate
 from engine.anniversary.commands.runs import Reverse, Run
+from engine.anniversary.commands.tables import DismissCorrections, LoadTable
 from engine.audit import Actor
 from engine.campaigns import commands as campaigns
 from engine.campaigns.queries.lookup import campaign_detail
@@ -137,6 +138,11 @@ def _loads(command: Command[Any]) -> Look | None:
             return _load("F", "feed", "Load the premium feed", ["through", "jurisdiction", "nobody_paid", "correction"])
         case LoadReceipts():
             return _load("R", "receipts", "Load receipts", ["through", "jurisdiction", "nobody_paid", "skip_bad"])
+        case LoadTable():
+            edit = ["name", "file", "encoding", "date_order", "decimal"]
+            return Look("V", "load values", "Load a dated table", verb="Load", edit=edit)
+        case DismissCorrections(name=name):
+            return Look("X", "dismiss", f"Let events stand on the old values of {name}", edit=["date"])
     return None
 
 

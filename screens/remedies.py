@@ -43,7 +43,7 @@ def cause_of(item: Attention) -> Callable[[], View] | None:
 
 def _in_the_book(item: Attention) -> Callable[[], View] | None:
     """The view for an item of the anniversary job. Its subject is a policy only if it has no date."""
-    if item.kind == Obstacle.CONTRADICTED:
+    if item.kind in (Obstacle.CONTRADICTED, ContradictionKind.TABLE_VALUE):
         return ContradictionsView
     if day := item.effective_date:
         return partial(DayView, day, unfinished_only=item.kind not in ("missed", "ahead", "stalled", "awaits_input"))

@@ -36,7 +36,14 @@ def test_init_gives_a_working_installation_and_overwrites_nothing(lite):
     lite.write("new/sample-policies.csv", "mine")
     lite.vade("init", "new")
     assert (lite.folder / "new/sample-policies.csv").read_text() == "mine"
-    assert set(load_config(lite.folder / "new/config.toml").products) == {"endowment", "term", "whole_life", "savings"}
+    assert set(load_config(lite.folder / "new/config.toml").products) == {
+        "endowment",
+        "term",
+        "whole_life",
+        "savings",
+        "credit_life",
+        "pension",
+    }
     new = "--config", "new/config.toml"
     lite.vade(*new, "policy", "import", ROOT / "console/starter/sample-policies.csv", "--as-of", "2026-06-09")
     assert lite.json(*new, "run", "--date", "2026-06-10")["done"] == 4

@@ -71,7 +71,8 @@ def export(
     what: Annotated[
         str,
         typer.Argument(
-            help="policies, events, anniversaries, receipts, flags, journal, outbox, audit, invoices or deliveries."
+            help="policies, events, anniversaries, receipts, tables, flags, journal, outbox, audit, invoices "
+            "or deliveries."
         ),
     ],
     form: Annotated[Literal["csv", "jsonl"], typer.Option("--format")] = "csv",

@@ -1,5 +1,6 @@
 """Looking into the book of policies."""
 
+from datetime import date
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -9,6 +10,7 @@ from console.commands.options import AsJson, reading
 from console.output import facts, finish, say, table
 
 if TYPE_CHECKING:
+    from engine.anniversary.history.revisions import RevisionComparison
     from engine.anniversary.policies.lookup import PolicyHistory
 
 app = options.group("Load, change and look up policies.")
@@ -24,6 +26,22 @@ def show(context: typer.Context, policy_id: PolicyId, as_json: AsJson = False) -
 
     with reading(context) as installation:
         finish(policy_history(installation.book, policy_id), as_json, _describe_history)
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    policy_id: PolicyId,
+    day: Annotated[date, options.date_option("--date", "The event's effective date.")],
+    old: Annotated[int | None, typer.Argument(metavar="[OLD]", help="By default, the revision before NEW.")] = None,
+    new: Annotated[int | None, typer.Argument(metavar="[NEW]", help="By default, the latest.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """How two revisions of an event differ: their inputs, rules, sums and postings."""
+    from engine.anniversary.history.revisions import compare_on
+
+    with reading(context) as installation:
+        finish(compare_on(installation.book, policy_id, day, old, new), as_json, _describe_comparison)
 
 
 @app.command()
@@ -72,16 +90,31 @@ def _describe_history(history: "PolicyHistory") -> None:
         ("of which added", f"{each.amount:.2f}, valued from year {each.from_year}") for each in policy.increases
     )
     own = ((name, getattr(policy, name)) for name in INPUT_FIELDS if name not in unlisted)
-    facts([*own, *increases, *policy.extra.items(), ("cut_over", history.cut_over)])
+    facts([*own, *increases, *policy.extra.items(), ("state", in_words(history.state)), ("cut_over", history.cut_over)])
     for each in history.timeline:
         if isinstance(each, Entry):
             say("", f"{each.effective_date}  {each.kind}: {in_words(each.detail)}")
             continue
         say("", f"{each.effective_date}  {each.title}: {each.state} {each.note}".rstrip())
-        say(*(f"  {step.name:<11} {step.mark:<13} {step.figures}".rstrip() for step in each.steps))
+        for step in each.steps:
+            first, *rest = step.lines
+            say(f"  {step.mark:<13} {step.name} {first}".rstrip(), *(f"{'':<18}{line}" for line in rest))
+        say(*(f"  {'read':<13} {read.key}: {read.value:f}" for read in each.values_read))
     if following:
         say("", f"Next: anniversary {following.number} on {following.effective_date}, by {following.rule}.")
     if history.arrears:
         say(f"In arrears: {history.arrears.outlook}.")
     for found in history.contradictions:
         say(f"It {found.problem}.", f"  -> {found.remedy}")
+
+
+def _describe_comparison(found: "RevisionComparison") -> None:
+    old, new = f"r{found.old_revision}", f"r{found.new_revision}"
+    say(f"{found.policy_id}, {found.title}")
+    table(("input", old, new), found.inputs, "  ")
+    say(*(f"  rules: {line}" for line in found.rules))
+    for each in found.steps:
+        say(f"  {each.step}", *(f"    {old}  {line}" for line in each.old if line not in each.new))
+        say(*(f"    {new}  {line}" for line in each.new if line not in each.old))
+    table(("account", old, new), found.journal, "  ")
+    say(*(() if found.steps or found.journal else ["They come to the same figures."]))

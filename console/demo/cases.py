@@ -1,6 +1,6 @@
 """The demo's policies with a story of their own: one at each stage of arrears, and a saver who pays as she likes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -67,13 +67,13 @@ def write_feed(path: Path, dates: Dates, *, with_late_payment: bool) -> None:
     write_rows(path, ("policy_id", "paid_to"), [*known, *late])
 
 
-def write_receipts(path: Path, dates: Dates) -> None:
+def write_receipts(path: Path, dates: Dates, others: Iterable[Sequence[object]]) -> None:
     receipts = [
         ("R-1041", SAVER.policy_id, dates.cut_over + _DAY, 2500, "premium"),
         ("R-1187", SAVER.policy_id, dates.missed - _DAY, 4000, "premium"),
         ("R-1230", SAVER.policy_id, dates.today - _DAY, 1500, "withdrawal"),
     ]
-    write_rows(path, ("receipt_id", "policy_id", "received_on", "amount", "kind"), receipts)
+    write_rows(path, ("receipt_id", "policy_id", "received_on", "amount", "kind"), [*receipts, *others])
 
 
 def write_files_to_load(folder: Path, dates: Dates) -> None:

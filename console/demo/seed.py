@@ -11,15 +11,17 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from console.demo import book, cases, mailshots, sales
+from console.demo import book, cases, mailshots, pensions, sales
 from console.demo.book import Dates
 from console.sandbox.integrator import SandboxIntegrator
 from console.sandbox.mail import MailSink
+from engine.anniversary.dated_tables.loading import load_table
 from engine.anniversary.ledger import periods
 from engine.anniversary.loading.importing import import_policies
 from engine.anniversary.loading.inputs import Input
 from engine.anniversary.loading.payments import load_payments
 from engine.anniversary.loading.receipts import load_receipts
+from engine.anniversary.plans.unit_linked import PRICES
 from engine.anniversary.policies.endorsement import endorse
 from engine.anniversary.policies.service import record_service
 from engine.anniversary.runs.launch import launch
@@ -104,9 +106,14 @@ def _load_book(
         rest_of_book = helper.submit(_import_elsewhere, installation.config.path, quiet, dates.cut_over)
     book.write_rows(file := folder / "policies.csv", columns, rows)
     import_policies(installation.book, Input(file=file), dates.cut_over, _by("move the book in"), watcher=watcher)
+    business_days = installation.book.rules.calendar.business_days["TR"]
+    pensions.write_members(members := folder / "pensions.csv", dates, business_days)
+    import_policies(installation.book, Input(file=members), dates.cut_over, _by("move the pensions in"))
+    pensions.write_prices(prices := folder / "prices.csv", dates, business_days)
+    load_table(installation.book, PRICES, prices, _by("the funds' prices"))
     cases.write_feed(feed := folder / "payments.csv", dates, with_late_payment=False)
     load_payments(installation.book, Input(file=feed), dates.today - _DAY, _by("the daily feed"))
-    cases.write_receipts(receipts := folder / "receipts.csv", dates)
+    cases.write_receipts(receipts := folder / "receipts.csv", dates, pensions.receipts(dates))
     load_receipts(installation.book, Input(file=receipts), dates.today, _by("the daily receipts"))
     return rest_of_book
 

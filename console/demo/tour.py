@@ -4,7 +4,7 @@ from pathlib import Path
 
 from textual.content import Content
 
-from console.demo import book, cases, mailshots, sales
+from console.demo import book, cases, mailshots, pensions, sales
 from console.demo.book import Dates
 from screens.literal import KEY, heading, joined, lines, plain
 from screens.widgets.view import Page, View
@@ -37,6 +37,10 @@ def tour(dates: Dates, folder: Path) -> View:
         f"{cases.SAVER.holder} saves what she likes, when she likes": (
             f"|3|, then |/| and |{cases.SAVER.holder.split()[1]}|. |enter| shows her receipts, and which are taken. "
             "|2| and |v| give the month's reserves by product."
+        ),
+        f"The pensions of {dates.today} wait for the price of {pensions.LATE_FUND}": (
+            f"|3|, then |t|; |V| loads |{folder / pensions.LATE_PRICE}|, and the engine goes on by itself. Then |/| and "
+            f"|{pensions.MEMBER.holder.split()[1]}| on Policies: |enter| shows her units, sums and letter."
         ),
         "A new file of policies has come": (
             f"|3|, then |p|, with |{folder / cases.CHANGED_BOOK}| as of |{dates.today}|, shows how it differs from "

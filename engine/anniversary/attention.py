@@ -11,6 +11,7 @@ from engine.anniversary.book import JOB, Book
 from engine.anniversary.commands.loads import ImportPolicies, LoadPayments, LoadReceipts
 from engine.anniversary.commands.policies import Endorse
 from engine.anniversary.commands.runs import Reverse, Run
+from engine.anniversary.dated_tables.attention import causes_of_waiting, corrected_values, load_remedy
 from engine.anniversary.event import EventState, Obstacle
 from engine.anniversary.history.records import IS_ANNIVERSARY, IS_DONE, IS_OF_A_RUN
 from engine.anniversary.loading.feeds import Evidence
@@ -34,6 +35,7 @@ def attention(book: Book, connection: Connection, now: datetime, running: list[L
     yield from _reversed(connection)
     yield from _stalled(now, running)
     yield from _ahead(book, connection, now)
+    yield from corrected_values(connection)
     yield from about_policies(book, connection, now)
     moving = [run for run in running if not run.is_stalled(now)]
     evidence = Evidence(connection) if book.config.anniversary.wait_for else None
@@ -68,14 +70,17 @@ def _left_over(connection: Connection) -> Iterator[Attention]:
     errors = events.c.error
     query: bulk.Query = select(*groups, func.count(), func.min(errors), func.max(errors)).group_by(*groups)
     query = query.where(text(OUTSTANDING), events.c.state != EventState.REVERSED.value)
-    for day, state, step, obstacle, count, error, other_error in connection.execute(query):
+    found = connection.execute(query).all()
+    lacking = causes_of_waiting(connection) if any(each.obstacle == Obstacle.TABLE for each in found) else {}
+    for day, state, step, obstacle, count, error, other_error in found:
         verb = f"failed at {step}" if state == EventState.FAILED else f"{'is' if count == 1 else 'are'} {state}"
-        summary = f"{counted(count, 'policy')} {verb} on {day}: {error}" + (
-            ", and others" if other_error != error else ""
-        )
+        cause, way_out = f"{error}{', and others' if other_error != error else ''}", remedy(day, obstacle)
+        if obstacle == Obstacle.TABLE and day in lacking:
+            cause, way_out = lacking[day]
+        summary = f"{counted(count, 'policy')} {verb} on {day}: {cause}"
         severity = {EventState.FAILED: Severity.FAILED, EventState.HELD: Severity.HELD}.get(state, Severity.LATE)
         identity = f"{JOB}:{day}:{state}:{step or obstacle}"
-        yield Attention(identity, severity, JOB, obstacle or state, summary, remedy(day, obstacle), day, step, count)
+        yield Attention(identity, severity, JOB, obstacle or state, summary, way_out, day, step, count)
 
 
 def remedy(day: date, obstacle: str | None) -> Remedy:
@@ -90,6 +95,8 @@ def remedy(day: date, obstacle: str | None) -> Remedy:
             return Remedy(
                 "load them with {}; the engine then retries, or {}", LoadReceipts(file=BLANK, through=BLANK), rerun
             )
+        case Obstacle.TABLE:
+            return load_remedy(day)
         case Obstacle.COST_BASIS:
             settle = Endorse(policy_ids=BLANK, set={"cost_basis": "AMOUNT"})
             return Remedy("give what was paid by the cut-over with {1}; the engine then retries, or {0}", rerun, settle)

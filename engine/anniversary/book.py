@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
+from engine.anniversary.dated_tables.values import TablesAsLoaded
 from engine.anniversary.history.unfinished import clear_if_not_owed
 from engine.anniversary.policy import PolicyRow, PolicyState
 from engine.anniversary.rules.rulebook import RuleBook
@@ -30,6 +31,7 @@ class BookState(NamedTuple):
     closed_through: date | None
     key_tag: str
     upgraded_at: datetime | None
+    table_load: int
 
     def has_closed(self, day: date) -> bool:
         return self.closed_through is not None and day <= self.closed_through
@@ -43,6 +45,7 @@ class BookState(NamedTuple):
 class Book:
     db: Database
     rules: RuleBook
+    _tables: dict[tuple[str, int], TablesAsLoaded] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def config(self) -> Config:
@@ -58,6 +61,13 @@ class Book:
             enter_gate(connection, "book", alone=alone)
             yield connection
 
+    def tables(self, state: BookState) -> TablesAsLoaded:
+        """The dated tables as they stood in that state. After a restore a load's number may be used again."""
+        if (found := self._tables.get(key := (state.key_tag, state.table_load))) is None:
+            self._tables.clear()
+            found = self._tables[key] = TablesAsLoaded(self.db, state.table_load)
+        return found
+
     def today(self, now: datetime, jurisdiction: str) -> CalendarDate:
         place = self.config.jurisdictions.get(jurisdiction)
         return calendar_date(now, place.zone if place else self.config.business.zone)
@@ -68,10 +78,8 @@ class Book:
 
 
 def read_state(connection: Connection) -> BookState:
-    query = select(
-        book_state.c.version, book_state.c.rules, book_state.c.closed_through, KEY_TAG, book_state.c.upgraded_at
-    )
-    return BookState(*connection.execute(query).one())
+    query = select(*(KEY_TAG if name == "key_tag" else book_state.c[name] for name in BookState._fields))
+    return BookState._make(connection.execute(query).one())
 
 
 def read_policies(connection: Connection, ids: Collection[str], *, lock: bool = False) -> dict[str, PolicyRow]:

@@ -6,6 +6,7 @@ from datetime import date
 from sqlalchemy import Connection, and_, case, func, or_, select
 
 from engine.anniversary.book import Book, read_state
+from engine.anniversary.dated_tables.attention import tables_are_kept
 from engine.anniversary.history.agreement import histories_agree, policies_are_kept
 from engine.anniversary.history.records import IS_ANNIVERSARY, IS_DONE
 from engine.anniversary.ledger import seals
@@ -119,6 +120,7 @@ CHECKS = (
     next_dates_follow_the_calendar,
     histories_agree,
     policies_are_kept,
+    tables_are_kept,
     closed_periods_unchanged,
 )
 

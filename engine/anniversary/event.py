@@ -36,6 +36,7 @@ class Obstacle(StrEnum):
     EARLIER = "earlier"
     PAYMENTS = "payments"
     RECEIPTS = "receipts"
+    TABLE = "table"
     LOCK = "lock"
     MENDED = "mended"
     MASS_LAPSE = "mass_lapse"
@@ -51,7 +52,7 @@ class Obstacle(StrEnum):
 
 
 class MissingFact(Exception):
-    """Raised by a built-in step that would otherwise have to guess."""
+    """Raised by a step that would otherwise have to guess."""
 
     def __init__(self, obstacle: Obstacle, cause: str) -> None:
         super().__init__(cause)

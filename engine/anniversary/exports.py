@@ -1,19 +1,23 @@
 """The anniversary job's tables as `vade export` shows them. A dry run's files go through the same functions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from decimal import Decimal
 
 from sqlalchemy import ColumnElement, Connection, and_, select
 
+from engine import jsontext
 from engine.anniversary.book import Book
 from engine.anniversary.event import EventKind
 from engine.anniversary.history.as_of import as_they_stood
 from engine.anniversary.history.records import IS_ANNIVERSARY, IS_DONE, EventRow, select_events
 from engine.anniversary.ledger.postings import JournalLine
+from engine.anniversary.plans.unit_linked import UnitLinked
 from engine.anniversary.policies.terms import read_endorsements, true_on
-from engine.anniversary.policy import PolicyRow
-from engine.anniversary.tables import events, flags, journal, policies, receipts
+from engine.anniversary.policy import PolicyRow, policy_of
+from engine.anniversary.steps.state import restored_state
+from engine.anniversary.tables import events, flags, journal, policies, receipts, table_loads, table_values
 from engine.exports import Export, Json, Selection
 from engine.money import currency
 from engine.store.bulk import batches
@@ -24,7 +28,7 @@ _POLICY_COLUMNS = (
     "policy_id", "product", "jurisdiction", "issue_date", "issue_age", "term_years", "sum_assured", "premium",
     "premium_years", "paid_to", "bonus", "status", "holder_name", "email", "language", "currency", "reserve",
     "opening_reserve", "cost_basis", "tax_band", "contract", "next_anniversary", "extra", "premium_frequency",
-    "net_premium",
+    "net_premium", *UnitLinked.columns, "state",
 )  # fmt: skip
 ANNIVERSARY_COLUMNS = (
     "policy_id", "number", "revision", "effective_date", "state", "step", "error", "policy_status", "reserve",
@@ -69,13 +73,19 @@ def journal_cells(line: JournalLine, product: str, jurisdiction: str) -> Sequenc
 
 
 def _policy_cells(row: PolicyRow) -> Sequence[object]:
-    amount = currency(row.currency).from_minor_or_none
+    amount, extra, state = currency(row.currency).from_minor_or_none, row.extra, None
+    own: Mapping[str, str] = jsontext.loads(extra) if extra else {}
+    if row.carried:
+        policy = policy_of(row)
+        own, state = policy.extra, restored_state(policy.carried.get("state"))
+        extra = jsontext.canonical(own) if own else None
     return (
         row.policy_id, row.product, row.jurisdiction, row.issue_date, row.issue_age, row.term_years,
         amount(row.sum_assured if row.paid_up_sum is None else row.paid_up_sum), amount(row.premium),
         row.premium_years, row.paid_to, amount(row.bonus), row.status, row.holder_name, row.email, row.language,
         row.currency, amount(row.reserve), amount(row.opening_reserve), amount(row.cost_basis), row.tax_band,
-        row.contract, row.next_date, row.extra and Json(row.extra), row.premium_frequency, amount(row.net_premium),
+        row.contract, row.next_date, extra and Json(extra), row.premium_frequency, amount(row.net_premium),
+        *(own.get(column) or None for column in UnitLinked.columns), state and Json(jsontext.dumps(state)),
     )  # fmt: skip
 
 
@@ -101,6 +111,7 @@ def exports(book: Book) -> dict[str, Export]:
         "anniversaries": Export(ANNIVERSARY_COLUMNS, _anniversary_rows),
         "events": Export(EVENT_COLUMNS, _event_rows),
         "receipts": Export(_RECEIPT_COLUMNS, _receipt_rows),
+        "tables": Export(("table", "date", "name", "value", "version", "loaded_at"), _table_rows),
         "flags": Export(("policy_id", "effective_date", "flag"), _flag_rows),
         "journal": Export(JOURNAL_COLUMNS, _journal_rows),
     }
@@ -126,6 +137,15 @@ def _receipt_rows(connection: Connection, selection: Selection) -> Iterator[Sequ
     for row in selected(connection, query, selection, receipts.c.received_on, receipts.c.policy_id):
         amount = currency(row.currency).from_minor(row.amount)
         yield row.receipt_id, row.policy_id, row.received_on, amount, row.kind, row.currency, row.taken_on
+
+
+def _table_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
+    """Every version of every value."""
+    query = select(*table_values.c["table_name", "day", "name", "value"], *table_loads.c["version", "loaded_at"])
+    query = query.join(table_loads, table_loads.c.load == table_values.c.load)
+    query = query.order_by(*table_values.c["table_name", "day", "name", "load"])
+    for table, day, name, value, *load in selected(connection, query, selection, table_values.c.day, None):
+        yield table, day, name, Decimal(value), *load
 
 
 def _flag_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:

@@ -196,11 +196,20 @@ class Policy(NamedTuple):
     anniversaries_passed: int
     carried: Mapping[str, Any]
     """What the plan and the steps kept from the last event, each under a name of its own."""
+    earlier_columns: tuple[tuple[date, Mapping[str, str]], ...] = ()
+    """Each date on which one of its plan's columns was endorsed, with `extra` as it was before."""
 
     def __getattr__(self, column: str) -> str:
         if column not in self.extra:
             raise AttributeError(f"the policy has no column {column}")
         return self.extra[column]
+
+    def column_on(self, column: str, day: date) -> str:
+        """One of its plan's columns, as it stood on an earlier day."""
+        for until, extra in self.earlier_columns:
+            if day < until:
+                return extra.get(column, "")
+        return self.extra.get(column, "")
 
     @property
     def payable_months(self) -> int | None:
@@ -219,7 +228,7 @@ INPUT_FIELDS = Policy._fields[: Policy._fields.index("cut_over")]
 
 def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
     """A policy with no history of endorsements. `policies.terms.policy_on` takes one into account."""
-    money = currency(row.currency)
+    money, carried = currency(row.currency), jsontext.loads(row.carried) if row.carried else None
     return Policy(
         policy_id=row.policy_id,
         product=row.product,
@@ -236,7 +245,7 @@ def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
         holder_name=row.holder_name,
         email=row.email,
         language=row.language,
-        extra=MappingProxyType(jsontext.loads(row.extra)) if row.extra else _NOTHING,
+        extra=_own_columns(row.extra, carried),
         paid_to=row.paid_to,
         paid_known_through=paid_known_through or row.paid_known_through,
         status=_STATUSES[row.status],
@@ -252,5 +261,12 @@ def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
         cost_basis_given=row.given_cost_basis is not None,
         opening_months=row.opening_months,
         anniversaries_passed=row.next_number - 1,
-        carried=MappingProxyType(jsontext.loads(row.carried)) if row.carried else _NOTHING,
+        carried=MappingProxyType(carried) if carried else _NOTHING,
     )
+
+
+def _own_columns(extra: str | None, carried: Mapping[str, Any] | None) -> Mapping[str, str]:
+    """The row keeps a plan's opening columns as they were given. Where events have moved them, that is carried."""
+    given = jsontext.loads(extra) if extra else {}
+    found = given | carried["columns"] if carried and "columns" in carried else given
+    return MappingProxyType(found) if found else _NOTHING

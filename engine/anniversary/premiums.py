@@ -30,6 +30,8 @@ class Receipt(NamedTuple):
     amount: Decimal
     """As its file gave it: negative for a payment that bounced, and positive for a withdrawal."""
     kind: ReceiptKind
+    dealt_on: date
+    """The day on which its plan counts it. The first anniversary after that takes it."""
 
 
 class Deposit(NamedTuple):

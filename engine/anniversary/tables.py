@@ -12,6 +12,7 @@ NOT_TAKEN = "taken_on IS NULL"
 
 # One row. `version` rises with each load and each change of rules, when a waiting policy is worth another try.
 # `upgraded_at` is when a database of Vade 0.1.0 was upgraded: nothing lapses until after that day.
+# `table_load` is the last load of a dated table.
 book_state = Table(
     "book_state",
     metadata,
@@ -20,6 +21,7 @@ book_state = Table(
     Column("rules", Identifier),
     Column("closed_through", Date),
     Column("upgraded_at", Instant),
+    Column("table_load", Integer, nullable=False),
 )
 
 rule_sets = Table(
@@ -174,6 +176,45 @@ receipts = Table(
     Column("taken_on", Date),
     Index("receipts_by_policy", "policy_id"),
     partial_index("receipts_not_taken", "policy_id", where=NOT_TAKEN),
+)
+
+# Each load that changed a dated table. `dated_tables.queries.Version` has the columns.
+table_loads = Table(
+    "table_loads",
+    metadata,
+    Column("load", Integer, primary_key=True, autoincrement=False),
+    Column("table_name", Identifier, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("loaded_at", Instant, nullable=False),
+    Column("loaded_by", Text, nullable=False),
+    Column("file", Text, nullable=False),
+    Column("added", Integer, nullable=False),
+    Column("corrected", Integer, nullable=False),
+    Column("first_day", Date, nullable=False),
+    Column("last_day", Date, nullable=False),
+)
+
+# Append-only: a correction is a row from a later load. `value` is a decimal number, exactly as it was given.
+table_values = Table(
+    "table_values",
+    metadata,
+    Column("table_name", Identifier, primary_key=True),
+    Column("name", Identifier, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("load", Integer, primary_key=True, autoincrement=False),
+    Column("value", Text, nullable=False),
+    Index("table_values_by_day", "table_name", "day"),
+)
+
+# The dates on which to look for the events that read a table's values of one day. It has no key, so that chunks
+# that commit side by side never wait for each other; a row may be there twice.
+table_uses = Table(
+    "table_uses",
+    metadata,
+    Column("table_name", Identifier, nullable=False),
+    Column("day", Date, nullable=False),
+    Column("effective_date", Date, nullable=False),
+    Index("table_uses_by_date", "effective_date"),
 )
 
 # A fact that came in and does not fit what Vade has done. `policies.contradictions.Contradiction` has the columns.

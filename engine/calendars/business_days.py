@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from engine.config.anniversary import Jurisdiction
@@ -22,6 +22,7 @@ class BusinessDays:
         self._name = name
         self._code = jurisdiction.holidays
         self._extra = frozenset(jurisdiction.extra_holidays)
+        self.why_closed = cache(self._why_closed)
 
     @cached_property
     def _public(self) -> "HolidayBase":
@@ -46,7 +47,7 @@ class BusinessDays:
                 key=key,
             ) from None
 
-    def why_closed(self, day: date) -> str | None:
+    def _why_closed(self, day: date) -> str | None:
         if day in self._extra:
             return "an extra holiday"
         if holiday := self._public.get(day):

@@ -9,6 +9,7 @@ from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
+    ConfigDict,
     Field,
     model_validator,
 )
@@ -145,10 +146,11 @@ class Product(Section):
     steps: Annotated[tuple[str, ...], AfterValidator(_steps)] = BUILT_IN_STEPS
     calendar: tuple[CalendarRule, ...] = ()
 
-    @property
-    def mortality_tables(self) -> tuple[str, ...]:
-        """The names of the mortality tables that must be read for this product."""
-        return ()
+
+class OwnProduct(Product):
+    """A product whose plan is the user's own class. That class checks its other keys, once it is loaded."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 class Regulatory(Section):

@@ -32,7 +32,7 @@ _UNIQUE_KEYS = {
 
 def missing_triggers(connection: Connection) -> list[str]:
     dialect = connection.dialect.name
-    wanted = {name.format(table) for table in ("journal", "audit") for name in _APPEND_ONLY[dialect]}
+    wanted = {name.format(table) for table in ("journal", "audit", "table_values") for name in _APPEND_ONLY[dialect]}
     wanted |= {"journal_open_period", "policies_version"}
     return sorted(wanted - set(connection.exec_driver_sql(_TRIGGERS[dialect]).scalars()))
 
@@ -44,7 +44,7 @@ def missing_unique_keys(connection: Connection) -> Iterator[str]:
         keys.setdefault((table_name, key_name), set()).add(column_name)
     found = {(table_name, frozenset(columns)) for (table_name, _), columns in keys.items()}
     for table in metadata.sorted_tables:
-        wanted = [table.primary_key.columns.keys()]
+        wanted = [table.primary_key.columns.keys()] if table.primary_key.columns else []
         wanted += [each.columns.keys() for each in table.constraints if isinstance(each, UniqueConstraint)]
         wanted += [index.columns.keys() for index in table.indexes if index.unique]
         for names in wanted:

@@ -51,7 +51,7 @@ class AmbiguousCell(ValueError):
         self.advice = advice
 
 
-def advice_for(error: ValueError) -> str:
+def advice_for(error: Exception) -> str:
     """How a command's fields can settle a cell that could not be read, if they can."""
     return error.advice if isinstance(error, AmbiguousCell) else ""
 
@@ -68,7 +68,10 @@ class CellParser:
         decimal: DecimalMark | None = None,
         date_samples: Samples = tuple,
         number_samples: Samples = tuple,
+        *,
+        point_is_usual: bool = True,
     ) -> None:
+        self._point_is_usual = point_is_usual
         self._date_order, self._decimal = date_order, decimal
         self._date_samples, self._number_samples = date_samples, number_samples
         self._dates: dict[Cell, date] = {}
@@ -104,9 +107,24 @@ class CellParser:
         if len(marks) != 1 or (
             readings[min(marks)] == min(values, key=abs) and (min(marks), 3) not in self._marks_seen
         ):
-            either = " or ".join(f"{value.normalize():f}" for value in readings.values())
-            raise AmbiguousCell(f"could be {either}", "Pass $decimal point or $decimal comma.")
+            raise _either(readings)
         return readings[marks.pop()]
+
+    def measure(self, cell: Cell) -> Decimal:
+        """Reads a number that may well have three decimals, such as a price or a count of units.
+
+        A lone mark is the decimal one if the file's other numbers agree. If they tell nothing, only a point is.
+        """
+        readings = _readings(_ascii(cell)) if isinstance(cell, str) else {}
+        if len(values := set(readings.values())) == 1:
+            return values.pop()
+        if not values or self._decimal:
+            return self.number(cell)
+        mark = DecimalMark.POINT if "." in str(cell) else DecimalMark.COMMA
+        usual = {DecimalMark.POINT} if self._point_is_usual else set()
+        if ({seen for seen, _ in self._marks_seen} or usual) != {mark}:
+            raise _either(readings)
+        return readings[mark]
 
     def whole_number(self, cell: Cell) -> int:
         if isinstance(cell, str) and cell.isascii() and cell.isdigit() and len(cell) < 10:
@@ -155,6 +173,11 @@ class CellParser:
         readings = (_readings(_ascii(cell)) for cell in self._number_samples() if isinstance(cell, str))
         sure = (each.popitem() for each in readings if len(each) == 1)
         return {(mark, -int(number.as_tuple().exponent)) for mark, number in sure}
+
+
+def _either(readings: dict[DecimalMark, Decimal]) -> AmbiguousCell:
+    either = " or ".join(f"{value.normalize():f}" for value in readings.values())
+    return AmbiguousCell(f"could be {either}", "Pass $decimal point or $decimal comma.")
 
 
 def _ascii(text: str) -> str:

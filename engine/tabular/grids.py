@@ -101,14 +101,14 @@ class _Delimited:
 
     def __init__(self, path: Path, encoding: str, separator: str) -> None:
         self.name, self.fraction_read = path.name, 0.0
-        self._path, self._encoding, self._separator = path, encoding, separator
+        self._path, self._encoding, self.separator = path, encoding, separator
 
     def rows(self) -> Rows:
         number = 0
         try:
             with self._path.open("rb") as raw, io.TextIOWrapper(raw, self._encoding, newline="") as text:
                 size = self._path.stat().st_size
-                reader = csv.reader(self._lines(text), delimiter=self._separator, skipinitialspace=True, strict=True)
+                reader = csv.reader(self._lines(text), delimiter=self.separator, skipinitialspace=True, strict=True)
                 for number, cells in enumerate(reader, 1):
                     if number % 1000 == 0:
                         self.fraction_read = raw.tell() / size

@@ -87,12 +87,19 @@ class Table:
             options.decimal,
             partial(self._cells_of, layout.dates),
             partial(self._cells_of, layout.numbers),
+            # Spreadsheets separate cells with something else where the decimal mark is a comma.
+            point_is_usual=getattr(self._grid, "separator", ",") == ",",
         )
         self._typed_constants = {column: self._constant(column, value) for column, value in self._constants.items()}
 
     @property
     def fraction_read(self) -> float:
         return self._grid.fraction_read
+
+    @property
+    def headings(self) -> list[str]:
+        """The header's cells, as the file has them."""
+        return [str(cell) for cell in self._headings if cell != ""]
 
     def require(self, columns: Sequence[str], purpose: str = "") -> None:
         if missing := [column for column in columns if column not in self.columns]:
@@ -257,6 +264,7 @@ class Table:
             advice=f"Name the file's column with $map {key}=THEIRS.",
             path=self._path,
             columns=[key],
+            headings=list(map(str, widest)),
         )
 
     def _name_columns(self) -> list[str]:
@@ -278,6 +286,7 @@ class Table:
                     advice="Check $map.",
                     path=self._path,
                     columns=[theirs],
+                    headings=self.headings,
                 )
         names: list[str] = []
         for place, heading in enumerate(headings, 1):

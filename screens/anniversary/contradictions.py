@@ -1,12 +1,15 @@
 """Policies: what the inputs have said against the book, and the key that settles each."""
 
+from dataclasses import replace
 from functools import partial
 
 from textual.app import ComposeResult
 from textual.content import Content
 
 from engine.anniversary.commands.policies import Dismiss
+from engine.anniversary.commands.tables import DismissCorrections
 from engine.anniversary.policies.attention import OpenContradiction, list_contradictions
+from engine.anniversary.policies.contradictions import ContradictionKind
 from screens.actions import Action, about
 from screens.anniversary.policy import PolicyView
 from screens.commands import action_for
@@ -64,6 +67,9 @@ class ContradictionsView(View):
             remedy, dismiss = row.remedy.command, Dismiss(policy_ids=(row.policy_id,))
             commands = [dismiss] if remedy == dismiss else [remedy, dismiss]
             actions += [action_for(host, command, note=_sentence(row)) for command in commands]
+        if row and row.kind == ContradictionKind.TABLE_VALUE:
+            dismiss_all = action_for(host, DismissCorrections(name=row.source, date=row.as_of), key="D")
+            actions.append(replace(dismiss_all, label="dismiss all"))
         return actions
 
     def _arrived(self, rows: list[OpenContradiction]) -> None:

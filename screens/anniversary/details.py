@@ -1,11 +1,12 @@
 """One event in full: its steps, its journal and its letter."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from textual.content import Content
 
+from engine.anniversary.history.revisions import RevisionComparison
 from engine.anniversary.ledger.postings import AccountTotal
-from engine.anniversary.policies.lookup import EventDetail
+from engine.anniversary.policies.lookup import EventDetail, StepView
 from engine.anniversary.runs.queries.grid import Mark
 from screens.literal import BAD, GOOD, MUTED, columns, fitted, heading, joined, labelled, lines, plain, state
 
@@ -38,8 +39,9 @@ def event(view: EventDetail, *, letter_first: bool = False) -> Content:
         view.note,
         between="  ",
     )
-    figures = [joined(fitted(MARKS[step.mark], 2), fitted(plain(step.name), 12), step.figures) for step in view.steps]
-    steps = [heading("Steps"), *figures] if figures else []
+    steps = [heading("Steps"), *(line for step in view.steps for line in _working(step))] if view.steps else []
+    read = [(each.key.table, each.key.name, each.key.day, each.value) for each in view.values_read]
+    values = [heading("Values read"), *columns(read)] if read else []
     postings = [
         (
             line.key.split(":", line.key.count(":") - 1)[-1],
@@ -60,7 +62,7 @@ def event(view: EventDetail, *, letter_first: bool = False) -> Content:
             plain(view.letter["subject"], "bold"),
             *map(plain, view.letter["body"].rstrip().split("\n")),
         ]
-    sections = (letter, journal, steps) if letter_first else (steps, journal, letter)
+    sections = (letter, journal, steps, values) if letter_first else (steps, values, journal, letter)
     return lines(
         [
             title,
@@ -68,3 +70,28 @@ def event(view: EventDetail, *, letter_first: bool = False) -> Content:
             *(line for section in sections if section for line in ("", *section)),
         ]
     )
+
+
+def comparison(found: RevisionComparison) -> Content:
+    """How two revisions of an event differ, from cause to effect."""
+    old, new = f"r{found.old_revision}", f"r{found.new_revision}"
+    steps = []
+    for each in found.steps:
+        steps.append(plain(each.step, "bold"))
+        steps += [plain(f"  {old}  {line}", MUTED) for line in each.old if line not in each.new]
+        steps += [plain(f"  {new}  {line}") for line in each.new if line not in each.old]
+    sections: dict[str, Sequence[object]] = {
+        "What it was given": columns(found.inputs, ("", old, new)),
+        "Rules": found.rules,
+        "Steps": steps,
+        "Posted, with debits positive": columns(found.journal, ("account", old, new)),
+    }
+    shown = [line for title, section in sections.items() if section for line in ("", heading(title), *section)]
+    same = [] if found.steps or found.journal else ["", "They come to the same figures."]
+    return lines([plain(found.title.capitalize(), "bold"), *shown, *same])
+
+
+def _working(step: StepView) -> Iterator[Content]:
+    first, *rest = step.lines
+    yield joined(fitted(MARKS[step.mark], 2), plain(step.name, "bold"), f" {first}")
+    yield from (plain(f"    {line}", MUTED) for line in rest)

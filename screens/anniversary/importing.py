@@ -144,7 +144,7 @@ def _sections(report: ImportReport) -> Iterator[list[object]]:
 def _totals(report: ImportReport) -> list[Content]:
     """Two tables, since a large book's five figures do not fit across 80 columns."""
     cover = [(each.product, each.currency, each.policies, each.sum_assured, each.premium) for each in report.totals]
-    held = [(each.product, each.currency, each.bonus, each.opening_reserve) for each in report.totals]
+    held = [(each.product, each.currency, each.bonus, each.shown_reserve) for each in report.totals]
     return [
         *columns(cover, ("product", "", "policies", "sum assured", "premium")),
         *(columns(held, ("product", "", "bonus", "opening reserve")) if any(any(row[2:]) for row in held) else []),

@@ -13,6 +13,7 @@ from screens.anniversary.arrears import ArrearsView
 from screens.anniversary.contradictions import ContradictionsView
 from screens.anniversary.importing import import_action
 from screens.anniversary.policy import PolicyView
+from screens.anniversary.tables import TablesView
 from screens.commands import action_for
 from screens.forms import export_action
 from screens.literal import state
@@ -70,6 +71,7 @@ class PoliciesView(View):
                 "What the inputs have said against the book",
                 lambda: host.open(ContradictionsView()),
             ),
+            Action("t", "tables", "Fund prices and other dated tables", lambda: host.open(TablesView())),
             import_action(host, importing),
             action_for(host, LoadPayments(file=BLANK, through=BLANK)),
             import_action(host, replace(importing, dry_run=True)),

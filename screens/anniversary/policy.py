@@ -10,11 +10,13 @@ from textual.content import Content
 from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, RecordService, Reinstate, Terminate
 from engine.anniversary.commands.runs import Reverse, Run
 from engine.anniversary.event import RUN_KINDS, EventKind, EventState
+from engine.anniversary.history import revisions
 from engine.anniversary.policies.arrears_list import Stage
-from engine.anniversary.policies.lookup import EventDetail, PolicyHistory, policy_history
+from engine.anniversary.policies.lookup import EventDetail, PolicyHistory, in_words, policy_history
 from engine.anniversary.policy import PolicyStatus
 from engine.parameters import BLANK
 from screens.actions import Action, about
+from screens.anniversary import details
 from screens.anniversary.timeline import Moment, moments_of
 from screens.commands import action_for, form_for
 from screens.literal import MUTED, WARN, joined, labelled, lines, plain, state
@@ -53,6 +55,7 @@ def facts(found: PolicyHistory) -> Content:
             for each in policy.increases
         ],
         [labelled(name, value) for name, value in policy.extra.items()],
+        [labelled("state", in_words(found.state))],
     ]
     text = [line for row in rows if (line := joined(*row, between="  ")).plain]
     if following:
@@ -77,6 +80,12 @@ def _owed(found: PolicyHistory, today: date) -> list[date]:
     if found.arrears and found.arrears.stage is Stage.OWED and found.arrears.next_on:
         days.append(found.arrears.next_on)
     return sorted(day for day in days if day <= today)
+
+
+def _to_compare(found: PolicyHistory, event: EventDetail | None) -> list[EventDetail] | None:
+    """An earlier revision goes with the latest, and the latest with the one before it."""
+    every = revisions.revisions_of(found, event) if event else []
+    return ([event, every[-1]] if event != every[-1] else every[-2:]) if event and every[1:] else None
 
 
 class PolicyView(View):
@@ -132,12 +141,24 @@ class PolicyView(View):
         def reverse(done: EventDetail) -> None:
             host.ask(form_for(host, Reverse(date=done.effective_date, policy=ids)))
 
+        def compare(pair: list[EventDetail]) -> None:
+            compared = partial(revisions.compare, host.installation.book, policy_id, *pair)
+            host.open(Page(f"Policies › {policy_id} › Revisions", lambda: details.comparison(compared())))
+
         actions = [
             about(moment, "enter", "open", "Its steps, journal and letter", read, "the timeline is empty"),
             about(owed or None, "r", "run", "Run what it is owed", run, waits or "nothing is owed", writes=True),
             about(
                 event, "u", "reverse", "Reverse this event and any later", reverse, "no run did this", writes=True
             ).unless(event and event.state != EventState.DONE, "it is not done"),
+            about(
+                _to_compare(found, event),
+                "c",
+                "compare",
+                "Compare it with another revision",
+                compare,
+                "it has no other revision",
+            ),
             action_for(host, Endorse(policy_ids=ids, set=BLANK, effective=owed[0] if owed else None)),
             action_for(host, RecordService(policy_id=policy_id, on=BLANK)).unless(
                 not (arrears and arrears.notice_on), "no notice stands"

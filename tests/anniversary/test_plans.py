@@ -10,7 +10,8 @@ import pytest
 
 from engine import jsontext
 from engine.anniversary.plans import PLANS
-from engine.anniversary.plans.plan import Deposits, Plan, StepFailure, Value
+from engine.anniversary.plans.life_table import LifeTable, MortalityFile
+from engine.anniversary.plans.plan import Facts, Plan, StepFailure, Value
 from engine.anniversary.plans.traditional import TraditionalPlan
 from engine.anniversary.policy import Increase, Policy, PolicyStatus
 from engine.anniversary.premiums import Deposit
@@ -26,7 +27,7 @@ RAISED = {"sum_assured": Decimal(1500), "increases": (Increase(Decimal(500), fro
 
 def plan_of(name, **settings):
     keys = {"plan": name, "currency": "TRY", "mortality": "short", "interest": "0.25", "bonus_rate": "0.3"} | settings
-    return PLANS[name](PLANS[name].settings_type.model_validate(keys), {"short": TABLE})
+    return PLANS[name](PLANS[name].settings_type.model_validate(keys), {MortalityFile(file="short"): LifeTable(TABLE)})
 
 
 def policy_of(name, **values):
@@ -36,8 +37,12 @@ def policy_of(name, **values):
     return Policy(**dict.fromkeys(Policy._fields) | contract | figures | history | values)
 
 
+def facts(new=(), earlier=()):
+    return Facts(DAY, business_days=None, table=None, deposits=new, earlier_deposits=earlier)
+
+
 def reserve(name, months, new=(), **values):
-    return float(plan_of(name).value(policy_of(name, **values), months, Deposits(new)).reserve)
+    return float(plan_of(name).value(policy_of(name, **values), months, facts(new)).reserve)
 
 
 def paid(amount, month, days=0):
@@ -54,7 +59,7 @@ def after(policy, value, **values):
     return policy._replace(reserve=round(value.reserve, 2), carried=carried, **values)
 
 
-@pytest.mark.parametrize("name", PLANS)
+@pytest.mark.parametrize("name", PREMIUMS)
 def test_the_premium_that_is_assumed_where_a_file_gave_none(name):
     assert float(plan_of(name).assumed_premium(policy_of(name), 0)) == pytest.approx(PREMIUMS[name])
 
@@ -109,7 +114,7 @@ def test_opening_reserves(name, status, expected):
 )
 def test_bonuses(name, rate, amount, cost):
     plan, policy = plan_of(name, bonus_rate=rate), policy_of(name, bonus=Decimal(100), reserve=Decimal("200.20"))
-    bonus = plan.bonus(policy, DAY, 12, plan.value(policy, 12, Deposits()))
+    bonus = plan.bonus(policy, DAY, 12, plan.value(policy, 12, facts()))
     assert (str(bonus.amount), str(bonus.cost)) == (amount, cost)
 
 
@@ -138,7 +143,7 @@ def test_going_paid_up_after_a_year(name, expected):
     ],
 )
 def test_an_increase_starts_at_nothing_with_a_net_premium_of_its_own(name, months, values, expected, net_premium):
-    value = plan_of(name).value(policy_of(name, **RAISED, **values), months, Deposits())
+    value = plan_of(name).value(policy_of(name, **RAISED, **values), months, facts())
     assert (float(value.reserve), float(value.net_premium)) == pytest.approx((expected, net_premium), abs=1e-9)
 
 
@@ -150,7 +155,7 @@ def test_an_increases_premium_is_assumed_only_from_its_own_year():
 @pytest.mark.parametrize(("months", "amount", "cost"), [(12, "300.00", "216.00"), (24, "450.00", "360.00")])
 def test_an_increase_earns_its_first_bonus_a_year_later(months, amount, cost):
     plan, policy = plan_of("whole_life"), policy_of("whole_life", **RAISED)
-    bonus = plan.bonus(policy, DAY, months, plan.value(policy, months, Deposits()))
+    bonus = plan.bonus(policy, DAY, months, plan.value(policy, months, facts()))
     assert (str(bonus.amount), str(bonus.cost)) == (amount, cost)
 
 
@@ -171,7 +176,7 @@ def test_going_paid_up_reduces_each_part_by_its_own_premiums(name, months_paid, 
 @pytest.mark.parametrize(("values", "net_premium"), [({}, 600), (RAISED, 600 + 400)])
 def test_a_given_net_premium_stands_for_the_cover_that_was_taken_over(values, net_premium):
     plan, policy = plan_of("endowment"), policy_of("endowment", net_premium=Decimal(600), **values)
-    value = plan.value(policy, 12, Deposits())
+    value = plan.value(policy, 12, facts())
     assert (value.reserve, value.net_premium, plan.assumed_premium(policy, 12)) == (200, net_premium, net_premium)
 
 
@@ -189,7 +194,7 @@ def test_a_given_net_premium_stands_for_the_cover_that_was_taken_over(values, ne
     ],
 )
 def test_the_value_at_paid_to_is_without_the_premium_that_was_missed(name, months_paid, values, expected):
-    value = plan_of(name).value_at_paid_to(policy_of(name, **values), months_paid, Deposits())
+    value = plan_of(name).value_at_paid_to(policy_of(name, **values), months_paid, facts())
     assert float(value.reserve) == pytest.approx(expected, abs=1e-9)
 
 
@@ -213,7 +218,7 @@ def test_who_goes_paid_up_and_who_lapses(name, on_arrears, values, expected):
 
 def test_a_withdrawal_says_what_share_of_the_balance_it_took():
     new = [paid(75, 12), withdrawn(50, 12), withdrawn(150, 12)]
-    value = plan_of("savings").value(policy_of("savings", reserve=Decimal(100)), 12, Deposits(new))
+    value = plan_of("savings").value(policy_of("savings", reserve=Decimal(100)), 12, facts(new))
     assert (value.reserve, value.withdrawn) == (0, [Decimal("0.25"), 1])
 
 
@@ -226,7 +231,7 @@ def test_a_withdrawal_stops_earning_on_its_own_day():
 @pytest.mark.parametrize("taken", [withdrawn("125.01", 12), paid("-125.01", 12)])
 def test_a_balance_cannot_be_overdrawn(taken):
     with pytest.raises(StepFailure, match="more than the balance"):
-        plan_of("savings").value(policy_of("savings", reserve=Decimal(100)), 12, Deposits([taken]))
+        plan_of("savings").value(policy_of("savings", reserve=Decimal(100)), 12, facts([taken]))
 
 
 def year_end(plan, policy, deposits):
@@ -239,36 +244,36 @@ def year_end(plan, policy, deposits):
     [([], "1300.00"), ([paid(100, 0)], "1430.00"), ([withdrawn(100, 12, days=73)], f"{1300 - 100 * 1.3**0.2:.2f}")],
 )
 def test_a_declared_thirty_per_cent_yields_thirty_per_cent(new, expected):
-    assert year_end(plan_of("savings"), policy_of("savings", reserve=Decimal(1000)), Deposits(new)) == expected
+    assert year_end(plan_of("savings"), policy_of("savings", reserve=Decimal(1000)), facts(new)) == expected
 
 
 def test_twelve_instalments_earn_the_declared_rate_each_from_its_own_date():
     plan, new = plan_of("savings", interest="0.05", bonus_rate="0.08"), [paid(1000, month) for month in range(12)]
-    assert year_end(plan, policy_of("savings"), Deposits(new)) == "12513.89"
+    assert year_end(plan, policy_of("savings"), facts(new)) == "12513.89"
 
 
 def test_so_they_do_when_each_month_is_valued_and_rounded():
     plan, policy = plan_of("savings", cycle="monthly", interest="0.05", bonus_rate="0.08"), policy_of("savings")
     for month in range(11):
         policy = after(
-            policy, plan.value(policy, month + 1, Deposits([paid(1000, month)])), anniversaries_passed=month + 1
+            policy, plan.value(policy, month + 1, facts([paid(1000, month)])), anniversaries_passed=month + 1
         )
-    assert year_end(plan, policy, Deposits([paid(1000, 11)])) == "12513.89"
+    assert year_end(plan, policy, facts([paid(1000, 11)])) == "12513.89"
 
 
 def test_a_year_that_began_before_the_cut_over_is_worked_back_from_the_balance_given():
     plan = plan_of("savings", cycle="monthly", interest="0.05", bonus_rate="0.08")
     given = 5000 * 1.05 ** (11 / 12) + sum(1000 * 1.05 ** (months / 12) for months in range(1, 12))
     policy = policy_of("savings", reserve=Decimal(f"{given:.2f}"), anniversaries_passed=11)
-    deposits = Deposits([paid(1000, 11)], earlier=[paid(1000, month) for month in range(11)])
+    deposits = facts([paid(1000, 11)], earlier=[paid(1000, month) for month in range(11)])
     assert float(year_end(plan, policy, deposits)) == pytest.approx(5000 * 1.08 + 12_513.89, abs=0.011)
 
 
 def test_going_paid_up_in_mid_year_costs_a_balance_none_of_its_interest_or_profit_share():
     plan, policy = plan_of("savings"), policy_of("savings", reserve=Decimal(1000))
-    policy = after(policy, plan.value_at_paid_to(policy, 6, Deposits([paid(100, 0)])), status=PolicyStatus.PAID_UP)
-    assert float(plan.value(policy, 12, Deposits()).reserve) == pytest.approx(1375)
-    assert year_end(plan, policy, Deposits()) == "1430.00"
+    policy = after(policy, plan.value_at_paid_to(policy, 6, facts([paid(100, 0)])), status=PolicyStatus.PAID_UP)
+    assert float(plan.value(policy, 12, facts()).reserve) == pytest.approx(1375)
+    assert year_end(plan, policy, facts()) == "1430.00"
 
 
 @pytest.mark.parametrize(

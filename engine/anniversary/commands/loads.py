@@ -98,6 +98,7 @@ class ImportPolicies(InputFields, Command["ImportReport"]):
         verb = "would load" if result.dry_run else "loaded"
         known = f", {result.changed:,} changed, {result.unchanged:,} unchanged" if result.new < result.rows else ""
         left = {"skipped": result.skipped, "in conflict": result.conflict_count, "missing": result.missing_count}
+        left["cannot be valued"] = result.unvalued
         trouble = "".join(f"; {count:,} {name}" for name, count in left.items() if count)
         rows = counted(result.rows, "policy")
         return f"{result.file} as of {result.as_of}: {rows} {verb} ({result.new:,} new{known}){trouble}"

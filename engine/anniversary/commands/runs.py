@@ -139,6 +139,7 @@ class Reverse(Command["Reversed"]):
     date: Annotated[Day, About("The effective date to undo.")]
     policy: Policies = ()
     product: Annotated[str | None, About("Just this product's policies.")] = None
+    used_corrected: Annotated[bool, About("Just those that used a table's value, since corrected.")] = False
     dry_run: DryRunField = False
 
     def preview(self, installation: BaseInstallation) -> list[str]:
@@ -159,6 +160,7 @@ class Reverse(Command["Reversed"]):
             actor,
             policy_ids=self.policy,
             product=self.product,
+            used_corrected=self.used_corrected,
             dry_run=self.dry_run,
             watcher=control.watcher,
         )

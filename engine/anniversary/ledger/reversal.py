@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from engine import audit
 from engine.anniversary.book import Book, BookState, read_policies, read_policy, read_state, write_policy_states
-from engine.anniversary.event import EventKind, EventState
+from engine.anniversary.event import RUN_KINDS, EventKind, EventState
 from engine.anniversary.history import unfinished
 from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN, EventRow, read_done_from
 from engine.anniversary.ledger import postings
@@ -18,6 +18,7 @@ from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.contradictions import ContradictionKind
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus
 from engine.anniversary.rules.adoption import use_rules
+from engine.anniversary.tables import contradictions as stored_contradictions
 from engine.anniversary.tables import events, journal, receipts
 from engine.calendars.todays import posting_date
 from engine.errors import Refusal
@@ -70,6 +71,7 @@ def reverse(
     *,
     policy_ids: Sequence[str] = (),
     product: str | None = None,
+    used_corrected: bool = False,
     dry_run: bool = False,
     watcher: Watcher = unwatched,
 ) -> Reversed:
@@ -77,7 +79,7 @@ def reverse(
     with book.db.reading() if dry_run else book.changing() as connection:
         if not dry_run:
             use_rules(book, connection, actor)
-        targets = _targets(connection, day, policy_ids, product)
+        targets = _targets(connection, day, policy_ids, product, used_corrected)
         totals, left, undone, count, anniversaries, last = AccountTotals(), list[str](), 0, 0, 0, day
         for batch in bulk.batches(targets):
             rows = read_policies(connection, [policy_id for policy_id, _ in batch], lock=not dry_run)
@@ -122,7 +124,7 @@ def reverse(
 
 
 def _targets(
-    connection: Connection, day: date, policy_ids: Sequence[str], product: str | None
+    connection: Connection, day: date, policy_ids: Sequence[str], product: str | None, used_corrected: bool
 ) -> list[tuple[str, int]]:
     """The policies with an event done on that day, each with the contract that it had."""
     query = select(events.c.policy_id, events.c.contract).where(events.c.effective_date == day, IS_DONE, IS_OF_A_RUN)
@@ -132,6 +134,11 @@ def _targets(
         query = query.where(events.c.product == product)
     targets = {policy_id: contract for policy_id, contract in connection.execute(query)}
     what = f"anniversary, notice or lapse{f' of product {product}' if product else ''}"
+    if used_corrected:
+        stored = stored_contradictions.c
+        stale = select(stored.policy_id).where(stored.kind == ContradictionKind.TABLE_VALUE.value, stored.as_of == day)
+        targets = {key: targets[key] for key in connection.scalars(stale) if key in targets}
+        what = "event that used a corrected value"
     for policy_id in sorted(set(policy_ids) - targets.keys()):
         read_policy(connection, policy_id)
         raise Refusal(
@@ -203,6 +210,9 @@ def write_undo(connection: Connection, undo: Undo) -> None:
         connection.execute(receipts.update().where(*theirs).values(taken_on=None), undo.receipts_from)
     write_policy_states(connection, [(row.policy_id, row.version, row.state) for row in undo.policies])
     unfinished.clear_if_not_owed(connection, {row.policy_id: row.state for row in undo.policies})
+    contradictions.resolve_for_reversed(
+        connection, {(each.policy_id, each.effective_date) for each in undo.events if each.kind in RUN_KINDS}
+    )
     unlapsed = {each.policy_id for each in undo.events if each.stopped_premiums}
     contradictions.resolve_kinds(connection, unlapsed, ContradictionKind.PAID_AFTER_LAPSE)
     revived = {each.policy_id for each in undo.events if each.policy_status not in LIVE}

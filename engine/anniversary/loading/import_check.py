@@ -55,7 +55,7 @@ class ImportCheck:
         self._book, self._table, self._spool, self._report, self._differences = book, table, spool, report, differences
         self._correction, self._listed_twice = correction, listed_twice
         self._parser = columns.Parser(book.config, table.cell_parser)
-        self._may_add = all(column in table.columns for column in columns.REQUIRED)
+        self._may_add = all(column in table.columns for column in (*columns.REQUIRED, "sum_assured"))
         with book.db.reading() as connection:
             self._upgraded_at = read_state(connection).upgraded_at
         self.parts: set[Part] = set()
@@ -107,8 +107,11 @@ class ImportCheck:
             self._table.faults.add(number, "it is a row of totals, not a policy; delete it", cells=cells)
             return
         key, staged = values.get("policy_id"), None
+        plan = self._book.rules.plans.get(values.get("product") or (known.row.product if known else ""))
         if known is None and not self._may_add and key:
-            self._table.require(columns.REQUIRED, f", which the new policy in row {number} needs")
+            cover = () if plan and plan.carries_balance else ("sum_assured",)
+            self._table.require((*columns.REQUIRED, *cover), f", which the new policy in row {number} needs")
+        faults += self._parser.read_for_plan(plan, cells, values) if plan else []
         if key in self._listed_twice:
             faults = [BadValue("policy_id", "it is listed more than once")]
         try:
@@ -126,7 +129,11 @@ class ImportCheck:
 
     def _new(self, values: Values) -> Staged:
         report = self._report
-        row = takeover.new_policy(self._book.rules, values, report.as_of, self._upgraded_at)
+        row, remarks = takeover.new_policy(self._book.rules, values, report.as_of, self._upgraded_at)
+        if cause := takeover.why_unvalued(self._book.rules, row):
+            report.add_unvalued(row.policy_id, cause)
+        for remark in remarks:
+            report.remarks[remark] += 1
         plan, live = self._book.rules.plans[row.product], row.status in LIVE
         report.new += 1
         report.without_paid_to += row.paid_to is None and not plan.takes_receipts
@@ -137,7 +144,7 @@ class ImportCheck:
         )
         report.savings_with_balance += live and plan.carries_balance and bool(row.given_reserve)
         report.whole_life_with_term += plan.ends_as is None and bool(values.get("term_years"))
-        report.add_to_totals(row, values).opening_reserve += currency(row.currency).from_minor(row.opening_reserve or 0)
+        report.add_to_totals(row, values).add_reserve(currency(row.currency).from_minor_or_none(row.opening_reserve))
         self.parts.add(Part(row.jurisdiction, row.product))
         return tuple(row)
 

@@ -31,7 +31,17 @@ class ControlTotal:
     sum_assured: Decimal
     premium: Decimal
     bonus: Decimal
-    opening_reserve: Decimal
+    opening_reserve: Decimal | None
+    """None if that of some policy cannot be worked out."""
+
+    def add_reserve(self, reserve: Decimal | None) -> None:
+        self.opening_reserve = (
+            None if reserve is None or self.opening_reserve is None else self.opening_reserve + reserve
+        )
+
+    @property
+    def shown_reserve(self) -> Decimal | str:
+        return "not known" if self.opening_reserve is None else self.opening_reserve
 
 
 @dataclass(slots=True)
@@ -53,6 +63,11 @@ class ImportReport:
     savings_with_balance: int = 0
     whole_life_with_term: int = 0
     after_lapse: int = 0
+    unvalued: int = 0
+    """New policies that their product cannot value, so that their next event will fail."""
+    unvalued_examples: list[str] = field(default_factory=list)
+    remarks: Counter[str] = field(default_factory=Counter)
+    """What their plans say of new policies."""
     totals: list[ControlTotal] = field(default_factory=list)
     changes_by_column: Counter[str] = field(default_factory=Counter)
     changes: list[Difference] = field(default_factory=list)
@@ -71,14 +86,22 @@ class ImportReport:
     def notes(self) -> list[str]:
         """What an operator should know about the policies that were loaded."""
         notes = (
+            (
+                self.unvalued,
+                f"cannot be valued, and will fail until that is mended: {'; '.join(self.unvalued_examples[:3])}",
+            ),
+            *((count, remark) for remark, count in self.remarks.items()),
             (self.without_paid_to, "with no paid_to, which will never lapse"),
             (self.without_cost_basis, "with no cost_basis, whose payout will be held until it has one"),
             (self.already_ended, "past the end of the term, taken as matured or expired"),
             (
                 self.savings_without_balance,
-                "of a savings plan with no opening_reserve, starting from a balance of zero",
+                "of a savings or pension plan with no opening_reserve, starting from a balance of zero",
             ),
-            (self.savings_with_balance, "of a savings plan, whose opening_reserve is taken as at its last anniversary"),
+            (
+                self.savings_with_balance,
+                "of a savings or pension plan, whose opening figures are taken as at its last anniversary",
+            ),
             (
                 self.whole_life_with_term,
                 "of whole life with a term_years, which is not used; premium_years limits premiums",
@@ -91,6 +114,11 @@ class ImportReport:
         self.conflict_count += 1
         if len(self.conflicts) < LISTED_AT_MOST:
             self.conflicts.append(f"{policy_id}: {text}")
+
+    def add_unvalued(self, policy_id: str, cause: str) -> None:
+        self.unvalued += 1
+        if len(self.unvalued_examples) < LISTED_AT_MOST:
+            self.unvalued_examples.append(f"{policy_id}, {cause}")
 
     def add_to_totals(self, row: PolicyRow, values: Values) -> ControlTotal:
         money = currency(row.currency)

@@ -52,7 +52,8 @@ def import_policies(
     book.rules.check()
 
     def attempt(table: Table, listed_twice: Collection[str]) -> ImportReport:
-        others = [column for column in table.columns if column not in columns.LAYOUT.columns]
+        ours = {*columns.LAYOUT.columns, *(column for plan in book.rules.plans.values() for column in plan.columns)}
+        others = [column for column in table.columns if column not in ours]
         report = ImportReport(table.name, as_of, dry_run, others)
         with closing(Spool[Staged]()) as spool, DifferenceReport(source, report) as differences:
             check = ImportCheck(

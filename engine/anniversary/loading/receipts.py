@@ -201,8 +201,9 @@ class _Load:
     def _is_after_end(self, receipt: _Row, owner: PolicyRow) -> bool:
         """Whether an ended policy's figures lack it. One that came ended has all from before its cut-over."""
         came_ended = owner.next_number == owner.first_number and owner.status != PolicyStatus.TERMINATED
+        rules = self._book.rules
         return receipt.received_on > owner.cut_over or (
-            not came_ended and receipt.received_on >= self._book.rules.opening_date(owner)
+            not came_ended and rules.dealing_day(owner, receipt.received_on) >= rules.opening_date(owner)
         )
 
     def _refuse_change(self, receipt: _Row, old: _Stored) -> None:
@@ -246,6 +247,9 @@ class _Load:
             return "policy_id", "unknown policy"
         if not (plan := self._book.rules.plans.get(owner.product)) or not plan.takes_receipts:
             return "policy_id", f'its product, {owner.product}, does not have premiums = "received"'
+        if receipt.kind not in plan.receipt_kinds:
+            advice = "; give it a state_fund" if receipt.kind == ReceiptKind.STATE else ""
+            return "kind", f"its product, {owner.product}, takes no such receipts{advice}"
         if receipt.received_on > self._today:
             return "received_on", f"it is in the future; today is {self._today}"
         if receipt.amount != receipt.amount.quantize(plan.money.unit):

@@ -8,9 +8,19 @@ from engine.anniversary.arrears import next_arrears_event
 from engine.anniversary.event import EventKind
 from engine.anniversary.policies import corrections, takeover, terms
 from engine.anniversary.policies.amendment import Amendment, StoredPolicy, amend
-from engine.anniversary.policies.columns import AMOUNTS, CONTACT, CONTRACT, EXTRA, OPENING, TERMS, BadValue, Values
+from engine.anniversary.policies.columns import (
+    AMOUNTS,
+    CONTACT,
+    CONTRACT,
+    EXTRA,
+    OPENING,
+    TERMS,
+    BadValue,
+    Values,
+    opening_columns,
+)
 from engine.anniversary.policies.paid_to import with_paid_to
-from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus
+from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus, policy_of
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.calendars.business_days import DAY
 from engine.money import currency
@@ -46,7 +56,13 @@ def reimport(
         raise BadValue("policy_id", f"its product, {row.product}, is no longer in the config")
     stored = takeover.stored_values(values, plan)
     before = _differing(known, stored, as_of, correction=correction)
+    of_plan = [column for column in opening_columns(plan) if column in before]
+    for column in of_plan:  # the file may give them as they were at the cut-over, or as they are now
+        before[column] = policy_of(row).extra.get(column.removeprefix(EXTRA)) or None
+        if stored[column] in (None, before[column]):
+            del before[column]
     kept = [column for column in before if not _may_change(known, column, stored[column], as_of, correction=correction)]
+    kept += [] if correction else [column for column in of_plan if column in before and column not in kept]
     if "status" in kept and "sum_assured" in before.keys() - kept:  # reduced for a status that we have not taken
         kept.append("sum_assured")
     changes = {column: stored[column] for column in before if column not in kept}

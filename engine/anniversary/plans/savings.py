@@ -11,10 +11,13 @@ from decimal import Decimal, localcontext
 from functools import lru_cache
 from typing import Literal
 
-from engine.anniversary.plans.plan import ONE, ZERO, Bonus, Deposits, Plan, StepFailure, Value
+from engine.anniversary.plans import sums
+from engine.anniversary.plans.basis import interest_of
+from engine.anniversary.plans.plan import ZERO, Bonus, Facts, Plan, StepFailure, StoredEvent, Value
 from engine.anniversary.plans.with_profits import WithProfits
 from engine.anniversary.policy import Policy, PolicyStatus
-from engine.anniversary.premiums import Deposit
+from engine.anniversary.premiums import Deposit, ReceiptKind
+from engine.calendars.business_days import BusinessDays
 from engine.money import SUMS
 
 
@@ -35,24 +38,31 @@ class Savings(Plan[SavingsSettings]):
     carries_balance = True
 
     @property
-    def takes_receipts(self) -> bool:
-        return self.settings.premiums == "received"
+    def receipt_kinds(self) -> frozenset[ReceiptKind]:
+        return frozenset(ReceiptKind if self.settings.premiums == "received" else ())
+
+    def dealing_day(self, received_on: date, business_days: BusinessDays) -> date:
+        return received_on
+
+    def check(self, policy: Policy) -> Sequence[str]:
+        self._interest(policy)
+        return ()
 
     def opening_reserve(self, policy: Policy, months: int) -> Decimal:
         return ZERO
 
-    def value(self, policy: Policy, months: int, deposits: Deposits) -> Value:
-        balance = self._balance(policy, months, deposits)
+    def value(self, policy: Policy, months: int, facts: Facts) -> Value:
+        balance = self._balance(policy, months, facts)
         if months % 12:
             balance.carried = self._to_carry(balance, self.money.round(balance.reserve))
         return balance
 
-    def value_at_paid_to(self, policy: Policy, months_paid: int, deposits: Deposits) -> Value:
+    def value_at_paid_to(self, policy: Policy, months_paid: int, facts: Facts) -> Value:
         """The next anniversary comes to the same balance as if this event had not been."""
         start = self._period_start(policy)
         months = min(max(months_paid, start), start + self.settings.cycle.months)
-        balance = self._balance(policy, months, deposits)
-        balance.carried = self._to_carry(balance, balance.reserve / _growth(self.settings.interest, months - start))
+        balance = self._balance(policy, months, facts)
+        balance.carried = self._to_carry(balance, balance.reserve / _growth(self._interest(policy), months - start))
         return balance
 
     def assumed_premium(self, policy: Policy, months: int) -> Decimal:
@@ -62,7 +72,7 @@ class Savings(Plan[SavingsSettings]):
         """The profit share: what the declared rate would have made of the year, less what the technical rate did."""
         assert isinstance(value, _Balance)
         rate, share = self.settings.declared_rate(day), ZERO
-        if rate > self.settings.interest:
+        if rate > self._interest(policy):
             share = self.money.round(_grown(value.year, rate, months)) - self.money.round(value.reserve)
         share = self.money.round(max(share, ZERO))
         return Bonus(rate=rate, amount=share, cost=share)
@@ -78,25 +88,54 @@ class Savings(Plan[SavingsSettings]):
     def maturity_benefit(self, *, cover: Decimal, reserve: Decimal) -> Decimal:
         return reserve
 
+    def explain_value(self, event: StoredEvent) -> list[str]:
+        growth = sums.figure(1 + Decimal(event.figures["interest"]))
+
+        def grown(amount: str, months: int, days: int) -> str:
+            time = " + ".join([*([f"{months}/12"] if months else []), *([f"{days}/365"] if days else [])])
+            shown = sums.amount(
+                self.money.round(Decimal(amount)) if self.money.round(Decimal(amount)) == Decimal(amount) else amount
+            )
+            return f"{shown} × {growth}^({time})" if time and growth != "1" else shown
+
+        terms = [grown(*each) for each in event.figures["amounts"]]
+        return [
+            f"{sums.added(terms)} = {sums.result(event.reserve)}",
+            "the balance and each amount since, with interest",
+        ]
+
+    def explain_bonus(self, event: StoredEvent, bonus: Bonus) -> list[str]:
+        declared = sums.amount(event.reserve + bonus.amount)
+        return [
+            f"{declared} − {sums.amount(event.reserve)} = {sums.result(bonus.amount)}",
+            f"what {sums.percent(bonus.rate)} makes of the year's amounts, less the balance",
+        ]
+
+    def _interest(self, policy: Policy) -> Decimal:
+        return interest_of(self.settings.interest, policy)
+
     def _period_start(self, policy: Policy) -> int:
         return policy.anniversaries_passed * self.settings.cycle.months
 
-    def _balance(self, policy: Policy, months: int, deposits: Deposits) -> _Balance:
-        interest = self.settings.interest
-        brought_forward, year = self._year_so_far(policy, deposits.earlier)
-        reserve, withdrawn = brought_forward * _growth(interest, months - self._period_start(policy)), []
-        for deposit in deposits.new:
+    def _balance(self, policy: Policy, months: int, facts: Facts) -> _Balance:
+        interest, start = self._interest(policy), self._period_start(policy)
+        brought_forward, year = self._year_so_far(policy, facts.earlier_deposits)
+        reserve, withdrawn = brought_forward * _growth(interest, months - start), []
+        for deposit in facts.deposits:
             amount = deposit.amount * _growth(interest, months - deposit.month, deposit.days)
             if deposit.is_withdrawal:
                 withdrawn.append(-amount / max(reserve, -amount) if amount else ZERO)
             reserve += amount
-        if self.money.round(reserve) < 0 and any(deposit.amount < 0 for deposit in deposits.new):
+        if self.money.round(reserve) < 0 and any(deposit.amount < 0 for deposit in facts.deposits):
             raise StepFailure("withdrawals and payments that bounced come to more than the balance")
-        return _Balance(reserve, assurance=ONE, net_premium=ZERO, withdrawn=withdrawn, year=[*year, *deposits.new])
+        amounts = [[round(brought_forward, 4), months - start, 0]]
+        amounts += [[each.amount, months - each.month, each.days] for each in facts.deposits]
+        figures = {"interest": interest, "amounts": amounts}
+        return _Balance(reserve, withdrawn=withdrawn, figures=figures, year=[*year, *facts.deposits])
 
     def _year_so_far(self, policy: Policy, earlier: Sequence[Deposit]) -> tuple[Decimal, list[Deposit]]:
         """The balance at the last anniversary, and the policy year's amounts so far."""
-        start, reserve, interest = self._period_start(policy), policy.reserve or ZERO, self.settings.interest
+        start, reserve, interest = self._period_start(policy), policy.reserve or ZERO, self._interest(policy)
         if carried := policy.carried.get("plan"):
             revised_by = reserve - Decimal(carried["left"])  # by a custom step
             year = [Deposit(Decimal(amount), month, days) for amount, month, days in carried["year"]]

@@ -5,16 +5,20 @@ the cover has a net premium of its own, at the age then reached.
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal, localcontext
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from pydantic import model_validator
 
-from engine.anniversary.plans.plan import ONE, ZERO, Bonus, DeathRates, Deposits, Plan, StepFailure, Value
+from engine.anniversary.plans import sums
+from engine.anniversary.plans.basis import cell_of, first_match, interest_of
+from engine.anniversary.plans.life_table import LifeTable, LifeTables
+from engine.anniversary.plans.plan import ZERO, Bonus, Facts, Plan, StepFailure, StoredEvent, Value
 from engine.anniversary.plans.with_profits import WithProfits
-from engine.anniversary.policy import Policy, PolicyStatus
+from engine.anniversary.policy import Increase, Policy, PolicyStatus
+from engine.calendars.business_days import BusinessDays
 from engine.money import SUMS
 
 
@@ -24,6 +28,11 @@ class TraditionalSettings(WithProfits):
         if self.mortality is None:
             raise ValueError('mortality is missing: give "sult", or a CSV or XTbML file')
         return self
+
+
+SettingsT = TypeVar("SettingsT", bound=TraditionalSettings)
+
+_STORED_PLACES = Decimal("1e-10")
 
 
 class _Factors(NamedTuple):
@@ -41,16 +50,24 @@ class Part(NamedTuple):
     net_premium: Decimal
 
 
-class TraditionalPlan(Plan[TraditionalSettings]):
-    """A plan that pays its cover on death, and `survival_benefit` of it at the end of its term."""
+class TraditionalPlan(Plan[SettingsT]):
+    """A plan that pays `death_benefit` of its cover on death, and `survival_benefit` of it at the end of its term."""
 
-    settings_type = TraditionalSettings
     carries_balance = False
-    takes_receipts = False
+    receipt_kinds = frozenset()
 
-    def __init__(self, settings: TraditionalSettings, mortality: Mapping[str, DeathRates]) -> None:
+    def __init__(self, settings: SettingsT, mortality: LifeTables) -> None:
         super().__init__(settings, mortality)
-        self._known_factors: dict[tuple[int, int | None, int | None], _Factors] = {}
+        self._rules = settings.mortality or ()
+        self._has_one_table = all(
+            not rule.conditions and (rule.issued_from, rule.issued_before) == (date.min, date.max)
+            for rule in self._rules
+        )
+        self._known_factors: dict[tuple[int, Decimal, int, int | None, int | None], list[_Factors | str]] = {}
+
+    @abstractmethod
+    def death_benefit(self, year: int, term_years: int | None) -> Decimal:
+        """The share of the cover that is paid for a death in that policy year, counting from 0."""
 
     @property
     @abstractmethod
@@ -61,13 +78,22 @@ class TraditionalPlan(Plan[TraditionalSettings]):
     def paid_up_part(self, policy: Policy, part: Part, months_paid: int) -> Decimal | None:
         """What one part of the cover keeps when premiums stop early, or None if the policy can only lapse."""
 
-    def opening_reserve(self, policy: Policy, months: int) -> Decimal:
-        return self.value(policy, months, Deposits()).reserve
+    def dealing_day(self, received_on: date, business_days: BusinessDays) -> date:
+        return received_on
 
-    def value(self, policy: Policy, months: int, deposits: Deposits) -> Value:
+    def check(self, policy: Policy) -> Sequence[str]:
+        interest_of(self.settings.interest, policy)
+        passed_over = self._rules[: first_match(self._rules, policy)]
+        blank = {column for rule in passed_over for column in rule.conditions if cell_of(policy, column) is None}
+        return [f"with no {column}, so valued by a mortality rule that does not ask for it" for column in sorted(blank)]
+
+    def opening_reserve(self, policy: Policy, months: int) -> Decimal:
+        return self.value_of(policy, self._parts(policy), policy.bonus, months, premium_was_paid=True).reserve
+
+    def value(self, policy: Policy, months: int, facts: Facts) -> Value:
         return self.value_of(policy, self._parts(policy), policy.bonus, months, premium_was_paid=True)
 
-    def value_at_paid_to(self, policy: Policy, months_paid: int, deposits: Deposits) -> Value:
+    def value_at_paid_to(self, policy: Policy, months_paid: int, facts: Facts) -> Value:
         if months_paid == policy.payable_months:  # which may be years ago
             months_paid = max(months_paid, policy.anniversaries_passed * self.settings.cycle.months)
         return self.value_of(policy, self._parts(policy), policy.bonus, months_paid, premium_was_paid=False)
@@ -77,11 +103,8 @@ class TraditionalPlan(Plan[TraditionalSettings]):
         return sum((part.net_premium for part in parts if part.from_year * 12 <= months), ZERO)
 
     def bonus(self, policy: Policy, day: date, months: int, value: Value) -> Bonus:
-        """An increase earns its first bonus once it has been valued for a year."""
         rate = self.settings.declared_rate(day)
-        cover = policy.sum_assured + policy.bonus
-        for each in policy.increases:
-            cover -= each.amount if each.from_year * 12 >= months else 0
+        cover = policy.sum_assured + policy.bonus - _not_yet_earning(policy.increases, months)
         amount = self.money.round(rate * cover)
         return Bonus(rate=rate, amount=amount, cost=self.money.round(amount * value.assurance))
 
@@ -109,11 +132,39 @@ class TraditionalPlan(Plan[TraditionalSettings]):
         if not extra_months:
             return now
         later, share = self._at_year(policy, parts, bonus, years + 1), Decimal(extra_months) / 12
+        premium = now.net_premium if premium_was_paid else ZERO
+        ends = {"start": now.reserve, "premium": premium, "end": later.reserve}
         return Value(
-            reserve=(1 - share) * (now.reserve + (now.net_premium if premium_was_paid else 0)) + share * later.reserve,
+            reserve=(1 - share) * (now.reserve + premium) + share * later.reserve,
             assurance=(1 - share) * now.assurance + share * later.assurance,
             net_premium=now.net_premium,
+            figures={"months": extra_months, **{name: round(each, 4) for name, each in ends.items()}},
         )
+
+    def explain_value(self, event: StoredEvent) -> list[str]:
+        figures, reserve = event.figures, sums.result(event.reserve)
+        if months := figures.get("months"):
+            start = sums.bracketed(Decimal(figures["start"]).normalize(), Decimal(figures["premium"]).normalize())
+            return [
+                f"{12 - months}/12 × {start} + {months}/12 × {sums.figure(figures['end'])} = {reserve}",
+                f"from the reserves at the year's start{', with its net premium,' if start[0] == '(' else ''} and end",
+            ]
+        cover = sums.amount(figures["cover"]) if "cover" in figures else sums.bracketed(event.sum_assured, event.bonus)
+        premium, annuity = Decimal(figures.get("premium", event.net_premium)), Decimal(figures["annuity"])
+        assured = f"{cover} × {sums.figure(event.assurance, 10)}"
+        if not (premium and annuity):
+            return [f"{assured} = {reserve}", "cover × assurance; no premium is to come"]
+        to_come = f"{sums.figure(premium, 5)} × {sums.figure(annuity)}"
+        return [f"{assured} − {to_come} = {reserve}", "cover × assurance − net premium × annuity"]
+
+    def explain_bonus(self, event: StoredEvent, bonus: Bonus) -> list[str]:
+        parts = event.sum_assured, event.bonus, -_not_yet_earning(event.increases, event.months)
+        if self.money.round(bonus.rate * sum(parts)) != bonus.amount:
+            return []
+        return [
+            f"{sums.percent(bonus.rate)} × {sums.bracketed(*parts)} = {sums.result(bonus.amount)}",
+            f"it costs {sums.amount(bonus.amount)} × {sums.figure(event.assurance)} = {sums.result(bonus.cost)}",
+        ]
 
     def _at_year(self, policy: Policy, parts: Sequence[Part], bonus: Decimal, year: int) -> Value:
         factors, cover, yearly, single = self._factors(policy, year), bonus, ZERO, ZERO
@@ -122,8 +173,11 @@ class TraditionalPlan(Plan[TraditionalSettings]):
                 single += part.amount * factors.assurance  # premiums have ended, so one premium buys it
             elif part.from_year <= year:
                 cover, yearly = cover + part.amount, yearly + part.net_premium
+        figures = {"annuity": factors.annuity.quantize(_STORED_PLACES)}
+        if policy.increases:  # otherwise the event's inputs have these
+            figures |= {"cover": cover, "premium": yearly.quantize(_STORED_PLACES)}
         reserve = cover * factors.assurance - yearly * factors.annuity
-        return Value(reserve, factors.assurance, (yearly if factors.annuity else ZERO) + single)
+        return Value(reserve, factors.assurance, (yearly if factors.annuity else ZERO) + single, figures=figures)
 
     def _parts(self, policy: Policy) -> list[Part]:
         """The cover as it was issued, and each increase since. A paid-up policy has one part, with no premium."""
@@ -144,30 +198,38 @@ class TraditionalPlan(Plan[TraditionalSettings]):
 
     def _factors(self, policy: Policy, years: int) -> _Factors:
         """The factors for what remains of the policy's cover and premiums, so many years after issue."""
-        term, premium_term = policy.term_years, policy.premium_years or policy.term_years
-        remaining = (
-            policy.issue_age + years,
-            None if term is None else max(term - years, 0),
-            None if premium_term is None else max(premium_term - years, 0),
-        )
-        if (found := self._known_factors.get(remaining)) is None:
+        rule = 0 if self._has_one_table else first_match(self._rules, policy)
+        interest, term = interest_of(self.settings.interest, policy), policy.term_years
+        contract = policy.issue_age, term, policy.premium_years or term
+        if (by_year := self._known_factors.get(key := (rule, interest, *contract))) is None:
             with localcontext(SUMS):  # they are kept for other policies, and a custom step may be the first to ask
-                found = self._known_factors[remaining] = self._sum_factors(*remaining)
+                table = self.mortality[self._rules[rule].table]
+                by_year = self._known_factors[key] = self._factors_by_year(table, interest, *contract)
+        if isinstance(found := by_year[min(years, len(by_year) - 1)], str):
+            raise StepFailure(found)
         return found
 
-    def _sum_factors(self, age: int, cover_years: int | None, premium_years: int | None) -> _Factors:
-        """Adds up the factors year by year. A count of None is for life."""
-        death_rates, discount = self.mortality.get(self.settings.mortality or "", {}), 1 / (1 + self.settings.interest)
-        assurance, annuity, alive_and_discounted, year = ZERO, ZERO, ONE, 0
-        while alive_and_discounted and (cover_years is None or year < cover_years):
-            if age + year not in death_rates:
-                advice = "; a table for whole life must end with a rate of 1" if year and cover_years is None else ""
-                raise StepFailure(f"no mortality rate for age {age + year}{advice}")
-            rate = death_rates[age + year]
-            if premium_years is None or year < premium_years:
-                annuity += alive_and_discounted
-            assurance += alive_and_discounted * discount * rate
-            alive_and_discounted *= discount * (1 - rate)
-            year += 1
-        on_survival = alive_and_discounted * self.survival_benefit if self.survival_benefit else ZERO
-        return _Factors(assurance=assurance + on_survival, annuity=annuity)
+    def _factors_by_year(
+        self, table: LifeTable, interest: Decimal, issue_age: int, term_years: int | None, premium_years: int | None
+    ) -> list[_Factors | str]:
+        """Works back from the end of the term, or of life. A year that needs a missing rate has that lack in words."""
+        years, discount = term_years or max(table.last_age + 1 - issue_age, 0), 1 / (1 + interest)
+        advice = "; a table for whole life must end with a rate of 1" if table.ultimate.get(table.last_age) != 1 else ""
+        beyond = _Factors(Decimal(self.survival_benefit), ZERO) if term_years else table.lack(issue_age, years) + advice
+        backwards: list[_Factors | str] = [beyond]
+        for year in reversed(range(years)):
+            rate = table.rate(issue_age, year)
+            following = _Factors(ZERO, ZERO) if rate == 1 else backwards[-1]
+            if rate is None or isinstance(following, str):
+                backwards.append(table.lack(issue_age, year) if rate is None else following)
+                continue
+            benefit = rate * self.death_benefit(year, term_years) + (1 - rate) * following.assurance
+            is_paying = premium_years is None or year < premium_years
+            annuity = 1 + discount * (1 - rate) * following.annuity if is_paying else ZERO
+            backwards.append(_Factors(assurance=discount * benefit, annuity=annuity))
+        return backwards[::-1]
+
+
+def _not_yet_earning(increases: Sequence[Increase], months: int) -> Decimal:
+    """An increase earns its first bonus once it has been valued for a year."""
+    return sum([each.amount for each in increases if each.from_year * 12 >= months], ZERO)

@@ -2,15 +2,19 @@
 
 from decimal import Decimal
 
-from engine.anniversary.plans.plan import ZERO
-from engine.anniversary.plans.traditional import Part, TraditionalPlan
+from engine.anniversary.plans.plan import ONE, ZERO
+from engine.anniversary.plans.traditional import Part, TraditionalPlan, TraditionalSettings
 from engine.anniversary.policy import Policy
 
 
-class WholeLife(TraditionalPlan):
+class WholeLife(TraditionalPlan[TraditionalSettings]):
+    settings_type = TraditionalSettings
     needs_term = False
     ends_as = None
     survival_benefit = ZERO
+
+    def death_benefit(self, year: int, term_years: int | None) -> Decimal:
+        return ONE
 
     def paid_up_part(self, policy: Policy, part: Part, months_paid: int) -> Decimal:
         """The cover that the part's own reserve buys.

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from engine.anniversary.plans.basis import InterestRules, MortalityRules
 from engine.anniversary.plans.plan import StepFailure
 from engine.anniversary.policy import Policy
 from engine.config.anniversary import OnArrears, Product, Rate
@@ -28,15 +29,11 @@ def _oldest_first(rates: tuple[DatedRate, ...]) -> tuple[DatedRate, ...]:
 
 
 class WithProfits(Product):
-    mortality: str | None = None
-    interest: Rate
+    mortality: MortalityRules | None = None
+    interest: InterestRules
     bonus_rate: Annotated[tuple[DatedRate, ...], BeforeValidator(_dated), AfterValidator(_oldest_first)] = Field(
         default=Decimal(0), validate_default=True
     )
-
-    @property
-    def mortality_tables(self) -> tuple[str, ...]:
-        return (self.mortality,) if self.mortality else ()
 
     def declared_rate(self, day: date) -> Decimal:
         """The bonus rate that is in force on a day."""

@@ -12,7 +12,7 @@ from engine.anniversary.event import EventKind, Obstacle
 from engine.anniversary.history import unfinished
 from engine.anniversary.history.records import IS_DONE
 from engine.anniversary.policies import corrections, takeover, terms
-from engine.anniversary.policies.columns import CALENDAR, CONTACT, CONTRACT, OPENING, BadValue
+from engine.anniversary.policies.columns import CALENDAR, CONTACT, CONTRACT, OPENING, BadValue, opening_columns
 from engine.anniversary.policies.cover import with_earlier_premium_years
 from engine.anniversary.policies.paid_to import Payment
 from engine.anniversary.policies.search import index_names
@@ -83,6 +83,9 @@ def amend(
     The contract and the opening figures are corrected as if they had always been so. With `correction`, all is.
     """
     row, history, endorsement = known.row, known.history, None
+    for column in () if correction else opening_columns(rules.plans[changes.get("product", row.product)]):
+        if column in changes:
+            raise BadValue(column, "it is an opening figure, which changes only by a correction")
     dated = {column: value for column, value in changes.items() if column not in (*CONTRACT, *OPENING)}
     fixed = {column: value for column, value in changes.items() if column not in dated and column != "cost_basis"}
     always_so = [*fixed, *(column for column in dated if correction and column not in CONTACT)]
@@ -162,7 +165,8 @@ def _check_terms(
     true_from: date,
 ) -> None:
     for day in {true_from, *(each.true_from for each in history if each.true_from > true_from)}:
-        takeover.check_terms(terms.true_on(row, history, day), rules.plans[row.product])
+        takeover.check_terms(then := terms.true_on(row, history, day), rules.plans[row.product])
+        takeover.check_with_plan(then, rules.plans[row.product])
     if row.next_date and (term := dated.get("term_years")):
         schedule = rules.schedule(row)
         if term * 12 < max(row.next_number, schedule.first_after(effective - DAY)) * schedule.cycle_months:

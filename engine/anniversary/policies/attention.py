@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select
 from engine.anniversary.book import JOB, Book
 from engine.anniversary.commands.loads import ImportPolicies, LoadReceipts
 from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, RecordService, Reinstate, Terminate
+from engine.anniversary.commands.runs import Reverse
 from engine.anniversary.policies.contradictions import ALL_STORED, IS_OPEN, Contradiction, ContradictionKind
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.tables import contradictions, policies
@@ -39,6 +40,7 @@ class OpenContradiction:
     policy_id: str
     kind: str
     subject: str
+    source: str
     as_of: date
     held: bool
     problem: str
@@ -56,6 +58,7 @@ def explained(found: Contradiction) -> OpenContradiction:
         policy_id=found.policy_id,
         kind=found.kind,
         subject=found.subject,
+        source=found.source,
         as_of=found.as_of,
         held=found.holds,
         problem=found.description,
@@ -116,7 +119,8 @@ def _named(ids: Sequence[str], count: int) -> str:
 
 def _contradictions(connection: Connection) -> Iterator[Attention]:
     """A few of a kind are an item each. More are one item, which names the first."""
-    counts = select(contradictions.c.kind, func.count()).where(*IS_OPEN).group_by(contradictions.c.kind)
+    counts = select(contradictions.c.kind, func.count()).group_by(contradictions.c.kind)
+    counts = counts.where(contradictions.c.kind.in_([kind.value for kind in _SEVERAL]), *IS_OPEN)
     for kind, count in connection.execute(counts).all():
         query = ALL_STORED.where(contradictions.c.kind == kind, *IS_OPEN).order_by(*contradictions.primary_key)
         first = list(map(Contradiction._make, connection.execute(query.limit(_NAMED_AT_MOST))))
@@ -150,3 +154,6 @@ def _remedy(found: Contradiction) -> Remedy:
             return Remedy("mend the row, then {}; or {}", ImportPolicies(file=BLANK, as_of=BLANK), dismiss)
         case ContradictionKind.BAD_RECEIPT:
             return Remedy("mend the row, then {}; or {}", LoadReceipts(file=BLANK, through=BLANK), dismiss)
+        case ContradictionKind.TABLE_VALUE:
+            undo = Reverse(date=found.as_of, policy=(key,))
+            return Remedy("{}, and run it again; or to let it stand, {}", undo, dismiss)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from engine.anniversary.plans.plan import Plan
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.premiums import FREQUENCIES
 from engine.config import Config
@@ -22,7 +23,8 @@ TERMS = ("issue_age", "term_years", "sum_assured", "premium", "premium_years", "
 OPENING = ("status", "bonus", "opening_reserve", "cost_basis", "net_premium")
 CALENDAR = {"missing_day": MissingDay, "roll": Roll}
 """What an endorsement can override in one contract's calendar rule. No file can."""
-REQUIRED = ("policy_id", *CONTRACT, "issue_age", "sum_assured")
+REQUIRED = ("policy_id", *CONTRACT, "issue_age")
+"""Of every new policy. One whose plan has cover needs `sum_assured` too."""
 AMOUNTS = ("sum_assured", "premium", "bonus", "opening_reserve", "cost_basis", "net_premium")
 LAYOUT = Layout(
     ("policy_id", *CONTRACT, *TERMS, "paid_to", "notice_served_on", *OPENING, "currency"),
@@ -104,6 +106,22 @@ class Parser:
                 faults.append(BadValue(column, str(error), advice_for(error)))
         return values, faults
 
+    def read_for_plan(self, plan: Plan[Any], cells: Mapping[str, Cell], values: Values) -> list[BadValue]:
+        """Checks the columns that depend on a row's plan, and puts them into `values` as they are to be kept."""
+        faults = []
+        if "sum_assured" in values and values["sum_assured"] is None:
+            del values["sum_assured"]
+            faults += [] if plan.carries_balance else [BadValue("sum_assured", "it is blank")]
+        for name, column in plan.columns.items():
+            if values.get(EXTRA + name):
+                # A workbook's number is not written in the file's way, and has one reading.
+                number = Decimal if isinstance(cells[name], Decimal) else self._cell_parser.measure
+                try:
+                    values[EXTRA + name] = column.read(values[EXTRA + name], number) or None
+                except Exception as error:  # noqa: BLE001 (the plan may be the user's own)
+                    faults.append(BadValue(name, str(error), advice_for(error)))
+        return faults
+
     def _years(self, cell: Cell, least: int) -> int:
         years = self._cell_parser.whole_number(cell)
         if not least <= years <= MAX_AGE:
@@ -120,6 +138,11 @@ class Parser:
         if (amount := self.signed_amount(cell)) < 0:
             raise ValueError("it cannot be negative")
         return amount
+
+
+def opening_columns(plan: Plan[Any]) -> list[str]:
+    """Those of a plan's own columns that a file gives once, and that events then move."""
+    return [EXTRA + name for name, column in plan.columns.items() if column.is_opening]
 
 
 def one_of(choices: Iterable[str], what: str) -> Callable[[Cell], str]:

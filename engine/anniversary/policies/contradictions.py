@@ -26,6 +26,7 @@ class ContradictionKind(StrEnum):
     STATUS = "status"
     BAD_ROW = "bad_row"
     BAD_RECEIPT = "bad_receipt"
+    TABLE_VALUE = "table_value"
 
 
 class Contradiction(NamedTuple):
@@ -34,13 +35,15 @@ class Contradiction(NamedTuple):
     policy_id: str
     kind: str
     said: str
-    """What the input said: a `paid_to`, a status, or the fault of a row that was skipped."""
+    """What the input said: a `paid_to`, a status, a corrected value, or the fault of a row that was skipped."""
     source: str
+    """The file, or the dated table."""
     as_of: date
+    """The day of the input or, for a corrected value, of the event that used it."""
     holds: bool = False
     """Whether the policy's events are held meanwhile."""
     subject: str = ""
-    """The id of the receipt, the column of the skipped row, or the `paid_to` that an event used."""
+    """The id of the receipt, the column of the skipped row, or the `paid_to` or value that an event used."""
     dismissed: bool = False
     """An operator has said that the file's status is wrong. It stays quiet for as long as files give that status."""
 
@@ -57,6 +60,8 @@ class Contradiction(NamedTuple):
                 return f"is live here, and {self.said} in {self.source} as of {self.as_of}"
             case ContradictionKind.BAD_ROW | ContradictionKind.BAD_RECEIPT:
                 return f"had a row skipped in {self.source}: {self.said}"
+            case ContradictionKind.TABLE_VALUE:
+                return f"has an event of {self.as_of} that used {self.said}"
 
 
 ALL_STORED = select(*contradictions.c[Contradiction._fields])
@@ -67,6 +72,7 @@ _OF_ENDED_POLICIES = (
     ContradictionKind.PAID_AFTER_LAPSE.value,
     ContradictionKind.PAID_AFTER_PAYOUT.value,
     ContradictionKind.RECEIPT_AFTER_END.value,
+    ContradictionKind.TABLE_VALUE.value,
 )
 IS_OPEN = (
     ~contradictions.c.dismissed,
@@ -120,6 +126,15 @@ def resolve_kinds(connection: Connection, ids: Collection[str], *kinds: Contradi
         resolve(
             connection, [each for theirs in read(connection, ids).values() for each in theirs if each.kind in kinds]
         )
+
+
+def resolve_for_reversed(connection: Connection, undone: Collection[tuple[str, date]]) -> None:
+    """Resolves the corrected values that some events used, given by policy and date, as they are reversed."""
+    query = ALL_STORED.where(contradictions.c.kind == ContradictionKind.TABLE_VALUE.value)
+    found = read(connection, {policy_id for policy_id, _ in undone}, query)
+    resolve(
+        connection, [each for theirs in found.values() for each in theirs if (each.policy_id, each.as_of) in undone]
+    )
 
 
 def resolve_receipts(connection: Connection, kind: ContradictionKind, receipt_ids: Collection[str]) -> None:

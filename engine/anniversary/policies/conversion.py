@@ -71,12 +71,14 @@ def make_paid_up(book: Book, policy_id: str, day: date, actor: audit.Actor) -> C
             ],
         )
         write_policies(book, connection, [row._replace(paid_up_from=day)])
-        (case,) = read_cases(book.rules, connection, [policy_id], {})
+        tables = book.tables(state := read_state(connection))
+        (case,) = read_cases(book.rules, connection, [policy_id], {}, tables.exact)
         occasion = next_occasion(book.rules, case.row)
         assert occasion
         if (occasion.kind, occasion.day) != (EventKind.PAID_UP, day):
             refuse_if_owed(book, row._replace(paid_up_from=None), day)
-        outcome = run_chain(book.rules, read_state(connection), case, occasion, StepWatch())
+        outcome = run_chain(book.rules, state, case, occasion, StepWatch())
+        tables.raise_any_outage()
         if (after := outcome.policy_state) is None:
             raise Refusal(
                 "not_convertible",

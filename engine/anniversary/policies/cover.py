@@ -6,6 +6,7 @@ from datetime import date
 from decimal import Decimal
 
 from engine import jsontext
+from engine.anniversary.policies.columns import EXTRA
 from engine.anniversary.policies.terms import Endorsement, effective_on
 from engine.anniversary.policy import EarlierPremium, Increase, Policy, PolicyRow, PolicyStatus, policy_of
 from engine.anniversary.rules.rulebook import RuleBook
@@ -23,6 +24,11 @@ def policy_on(
         EarlierPremium(since, money.from_minor_or_none(before.premium), before.premium_frequency)
         for since, before, _ in _changes(row, history, day, {"premium", "premium_frequency"})
     )
+    if (plan := rules.plans.get(row.product)) and plan.columns:
+        endorsed = _changes(row, history, day, {EXTRA + name for name in plan.columns})
+        policy = policy._replace(
+            earlier_columns=tuple((since, policy_of(before).extra) for since, before, _ in endorsed)
+        )
     if policy.status is PolicyStatus.PAID_UP:
         return policy._replace(earlier_premiums=earlier)
     increases, net_premium = list[Increase](), policy.net_premium

@@ -85,7 +85,7 @@ def _endorse(
         raise unknown_policy(policy_id)
     today = book.today(now(connection), known.row.jurisdiction)
     effective = effective or today
-    cells = {_column(known, name): value.strip() for name, value in settings.items()}
+    cells = {_column(book, known, name): value.strip() for name, value in settings.items()}
     try:
         changes = _stored_changes(book, known, cells)
         row, payment = with_paid_to(known.row, changes.get("paid_to", known.row.paid_to), today)  # it is not dated
@@ -116,14 +116,17 @@ def _endorse(
     return result
 
 
-def _column(known: StoredPolicy, name: str) -> str:
+def _column(book: Book, known: StoredPolicy, name: str) -> str:
     column = column_name(name.removeprefix(EXTRA))
     if column in CALENDAR:
         return name if name == EXTRA + column else column
     if column in _NOT_BY_ENDORSEMENT:
         raise Refusal("not_endorsable", f"{column} cannot be endorsed: {_NOT_BY_ENDORSEMENT[column]}.", column=column)
+    of_plans = {each for plan in book.rules.plans.values() for each in plan.columns}
     if column and (
-        column in columns.LAYOUT.columns or name.startswith(EXTRA) or EXTRA + column in terms.terms_of(known.row)
+        column in (*columns.LAYOUT.columns, *of_plans)
+        or name.startswith(EXTRA)
+        or EXTRA + column in terms.terms_of(known.row)
     ):
         return column
     has = ", ".join(each.removeprefix(EXTRA) for each in terms.terms_of(known.row))
@@ -137,10 +140,11 @@ def _column(known: StoredPolicy, name: str) -> str:
 
 def _stored_changes(book: Book, known: StoredPolicy, cells: dict[str, str]) -> dict[str, Any]:
     of_files = {column.removeprefix(EXTRA): cell for column, cell in cells.items() if column not in CALENDAR}
-    values, faults = columns.Parser(book.config, CellParser()).parse(of_files)
-    for fault in faults:
-        raise BadValue(fault.column, f"{fault.cause}; write it like 1234.50 or 2027-01-31") if fault.advice else fault
+    parser = columns.Parser(book.config, CellParser())
+    values, faults = parser.parse(of_files)
     plan = book.rules.plans.get(values.get("product", known.row.product))
+    for fault in faults + (parser.read_for_plan(plan, of_files, values) if plan else []):
+        raise BadValue(fault.column, f"{fault.cause}; write it like 1234.50 or 2027-01-31") if fault.advice else fault
     if plan is None:
         raise Refusal(
             "unknown_product",

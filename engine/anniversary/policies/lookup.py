@@ -14,6 +14,7 @@ from engine import jsontext
 from engine.anniversary.book import Book, read_policy
 from engine.anniversary.event import RUN_KINDS, EventKind
 from engine.anniversary.history.records import EventRow, select_events
+from engine.anniversary.history.working import Working
 from engine.anniversary.ledger.postings import JournalLine, prefix_of
 from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.policies import contradictions
@@ -26,6 +27,8 @@ from engine.anniversary.policy import Policy, PolicyRow, policy_of
 from engine.anniversary.runs.outcome import Outcome
 from engine.anniversary.runs.queries.grid import Mark, grid_row
 from engine.anniversary.steps import letter
+from engine.anniversary.steps.state import restored_state
+from engine.anniversary.steps.table_reads import ValueKey, values_in
 from engine.anniversary.tables import events, journal, policy_notes, receipts
 from engine.errors import Refusal
 from engine.messaging.outbox import outbox
@@ -38,10 +41,19 @@ class StepView:
     name: str
     mark: Mark
     result: object
+    working: list[str]
+    """Its sum and any further lines, if it can explain itself."""
 
     @property
-    def figures(self) -> str:
-        return in_words(self.result)
+    def lines(self) -> list[str]:
+        """Its working, or else its figures."""
+        return self.working or [in_words(self.result)]
+
+
+@dataclass(frozen=True, slots=True)
+class ValueRead:
+    key: ValueKey
+    value: Decimal
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +83,8 @@ class EventDetail:
     rules: str
     inputs: dict[str, Any]
     steps: list[StepView]
+    values_read: list[ValueRead]
+    """From dated tables."""
     journal: list[Posting]
     letter: dict[str, str] | None
     detail: dict[str, Any]
@@ -101,6 +115,8 @@ class NextAnniversary:
 @dataclass(frozen=True, slots=True)
 class PolicyHistory:
     policy: Policy
+    state: dict[str, Any]
+    """What custom steps keep for it."""
     contract: int
     cut_over: date
     next_anniversary: NextAnniversary | None
@@ -134,6 +150,7 @@ def policy_history(book: Book, policy_id: str) -> PolicyHistory:
         ]
         return PolicyHistory(
             policy=policy,
+            state=restored_state(policy.carried.get("state", {})),
             contract=row.contract,
             cut_over=row.cut_over,
             next_anniversary=_next(book, row),
@@ -154,8 +171,8 @@ def view_of(book: Book, outcome: Outcome) -> EventDetail:
 
 def in_words(result: object) -> str:
     if not isinstance(result, dict):
-        return "" if result is None else str(result)
-    shown = {name: value for name, value in result.items() if value not in (None, []) and name != "entries"}
+        return "" if result is None else _short(result) if isinstance(result, list) else str(result)
+    shown = {name: value for name, value in result.items() if value not in (None, [], {}) and name != "entries"}
     return ", ".join(f"{name.replace('_', ' ')} {_short(value)}" for name, value in shown.items())
 
 
@@ -163,7 +180,7 @@ def _short(value: object) -> str:
     if isinstance(value, dict):
         return f"({in_words(value)})"
     if isinstance(value, list):
-        return " ".join(map(str, value))
+        return " ".join(_short(each) if isinstance(each, dict) else str(each) for each in value)
     whole, point, fraction = str(value).partition(".")
     return f"{whole}.{fraction[:6]}" if point and fraction.isdigit() else str(value)
 
@@ -234,11 +251,12 @@ def _view(
 ) -> EventDetail:
     inputs, results, money = jsontext.loads(row.inputs), jsontext.loads(row.results), currency(row.currency)
     shown, is_anniversary = grid_row(book, row) if row.kind in RUN_KINDS else None, row.kind == EventKind.ANNIVERSARY
-    marks = shown.marks if shown else {}
+    marks, number = shown.marks if shown else {}, row.number if is_anniversary else None
+    working = Working(book.rules.plans.get(row.product), row.effective_date, number, inputs, results)
     return EventDetail(
         kind=row.kind,
         contract=row.contract,
-        number=row.number if is_anniversary else None,
+        number=number,
         revision=row.revision,
         effective_date=row.effective_date,
         state=row.state,
@@ -248,10 +266,11 @@ def _view(
         rules=row.rules,
         inputs=inputs,
         steps=[
-            StepView(name, mark, results.get(name))
+            StepView(name, mark, results.get(name), working.of_step(name))
             for name, mark in marks.items()
             if is_anniversary or mark is not Mark.ABSENT
         ],
+        values_read=[ValueRead(*each) for each in sorted(values_in(inputs.get("tables", {})).items())],
         journal=[
             Posting(
                 key=line.key,

@@ -6,7 +6,7 @@ from itertools import dropwhile
 
 from sqlalchemy import Connection
 
-from engine import audit
+from engine import audit, jsontext
 from engine.anniversary.book import Book, read_policy, write_policies
 from engine.anniversary.commands.policies import Endorse, Reinstate
 from engine.anniversary.event import EventKind
@@ -14,7 +14,9 @@ from engine.anniversary.history.recording import record_event
 from engine.anniversary.history.records import IS_DONE, EventRow, read_events
 from engine.anniversary.ledger import reversal
 from engine.anniversary.policies import contradictions
+from engine.anniversary.policies.columns import BadValue
 from engine.anniversary.policies.contradictions import ContradictionKind
+from engine.anniversary.policies.takeover import check_with_plan
 from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus, policy_of
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import events
@@ -128,13 +130,19 @@ def _resumed(book: Book, row: PolicyRow) -> PolicyRow:
             f"`{Endorse(policy_ids=(policy_id,), set={'opening_reserve': 'AMOUNT'})}`.",
             policy_id=policy_id,
         )
-    return row._replace(status=PolicyStatus.IN_FORCE.value, next_date=schedule.effective_date(row.next_number))
+    resumed = row._replace(status=PolicyStatus.IN_FORCE.value, next_date=schedule.effective_date(row.next_number))
+    try:
+        check_with_plan(resumed, book.rules.plans[row.product])
+    except BadValue as fault:
+        message = f"{policy_id} needs its {fault.column} corrected first: {fault.cause}."
+        raise Refusal("bad_value", message, policy_id=policy_id, column=fault.column) from None
+    return resumed
 
 
 def _renewed(book: Book, row: PolicyRow, start: date, lapsed_on: date | None) -> PolicyRow:
     """The same sum and term from `start`, at the age then reached.
 
-    The lapse stands, and the old bonuses went with it.
+    The lapse stands, and the old bonuses went with it. What custom steps have kept, such as a loan, stays.
     """
     if row.status != PolicyStatus.LAPSED:
         raise Refusal(
@@ -173,5 +181,6 @@ def _renewed(book: Book, row: PolicyRow, start: date, lapsed_on: date | None) ->
             opening_reserve=row.opening_reserve,
             reserve=row.reserve,
             cost_basis=0,
+            carried=jsontext.dumps({"state": kept}) if (kept := policy_of(row).carried.get("state")) else None,
         )
     )

@@ -1,10 +1,11 @@
 """A policy as it arrives from the former system."""
 
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from typing import Any
 
-from engine.anniversary.plans.plan import ZERO, Plan, StepFailure
+from engine.anniversary.plans.plan import ZERO, BadColumn, Plan, StepFailure
 from engine.anniversary.policies.columns import AMOUNTS, BadValue, Values
 from engine.anniversary.policies.terms import extra_of
 from engine.anniversary.policy import LIVE, Policy, PolicyRow, PolicyState, PolicyStatus, policy_of
@@ -47,8 +48,42 @@ def check_terms(row: PolicyRow, plan: Plan[Any]) -> None:
         raise BadValue("paid_to", f"before the issue date, {row.issue_date}")
 
 
-def new_policy(rules: RuleBook, values: Values, cut_over: date, upgraded_at: datetime | None) -> PolicyRow:
-    """The row of a policy that is not yet in the book, from its values in a file.
+def check_with_plan(row: PolicyRow, plan: Plan[Any]) -> Sequence[str]:
+    """Has a live policy's plan check it, with the opening figures that it was given. Returns the plan's remarks."""
+    if row.status not in LIVE:
+        return ()
+    if row.carried or row.reserve != row.given_reserve:
+        row = row._replace(reserve=row.given_reserve, carried=None)
+    with _faults_of_the_plan():
+        return plan.check(policy_of(row)) or ()
+
+
+def why_unvalued(rules: RuleBook, row: PolicyRow) -> str | None:
+    """What keeps a policy that has just been taken over from being valued, such as a table that lacks its age."""
+    terms = rules.terms(row.product, row.jurisdiction)
+    if row.status in LIVE and (row.reserve is None or row.given_reserve is not None):
+        with _faults_of_the_plan():
+            try:
+                terms.plan.opening_reserve(policy_of(row), (row.first_number - 1) * terms.cycle_months)
+            except StepFailure as failure:
+                return str(failure)
+    return None
+
+
+@contextmanager
+def _faults_of_the_plan() -> Iterator[None]:
+    try:
+        yield
+    except BadColumn as fault:
+        raise BadValue(fault.column, str(fault)) from None
+    except Exception as error:  # noqa: BLE001 (the plan may be the user's own)
+        raise BadValue("product", f"its plan failed: {type(error).__name__}: {error}") from None
+
+
+def new_policy(
+    rules: RuleBook, values: Values, cut_over: date, upgraded_at: datetime | None
+) -> tuple[PolicyRow, Sequence[str]]:
+    """The row of a policy that is not yet in the book, from its values in a file, and its plan's remarks on it.
 
     The load itself says when it entered, and at which version of the book.
     """
@@ -65,7 +100,7 @@ def new_policy(rules: RuleBook, values: Values, cut_over: date, upgraded_at: dat
         day_key=day_key(product.cycle, issued.month, issued.day),
         issue_age=values["issue_age"],
         term_years=stored.get("term_years"),
-        sum_assured=stored["sum_assured"],
+        sum_assured=stored.get("sum_assured", 0),
         premium=stored.get("premium"),
         premium_years=stored.get("premium_years"),
         premium_frequency=stored.get("premium_frequency"),
@@ -100,10 +135,13 @@ def new_policy(rules: RuleBook, values: Values, cut_over: date, upgraded_at: dat
         last_file=cut_over,
         status=stored.get("status") or PolicyStatus.IN_FORCE.value,
         bonus=stored.get("bonus") or 0,
+        reserve=stored.get("opening_reserve"),
     )
     check_terms(row, plan)
+    is_over = plan.status_at_term(row.term_years, (row.first_number - 1) * product.cycle.months)
+    remarks = () if is_over else check_with_plan(row, plan)
     row = with_given_notice(row, stored.get("notice_served_on"), cut_over)
-    return rules.with_dates(opened(rules, row, row))
+    return rules.with_dates(opened(rules, row, row)), remarks
 
 
 def with_given_notice(row: PolicyRow, served_on: date | None, as_of: date) -> PolicyRow:
@@ -164,7 +202,7 @@ def _opening_state(rules: RuleBook, row: PolicyRow, policy: Policy) -> PolicySta
     reserve, cost_basis = row.given_reserve, row.given_cost_basis
     counted = policy.months_paid(months_due(policy, terms.cycle_months, months))
     # Where the mortality table falls short, the first anniversary fails with the cause, and fixes these once mended.
-    with suppress(StepFailure):
+    with _faults_of_the_plan(), suppress(StepFailure):
         if reserve is None:
             worth = terms.plan.opening_reserve(policy, months) if status in LIVE else ZERO
             reserve = terms.money.to_minor(terms.money.round(worth))

@@ -6,7 +6,7 @@ from decimal import Decimal
 from enum import StrEnum
 from pathlib import Path
 
-from sqlalchemy import Connection, case, func, select, text
+from sqlalchemy import Connection, select, text
 
 from engine import audit
 from engine.anniversary.book import Book, read_policy, write_policies
@@ -154,7 +154,10 @@ def _settle_receipts(book: Book, connection: Connection, ended: PolicyRow, day: 
     if not book.rules.plans[ended.product].takes_receipts:
         return 0
     contradictions.add_for_receipts_after(connection, ended.policy_id, ended.status, day + DAY)
-    signed = case((receipts.c.kind == ReceiptKind.WITHDRAWAL.value, -receipts.c.amount), else_=receipts.c.amount)
-    theirs = receipts.c.policy_id == ended.policy_id, text(NOT_TAKEN)
-    since_opening = receipts.c.received_on.between(book.rules.opening_date(ended), day)
-    return int(connection.scalar(select(func.sum(signed)).where(*theirs, since_opening)) or 0)
+    query = select(*receipts.c["received_on", "kind", "amount"])
+    query = query.where(receipts.c.policy_id == ended.policy_id, text(NOT_TAKEN), receipts.c.received_on <= day)
+    return sum(
+        -amount if kind == ReceiptKind.WITHDRAWAL else amount
+        for received_on, kind, amount in connection.execute(query)
+        if book.rules.dealing_day(ended, received_on) >= book.rules.opening_date(ended)
+    )

@@ -92,6 +92,12 @@ def _changes(book: Book, connection: Connection) -> list[str]:
     return list(_differences("", in_force, book.rules.document)) if in_force else []
 
 
+def rule_changes(book: Book, old: str, new: str) -> list[str]:
+    """Lists the differences between two sets of rules that have been in force, given their fingerprints."""
+    with book.db.reading() as connection:
+        return list(_differences("", _document(connection, old) or {}, _document(connection, new) or {}))
+
+
 def check_fit(book: Book, connection: Connection) -> bool:
     """Refuses rules that do not fit the book's policies. Returns whether they move any policy's next anniversary."""
     in_force = read_state(connection).rules
@@ -104,6 +110,7 @@ def check_fit(book: Book, connection: Connection) -> bool:
             for key, usual in _FIXED_ONCE_SOLD.items()
             if before[name].get(key, usual) != after[name].get(key, usual)
         ]
+        changed += ["state_fund"] if before[name].get("state_fund") not in (None, after[name].get("state_fund")) else []
         if changed and connection.scalar(select(policies.c.policy_id).where(policies.c.product == name).limit(1)):
             raise Refusal(
                 "bad_config",

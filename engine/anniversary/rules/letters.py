@@ -55,8 +55,16 @@ def _compile(name: str, source: str) -> "Template":
     def money(amount: Decimal) -> str:
         return f"{amount:,f}".translate(marks)
 
+    def number(value: Decimal) -> str:
+        return f"{value.normalize():,f}".translate(marks)
+
+    def percent(share: Decimal) -> str:
+        return f"%{number(share * 100)}" if locale == "tr_TR" else f"{number(share * 100)}%"
+
     @cache
     def long_date(day: date) -> str:
         return dates.format_date(day, "long", locale)
 
-    return compile_template(source, f"{name}.txt", filters={"money": money, "date": long_date})
+    return compile_template(
+        source, f"{name}.txt", filters={"money": money, "number": number, "percent": percent, "date": long_date}
+    )

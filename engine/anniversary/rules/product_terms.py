@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.anniversary.plans.plan import Plan
+from engine.calendars.business_days import BusinessDays
 from engine.config.anniversary import Accounts, Jurisdiction, Language, Product, Regulatory
 from engine.money import Currency
 
@@ -16,6 +17,7 @@ class Terms:
     company: str
     product: Product
     jurisdiction: Jurisdiction
+    business_days: BusinessDays
     money: Currency
     plan: Plan[Any]
     cycle_months: int

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, Self
 from engine import jsontext
 from engine.anniversary.arrears import with_arrears_dates
 from engine.anniversary.event import EventKind
-from engine.anniversary.plans import PLANS
-from engine.anniversary.plans.plan import DeathRates, Plan
+from engine.anniversary.plans.life_table import LifeTable, LifeTables
+from engine.anniversary.plans.plan import Plan
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus
 from engine.anniversary.rules.letters import Letters, read_templates
-from engine.anniversary.rules.mortality import read_mortality
+from engine.anniversary.rules.mortality.reading import read_mortality
+from engine.anniversary.rules.own_plans import make_plan, mortality_files
 from engine.anniversary.rules.product_terms import Terms
 from engine.anniversary.steps.bonus import bonus
 from engine.anniversary.steps.journal import journal
@@ -45,6 +46,8 @@ class Step(NamedTuple):
     name: str
     perform: Callable[[Work], object]
     custom: bool
+    asks_own_plan: bool = False
+    """Whether it is a built-in step that may run the user's code, in their plan."""
 
 
 @dataclass(frozen=True)
@@ -55,20 +58,17 @@ class RuleSources:
     """
 
     config: Config
-    mortality: dict[str, DeathRates]
+    mortality: LifeTables
     templates: dict[str, str]
     plugins: dict[str, Plugin]
 
     @classmethod
     def read(cls, config: Config) -> Self:
-        products = config.products.values()
-        tables = {name for each in products for name in each.mortality_tables}
-        return cls(
-            config,
-            {name: read_mortality(name, config.folder) for name in tables},
-            read_templates(config),
-            {step: find_plugin(step, config.folder) for each in products for step in each.steps if ":" in step},
-        )
+        references = (name for each in config.products.values() for name in (each.plan, *each.steps) if ":" in name)
+        plugins = {reference: find_plugin(reference, config.folder) for reference in references}
+        files = {file for name, each in config.products.items() for file in mortality_files(name, each, plugins)}
+        tables = {file: read_mortality(file, config.folder) for file in sorted(files, key=str)}
+        return cls(config, tables, read_templates(config), plugins)
 
 
 class RuleBook:
@@ -83,6 +83,10 @@ class RuleBook:
     def opening_date(self, row: PolicyRow) -> date:
         """The date as at which a policy's opening reserve was given: its last anniversary before the cut-over."""
         return self.schedule(row).effective_date(row.first_number - 1) if row.first_number > 1 else date.min
+
+    def dealing_day(self, row: PolicyRow, received_on: date) -> date:
+        """The day on which one of a policy's receipts counts."""
+        return self.plans[row.product].dealing_day(received_on, self.calendar.business_days[row.jurisdiction])
 
     def with_dates(self, row: PolicyRow) -> PolicyRow:
         """Returns a policy's row with the dates by which it is found when it needs something. All writes use it."""
@@ -101,7 +105,7 @@ class RuleBook:
         if kind is EventKind.ANNIVERSARY:
             return self.chains[product]
         _, *wanted = STEPS_BETWEEN_ANNIVERSARIES[kind]
-        return (Step("lapse", lapse, custom=False), *(step for step in self.chains[product] if step.name in wanted))
+        return (self._built_in("lapse", product), *(step for step in self.chains[product] if step.name in wanted))
 
     def terms(self, product_name: str, jurisdiction_name: str) -> Terms:
         if (product_name, jurisdiction_name) not in self._terms:
@@ -112,8 +116,9 @@ class RuleBook:
             turkish = "TR" in (jurisdiction_name, place.holidays)
             self._terms[product_name, jurisdiction_name] = Terms(
                 company=place.company or config.business.name,
-                product=product,
+                product=plan.settings,
                 jurisdiction=place,
+                business_days=self.calendar.business_days[jurisdiction_name],
                 money=currency(product.currency),
                 plan=plan,
                 cycle_months=product.cycle.months,
@@ -129,18 +134,26 @@ class RuleBook:
     @cached_property
     def plans(self) -> dict[str, Plan[Any]]:
         """Each product's plan, under that product's settings."""
-        return {name: PLANS[each.plan](each, self.sources.mortality) for name, each in self.config.products.items()}
+        plugins, mortality = self.sources.plugins, self.sources.mortality
+        return {name: make_plan(name, each, plugins, mortality) for name, each in self.config.products.items()}
 
     @cached_property
     def chains(self) -> dict[str, tuple[Step, ...]]:
         """Each product's steps, in order. Asking for them runs the custom steps' modules."""
-        steps = {name: Step(name, perform, custom=False) for name, perform in _BUILT_IN.items()}
-        steps |= {name: Step(plugin.name, plugin.load(), custom=True) for name, plugin in self.sources.plugins.items()}
-        return {name: tuple(steps[step] for step in product.steps) for name, product in self.config.products.items()}
+        plugins = self.sources.plugins
+        return {
+            name: tuple(
+                Step(plugins[step].name, plugins[step].load(), custom=True)
+                if step in plugins
+                else self._built_in(step, name)
+                for step in product.steps
+            )
+            for name, product in self.config.products.items()
+        }
 
     def check(self) -> None:
         """Refuses rules with a fault that would otherwise fail every policy later."""
-        _ = self.chains, self._letters, self.fingerprint
+        _ = self.plans, self.chains, self._letters, self.fingerprint
 
     @cached_property
     def document(self) -> dict[str, Any]:
@@ -152,7 +165,7 @@ class RuleBook:
             "holidays": {
                 name: [str(day) for day in each.holidays(_FINGERPRINTED_YEARS)] for name, each in days.items()
             },
-            "mortality": {name: _checksum(rates) for name, rates in self.sources.mortality.items()},
+            "mortality": {str(file): _table_checksum(table) for file, table in self.sources.mortality.items()},
             "letters": {name: _checksum(source) for name, source in self.sources.templates.items()},
             "custom_steps": {name: plugin.checksum for name, plugin in self.sources.plugins.items()},
         }
@@ -160,6 +173,10 @@ class RuleBook:
     @cached_property
     def fingerprint(self) -> str:
         return _checksum(self.document)
+
+    def _built_in(self, step: str, product: str) -> Step:
+        has_own_plan = self.config.products[product].plan in self.sources.plugins
+        return Step(step, _BUILT_IN[step], custom=False, asks_own_plan=has_own_plan)
 
     def _render_letter(self, name: str, language: str, values: Mapping[str, object]) -> str:
         return self._letters.render(f"{name}.{language}", values)
@@ -171,3 +188,7 @@ class RuleBook:
 
 def _checksum(content: object) -> str:
     return hashlib.sha256(jsontext.canonical(content).encode()).hexdigest()[:16]
+
+
+def _table_checksum(table: LifeTable) -> str:
+    return _checksum([table.ultimate, sorted(table.select.items())] if table.select else table.ultimate)

@@ -1,7 +1,7 @@
 """What one event comes to, as the rows that a commit writes."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from engine.anniversary.event import EventState, Obstacle
 from engine.anniversary.history.records import EventRow, FlagRow
 from engine.anniversary.ledger.postings import JournalLine
 from engine.anniversary.policy import PolicyState
+from engine.anniversary.steps.table_reads import Found
 from engine.messaging.outbox import Message
 from engine.money import currency
 from engine.text import printable
@@ -47,6 +48,8 @@ class Outcome(NamedTuple):
     """The ids of the receipts that it takes."""
     leaves_receipts: bool = False
     """Whether it ends a policy that has later receipts."""
+    reads: Mapping[tuple[str, str, date], Found] | None = None
+    """What it read from dated tables, by table, name and day."""
 
     def stopped(self, error: str, obstacle: Obstacle | None = None, step: str | None = None) -> "Outcome":
         """Returns the same event as not done, with none of its outputs. Without an obstacle, it has failed."""
@@ -108,4 +111,6 @@ class PolicyOutcome(NamedTuple):
             digest.update(
                 f"{row.key_prefix}{row.contract} {row.number}{row.state}{row.step}{row.results}{payloads}".encode()
             )
+        if self.policy_state and self.policy_state.carried:
+            digest.update(self.policy_state.carried.encode())
         return int.from_bytes(digest.digest())

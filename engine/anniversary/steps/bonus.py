@@ -26,5 +26,5 @@ def payout(work: Work) -> Decimal:
     valuation = work.results["valuation"]
     if valuation.status is not PolicyStatus.MATURED:
         return ZERO
-    benefit = work.terms.plan.maturity_benefit(cover=work.sum_assured + work.policy.bonus, reserve=valuation.reserve)
+    benefit = work.terms.plan.maturity_benefit(cover=work.sum_assured + work.policy.bonus, reserve=work.vested)
     return benefit + bonus_of(work).amount

@@ -51,8 +51,16 @@ def letter(work: Work) -> Letter:
 
 def _figures(work: Work) -> dict[str, object]:
     bonus, paid, tax, rounded = bonus_of(work).amount, payout(work), withheld(work), work.terms.money.round
+    value = work.value
     return {
         "number": work.number,
+        "has_balance": work.terms.plan.carries_balance,
+        "cover": value.cover,
+        "holdings": value.holdings,
+        "priced_on": value.priced_on,
+        "vested": work.vested,
+        "vested_share": value.vested_share,
+        "flags": work.flags,
         "status": work.status.value,
         "sum_assured": work.sum_assured,
         "reserve": work.results["valuation"].reserve,

@@ -1,5 +1,6 @@
 """What each built-in step returns. Later steps and letters read these, and they are stored with the anniversary."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -24,12 +25,15 @@ class Valuation:
     assurance: Decimal
     net_premium: Decimal
     premium_months: int
+    figures: Mapping[str, object]
+    """What else the plan needs to write its sum."""
 
 
 @dataclass(frozen=True)
 class Tax:
     cost_basis: Decimal
     band: str | None
+    rate: Decimal
     gain: Decimal
     withheld: Decimal
 

@@ -19,10 +19,10 @@ def tax(work: Work) -> Tax:
     cost_basis = terms.money.round(_after_receipts(work) if terms.plan.takes_receipts else _after_instalments(work))
     band = next((band for band in reversed(terms.jurisdiction.tax_bands) if band.from_years * 12 <= work.months), None)
     gain = terms.money.round(max(paid_out - max(cost_basis, ZERO), ZERO))
-    withheld = terms.money.round(gain * band.rate if band else ZERO)
+    withheld = terms.money.round(gain * (rate := band.rate if band else ZERO))
     if withheld and policy.premium is None and not (terms.plan.carries_balance and cost_basis):
         work.flag("estimated_cost_basis")
-    return Tax(cost_basis=cost_basis, band=band.name if band else None, gain=gain, withheld=withheld)
+    return Tax(cost_basis=cost_basis, band=band.name if band else None, rate=rate, gain=gain, withheld=withheld)
 
 
 def withheld(work: Work) -> Decimal:

@@ -1,9 +1,11 @@
 """Step 2: the reserve, before this event's bonus and any payout."""
 
 from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
 
 from engine.anniversary.event import MissingFact, Obstacle
-from engine.anniversary.plans.plan import ZERO, Deposits
+from engine.anniversary.plans.plan import ZERO, Facts, StepFailure
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.premiums import (
     Deposit,
@@ -19,25 +21,31 @@ from engine.anniversary.steps.results import Valuation
 from engine.anniversary.steps.work import Work
 from engine.calendars.business_days import DAY
 from engine.calendars.months import add_months
+from engine.money import LARGEST_AMOUNT
 
-_NO_DEPOSITS = Deposits()
 _BOUNCES_WITHIN_MONTHS = 36
+
+
+class Deposits(NamedTuple):
+    new: Sequence[Deposit] = ()
+    earlier: Sequence[Deposit] = ()
+    receipts: Sequence[Receipt] = ()
 
 
 def valuation(work: Work) -> Valuation:
     policy, terms, status = work.policy, work.terms, work.status
     plan, counted = terms.plan, _months_counted(work)
-    deposits = _deposits(work, counted) if plan.carries_balance else _NO_DEPOSITS
+    deposits = _deposits(work, counted) if plan.carries_balance else ()
+    facts = Facts(work.effective_date, terms.business_days, work.table, *deposits)
     if not work.is_anniversary:
         paid = 0 if plan.takes_receipts else months_paid_in_all(policy, terms.cycle_months, work.effective_date)
-        work.value = plan.value_at_paid_to(work.valued_policy, paid, deposits)
+        work.value = plan.value_at_paid_to(work.valued_policy, paid, facts)
     else:
-        work.value = plan.value(work.valued_policy, work.months, deposits)
+        work.value = plan.value(work.valued_policy, work.months, facts)
         if status is not PolicyStatus.LAPSED and (ended := plan.status_at_term(policy.term_years, work.months)):
             _check_payout(work, ended)
             status = ended
-    if plan.carries_balance or work.value.carried:
-        work.carried["plan"] = work.value.carried
+    _take_from_value(work)
     brought_forward = policy.reserve
     if brought_forward is None:
         brought_forward = terms.money.round(
@@ -50,7 +58,22 @@ def valuation(work: Work) -> Valuation:
         assurance=work.value.assurance,
         net_premium=work.value.net_premium,
         premium_months=counted,
+        figures=work.value.figures,
     )
+
+
+def _take_from_value(work: Work) -> None:
+    value = work.value
+    if not (isinstance(value.reserve, Decimal) and value.reserve.is_finite() and abs(value.reserve) < LARGEST_AMOUNT):
+        raise StepFailure(
+            f"its plan gave a reserve of {value.reserve!r:.60}, and not a Decimal that the ledger can hold"
+        )
+    if value.carried is not None or work.policy.carried:
+        work.carried["plan"] = value.carried
+    if value.columns is not None:
+        work.carried["columns"] = value.columns
+    for flag in value.flags:
+        work.flag(flag)
 
 
 def _months_counted(work: Work) -> int:
@@ -126,7 +149,7 @@ def _from_receipts(work: Work, start: int, year_start: int | None) -> Deposits:
         if year_start is not None and each.received_on >= add_months(issued, year_start)
     ]
     return Deposits(
-        [_deposit(each, work.months, (work.effective_date - each.received_on).days) for each in new], earlier
+        [_deposit(each, work.months, (work.effective_date - each.received_on).days) for each in new], earlier, new
     )
 
 

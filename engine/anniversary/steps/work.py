@@ -16,6 +16,8 @@ from engine.anniversary.policy import Policy, PolicyStatus
 from engine.anniversary.premiums import Receipt
 from engine.anniversary.rules.product_terms import Terms
 from engine.anniversary.steps.results import StepResults
+from engine.anniversary.steps.state import restored_state, stored_state
+from engine.anniversary.steps.table_reads import Lookup, TableReads
 from engine.calendars.months import whole_months
 from engine.money import LARGEST_AMOUNT, SUMS
 
@@ -26,6 +28,7 @@ MAX_OUTPUT_BYTES = 4 * 2**20
 """For a custom step's result, and for all that one anniversary emits. RabbitMQ takes 16 MiB in a message."""
 MAX_OUTPUTS = 1000
 """For each of an anniversary's entries, flags and messages."""
+_UNREAD = object()
 _REVISABLE = {"valuation": {"reserve"}, "bonus": {"amount", "cost"}, "tax": {"withheld", "cost_basis"}}
 
 
@@ -83,14 +86,15 @@ class Work:
     """One event of one policy, on its way through the chain. Custom steps see only anniversaries."""
 
     __slots__ = (
-        "_emitted_bytes", "_results", "carried", "effective_date", "emissions", "entries", "flags", "is_anniversary",
-        "months", "number", "occasion", "policy", "posting_date", "receipts", "replaces", "results", "terms", "value",
+        "_emitted_bytes", "_results", "_state", "carried", "effective_date", "emissions", "entries", "flags",
+        "is_anniversary", "months", "number", "occasion", "policy", "posting_date", "reads", "receipts", "replaces",
+        "results", "revised", "terms", "value",
     )  # fmt: skip
 
     value: Value
     """The plan's own valuation, once that step has run."""
 
-    def __init__(self, policy: Policy, occasion: Occasion, posting_date: date, terms: Terms) -> None:
+    def __init__(self, policy: Policy, occasion: Occasion, posting_date: date, terms: Terms, lookup: Lookup) -> None:
         self.policy, self.occasion, self.number, self.terms = policy, occasion, occasion.number, terms
         self.effective_date, self.posting_date = occasion.day, posting_date
         self.is_anniversary = is_anniversary = occasion.kind is EventKind.ANNIVERSARY
@@ -106,7 +110,28 @@ class Work:
         self.entries: list[Entry] = []
         self.emissions: list[Emission] = []
         self.flags: list[str] = []
+        self.reads = TableReads(lookup)
+        self.revised: dict[str, dict[str, Decimal]] = {}
+        """The figures that `revise` has replaced, by step."""
         self._emitted_bytes = 0
+        self._state: Any = _UNREAD
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What the custom steps keep for the policy's next event. A reversal puts back what it was."""
+        if self._state is _UNREAD:
+            self._state = restored_state(self.policy.carried.get("state", {}))
+        return cast("dict[str, Any]", self._state)
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self._state = state
+
+    @property
+    def vested(self) -> Decimal:
+        """The part of the reserve that is the holder's, once it has been valued."""
+        reserve = self.results["valuation"].reserve
+        return max(reserve - self.value.unvested, reserve * 0) if self.value.unvested else reserve
 
     @property
     def valued_policy(self) -> Policy:
@@ -126,6 +151,12 @@ class Work:
     def sum_assured(self) -> Decimal:
         """The sum assured after the lapse step, which may have reduced it."""
         return (self.results.get("lapse") or self.policy).sum_assured
+
+    def table(self, table: str, name: str, day: date) -> Decimal:
+        """A dated table's value for exactly that day. Without one, the event waits until it is loaded."""
+        if not (_is_a_name(table) and _is_a_name(name) and type(day) is date):
+            raise StepFailure("table() takes the name of a table, a name in it, and a date")
+        return self.reads.read(table.lower(), name, day)
 
     def post(self, debit: str, credit: str, amount: Decimal | int | str) -> None:
         """Adds a journal entry between two accounts."""
@@ -163,12 +194,19 @@ class Work:
         built_in = [name for name in self.results if name in (*_REVISABLE, "regulatory", "journal")]
         if built_in[-1:] != [step] or not is_dataclass(self._results[step]):
             raise StepFailure(f"revise() must come right after a {step} step that has a result")
+        first_figures = {name: getattr(self._results[step], name) for name in figures}
+        self.revised[step] = first_figures | self.revised.get(step, {})
         self._results[step] = replace(
             self._results[step], **{name: self._money(each) for name, each in figures.items()}
         )
 
     def keep(self, step: str, result: object) -> None:
         self._results[step] = result
+
+    def keep_state(self) -> None:
+        """Checks what a custom step has left in `state`, and has it carried."""
+        if self._state is not _UNREAD:
+            self.carried["state"] = stored_state(self._state)
 
     def enter(self, kind: str, debit: str, credit: str, amount: Decimal) -> None:
         if amount:

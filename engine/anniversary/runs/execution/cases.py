@@ -21,6 +21,7 @@ from engine.anniversary.premiums import Receipt, ReceiptKind
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.execution.custom_steps import Breakdown
 from engine.anniversary.steps import letter
+from engine.anniversary.steps.table_reads import Lookup
 from engine.anniversary.steps.work import Occasion, ReplacedLetter
 from engine.anniversary.tables import NOT_TAKEN, receipts
 from engine.messaging.outbox import outbox
@@ -42,12 +43,13 @@ class Case(NamedTuple):
     """Those that no anniversary has taken, in the order in which they count."""
     receipts_known_through: date | None
     lost: Sequence[LostAnniversary]
+    tables: Lookup
     breakdown: Breakdown | None = None
 
     def in_state(self, state: PolicyState) -> "Case":
         """The case as events that are not yet stored have left it."""
         since = state.last_anniversary if state.next_number > self.row.next_number else None
-        left = [each for each in self.receipts if each.received_on >= since] if since else self.receipts
+        left = [each for each in self.receipts if each.dealt_on >= since] if since else self.receipts
         return self._replace(row=self.row.with_state(state), receipts=left)
 
     def revision(self, occasion: Occasion) -> int:
@@ -85,7 +87,7 @@ class Case(NamedTuple):
 
 
 def read_cases(
-    rules: RuleBook, connection: Connection, ids: Sequence[str], carried: Mapping[str, PolicyState]
+    rules: RuleBook, connection: Connection, ids: Sequence[str], carried: Mapping[str, PolicyState], tables: Lookup
 ) -> list[Case]:
     """Reads what the chain needs for up to a batch of policies. `carried` has states in place of the stored ones."""
     rows = read_policies(connection, ids)
@@ -94,7 +96,7 @@ def read_cases(
     letters = _read_letters(connection, [each for theirs in attempts.values() for each in theirs])
     contradicted = contradictions.read_open(connection, ids)
     receiving = {name for name, plan in rules.plans.items() if plan.takes_receipts}
-    received = _read_receipts(connection, {key: row for key, row in rows.items() if row.product in receiving})
+    received = _read_receipts(rules, connection, {key: row for key, row in rows.items() if row.product in receiving})
     cases = (
         Case(
             row=row,
@@ -106,6 +108,7 @@ def read_cases(
             receipts=received.get(key, ()),
             receipts_known_through=evidence.receipts_through(row) if receiving else None,
             lost=lost.get(key, ()),
+            tables=tables,
         )
         for key in ids
         if (row := rows.get(key))
@@ -125,13 +128,17 @@ def _read_letters(connection: Connection, attempts: Collection[Unfinished]) -> d
     return {prefix_of(key): key for key in connection.scalars(query)}
 
 
-def _read_receipts(connection: Connection, rows: Mapping[str, PolicyRow]) -> dict[str, list[Receipt]]:
-    """On one day, money comes in before any is withdrawn."""
+def _read_receipts(rules: RuleBook, connection: Connection, rows: Mapping[str, PolicyRow]) -> dict[str, list[Receipt]]:
+    """On one day, money comes in first, then payments bounce, and then any is withdrawn."""
     found = defaultdict(list)
-    query = select(receipts).where(bulk.among(connection, receipts.c.policy_id, rows), text(NOT_TAKEN))
-    for each in connection.execute(query) if rows else ():
-        amount = currency(rows[each.policy_id].currency).from_minor(each.amount)
-        found[each.policy_id].append(Receipt(each.receipt_id, each.received_on, amount, ReceiptKind(each.kind)))
+    query = select(*receipts.c["receipt_id", "policy_id", "received_on", "amount", "kind"])
+    query = query.where(bulk.among(connection, receipts.c.policy_id, rows), text(NOT_TAKEN))
+    for receipt_id, policy_id, day, minor, kind in connection.execute(query).all() if rows else ():
+        row = rows[policy_id]
+        amount = currency(row.currency).from_minor(minor)
+        found[policy_id].append(Receipt(receipt_id, day, amount, ReceiptKind(kind), rules.dealing_day(row, day)))
     for theirs in found.values():
-        theirs.sort(key=lambda each: (each.received_on, each.kind is ReceiptKind.WITHDRAWAL, each.receipt_id))
+        theirs.sort(
+            key=lambda each: (each.received_on, each.kind is ReceiptKind.WITHDRAWAL, each.amount < 0, each.receipt_id)
+        )
     return found

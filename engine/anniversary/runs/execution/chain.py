@@ -13,7 +13,7 @@ from engine.anniversary.policies.cover import policy_on
 from engine.anniversary.policy import INPUT_FIELDS, PolicyRow
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.execution.cases import Case
-from engine.anniversary.runs.execution.custom_steps import StepWatch, call_custom_step, cause_of
+from engine.anniversary.runs.execution.custom_steps import StepWatch, as_users_code, call_custom_step, cause_of
 from engine.anniversary.runs.execution.outputs import outcome_of
 from engine.anniversary.runs.outcome import Outcome
 from engine.anniversary.steps.work import Occasion, Receipts, Work
@@ -48,18 +48,25 @@ def run_chain(rules: RuleBook, state: BookState, case: Case, occasion: Occasion,
         return held.stopped(f"it {case.holds[0].description}", Obstacle.CONTRADICTED)
     try:
         for step in rules.steps(case.row.product, occasion.kind):
-            if not step.custom:
-                result = step.perform(work)
-            elif case.breakdown and case.breakdown.step == step.name:
+            if case.breakdown and case.breakdown.step == step.name:
                 raise StepFailure(case.breakdown.cause)
-            else:
+            if step.custom:
                 result, as_json = call_custom_step(step, work, watch)
+            elif step.asks_own_plan:
+                with as_users_code(step, work, watch):
+                    result = step.perform(work)
+            else:
+                result = step.perform(work)
+            if work.reads.missing:  # whatever the step made of that
+                raise work.reads.waiting()
+            if step.custom:
                 stored[step.name] = jsontext.Verbatim(as_json)
             work.keep(step.name, result)
-    except MissingFact as missing:
-        return Outcome(_event(rules, state, case, work, stored)).stopped(str(missing), missing.obstacle)
-    except Exception as error:  # noqa: BLE001 (whatever a step raises fails this policy alone)
-        return Outcome(_event(rules, state, case, work, stored)).stopped(cause_of(error), step=step.name)
+    except Exception as error:  # noqa: BLE001 (whatever a step raises stops this policy alone)
+        unfinished = Outcome(_event(rules, state, case, work, stored))
+        if isinstance(cause := work.reads.waiting() if work.reads.missing else error, MissingFact):
+            return unfinished.stopped(str(cause), cause.obstacle)
+        return unfinished.stopped(cause_of(error), step=step.name)
     event = _event(rules, state, case, work, stored)
     try:
         return _done_under_its_keys(rules, case, work, event, state.key_tag)
@@ -80,15 +87,15 @@ def _work(rules: RuleBook, state: BookState, case: Case, occasion: Occasion) -> 
     policy = policy_on(rules, row, case.history, occasion.day, case.paid_known_through)
     if policy.reserve is None and state.has_closed(row.entered_on):
         policy = policy._replace(reserve=terms.money.round(ZERO))  # it is too late to open with one, so all is posted
-    work = Work(policy, occasion, state.posting_date(row, occasion.day), terms)
+    work = Work(policy, occasion, state.posting_date(row, occasion.day), terms, case.tables)
     if case.attempts:
         work.replaces = case.replaced_letter(occasion)
     if terms.plan.takes_receipts:
         opened = rules.opening_date(row)
         work.receipts = Receipts(
-            new=[each for each in case.receipts if opened <= each.received_on < occasion.day],
-            in_opening_balance=[each for each in case.receipts if each.received_on < opened],
-            any_later=any(each.received_on >= occasion.day for each in case.receipts),
+            new=[each for each in case.receipts if opened <= each.dealt_on < occasion.day],
+            in_opening_balance=[each for each in case.receipts if each.dealt_on < opened],
+            any_later=any(each.dealt_on >= occasion.day for each in case.receipts),
             known_through=case.receipts_known_through,
         )
     return work
@@ -97,8 +104,14 @@ def _work(rules: RuleBook, state: BookState, case: Case, occasion: Occasion) -> 
 def _event(rules: RuleBook, state: BookState, case: Case, work: Work, stored: dict[str, object]) -> EventRow:
     """The event's row with its inputs and results so far, and none of its outputs."""
     row, occasion = case.row, work.occasion
-    inputs = dict(zip(INPUT_FIELDS, work.policy, strict=False))
+    inputs: dict[str, object] = dict(zip(INPUT_FIELDS, work.policy, strict=False))
     inputs["extra"] = dict(work.policy.extra)
+    if work.reads.missing:
+        inputs["awaits"] = sorted(map(tuple, work.reads.missing))
+    elif work.reads.found:
+        inputs["tables"] = work.reads.recorded
+    if work.revised:
+        inputs["revised"] = work.revised
     return EventRow(
         policy_id=row.policy_id,
         effective_date=occasion.day,

@@ -18,6 +18,7 @@ from engine.anniversary.runs.execution.due import occasion_on
 from engine.anniversary.runs.execution.projection import projected
 from engine.anniversary.runs.outcome import Outcome, OutcomeSummary, PolicyOutcome
 from engine.anniversary.runs.tally import Tally
+from engine.anniversary.steps.table_reads import ValueKey
 from engine.anniversary.steps.work import Occasion
 from engine.store.locks import holding
 
@@ -90,6 +91,8 @@ class ChunkReport:
     carried: dict[str, PolicyState] = field(default_factory=dict)
     outcomes: list[Outcome] = field(default_factory=list)
     briefs: list[OutcomeSummary] = field(default_factory=list)
+    stand_ins: set[ValueKey] = field(default_factory=set)
+    """The values that a dry run of the future took for those of later days."""
 
 
 def process(book: Book, task: ChunkTask, watch: StepWatch) -> ChunkReport:
@@ -101,10 +104,12 @@ def _process(book: Book, task: ChunkTask, watch: StepWatch) -> ChunkReport:
     report, ids = ChunkReport(), task.policy_ids
     for _ in range(_RESTARTS):
         with book.db.reading() as connection:
-            state, cases = read_state(connection), read_cases(book.rules, connection, ids, task.carried)
+            tables = book.tables(state := read_state(connection))
+            cases = read_cases(book.rules, connection, ids, task.carried, tables.exact)
         found = [
             each for case in cases if (each := _policy_outcome(book, state, _for_task(case, task), task, report, watch))
         ]
+        tables.raise_any_outage()
         if task.dry_run:
             return _dry_run_report(task.day, task.dry_run, found, report)
         committed = commit(book, state, found, lock=not task.give_up)
@@ -128,6 +133,7 @@ def _policy_outcome(
 ) -> PolicyOutcome | None:
     row = case.row
     if task.dry_run and task.day > (today := task.dry_run.todays[row.jurisdiction]):
+        case = case._replace(tables=book.tables(state).latest)
         case = projected(book.rules, state, case, task.day, today, task.dry_run.first, watch)
     outcomes = _outcomes(book, state, case, task, watch)
     after, arrears_dates = None, []
@@ -190,6 +196,12 @@ def _dry_run_report(day: date, dry_run: DryRun, found: list[PolicyOutcome], repo
             if in_arrears or min(state.next_date or dry_run.last, state.arrears_date or date.max) <= dry_run.last:
                 report.carried[each.policy_id] = state
     outcomes = [outcome for each in found for outcome in each.outcomes]
+    report.stand_ins = {
+        ValueKey(table, name, found.day)
+        for outcome in outcomes
+        for (table, name, wanted), found in (outcome.reads or {}).items()
+        if found.day != wanted
+    }
     report.outcomes = outcomes if dry_run.keep_outcomes else []
     report.briefs = [outcome.brief() for outcome in outcomes] if dry_run.keep_briefs else []
     return report

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date
 
 from sqlalchemy import Connection, select
 
 from engine.anniversary.book import Book, BookState, read_state, write_policy_states
+from engine.anniversary.dated_tables.uses import note_uses
 from engine.anniversary.history import unfinished
 from engine.anniversary.history.records import EventRow, FlagRow
 from engine.anniversary.history.unfinished import Unfinished
@@ -60,6 +62,8 @@ def _commit(book: Book, basis: BookState, chunk: Sequence[PolicyOutcome], lock: 
             raise Interrupted(str(Superseded(book.rules.fingerprint, state.rules)))
         if (state.key_tag, state.closed_through) != (basis.key_tag, basis.closed_through):
             return Committed(changed=ids)
+        if state.table_load != basis.table_load and any(each.reads for one in chunk for each in one.outcomes):
+            return Committed(changed=ids)  # the load could not name events that were not yet there
         query = select(policies.c.policy_id, policies.c.version).where(
             bulk.among(connection, policies.c.policy_id, ids)
         )
@@ -89,10 +93,13 @@ def write_outcomes(connection: Connection, chunk: Sequence[PolicyOutcome]) -> No
     bulk.insert(connection, flags, FlagRow._fields, [flag for each in outcomes for flag in each.flags])
     taken = [(receipt_id, each.event.effective_date) for each in outcomes for receipt_id in each.receipts]
     bulk.update(connection, receipts, ("receipt_id", "taken_on"), taken)
+    note_uses(
+        connection, {(table, day, each.event.effective_date) for each in outcomes for table, _, day in each.reads or ()}
+    )
     for each in outcomes:
         if each.leaves_receipts:
             contradictions.add_for_receipts_after(
-                connection, each.event.policy_id, str(each.event.policy_status), each.event.effective_date
+                connection, each.event.policy_id, str(each.event.policy_status), date.min
             )
     write_policy_states(
         connection, [(each.policy_id, each.version, each.policy_state) for each in chunk if each.policy_state]

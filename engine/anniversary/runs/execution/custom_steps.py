@@ -5,10 +5,13 @@ shared memory first, where the parent process finds it.
 """
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import localcontext
 from typing import NamedTuple
 
 from engine import jsontext
+from engine.anniversary.event import MissingFact
 from engine.anniversary.plans.plan import StepFailure
 from engine.anniversary.rules.rulebook import Step
 from engine.anniversary.steps.work import MAX_OUTPUT_BYTES, Work
@@ -36,19 +39,29 @@ def call_custom_step(step: Step, work: Work, watch: StepWatch) -> tuple[object, 
 
     Anything that goes wrong is a StepFailure.
     """
+    with as_users_code(step, work, watch):
+        result = step.perform(work)
+        stored = jsontext.dumps(result)
+        work.keep_state()
+    if len(stored.encode()) > MAX_OUTPUT_BYTES:
+        raise StepFailure(f"its result is larger than the limit of {MAX_OUTPUT_BYTES:,} bytes")
+    return result, stored
+
+
+@contextmanager
+def as_users_code(step: Step, work: Work, watch: StepWatch) -> Iterator[None]:
+    """Watches a step that is the user's own, or that asks their plan."""
     watch.calls += 1
     watch.policy_id, watch.step = work.policy.policy_id.encode(), step.name.encode()
     try:
         with localcontext(SUMS):  # a copy, which the step may change as it likes
-            result = step.perform(work)
-            stored = jsontext.dumps(result)
+            yield
+    except MissingFact:
+        raise
     except BaseException as error:  # noqa: BLE001 (a cancellation or an exit too)
         raise StepFailure(cause_of(error)) from None
     finally:
         watch.step = b""
-    if len(stored.encode()) > MAX_OUTPUT_BYTES:
-        raise StepFailure(f"its result is larger than the limit of {MAX_OUTPUT_BYTES:,} bytes")
-    return result, stored
 
 
 def cause_of(error: BaseException) -> str:

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from sqlalchemy import Connection, select
 
-from engine.anniversary.book import Book
+from engine.anniversary.book import Book, read_state
 from engine.anniversary.event import EventKind
 from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN
 from engine.anniversary.policy import PolicyState, PolicyStatus
@@ -48,7 +48,7 @@ def _judge(
     behind = {*connection.scalars(select(policies.c.policy_id).where(policies.c.arrears_date == day))}
     behind.update(key for key, state in carried.items() if state.arrears_date == day)
     for batch in bulk.batches(behind):
-        for case in read_cases(book.rules, connection, batch, carried):
+        for case in read_cases(book.rules, connection, batch, carried, book.tables(read_state(connection)).exact):
             if _would_lapse(book, case, day):
                 lapsing[case.row.jurisdiction].add(case.row.policy_id)
     if not (waves := {place: ids for place, ids in lapsing.items() if len(ids) >= FEWEST_POLICIES}):

@@ -49,6 +49,7 @@ def outcome_of(rules: RuleBook, before: PolicyRow, work: Work, event: EventRow, 
         event=done,
         policy_state=_state_after(rules, before, work, done),
         leaves_receipts=work.receipts.any_later and work.status not in LIVE,
+        reads=work.reads.found or None,
         lines=lines,
         messages=messages,
         flags=[FlagRow(policy_id, day, event.kind, event.revision, flag) for flag in work.flags],
@@ -71,6 +72,7 @@ def _notice(work: Work, event: EventRow) -> dict[str, object]:
 
 def _figures(work: Work, event: EventRow, lines: Sequence[JournalLine]) -> dict[str, object]:
     money, valuation = work.terms.money, work.results["valuation"]
+    vested = {} if work.value.unvested is None else {"vested": work.vested}
     return {
         "number": event.number if work.is_anniversary else None,
         "revision": event.revision,
@@ -80,6 +82,7 @@ def _figures(work: Work, event: EventRow, lines: Sequence[JournalLine]) -> dict[
         "currency": money.code,
         "sum_assured": work.sum_assured,
         "reserve": valuation.reserve,
+        **vested,
         "bonus_added": money.round(bonus_of(work).amount),
         "benefit": money.round(work.results["journal"].benefit),
         "withheld": money.round(withheld(work)),

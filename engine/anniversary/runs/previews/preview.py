@@ -1,7 +1,7 @@
 """A dry run: the real run without the commit."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import date
@@ -15,10 +15,13 @@ from engine.anniversary.runs.execution.workers import ChunkWorkers
 from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
 from engine.anniversary.runs.request import RunRequest, Scope, awaited_inputs, not_begun_notes, todays_in_scope
 from engine.anniversary.runs.tally import RunSummary, Tally
+from engine.anniversary.steps.table_reads import ValueKey
 from engine.progress import RunControl
 from engine.store.clock import now
 
 _ASSUMED = "Future dates assume that every premium gets paid, and count no receipts beyond those loaded."
+
+_STAND_INS_NAMED = 6
 
 Checksums = dict[date, dict[str, int]]
 
@@ -54,12 +57,13 @@ def preview(
         notes.append("These rules differ from those in force; `vade rules show` lists how.")
     dry_run = DryRun(request.first, request.last, todays, keep_outcomes=bool(readers), keep_briefs=briefs is not None)
     carried_on: dict[str, PolicyState] = {}
-    digest = 0
+    digest, stand_ins = 0, set[ValueKey]()
 
     def note(report: ChunkReport) -> None:
         nonlocal digest
         digest += sum(report.checksums.values())  # a sum, so that the order of the chunks does not matter
         carried_on.update(report.carried)
+        stand_ins.update(report.stand_ins)
         if checksums is not None:
             checksums.setdefault(day, {}).update(report.checksums)
         if briefs is not None:
@@ -80,7 +84,16 @@ def preview(
             )
             carried.update(carried_on)
             carried_on.clear()
+    notes += _about_stand_ins(stand_ins)
     stopped = None if control.goes_on() else "The dry run was stopped before its end."
     seconds = time.monotonic() - started
     summary = runner.tally.summary(request.first, request.last, notes, seconds, f"{digest % 2**64:016x}", stopped)
     return replace(summary, launchable=launchable)
+
+
+def _about_stand_ins(keys: set[ValueKey]) -> Iterator[str]:
+    for table in sorted({key.table for key in keys}):
+        theirs = [f"{key.name} of {key.day}" for key in sorted(keys) if key.table == table]
+        more = f" and {len(theirs) - _STAND_INS_NAMED:,} more" if theirs[_STAND_INS_NAMED:] else ""
+        named = ", ".join(theirs[:_STAND_INS_NAMED]) + more
+        yield f"Where {table} has no value for a day, this estimate uses the latest known: {named}."

@@ -1,0 +1,1 @@
+"""Dated tables: prices, indexes and other figures by name and day, with every version kept."""

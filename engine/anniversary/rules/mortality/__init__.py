@@ -1,0 +1,1 @@
+"""Reading mortality tables from the files that they are published in."""
