@@ -13,7 +13,7 @@ import pytest
 
 import engine
 from console.commands import actions
-from engine.anniversary.commands import loads, periods, policies, runs
+from engine.anniversary.commands import loads, periods, policies, runs, tables
 from engine.audit import Actor
 from engine.campaigns import commands as campaign
 from engine.command import execute
@@ -30,6 +30,7 @@ from screens.commands import form_for
 from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, CUT_OVER, DAY, NOW, policy, product
 from tests.support.invoices import line, reach, request, submit
+from tests.support.life import load_values
 from tests.support.operator import sit_at
 
 ON, WEEKLY = date.fromisoformat(DAY), ("--zone", "Europe/Istanbul", "--cron", "0 9 * * 5")
@@ -66,6 +67,17 @@ def given_notice(co):
 
 def contradicted(co):
     co.load(policy("A", status="terminated"), policy("-B", status="lapsed"), as_of="2025-03-15", status=1)
+
+
+def with_prices(co):
+    co.write("prices.csv", f"date,name,value\n{DAY},AAA,2.5\n")
+
+
+def corrected_value(co):
+    co.add_step("work.table('cpi', 'TUFE', work.effective_date)")
+    load_values(co, "cpi", f"{DAY},TUFE,1")
+    co.run()
+    load_values(co, "cpi", f"{DAY},TUFE,2")
 
 
 def queued(co):
@@ -134,6 +146,8 @@ EXAMPLES = [
     (policies.MakePaidUp(policy_id="A", date=date(2025, 3, 13)), run),
     (policies.RecordService(policy_id="BEHIND", on=date(2025, 3, 14)), given_notice),
     (policies.Dismiss(policy_ids=("-B", "A")), contradicted),
+    (tables.LoadTable(name="prices", file=Path("prices.csv")), with_prices),
+    (tables.DismissCorrections(name="cpi", date=ON), corrected_value),
     (periods.ClosePeriod(month="2025-02", force=True), nothing),
     (periods.ReopenPeriod(month="2025-02"), closed),
     (invoice.SubmitInvoices(file=Path("requests.jsonl")), nothing),

@@ -9,7 +9,8 @@ import pytest
 import typer
 
 from console.cli import app
-from tests.support.company import ROOT
+from tests.support.company import BECAUSE, ROOT, policy
+from tests.support.life import load_values
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -98,6 +99,33 @@ def test_custom_steps(reader):
     edit_config(reader, lambda text: re.sub(r"(?m)^steps = .*\n", steps, text))
     follow(reader, "docs/book.md")
     assert (reader.balances()["commission"], len(reader.messages("house.review"))) == ("136.00", 1)
+
+
+def toml_blocks(page):
+    return [text for _, language, text in BLOCK.findall((ROOT / page).read_text()) if language == "toml"]
+
+
+def test_a_pension_and_the_dated_tables(reader):
+    for page in ("book", "plans", "tables"):
+        follow(reader, f"docs/{page}.md")
+    # 1,294 AAA at 2.10 and 348 BBB at 3.90, less the fee, and 600 of the state's at 1.52.
+    assert reader.policies()["00401"]["reserve"] == "4976.60"
+    assert [row["table"] for row in reader.json("table", "list")] == ["cpi", "prices"]
+
+
+def test_an_own_plan_and_a_policy_loan(reader):
+    follow(reader, "docs/plans.md")
+    _, product, steps = toml_blocks("docs/plans.md")
+    edit_config(reader, lambda text: re.sub(r"(?m)^steps = .*\n", steps, text) + product)
+    growing = policy("G", product="growing", issue_date="2025-03-12", term_years=2, premium_years=1, paid_to="")
+    reader.load(growing, policy("L", product="endowment", loan="1000", paid_to=""), as_of="2025-03-11")
+    load_values(reader, "rates", "2025-03-01,loan,0.2", "2026-03-01,loan,0.1")
+    reader.run("--to", "2026-03-12")
+    reader.vade("reverse", "--date", "2026-03-12", *BECAUSE)
+    reader.run(day="2026-03-12")
+    assert (reader.balances()["policy_loans"], reader.policies()["L"]["state"]) == ("320.00", {"loan": "1320.00"})
+    # The chance of dying at 41 is 0.000565 on that table.
+    assert float(reader.policies()["G"]["reserve"]) == pytest.approx(110_000 * 0.000565 / 1.05, abs=0.06)
 
 
 def test_invoices(reader):

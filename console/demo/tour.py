@@ -39,7 +39,7 @@ def tour(dates: Dates, folder: Path) -> View:
             "|2| and |v| give the month's reserves by product."
         ),
         f"The pensions of {dates.today} wait for the price of {pensions.LATE_FUND}": (
-            f"|3|, then |t|; |V| loads |{folder / pensions.LATE_PRICE}|, and the engine goes on by itself. Then |/| and "
+            f"|3|, then |t|; |V| loads |{folder / pensions.LATE_PRICE}|, and the engine goes on. Then |/| and "
             f"|{pensions.MEMBER.holder.split()[1]}| on Policies: |enter| shows her units, sums and letter."
         ),
         "A new file of policies has come": (

@@ -15,7 +15,7 @@ from engine.anniversary.history.records import IS_ANNIVERSARY, IS_DONE, EventRow
 from engine.anniversary.ledger.postings import JournalLine
 from engine.anniversary.plans.unit_linked import UnitLinked
 from engine.anniversary.policies.terms import read_endorsements, true_on
-from engine.anniversary.policy import PolicyRow, policy_of
+from engine.anniversary.policy import LIVE, PolicyRow, policy_of
 from engine.anniversary.steps.state import restored_state
 from engine.anniversary.tables import events, flags, journal, policies, receipts, table_loads, table_values
 from engine.exports import Export, Json, Selection
@@ -79,13 +79,14 @@ def _policy_cells(row: PolicyRow) -> Sequence[object]:
         policy = policy_of(row)
         own, state = policy.extra, restored_state(policy.carried.get("state"))
         extra = jsontext.canonical(own) if own else None
+    held = own if row.status in LIVE or row.reserve else {}
     return (
         row.policy_id, row.product, row.jurisdiction, row.issue_date, row.issue_age, row.term_years,
         amount(row.sum_assured if row.paid_up_sum is None else row.paid_up_sum), amount(row.premium),
         row.premium_years, row.paid_to, amount(row.bonus), row.status, row.holder_name, row.email, row.language,
         row.currency, amount(row.reserve), amount(row.opening_reserve), amount(row.cost_basis), row.tax_band,
         row.contract, row.next_date, extra and Json(extra), row.premium_frequency, amount(row.net_premium),
-        *(own.get(column) or None for column in UnitLinked.columns), state and Json(jsontext.dumps(state)),
+        *(held.get(column) or None for column in UnitLinked.columns), state and Json(jsontext.dumps(state)),
     )  # fmt: skip
 
 

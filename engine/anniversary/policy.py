@@ -204,6 +204,15 @@ class Policy(NamedTuple):
             raise AttributeError(f"the policy has no column {column}")
         return self.extra[column]
 
+    # A tuple's two methods would otherwise hide a file's columns of those names.
+    @property
+    def index(self) -> str:  # type: ignore[override]
+        return self.__getattr__("index")
+
+    @property
+    def count(self) -> str:  # type: ignore[override]
+        return self.__getattr__("count")
+
     def column_on(self, column: str, day: date) -> str:
         """One of its plan's columns, as it stood on an earlier day."""
         for until, extra in self.earlier_columns:

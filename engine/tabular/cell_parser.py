@@ -110,21 +110,25 @@ class CellParser:
             raise _either(readings)
         return readings[marks.pop()]
 
-    def measure(self, cell: Cell) -> Decimal:
+    def measure(self, cell: Cell, *, may_be_grouped: bool = True) -> Decimal:
         """Reads a number that may well have three decimals, such as a price or a count of units.
 
-        A lone mark is the decimal one if the file's other numbers agree. If they tell nothing, only a point is.
+        A lone mark is the decimal one if the file's other numbers agree. If they tell nothing, only a point is. It
+        marks thousands only on the operator's word, and if none of those numbers says otherwise.
         """
         readings = _readings(_ascii(cell)) if isinstance(cell, str) else {}
-        if len(values := set(readings.values())) == 1:
-            return values.pop()
-        if not values or self._decimal:
-            return self.number(cell)
+        if len(values := set(readings.values())) < 2:
+            return values.pop() if values else self.number(cell)
         mark = DecimalMark.POINT if "." in str(cell) else DecimalMark.COMMA
+        seen = {each for each, _ in self._marks_seen}
         usual = {DecimalMark.POINT} if self._point_is_usual else set()
-        if ({seen for seen, _ in self._marks_seen} or usual) != {mark}:
-            raise _either(readings)
-        return readings[mark]
+        if self._decimal is mark or (not self._decimal and (seen or usual) == {mark}):
+            return readings[mark]
+        if self._decimal and may_be_grouped and mark not in seen:
+            return readings[self._decimal]
+        if self._decimal or (seen and not may_be_grouped):
+            raise ValueError(f"{_either(readings)}; write it as {cell}0 or as {max(values, key=abs)}")
+        raise _either(readings)
 
     def whole_number(self, cell: Cell) -> int:
         if isinstance(cell, str) and cell.isascii() and cell.isdigit() and len(cell) < 10:

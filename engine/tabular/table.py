@@ -67,6 +67,11 @@ def _likeness(heading: Cell) -> str:
     return re.sub(r"[\W_]+", "", folded(str(heading)))
 
 
+def _words_in(row: Sequence[Cell]) -> tuple[int, int]:
+    """How much a row looks like a header."""
+    return sum(isinstance(cell, str) and cell[:1].isalpha() for cell in row), len(row)
+
+
 class Table:
     def __init__(self, path: Path, layout: Layout, options: ReadOptions, *, grid: Grid | None = None) -> None:
         """With `grid`, the rows are its own, and `path` only names them."""
@@ -225,7 +230,7 @@ class Table:
             try:
                 with closing(grid.rows()) as rows:
                     for number, cells in islice(rows, _HEADER_WITHIN_ROWS):
-                        widest = max(widest, [cell for cell in cells if cell != ""], key=len)
+                        widest = max(widest, [cell for cell in cells if cell != ""], key=_words_in)
                         columns = {known[name] for name in map(_likeness, cells) if name in known}
                         score = len(columns) * grids.MAX_COLUMNS + len(cells)
                         if key in columns and (best is None or len(columns) > best[0] // grids.MAX_COLUMNS):

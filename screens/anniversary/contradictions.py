@@ -68,7 +68,7 @@ class ContradictionsView(View):
             commands = [dismiss] if remedy == dismiss else [remedy, dismiss]
             actions += [action_for(host, command, note=_sentence(row)) for command in commands]
         if row and row.kind == ContradictionKind.TABLE_VALUE:
-            dismiss_all = action_for(host, DismissCorrections(name=row.source, date=row.as_of), key="D")
+            dismiss_all = action_for(host, DismissCorrections(name=row.source, date=row.as_of), key="A")
             actions.append(replace(dismiss_all, label="dismiss all"))
         return actions
 

@@ -298,3 +298,28 @@ def test_an_age_or_a_date_that_the_basis_lacks_fails_the_step():
 def test_a_plan_that_leaves_out_a_rule_cannot_be_made(parent, rule):
     with pytest.raises(TypeError, match=f"ends_as.*{rule}"):
         type("Unfinished", (parent,), {})(plan_of("term").settings, {})
+
+
+# Over two years, a loan at 0% leaves half in the second, and one at 50% leaves 0.6: its payment is 0.9.
+@pytest.mark.parametrize(
+    ("loan_rate", "months", "values", "cover", "expected"),
+    [
+        (0, 0, {"premium_years": 1}, 1000, 0),
+        (0, 12, {"premium_years": 1}, 500, 0.4 * 500),
+        ("0.5", 12, {"premium_years": 1}, 600, 0.4 * 600),
+        ("0.5", 6, {"premium_years": 1}, 1000, 0.5 * (400 + 0.16 * 600) + 0.5 * 240),
+        (0, 12, {}, 500, 0),  # 200 less a premium of 480 / 1.4
+        (0, 3, {}, 1000, 0.75 * 480 / 1.4 + 0.25 * (200 - 480 / 1.4)),
+        ("0.5", 24, {"premium_years": 1}, 0, 0),
+    ],
+)
+def test_decreasing_cover_follows_its_loan(loan_rate, months, values, cover, expected):
+    plan, policy = plan_of("decreasing_term", loan_rate=loan_rate, bonus_rate=0), policy_of("term", **values)
+    value = plan.value(policy, months, facts())
+    assert (value.cover, float(value.reserve)) == (cover, pytest.approx(expected))
+    assert (plan.bonus(policy, DAY, months, value).amount, plan.paid_up_sum(policy, 12)) == (0, None)
+
+
+def test_decreasing_cover_takes_no_bonus_rate():
+    with pytest.raises(ValueError, match="has no bonus"):
+        plan_of("decreasing_term", loan_rate=0)

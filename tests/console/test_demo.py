@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from console.demo import cases
+from console.demo import cases, pensions
 from console.demo.seed import demo_company
 from console.session import Session
 
@@ -32,6 +32,8 @@ def test_the_story_is_there_on_any_day(lite, now):
         assert items.keys() >= {"failed", "missed", "held", "rejected", "payments", "paid_after_lapse"}
         assert not items.keys() & {"mass_lapse", "cost_basis", "no_cost_basis", "receipts"}
         assert items["failed"].startswith("12 policies")
+        assert f"lacks {pensions.LATE_FUND} on" in items["table"]
+        assert items["table"].startswith(f"{pensions.WAITING} policies")
         stages = {row["policy_id"]: row["stage"] for row in lite.json("policy", "arrears")}
         assert {case: stages.get(case.policy_id) for case in STAGES} == STAGES
         events = {(row["policy_id"], row["kind"], row["state"]) for row in lite.export("events")}

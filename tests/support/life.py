@@ -61,3 +61,31 @@ def receive(co, through, *rows, options=(), status=0):
 
 def sync(co, as_of, *rows, options=(), status=0):
     return co.json("policy", "import", co.write_rows("sync.csv", rows), "--as-of", as_of, *options, status=status)
+
+
+def pension(**settings):
+    vesting = [{"from_years": 3, "share": 0.15}, {"from_years": 6, "share": 0.35}]
+    usual = {"plan": "unit_linked", "currency": "TRY", "cycle": "monthly", "calendar": [{}], "premium_charge": 0.04}
+    return usual | {"monthly_fee": 20, "state_fund": "DEV", "vesting": vesting} | settings
+
+
+def member(policy_id, **columns):
+    """A pension that is three years old on DAY. It holds 100 AAA, 50 BBB and 200 of the state's fund."""
+    contract = {"policy_id": policy_id, "product": "plan", "jurisdiction": "TR", "issue_date": "2022-03-12"}
+    held = {"allocation": "AAA:75 BBB:25", "units": "AAA:100 BBB:50", "state_units": 200, "opening_reserve": 1900}
+    return contract | {"issue_age": 40, "holder_name": "Gül Işık"} | held | columns
+
+
+def load_values(co, table, *rows, options=()):
+    """Each row is `date,name,value`."""
+    return co.json("table", "load", table, co.write("values.csv", "\n".join(["date,name,value", *rows, ""])), *options)
+
+
+def priced(co, day, **prices):
+    return load_values(co, "prices", *(f"{day},{fund},{price}" for fund, price in prices.items()))
+
+
+def working(co, key, step):
+    """The lines of a step's sum, in the policy's last anniversary."""
+    steps = co.json("policy", "show", key)["anniversaries"][-1]["steps"]
+    return next(each["working"] for each in steps if each["name"] == step)

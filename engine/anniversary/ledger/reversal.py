@@ -104,7 +104,8 @@ def reverse(
         if left and (policy_ids or not undone):
             raise Refusal(
                 "not_reversible",
-                f"{left[0]} has since been terminated or given a new contract, so its events must stand.",
+                f"{left[0]} has since been terminated or given a new contract, so its events must stand. "
+                "`vade policy reinstate` undoes a termination.",
                 policy_id=left[0],
             )
         if not dry_run:

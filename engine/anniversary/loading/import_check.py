@@ -132,8 +132,7 @@ class ImportCheck:
         row, remarks = takeover.new_policy(self._book.rules, values, report.as_of, self._upgraded_at)
         if cause := takeover.why_unvalued(self._book.rules, row):
             report.add_unvalued(row.policy_id, cause)
-        for remark in remarks:
-            report.remarks[remark] += 1
+        report.add_remarks(remarks)
         plan, live = self._book.rules.plans[row.product], row.status in LIVE
         report.new += 1
         report.without_paid_to += row.paid_to is None and not plan.takes_receipts
@@ -156,6 +155,10 @@ class ImportCheck:
         report.unchanged += not result.changes
         report.without_paid_to += row.paid_to is None and not self._book.rules.plans[row.product].takes_receipts
         report.add_to_totals(row, values)
+        if result.amendment.endorsement:
+            plan = self._book.rules.plans[row.product]
+            before = takeover.remarks_on(known.row, plan)
+            report.add_remarks([each for each in takeover.remarks_on(row, plan) if each not in before])
         self._differences.add(result.changes, result.kept)
         self.parts.add(Part(row.jurisdiction, row.product))
         status = result.contradicting_status

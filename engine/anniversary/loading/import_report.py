@@ -67,7 +67,7 @@ class ImportReport:
     """New policies that their product cannot value, so that their next event will fail."""
     unvalued_examples: list[str] = field(default_factory=list)
     remarks: Counter[str] = field(default_factory=Counter)
-    """What their plans say of new policies."""
+    """What their plans say of new and changed policies."""
     totals: list[ControlTotal] = field(default_factory=list)
     changes_by_column: Counter[str] = field(default_factory=Counter)
     changes: list[Difference] = field(default_factory=list)
@@ -114,6 +114,10 @@ class ImportReport:
         self.conflict_count += 1
         if len(self.conflicts) < LISTED_AT_MOST:
             self.conflicts.append(f"{policy_id}: {text}")
+
+    def add_remarks(self, remarks: Sequence[str]) -> None:
+        for remark in remarks:
+            self.remarks[remark if remark in self.remarks or len(self.remarks) < 20 else "with other such remarks"] += 1
 
     def add_unvalued(self, policy_id: str, cause: str) -> None:
         self.unvalued += 1

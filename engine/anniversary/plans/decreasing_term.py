@@ -54,7 +54,7 @@ class DecreasingTerm(TraditionalPlan[DecreasingTermSettings]):
         return replace(value, reserve=max(value.reserve, ZERO), cover=cover, figures=figures)
 
     def bonus(self, policy: Policy, day: date, months: int, value: Value) -> Bonus:
-        return Bonus(rate=ZERO, amount=self.money.round(ZERO), cost=self.money.round(ZERO))
+        return Bonus(rate=ZERO, amount=ZERO, cost=ZERO)
 
     def goes_paid_up(self, policy: Policy) -> bool:
         return False
@@ -65,5 +65,5 @@ class DecreasingTerm(TraditionalPlan[DecreasingTermSettings]):
     def explain_value(self, event: StoredEvent) -> list[str]:
         below_zero = event.figures.get("below_zero")
         first, *rest = super().explain_value(replace(event, reserve=Decimal(below_zero)) if below_zero else event)
-        cover = f"the cover is {sums.result(event.figures['cover_now'])}, what remains of the loan"
+        cover = f"{sums.result(event.figures['cover_now'])} of the loan then remains"
         return [f"{first}, held at zero" if below_zero else first, *rest, cover]

@@ -88,7 +88,7 @@ class Value:
     """The plan's opening columns, as this event leaves them."""
     flags: Sequence[str] = ()
     unvested: Decimal | None = None
-    """The rounded part of the reserve that is not yet the holder's, if the plan has such a thing."""
+    """The part of the reserve that is not yet the holder's, if the plan has such a thing."""
     # The rest is for the letter.
     vested_share: Decimal | None = None
     cover: Decimal | None = None
@@ -193,7 +193,7 @@ class Plan(ABC, Generic[SettingsT]):
 
     @abstractmethod
     def bonus(self, policy: Policy, day: date, months: int, value: Value) -> Bonus:
-        """The rounded bonus for the policy year that ends on `day`. `value` is the plan's own, for that day."""
+        """The bonus for the policy year that ends on `day`. `value` is the plan's own, for that day."""
 
     @abstractmethod
     def goes_paid_up(self, policy: Policy) -> bool:

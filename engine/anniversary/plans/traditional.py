@@ -20,6 +20,7 @@ from engine.anniversary.plans.with_profits import WithProfits
 from engine.anniversary.policy import Increase, Policy, PolicyStatus
 from engine.calendars.business_days import BusinessDays
 from engine.money import SUMS
+from engine.text import quoted
 
 
 class TraditionalSettings(WithProfits):
@@ -83,9 +84,17 @@ class TraditionalPlan(Plan[SettingsT]):
 
     def check(self, policy: Policy) -> Sequence[str]:
         interest_of(self.settings.interest, policy)
-        passed_over = self._rules[: first_match(self._rules, policy)]
-        blank = {column for rule in passed_over for column in rule.conditions if cell_of(policy, column) is None}
-        return [f"with no {column}, so valued by a mortality rule that does not ask for it" for column in sorted(blank)]
+        place = first_match(self._rules, policy)
+        unasked = {column for rule in self._rules[:place] for column in rule.conditions} - self._rules[
+            place
+        ].conditions.keys()
+        cells = {column: cell_of(policy, column) for column in sorted(unasked)}
+        table = self._rules[place].table.file
+        return [
+            f"with {f'no {column}' if cell is None else f'{column} {quoted(cell)}'}, valued on {table}"
+            for column, cell in cells.items()
+            if cell is None or column in policy.extra
+        ]
 
     def opening_reserve(self, policy: Policy, months: int) -> Decimal:
         return self.value_of(policy, self._parts(policy), policy.bonus, months, premium_was_paid=True).reserve
@@ -154,7 +163,7 @@ class TraditionalPlan(Plan[SettingsT]):
         assured = f"{cover} × {sums.figure(event.assurance, 10)}"
         if not (premium and annuity):
             return [f"{assured} = {reserve}", "cover × assurance; no premium is to come"]
-        to_come = f"{sums.figure(premium, 5)} × {sums.figure(annuity)}"
+        to_come = f"{sums.figure(premium, 6)} × {sums.figure(annuity, 10)}"
         return [f"{assured} − {to_come} = {reserve}", "cover × assurance − net premium × annuity"]
 
     def explain_bonus(self, event: StoredEvent, bonus: Bonus) -> list[str]:
@@ -163,7 +172,7 @@ class TraditionalPlan(Plan[SettingsT]):
             return []
         return [
             f"{sums.percent(bonus.rate)} × {sums.bracketed(*parts)} = {sums.result(bonus.amount)}",
-            f"it costs {sums.amount(bonus.amount)} × {sums.figure(event.assurance)} = {sums.result(bonus.cost)}",
+            f"it costs {sums.amount(bonus.amount)} × {sums.figure(event.assurance, 10)} = {sums.result(bonus.cost)}",
         ]
 
     def _at_year(self, policy: Policy, parts: Sequence[Part], bonus: Decimal, year: int) -> Value:

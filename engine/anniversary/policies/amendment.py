@@ -109,6 +109,8 @@ def amend(
         since = row.issue_date if correction else effective
         row = row._replace(own_calendar=with_override(row.own_calendar, Override(since, calendar)))
         row = row._replace(next_date=row.next_date and rules.schedule(row).effective_date(row.next_number))
+    if "product" in changes:
+        takeover.check_kept_columns(row, rules.plans[changes["product"]])
     if always_so:
         ended = corrections.ended_by_term(rules, known.row, known.history)
         row = corrections.taken_over_again(rules, row, history, fixed, was_ended_by_term=ended)

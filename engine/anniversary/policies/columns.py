@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from engine.anniversary.plans.plan import Plan
@@ -115,7 +116,11 @@ class Parser:
         for name, column in plan.columns.items():
             if values.get(EXTRA + name):
                 # A workbook's number is not written in the file's way, and has one reading.
-                number = Decimal if isinstance(cells[name], Decimal) else self._cell_parser.measure
+                number = (
+                    Decimal
+                    if isinstance(cells[name], Decimal)
+                    else partial(self._cell_parser.measure, may_be_grouped=False)
+                )
                 try:
                     values[EXTRA + name] = column.read(values[EXTRA + name], number) or None
                 except Exception as error:  # noqa: BLE001 (the plan may be the user's own)

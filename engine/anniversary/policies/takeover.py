@@ -6,8 +6,8 @@ from datetime import date, datetime
 from typing import Any
 
 from engine.anniversary.plans.plan import ZERO, BadColumn, Plan, StepFailure
-from engine.anniversary.policies.columns import AMOUNTS, BadValue, Values
-from engine.anniversary.policies.terms import extra_of
+from engine.anniversary.policies.columns import AMOUNTS, EXTRA, BadValue, Values
+from engine.anniversary.policies.terms import extra_of, terms_of
 from engine.anniversary.policy import LIVE, Policy, PolicyRow, PolicyState, PolicyStatus, policy_of
 from engine.anniversary.premiums import months_due, months_paid_in_all
 from engine.anniversary.rules.rulebook import RuleBook
@@ -16,6 +16,7 @@ from engine.calendars.anniversaries import day_key
 from engine.calendars.business_days import DAY
 from engine.clock.walltime import local_date
 from engine.errors import Refusal
+from engine.tabular.cell_parser import CellParser
 from engine.text import folded
 
 _GIVEN_MONTHS_AT, _OPENING_MONTHS_AT = map(PolicyRow._fields.index, ("given_months", "opening_months"))
@@ -56,6 +57,25 @@ def check_with_plan(row: PolicyRow, plan: Plan[Any]) -> Sequence[str]:
         row = row._replace(reserve=row.given_reserve, carried=None)
     with _faults_of_the_plan():
         return plan.check(policy_of(row)) or ()
+
+
+def remarks_on(row: PolicyRow, plan: Plan[Any]) -> Sequence[str]:
+    try:
+        return check_with_plan(row, plan)
+    except BadValue:
+        return ()
+
+
+def check_kept_columns(row: PolicyRow, plan: Plan[Any]) -> None:
+    """Checks that a plan would have kept a policy's columns as they are. Its former plan did not read them."""
+    for name, column in plan.columns.items():
+        if text := terms_of(row).get(EXTRA + name):
+            try:
+                is_as_kept = column.read(text, CellParser().measure) == text
+            except Exception as error:  # noqa: BLE001 (the plan may be the user's own)
+                raise BadValue(name, str(error)) from None
+            if not is_as_kept:
+                raise BadValue(name, "give it again in this correction, since the new product reads it")
 
 
 def why_unvalued(rules: RuleBook, row: PolicyRow) -> str | None:

@@ -13,7 +13,8 @@ def bonus(work: Work) -> Bonus | None:
     valuation = work.results["valuation"]
     if work.months % 12 or valuation.status in (PolicyStatus.LAPSED, PolicyStatus.EXPIRED):
         return None
-    return work.terms.plan.bonus(work.valued_policy, work.effective_date, work.months, work.value)
+    found = work.terms.plan.bonus(work.valued_policy, work.effective_date, work.months, work.value)
+    return Bonus(found.rate, work.terms.money.round(found.amount), work.terms.money.round(found.cost))
 
 
 def bonus_of(work: Work) -> Bonus:
@@ -27,4 +28,4 @@ def payout(work: Work) -> Decimal:
     if valuation.status is not PolicyStatus.MATURED:
         return ZERO
     benefit = work.terms.plan.maturity_benefit(cover=work.sum_assured + work.policy.bonus, reserve=work.vested)
-    return benefit + bonus_of(work).amount
+    return work.terms.money.round(benefit) + bonus_of(work).amount

@@ -131,7 +131,7 @@ class Work:
     def vested(self) -> Decimal:
         """The part of the reserve that is the holder's, once it has been valued."""
         reserve = self.results["valuation"].reserve
-        return max(reserve - self.value.unvested, reserve * 0) if self.value.unvested else reserve
+        return self._money(max(reserve - self.value.unvested, Decimal(0))) if self.value.unvested else reserve
 
     @property
     def valued_policy(self) -> Policy:

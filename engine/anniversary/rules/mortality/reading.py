@@ -6,12 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import cast
 
-from engine.anniversary.plans.life_table import LifeTable, MortalityFile
+from engine.anniversary.plans.life_table import LifeTable, MortalityFile, TableValues
 from engine.anniversary.rules.mortality.judging import life_table
 from engine.anniversary.rules.mortality.published import read_download, read_xtbml
 from engine.anniversary.rules.mortality.rates import Source, as_rates
 from engine.errors import Refusal
 from engine.tabular.cell_parser import CellParser
+from engine.tabular.grids import Cell
 from engine.tabular.options import DecimalMark, ReadOptions
 from engine.tabular.table import Layout, Table
 
@@ -50,16 +51,19 @@ def _columns(source: Source) -> Iterator[tuple[int, Decimal]]:
     named = source.named
     renames = {column: theirs for column, theirs in (("age", named.age), ("qx", named.qx)) if theirs}
     options = ReadOptions(encoding=named.encoding or "utf-8", sheet=named.sheet, renames=renames)
-    table = Table(source.path, Layout(("age", *_RATE_COLUMNS)), options)
+    table = Table(source.path, Layout(("age", *_RATE_COLUMNS), numbers=_RATE_COLUMNS), options)
     column = next((name for name in _RATE_COLUMNS if name in table.columns), None)
     if column is None:
         advice = _name_the_columns(source, table.headings, age=named.age or "age")
         raise source.refusal(f"has no column qx. It has {', '.join(table.headings)}. {advice}", "missing_column")
 
-    def number(cell: str | Decimal) -> Decimal:  # a rate is at most 1, so its one mark is the decimal mark
+    def number(cell: Cell) -> Decimal:
+        if named.values is TableValues.SURVIVORS:
+            return table.cell_parser.number(cell)
+        # A rate is small, so its one mark is the decimal mark.
         return CellParser(decimal=DecimalMark.COMMA if "," in str(cell) else DecimalMark.POINT).number(cell)
 
-    for _, values in table.parsed({"age": table.cell_parser.whole_number, column: number}):  # type: ignore[dict-item]
+    for _, values in table.parsed({"age": table.cell_parser.whole_number, column: number}):
         yield values["age"], values[column]
     table.faults.refuse_if_any()
 
@@ -76,7 +80,7 @@ def _for_the_config(source: Source, refusal: Refusal) -> str:
             return f"Name one, as in {source.named_with(sheet=cast('list[str]', refusal.facts['sheets'])[0])}."
         case "missing_column":
             return _name_the_columns(source, cast("list[str]", refusal.facts["headings"]))
-    return ""
+    return "Save its numbers with no mark for thousands."
 
 
 def _name_the_columns(source: Source, headings: Sequence[str], age: str | None = None) -> str:

@@ -129,7 +129,7 @@ def _read_letters(connection: Connection, attempts: Collection[Unfinished]) -> d
 
 
 def _read_receipts(rules: RuleBook, connection: Connection, rows: Mapping[str, PolicyRow]) -> dict[str, list[Receipt]]:
-    """On one day, money comes in first, then payments bounce, and then any is withdrawn."""
+    """On one dealing day, money comes in first, then payments bounce, and then any is withdrawn."""
     found = defaultdict(list)
     query = select(*receipts.c["receipt_id", "policy_id", "received_on", "amount", "kind"])
     query = query.where(bulk.among(connection, receipts.c.policy_id, rows), text(NOT_TAKEN))
@@ -139,6 +139,6 @@ def _read_receipts(rules: RuleBook, connection: Connection, rows: Mapping[str, P
         found[policy_id].append(Receipt(receipt_id, day, amount, ReceiptKind(kind), rules.dealing_day(row, day)))
     for theirs in found.values():
         theirs.sort(
-            key=lambda each: (each.received_on, each.kind is ReceiptKind.WITHDRAWAL, each.amount < 0, each.receipt_id)
+            key=lambda each: (each.dealt_on, each.kind is ReceiptKind.WITHDRAWAL, each.amount < 0, each.receipt_id)
         )
     return found
