@@ -21,7 +21,7 @@ from engine.anniversary.loading.importing import import_policies
 from engine.anniversary.loading.inputs import Input
 from engine.anniversary.loading.payments import load_payments
 from engine.anniversary.loading.receipts import load_receipts
-from engine.anniversary.plans.unit_linked import PRICES
+from engine.anniversary.plans.unit_account import PRICES
 from engine.anniversary.policies.endorsement import endorse
 from engine.anniversary.policies.service import record_service
 from engine.anniversary.runs.launch import launch

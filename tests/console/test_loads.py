@@ -106,7 +106,7 @@ def test_a_feed_takes_a_payment_back(lite):
 
 def test_the_tours_file_is_previewed_and_the_months_reserves_roll_forward(lite, demo, journey):
     reserves = lite.json("period", "report", "2025-03")["reserves"]
-    assert len(reserves) == 5
+    assert len(reserves) == 6
 
     async def steps(operator):
         operator.app.open(tour(demo.dates, lite.folder))

@@ -15,7 +15,7 @@ from engine.anniversary.dated_tables.queries import Change, Version, current_val
 from engine.anniversary.dated_tables.uses import Use, uses_of
 from engine.anniversary.dated_tables.values import table_name
 from engine.anniversary.loading.feeds import next_version
-from engine.anniversary.plans.unit_linked import PRICES
+from engine.anniversary.plans.unit_account import PRICES
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.columns import policy_id as short_text
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
