@@ -237,6 +237,7 @@ return {"number": work.number}
         "name": "extra",
         "mark": "done",
         "result": {"number": 10},
+        "working": [],
     }
     co.vade("verify")
 

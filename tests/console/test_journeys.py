@@ -81,7 +81,7 @@ def test_release_the_late_campaign_and_watch_its_counts(lite, journey):
         assert not list(lite.folder.glob("mail/new/*"))
         await operator.press("g", "Release")
         await operator.confirm("still useful")
-        await operator.sees("1 bounced", "1 failed", " 29 ", " 28 ")
+        await operator.sees("1 bounced", "1 failed", " 29 ", " 28 ", "· scheduled")
 
     looks_right = journey(steps, engine=True)
     states = Counter(row["state"] for row in lite.export("deliveries"))

@@ -182,9 +182,9 @@ class TraditionalPlan(Plan[SettingsT]):
                 single += part.amount * factors.assurance  # premiums have ended, so one premium buys it
             elif part.from_year <= year:
                 cover, yearly = cover + part.amount, yearly + part.net_premium
-        figures = {"annuity": factors.annuity.quantize(_STORED_PLACES)}
+        figures = {"annuity": factors.annuity.quantize(_STORED_PLACES, context=SUMS)}
         if policy.increases:  # otherwise the event's inputs have these
-            figures |= {"cover": cover, "premium": yearly.quantize(_STORED_PLACES)}
+            figures |= {"cover": cover, "premium": yearly.quantize(_STORED_PLACES, context=SUMS)}
         reserve = cover * factors.assurance - yearly * factors.annuity
         return Value(reserve, factors.assurance, (yearly if factors.annuity else ZERO) + single, figures=figures)
 
