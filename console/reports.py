@@ -16,7 +16,7 @@ from engine.anniversary.runs.previews.compare import FIGURES, Comparison
 from engine.campaigns.commands import CreateCampaign
 from engine.clock.walltime import utc_text
 from engine.command import Command
-from engine.invoicing.commands import ParkedMessages
+from engine.invoicing.commands.invoices import ParkedMessages
 from engine.text import counted
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import Any
 from engine.anniversary.commands import loads, periods, policies, runs, tables
 from engine.campaigns import commands as campaigns
 from engine.command import Command
-from engine.invoicing import commands as invoicing
+from engine.invoicing.commands import invoices, months, series
 from engine.oversight import commands as oversight
 
-_MODULES = (runs, loads, policies, tables, periods, invoicing, campaigns, oversight)
+_MODULES = (runs, loads, policies, tables, periods, invoices, series, months, campaigns, oversight)
 
 COMMANDS: tuple[type[Command[Any]], ...] = tuple(
     each

@@ -69,10 +69,19 @@ def create_private(path: Path) -> TextIO:
 
     It starts with a BOM, which tells Excel that it is UTF-8.
     """
+    return os.fdopen(_open_private(path), "w", encoding="utf-8-sig", newline="")
+
+
+def write_private(path: Path, content: bytes) -> None:
+    with os.fdopen(_open_private(path), "wb") as file:
+        file.write(content)
+
+
+def _open_private(path: Path) -> int:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600)
         os.fchmod(descriptor, 0o600)
     except OSError as error:
         raise Refusal("unwritable_file", f"{path} cannot be written: {error.strerror}", path=path) from None
-    return os.fdopen(descriptor, "w", encoding="utf-8-sig", newline="")
+    return descriptor

@@ -20,7 +20,7 @@ BAD, WARN, GOOD, BUSY, MUTED, KEY = (
 # A state is a glyph as well as a colour.
 _LOOKS = {
     ("✓", GOOD): "done in_force accepted delivered finished whole ok",
-    ("✗", BAD): "failed rejected conflict bounced stopped",
+    ("✗", BAD): "failed rejected buyer_rejected conflict bounced stopped",
     ("!", WARN): "held unknown lapsed notice owed notice_unserved",
     ("◷", WARN): "waiting reserved awaiting_payments notice_served",
     ("↩", WARN): "reversed",
@@ -28,7 +28,7 @@ _LOOKS = {
     ("‖", WARN): "paused",
     ("◐", WARN): "paid_up",
     ("·", MUTED): "pending queued scheduled grace",
-    ("–", MUTED): "matured expired terminated cancelled void suppressed",
+    ("–", MUTED): "matured expired terminated cancelled void annulled trial suppressed",
 }
 _STATES = {state: look for look, states in _LOOKS.items() for state in states.split()}
 

@@ -17,7 +17,9 @@ from engine.campaigns.scheduling.planning import FIRINGS_SHOWN
 from engine.campaigns.scheduling.timetable import When
 from engine.command import Command, execute
 from engine.errors import Refusal
-from engine.invoicing import commands as invoicing
+from engine.invoicing.commands import invoices as invoicing
+from engine.invoicing.commands.months import ReconcileMonth
+from engine.invoicing.commands.series import MoveSeries, ResumeSeries
 from engine.invoicing.queries.lookup import invoice_detail
 from engine.oversight.commands import AcceptClock, Acknowledge, PauseJob, ResumeJob
 from engine.parameters import BLANK, parameters_of
@@ -177,11 +179,28 @@ def _invoicing(command: Command[Any]) -> Look | None:
         case invoicing.CheckInvoice(name=name):
             return Look("c", "check", f"Checking {name}", "Ask the integrator about it now", asks_first=False)
         case invoicing.VoidInvoice(name=name):
-            return Look("v", "void", f"Void {name}", "Account for its number as never issued", edit=["reissue"])
+            edit = ["reissue", "set", "corrected"]
+            return Look("v", "void", f"Void {name}", "Account for its number as never issued", edit=edit)
         case invoicing.CancelInvoice(name=name):
-            return Look("X", "cancel", f"Cancel {name}", "Withdraw it, while it has no number", "Withdraw it")
-        case invoicing.ResumeSeries(series=series):
+            return Look("X", "cancel", f"Cancel {name}", "Withdraw it, or annul an issued e-Arşiv invoice", "Cancel it")
+        case invoicing.RejectInvoice(name=name):
+            return Look("j", "reject", f"Reject {name}", "Take the integrator's refusal as its own fault")
+        case ResumeSeries(series=series):
             return Look("g", "resume", f"Resume series {series}", edit=["continue_after", "use"])
+        case MoveSeries():
+            edit = ["afresh", "keep_numbers", "issued", "not_issued"]
+            return Look(
+                "M",
+                "move",
+                "Move the series",
+                "Give the series to this config's integrator",
+                edit=edit,
+                start_at_top=True,
+            )
+        case ReconcileMonth(month=month):
+            return Look(
+                "r", "reconcile", f"Reconciling {month}", "Compare it with the integrator now", asks_first=False
+            )
         case invoicing.ParkedMessages(replay=(number,)):
             return Look("r", "replay", f"Replay message {number}", "Queue it after all")
         case invoicing.ParkedMessages(discard=(number,)):

@@ -9,6 +9,7 @@ from engine.anniversary.job import AnniversaryJob
 from engine.anniversary.policies.arrears_list import Stage
 from engine.anniversary.policies.attention import NO_COST_BASIS, UNSERVED
 from engine.anniversary.policies.contradictions import ContradictionKind
+from engine.calendars.months import parse_month
 from engine.campaigns.job import CampaignJob
 from engine.command import Remedy
 from engine.invoicing.job import InvoicingJob
@@ -25,6 +26,7 @@ from screens.commands import action_for
 from screens.host import Host
 from screens.invoicing.invoice import InvoiceView, ParkedView
 from screens.invoicing.invoices import InvoicesView
+from screens.invoicing.month import InvoiceMonthView
 from screens.widgets.view import View
 
 
@@ -36,6 +38,8 @@ def cause_of(item: Attention) -> Callable[[], View] | None:
     if item.job == InvoicingJob.name and item.kind != "paused":
         if item.kind == "parked":
             return ParkedView
+        if item.kind == "differs" and item.subject:
+            return partial(InvoiceMonthView, parse_month(item.subject))
         about_a_series = item.kind in ("stopped", "behind", "missing", "recovered")
         return partial(InvoiceView, item.subject) if item.subject and not about_a_series else InvoicesView
     return ClocksView if item.kind == "zone_rules" or item.job == clocks.JOB else None

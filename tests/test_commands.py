@@ -20,7 +20,8 @@ from engine.command import execute
 from engine.commands import COMMANDS
 from engine.config_file import load_config
 from engine.errors import Refusal
-from engine.invoicing import commands as invoice
+from engine.invoicing.commands import invoices as invoice
+from engine.invoicing.commands import months, series
 from engine.invoicing.incoming import intake
 from engine.oversight import commands as oversight
 from engine.parameters import BLANK, parameters_of
@@ -90,6 +91,17 @@ def rejected(co):
         reach(co, rejected=1)
 
 
+def refused(co):
+    submit(co, request("sale", lines=[line(name="SANDBOX-ODD")]))
+    with co.engine():
+        co.hurry(lambda: co.sql("SELECT 1 FROM invoices WHERE refused_at IS NOT NULL"))
+
+
+def tried_elsewhere(co):
+    queued(co)
+    co.sql("UPDATE invoice_series SET integrator = 'https://trial.example.com'")
+
+
 def answered_unheard(co):
     queued(co)
     with co.engine():
@@ -155,7 +167,10 @@ EXAMPLES = [
     (invoice.CheckInvoice(name="sale"), answered_unheard),
     (invoice.ResendInvoice(name="sale", set={"lines.1.name": "Eğitim"}), rejected),
     (invoice.VoidInvoice(name="sale", reissue=True), rejected),
-    (invoice.ResumeSeries(series="EFT"), stopped),
+    (invoice.RejectInvoice(name="sale"), refused),
+    (series.ResumeSeries(series="EFT"), stopped),
+    (series.MoveSeries(series=("EFT",), afresh=True), tried_elsewhere),
+    (months.ReconcileMonth(month="2025-03"), nothing),
     (invoice.ParkedMessages(discard=(1,)), parked),
     (
         campaign.CreateCampaign(

@@ -2,18 +2,20 @@
 
 import sys
 from dataclasses import astuple
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from console.commands.options import AsJson, group, reading
-from console.output import facts, finish, remark, say, table
+from console.output import facts, finish, progress, remark, say, table
 from engine.command import fields_of
-from engine.text import printable_lines
+from engine.text import counted, printable_lines
 
 app = group("Queue e-invoices, follow them, and keep each series whole.")
 
 InvoiceId = Annotated[str, typer.Argument(metavar="ID", help="Its request_id, or its number.")]
+Month = Annotated[str, typer.Argument(metavar="YYYY-MM")]
 
 
 @app.command()
@@ -22,6 +24,7 @@ def show(
     name: InvoiceId,
     xml: Annotated[bool, typer.Option("--xml", help="The document, valid against the official schema.")] = False,
     as_sent: Annotated[bool, typer.Option("--as-sent", help="The document, byte for byte as it was sent.")] = False,
+    pdf: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the integrator's rendering.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """An invoice's state, attempts and document."""
@@ -29,6 +32,13 @@ def show(
 
     with reading(context) as installation:
         found = lookup.invoice_detail(installation.invoicing, name)
+        if pdf:
+            from engine.invoicing.months.files import save_pdf
+
+            save_pdf(installation.invoicing, name, pdf)
+            remark(f"Saved {found.invoice.number} as {pdf}.")
+            if not (xml or as_sent or as_json):
+                return
         if xml or as_sent:
             if not found.invoice.number:
                 remark("This is a draft: it has no number or date yet.")
@@ -37,9 +47,21 @@ def show(
             return
     shown = fields_of(found.invoice) | {"lock_wait_ms": found.lock_wait_ms, "lock_hold_ms": found.lock_hold_ms}
     del shown["id"]
+    figures = found.figures.fields(found.invoice.currency)
+    shown |= {"profile": found.profile, "late": bool(found.days_late)} | figures
 
     def describe(_: object) -> None:
-        facts(shown.items())
+        hidden = {
+            "taxes_try",
+            *(() if found.invoice.currency != "TRY" else ("exchange_rate", "base_try", "vat_try", "withheld_try")),
+        }
+        facts((name, value) for name, value in shown.items() if name not in hidden and value is not False)
+        say("")
+        taxes = found.figures.subtotals
+        table(
+            ("tax", "code", "rate", "base", "amount"),
+            ((each.kind, each.code, each.rate, each.base, each.amount) for each in taxes),
+        )
         say("")
         table(("at", "outcome", "detail"), map(astuple, found.attempts))
 
@@ -77,7 +99,8 @@ def audit(context: typer.Context, as_json: AsJson = False) -> None:
                     if numbers
                 )
             )
-            say(*(f"void: {item['number']}, {item['reason']}" for item in each.void))
+            for state, items in each.ended().items():
+                say(*(f"{state.replace('_', ' ')}: {item['number']}, {item['reason']}" for item in items))
             say(*(f"another system's: {item['numbers']}, {item['reason']}" for item in each.other_system))
             say(*(f"no request here: {item['numbers']}, {item['reason']}" for item in each.awaiting_request))
         for one in (one for one in series if one.lock_hold_p99_ms is not None):
@@ -90,6 +113,42 @@ def audit(context: typer.Context, as_json: AsJson = False) -> None:
 
     whole = all(each.is_whole for each in audits)
     finish({"ok": whole, "series": audits, "locks": series}, as_json, describe, attention=not whole)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    month: Month,
+    to: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty one.")],
+    signed: Annotated[bool, typer.Option("--signed", help="Fetch the integrator's signed copies.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a month's issued invoices to a folder, one XML file for each number."""
+    from engine.calendars.months import parse_month
+    from engine.invoicing.months.files import export_month
+
+    with reading(context) as installation, progress() as watcher:
+        done = export_month(installation.invoicing, parse_month(month), to, signed=signed, watcher=watcher)
+    finish(done, as_json, lambda _: say(done.summary()), attention=bool(done.without_document))
+
+
+@app.command()
+def vat(context: typer.Context, month: Month, as_json: AsJson = False) -> None:
+    """A month's VAT in lira, by rate, with exemptions, withholding and returns apart."""
+    from engine.calendars.months import parse_month
+    from engine.invoicing.months.vat import vat_report
+
+    with reading(context) as installation:
+        report = vat_report(installation.invoicing, parse_month(month))
+
+    def describe(_: object) -> None:
+        say(f"{report.month}: {counted(report.invoices, 'invoice')}, in lira.")
+        for title, rows in report.sections().items():
+            say("", f"{title}:")
+            table(rows[0]._fields, rows, "  ")
+        say(*(("", *remarks) if (remarks := report.remarks()) else ()))
+
+    finish(report, as_json, describe)
 
 
 @app.command()

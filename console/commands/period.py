@@ -7,6 +7,7 @@ import typer
 
 from console.commands.options import AsJson, group, reading
 from console.output import finish, say, table
+from engine.calendars.months import parse_month
 from engine.text import counted
 
 app = group("Close and reopen accounting months, and report on them.")
@@ -31,7 +32,7 @@ def report(context: typer.Context, month: Month, as_json: AsJson = False) -> Non
     from engine.anniversary.ledger import periods
 
     with reading(context) as installation:
-        found = periods.report(installation.book, periods.parse_month(month))
+        found = periods.report(installation.book, parse_month(month))
 
     def describe(_: object) -> None:
         say(f"{month} is {found.state}" + ("." if found.accounts else ", with no postings."))

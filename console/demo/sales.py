@@ -1,11 +1,13 @@
-"""The demo's invoices: a morning's worth, one rejected, one orphaned, and more arriving as you watch."""
+"""The demo's invoices: a morning's worth of each kind, one rejected, one orphaned, and more arriving as you watch."""
 
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
+from typing import Any
 
+from stdnum import iban
 from stdnum.tr import tckimlik, vkn
 
 from console.demo.book import FAMILY_NAMES, GIVEN_NAMES
@@ -26,6 +28,7 @@ ORPHAN_WAITS_SECONDS = 120
 
 _FIRST_ORDER, _FIRST_ARRIVAL = 1001, 1031
 _ARRIVES_EVERY_SECONDS = 4
+_IBAN = "TR" + iban.calc_check_digits("TR000000100000000000000001") + "0000100000000000000001"
 _TRADES = ("Lojistik", "Gıda", "Yapı", "Tekstil", "Bilişim", "Turizm")
 _SERVICES = ("Aktüeryal danışmanlık", "Risk değerlendirmesi", "Eğitim hizmeti", "Ofis kirası")
 
@@ -77,13 +80,42 @@ def _request(order: int) -> bytes:
         "unit_price": chance.randrange(500, 9000, 250),
         "vat_rate": 20,
     }
-    request = {
+    request: dict[str, Any] = {
         "request_id": request_id,
         "currency": "TRY",
         "buyer": buyer | {"district": "Kadıköy", "city": "İstanbul"},
         "lines": [line],
     }
+    request |= _of_another_kind(order % 30, line)
     if request_id == REJECTED:
         request |= {"buyer": buyer | {"district": "Şişli", "city": "İstanbul", "tax_id": GONE_TAX_ID}}
         request |= {"note": f"The buyer has merged, and its tax_id is now {NEW_TAX_ID}."}
     return jsontext.dumps(request).encode()
+
+
+def _of_another_kind(place: int, line: dict[str, object]) -> dict[str, object]:
+    """A few of every thirty orders are not plain sales."""
+    consumer = {"tax_id": "11111111111", "name": "Nihai Tüketici", "district": "Kadıköy", "city": "İstanbul"}
+    abroad = {
+        "tax_id": "2222222222",
+        "name": "Example Ltd",
+        "district": "Leeds",
+        "city": "Leeds",
+        "country": "Birleşik Krallık",
+    }
+    exported = line | {"unit_price": 180, "vat_rate": 0, "exemption_code": "302"}
+    insured = line | {
+        "name": "Poliçe hizmet bedeli",
+        "vat_rate": 0,
+        "exemption_code": "209",
+        "taxes": [{"code": "0021", "rate": 5}],
+    }
+    kinds: dict[int, dict[str, object]] = {
+        1: {"lines": [line | {"withholding": {"code": "602", "percent": 90}}]},
+        4: {"buyer": consumer, "prices_include_vat": True, "lines": [line | {"name": "Kitap", "unit_price": "99.99"}]},
+        3: {"scenario": "commercial", "discount": 250, "payment": {"iban": _IBAN}},
+        5: {"returns": {"number": "ABC2024000000412", "date": "2024-11-04"}},
+        8: {"buyer": abroad, "currency": "EUR", "exchange_rate": "41.25", "lines": [exported]},
+        7: {"lines": [insured]},
+    }
+    return kinds.get(place, {})

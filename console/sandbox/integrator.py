@@ -15,10 +15,13 @@ from urllib.parse import parse_qs, urlsplit
 from lxml import etree
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from console.sandbox.pdf import one_page_pdf
 from engine.config import describe_fault
+from engine.config.invoicing import UNREGISTERED
 from engine.errors import Refusal
 
 REJECT_WORD, FAIL_LATE_WORD = b"SANDBOX-REJECT", b"SANDBOX-FAIL-LATE"
+ODD_WORD, BUYER_REJECTS_WORD = b"SANDBOX-ODD", b"SANDBOX-BUYER-REJECTS"
 
 _MAX_BODY_BYTES = 5 * 2**20
 _ACCOUNT_FAULTS = {"key": (401, 401), "credits": (422, 2000), "series": (404, 3009), "throttle": (429, 429)}
@@ -49,10 +52,22 @@ class SandboxFaults(BaseModel):
     """Numbers that get a 503."""
     gone_buyers: list[str] = []
     """Tax ids whose invoices are refused, their alias being no longer in use."""
+    public_bodies: list[str] = []
+    """Tax ids that the registry gives as KAMU."""
+    refusal_code: int = 0
+    """Every invoice gets a 422 with this code."""
+    keeps_failed_numbers: bool = False
+    cancelled: list[str] = []
+    """Numbers that someone has cancelled at the portal."""
+    rejected_by_buyer: list[str] = []
+    """Numbers of commercial invoices."""
+    forgotten: list[str] = []
+    """Numbers that it has lost."""
 
 
 def parse_faults(settings: dict[str, str]) -> SandboxFaults:
-    lists = {name: settings[name].split(",") for name in ("taken", "stuck", "gone_buyers") if name in settings}
+    fields = SandboxFaults.model_fields
+    lists = {name: settings[name].split(",") for name in settings if name in fields and fields[name].default == []}
     try:
         return SandboxFaults.model_validate(settings | lists)
     except ValidationError as error:
@@ -62,13 +77,25 @@ def parse_faults(settings: dict[str, str]) -> SandboxFaults:
         ) from None
 
 
+class Heading(NamedTuple):
+    """What the sandbox reads of a document."""
+
+    number: str
+    uuid: str
+    profile: str
+    buyer: str
+    issue_date: str
+    currency: str
+    payable: str
+
+
 class Stored(NamedTuple):
     number: str
     xml: bytes
     at: float
     failed: bool
     service: str
-    issue_date: str
+    says: Heading
 
 
 class _Refuse(Exception):
@@ -90,6 +117,7 @@ class SandboxIntegrator:
         self.faults = faults or SandboxFaults()
         self.stored: dict[str, Stored] = {}
         self.offered: list[tuple[str, bytes]] = []
+        self._cancelled: set[str] = set()
         self._holders: dict[str, str] = {}
         self._chance, self._lock = random.Random(seed), threading.Lock()
         try:
@@ -116,18 +144,24 @@ class SandboxIntegrator:
 
     def send(self, service: str, alias: str | None, xml: bytes) -> object | None:
         """Stores or refuses an invoice, and returns the reply's body, or None to drop the connection unanswered."""
-        faults, (number, uuid, profile, buyer, issue_date) = self.faults, _identity(xml)
+        faults, says = self.faults, _heading(xml)
+        number, uuid, profile, buyer, *_ = says
         with self._lock:
             self.offered.append((number, xml))
             if number in faults.stuck or self._happens(faults.down):
                 raise _Refuse(503, 503, "service unavailable")
-            if (profile == "EARSIVFATURA") != (service == "earchive") or (len(buyer) == 10) != (service == "einvoice"):
+            if faults.refusal_code or ODD_WORD in xml:
+                raise _Refuse(422, faults.refusal_code or 9999, "the sandbox will not say why")
+            if (profile == "EARSIVFATURA") != (service == "earchive") or _is_registered(buyer) != (
+                service == "einvoice"
+            ):
                 raise _Refuse(422, 2024, "wrong profile for this endpoint or buyer")
             if service == "einvoice" and (not alias or buyer in faults.gone_buyers):
                 raise _Refuse(422, 2052, "buyer alias no longer in use")
             if uuid in self.stored:
                 raise _Refuse(409, 1001, "UUID already registered")
-            if number in faults.taken or (number in self._holders and not self.stored[self._holders[number]].failed):
+            holder = self.stored.get(self._holders.get(number, ""))
+            if number in faults.taken or (holder and (faults.keeps_failed_numbers or not holder.failed)):
                 raise _Refuse(409, faults.duplicate_code, "number already used")
             out_of_order = faults.strict_order and any(
                 other[:7] == number[:7] and other > number for other in self._holders
@@ -140,59 +174,93 @@ class SandboxIntegrator:
                 time.monotonic(),
                 FAIL_LATE_WORD in xml or self._happens(faults.fail_late),
                 service,
-                issue_date,
+                says,
             )
             self._holders[number] = uuid
             if self._happens(faults.error_after_storing):
                 raise _Refuse(500, 500, "failed after storing")
             return None if self._happens(faults.lost_reply) else {"UUID": uuid, "InvoiceNumber": number}
 
+    def registered(self, tax_id: str) -> object:
+        kind = "KAMU" if tax_id in self.faults.public_bodies else "OZEL"
+        return (
+            [{"TaxNumber": tax_id, "Name": "urn:mail:pk@example.com", "Type": kind}] if _is_registered(tax_id) else []
+        )
+
     def about(self, service: str, uuid: str, what: str) -> object:
-        """Answers a request for a stored invoice's status, details or XML."""
-        found = self.stored.get(uuid.lower())
-        if found is None or time.monotonic() - found.at < self.faults.visible_after_seconds:
-            raise _Refuse(404, 3003, "document not found")
-        state = "error" if found.failed else "succeed"
+        """Answers a request for a stored invoice's status, details, XML or PDF."""
+        found = self._visible(uuid)
+        row = self._row(found)
         if what != "Status":
-            return {"UUID": uuid, "InvoiceNumber": found.number} if what == "Details" else found.xml.decode()
+            return {"Details": row, "xml": found.xml.decode(), "pdf": one_page_pdf(["SANDBOX", *found.says])}[what]
         if service == "earchive":
-            return {
-                "StatusCode": state,
-                "ReportStatus": "NotReported" if found.failed else "Reported",
-                "CancelStatus": False,
-            }
-        return {"InvoiceStatus": {"Code": state}, "EnvelopeInfo": {"GIBCode": 1215 if found.failed else 1300}}
+            report = "NotReported" if found.failed else "Reported"
+            return {"StatusCode": row["StatusCode"], "ReportStatus": report, "CancelStatus": row["IsCancel"]}
+        return {
+            "InvoiceStatus": {"Code": row["StatusCode"]},
+            "Answer": {
+                "AnswerCode": row["AnswerCode"],
+                "AnswerNote": "Sipariş ile uyuşmuyor" if row["AnswerCode"] == "rejected" else "",
+            },
+            "EnvelopeInfo": {"GIBCode": 1215 if found.failed else 1300},
+        }
+
+    def cancel(self, uuid: str) -> object:
+        self._cancelled.add(self._visible(uuid).says.uuid)
+        return []
 
     def listing(self, service: str, query: dict[str, list[str]]) -> object:
         """One page of the documents that are dated within the range that was asked for."""
         first, last = query.get("StartDate", ["0"])[0][:10], query.get("EndDate", ["9"])[0][:10]
         page, size = int(query.get("Page", ["1"])[0]), min(int(query.get("PageSize", ["50"])[0]), 50)
         with self._lock:
-            rows = [
-                {
-                    "UUID": uuid,
-                    "InvoiceNumber": each.number,
-                    "IssueDate": f"{each.issue_date}T00:00:00",
-                    "StatusCode": "error" if each.failed else "succeed",
-                }
-                for uuid, each in self.stored.items()
-                if each.service == service and first <= each.issue_date <= last
-            ]
-        counts = {"Page": page, "PageSize": size, "TotalCount": len(rows), "TotalPages": ceil(len(rows) / size)}
-        return counts | {"Content": rows[(page - 1) * size : page * size]}
+            found = [each for each in self.stored.values() if each.service == service]
+        found = [
+            each for each in found if first <= each.says.issue_date <= last and each.number not in self.faults.forgotten
+        ]
+        counts = {"Page": page, "PageSize": size, "TotalCount": len(found), "TotalPages": ceil(len(found) / size)}
+        return counts | {"Content": list(map(self._row, found[(page - 1) * size : page * size]))}
+
+    def _visible(self, uuid: str) -> Stored:
+        found, faults = self.stored.get(uuid.lower()), self.faults
+        if not found or time.monotonic() - found.at < faults.visible_after_seconds or found.number in faults.forgotten:
+            raise _Refuse(404, 3003, "document not found")
+        return found
+
+    def _row(self, stored: Stored) -> dict[str, object]:
+        says, answer = stored.says, "unknown"
+        if says.profile == "TICARIFATURA":
+            is_rejected = BUYER_REJECTS_WORD in stored.xml or says.number in self.faults.rejected_by_buyer
+            answer = "rejected" if is_rejected else "waitingForApproval"
+        return {
+            "UUID": says.uuid,
+            "InvoiceNumber": says.number,
+            "IssueDate": f"{says.issue_date}T00:00:00",
+            "StatusCode": "error" if stored.failed else "succeed",
+            "CurrencyCode": says.currency,
+            "PayableAmount": float(says.payable or 0),
+            "IsCancel": says.uuid in self._cancelled or says.number in self.faults.cancelled,
+            "AnswerCode": answer,
+        }
 
     def _happens(self, share: float) -> bool:
         return share > 0 and self._chance.random() < share
 
 
-def _identity(xml: bytes) -> list[str]:
+def _is_registered(tax_id: str) -> bool:
+    return len(tax_id) == 10 and tax_id not in UNREGISTERED
+
+
+def _heading(xml: bytes) -> Heading:
     try:
         invoice = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
     except etree.XMLSyntaxError:
         raise _Refuse(400, 400, "not XML") from None
-    paths = "{*}ID", "{*}UUID", "{*}ProfileID", "{*}AccountingCustomerParty//{*}ID", "{*}IssueDate"
-    number, uuid, *rest = (invoice.findtext(path) or "" for path in paths)
-    return [number, uuid.lower(), *rest]
+    paths = "ID", "UUID", "ProfileID", "AccountingCustomerParty//{*}ID", "IssueDate", "DocumentCurrencyCode"
+    says = Heading._make(
+        invoice.findtext("{*}" + path) or "" for path in (*paths, "LegalMonetaryTotal/{*}PayableAmount")
+    )
+    return says._replace(uuid=says.uuid.lower())
 
 
 class _Server(ThreadingHTTPServer):
@@ -216,15 +284,24 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self._answer(self._post)
 
+    def do_PUT(self) -> None:
+        self._answer(self._put)
+
+    def _put(self, path: str, body: bytes) -> object:
+        if found := re.fullmatch(r"/earchive/Invoices/([\w-]+)/Cancel", path):
+            return self.server.sandbox.cancel(found[1])
+        raise _Refuse(404, 404, "no such call")
+
     def _get(self, path: str, body: bytes) -> object:
         if path == "/sandbox":
             return {"faults": self.server.sandbox.faults.model_dump(), "issued": self.server.sandbox.issued()}
         if found := re.fullmatch(r"/general/GlobalCompany/Check/TaxNumber/(\d+)", path):
-            company = {"TaxNumber": found[1], "Name": "urn:mail:pk@example.com", "Type": "PK"}
-            return [company] if len(found[1]) == 10 else []
+            return self.server.sandbox.registered(found[1])
         if path in ("/einvoice/Sale", "/earchive/Invoices"):
             return self.server.sandbox.listing(path.split("/")[1], parse_qs(urlsplit(self.path).query))
-        if found := re.fullmatch(r"/(einvoice(?=/Sale)|earchive(?=/Invoices))/\w+/([\w-]+)/(Details|Status|xml)", path):
+        if found := re.fullmatch(
+            r"/(einvoice(?=/Sale)|earchive(?=/Invoices))/\w+/([\w-]+)/(Details|Status|xml|pdf)", path
+        ):
             return self.server.sandbox.about(found[1], found[2], found[3])
         raise _Refuse(404, 404, "no such call")
 
@@ -267,9 +344,9 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is None:
             self.close_connection = True
             return
-        data = json.dumps(answer).encode()
+        data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", "application/pdf" if data is answer else "application/json")
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)

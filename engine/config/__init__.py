@@ -12,7 +12,7 @@ from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from engine.config.anniversary import Accounts, AnniversarySettings, Jurisdiction, Product, Regulatory
-from engine.config.invoicing import Invoicing
+from engine.config.invoicing import TEST_COMPANY, Invoicing
 from engine.config.mail import Mail
 from engine.config.section import Name, Section, Zone
 from engine.errors import Refusal
@@ -112,6 +112,12 @@ class Config(Section):
             for rule in product.calendar:
                 if rule.jurisdiction is not None and rule.jurisdiction not in self.jurisdictions:
                     raise ValueError(f"products.{name}.calendar: there is no [jurisdictions.{rule.jurisdiction}]")
+        return self
+
+    @model_validator(mode="after")
+    def _a_real_seller_in_production(self) -> Self:
+        if self.business.production and self.invoicing and self.invoicing.seller.tax_id == TEST_COMPANY:
+            raise ValueError(f"invoicing.seller.tax_id: {TEST_COMPANY} is a test company, and production is true")
         return self
 
 

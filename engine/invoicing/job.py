@@ -83,6 +83,13 @@ class InvoicingJob(Job):
         require_catch_up(connection, series, local_date(backup_ends, self.config.business.zone))
         return [f"{', '.join(series)} will catch up with the integrator before taking a number."] if series else []
 
+    def after_upgrade(self) -> None:
+        from engine.invoicing.series.ownership import claim_used
+
+        if self.config.invoicing:
+            with self.db.writing(dated=False) as connection:
+                claim_used(self.context, connection)
+
     def after_clock_accepted(self, connection: Connection, now: datetime) -> list[str]:
         from engine.invoicing.series.series_control import retry_now
 

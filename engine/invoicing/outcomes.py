@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, bindparam, select
 
 from engine.invoicing.context import Invoice, InvoicingContext
+from engine.invoicing.documents.sale import figures_of
 from engine.invoicing.tables import InvoiceState, invoice_attempts, invoice_series, invoices
 from engine.messaging import outbox
 from engine.messaging.restores import KEY_TAG
@@ -12,12 +13,15 @@ from engine.store.paging import starts_with
 
 STOP_AFTER_REJECTIONS = 20
 ORPHANED = "orphaned"
+CANCELLED_AT_THE_PORTAL = "it was cancelled at the integrator"
 
 
 # Built once, since these run for every invoice. The columns to set come with the parameters.
 _ANNOUNCED = "request_id", "state", "kind", "number", "uuid", "issue_date", "currency", "payable", "gib_status", "error"
 STILL_OURS = invoices.update().where(invoices.c.id == bindparam("invoice"), invoices.c.attempt == bindparam("ours"))
-_SETTLE = STILL_OURS.returning(*invoices.c[_ANNOUNCED], NOW.label("now"), KEY_TAG.label("key_tag"))
+_SETTLE = STILL_OURS.returning(
+    *invoices.c[*_ANNOUNCED, "figures", "days_late"], NOW.label("now"), KEY_TAG.label("key_tag")
+)
 _NOTE = invoice_attempts.insert().values(at=NOW).inline()
 _END_STREAK = (
     invoice_series.update()
@@ -63,6 +67,8 @@ def settle(
         "payable": currency(after.currency).from_minor(after.payable),
         "gib_status": after.gib_status,
         "reason": after.error,
+        "late": bool(after.days_late),
+        **figures_of(after.figures, invoice.request).fields(after.currency),
     }
     key = f"invoice:{after.request_id}:{event}:{invoice.announced + 1}{after.key_tag}"
     day = after.issue_date or context.day_of(instant)
@@ -93,7 +99,7 @@ def count_answer(connection: Connection, series: str, *, rejected: bool) -> None
 def stop_if_all_fail(connection: Connection, series: str) -> None:
     """Stops a series if too many invoices in a row have failed at the tax authority, each after an acceptance."""
     rejected = invoices.c.state == InvoiceState.REJECTED.value
-    confirmed = (invoices.c.state == InvoiceState.ACCEPTED.value) & invoices.c.next_try_at.is_(None)
+    confirmed = (invoices.c.state == InvoiceState.ACCEPTED.value) & invoices.c.confirmed
     latest = select(rejected).where(starts_with(invoices.c.number, series), rejected | confirmed)
     if (
         sum(connection.scalars(latest.order_by(invoices.c.number.desc()).limit(STOP_AFTER_REJECTIONS)))

@@ -1,62 +1,95 @@
 """What an operator can do about an invoice. A number never leaves its invoice."""
 
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
+from datetime import date, timedelta
+from operator import methodcaller
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from engine import audit, jsontext
 from engine.errors import Refusal
-from engine.invoicing import outcomes
-from engine.invoicing.commands import CancelInvoice, CheckInvoice, ResendInvoice, VoidInvoice
-from engine.invoicing.context import Invoice, InvoicingContext, read_invoice
-from engine.invoicing.documents import ubl
-from engine.invoicing.documents.request import BadRequest, InvoiceRequest, from_stored, parse_request
+from engine.invoicing import annulment, outcomes
+from engine.invoicing.commands.invoices import CancelInvoice, CheckInvoice, RejectInvoice, ResendInvoice, VoidInvoice
+from engine.invoicing.context import IntegratorRefuses, Invoice, InvoicingContext, read_invoice, sent_uuids
+from engine.invoicing.corrections import Correction, checked_content, corrected_request
+from engine.invoicing.documents.faults import DAYS_TO_ISSUE
+from engine.invoicing.documents.reading import DocumentSummary, read_summary
+from engine.invoicing.documents.request import from_stored
+from engine.invoicing.documents.sale import sale_of
 from engine.invoicing.incoming import intake
-from engine.invoicing.integrator import Verdict
+from engine.invoicing.integrator import Kind, Verdict
 from engine.invoicing.issuing import authority
+from engine.invoicing.issuing.backdating import days_late
 from engine.invoicing.issuing.routing import alias_of, route_for
 from engine.invoicing.numbers import uuid_for
-from engine.invoicing.series import adoption
+from engine.invoicing.series import adoption, ownership
 from engine.invoicing.series.catch_up import series_behind
 from engine.invoicing.series.series_control import void_missing
 from engine.invoicing.tables import InvoiceState, invoice_documents, invoices
 from engine.store.clock import now
-from engine.text import quoted
+from engine.store.paging import starts_with
 
 _CHANGED = "The invoice changed while the integrator was being asked. Look at it again with `vade invoice show`."
+_NOT_LIVE = Verdict.FAILED, Verdict.CANCELLED, Verdict.REJECTED_BY_BUYER
 
 
 @dataclass(frozen=True, slots=True)
 class _Held:
-    """A version of an invoice that the integrator has, and that has not failed."""
+    """A version of an invoice that the integrator has, and that stands."""
 
     uuid: str
     number: str
     request: str
-    document: ubl.DocumentSummary
+    document: DocumentSummary
 
 
-def cancel(context: InvoicingContext, name: str, actor: audit.Actor) -> None:
-    _refuse_if_issued_before_a_restore(context, _read(context, name))
+def cancel(context: InvoicingContext, name: str, actor: audit.Actor) -> str | None:
+    """Withdraws an invoice that has no number, or annuls an issued one and returns its number."""
+    invoice = _read(context, name)
+    if invoice.number and not CancelInvoice(name=name).why_not(invoice):
+        _require_ours(context, invoice)
+        annulment.annul(context, invoice, actor)
+        return invoice.number
+    _refuse_if_issued_before_a_restore(context, invoice)
     with context.db.writing() as connection:
         invoice = read_invoice(connection, name, lock=True)
-        if CancelInvoice(name=name).why_not(invoice.state, invoice.number):
-            numbered = (
-                f"has the number {invoice.number}, so it cannot be cancelled. If it is rejected, resend or void it."
-            )
-            raise _wrong_state(invoice, numbered if invoice.number else "is cancelled already.")
+        if invoice.number or CancelInvoice(name=name).why_not(invoice):
+            raise _wrong_state(invoice, _why_it_stays(invoice))
         outcomes.settle(context, connection, invoice, InvoiceState.CANCELLED, actor.reason)
         audit.record(connection, actor, "invoice cancel", invoice.request_id)
+    return None
+
+
+def reject(context: InvoicingContext, name: str, actor: audit.Actor) -> None:
+    """Takes an operator's word that a refusal of unknown cause is this invoice's own."""
+    invoice = _read(context, name)
+    if RejectInvoice(name=name).why_not(invoice) or not invoice.refused_at:
+        raise _wrong_state(invoice, "is not being refused by the integrator, so there is nothing to decide.")
+    if held := _held(context, invoice):
+        raise _issued_after_all(invoice, held)
+    with context.db.writing(wake=True) as connection:
+        is_being_sent = read_invoice(connection, invoice.request_id, lock=True).claimed_by
+        why = f"{invoice.error}, and an operator took that as its own fault"
+        if is_being_sent or not outcomes.settle(
+            context, connection, invoice, InvoiceState.REJECTED, why, refused_at=None, duplicates=0
+        ):
+            raise Refusal(
+                "changed_meanwhile", "An engine is sending it just now. Try again.", request_id=invoice.request_id
+            )
+        audit.record(
+            connection, actor, "invoice reject", invoice.request_id, number=invoice.number, error=invoice.error
+        )
 
 
 def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
     """Asks the integrator about an invoice now, records what follows from the answer, and says what it was."""
     invoice = _read(context, name)
-    if CheckInvoice(name=name).why_not(invoice.state, invoice.number):
+    if CheckInvoice(name=name).why_not(invoice):
         raise _wrong_state(invoice, f"is {invoice.state} and has no number, so the integrator has never seen it.")
+    _require_ours(context, invoice)
+    invoice.require_present_integrator()
     if invoice.state != InvoiceState.ACCEPTED:
         held = _held(context, invoice)
         if held is None:
@@ -65,10 +98,9 @@ def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
             give_up = VoidInvoice(name=invoice.seal.number)
             return f"The integrator has this request as {held.number}. Do not reissue it: use `{give_up}`."
         with context.db.writing(wake=True) as connection:
-            as_held: dict[str, Any] = intake.content_of(
-                from_stored(held.request or invoice.request)
-            ) | adoption.as_issued(held.document)
-            as_held.update(uuid=held.uuid, next_try_at=now(connection))
+            request = from_stored(held.request or invoice.request)
+            as_held: dict[str, Any] = intake.content_of(request, sale_of(request)) | adoption.as_issued(held.document)
+            as_held.update(uuid=held.uuid, profile=held.document.profile, next_try_at=now(connection), confirmed=False)
             if not outcomes.settle(
                 context, connection, invoice, InvoiceState.ACCEPTED, "found by an operator's check", **as_held
             ):
@@ -80,9 +112,9 @@ def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
     return f"The integrator has it. At the tax authority it is {standing.verdict}: {standing.text}"
 
 
-def resend(context: InvoicingContext, names: list[str], actor: audit.Actor, corrected: bytes | None = None) -> None:
+def resend(context: InvoicingContext, names: list[str], actor: audit.Actor, correction: Correction) -> None:
     """Has invoices sent again, all of them or none, each under the same number and date and a new UUID."""
-    plans = [_plan_resend(context, _read(context, name), corrected) for name in names]
+    plans = [_plan_resend(context, _read(context, name), correction) for name in names]
     with context.db.writing(wake=True) as connection:
         for invoice, values in plans:
             due = {"next_try_at": now(connection)} if invoice.number else {}
@@ -96,33 +128,6 @@ def resend(context: InvoicingContext, names: list[str], actor: audit.Actor, corr
             audit.record(connection, actor, "invoice resend", invoice.request_id, **detail)
 
 
-def with_changes(context: InvoicingContext, name: str, changes: Mapping[str, str]) -> bytes:
-    """Returns an invoice's request, corrected at paths like `buyer.tax_id` or `lines.2.vat_rate`.
-
-    A blank value removes a field.
-    """
-    request = jsontext.loads(_read(context, name).request)
-    for path, value in changes.items():
-        *parents, field = path.replace("[", ".").replace("]", "").split(".")
-        try:
-            part = reduce(
-                lambda part, key: (
-                    part[range(1, len(part) + 1).index(int(key))] if isinstance(part, list) else part[key]
-                ),
-                parents,
-                request,
-            )
-            if value:
-                part[field] = value
-            else:
-                del part[field]
-        except (LookupError, TypeError, ValueError):
-            raise Refusal(
-                "bad_value", f"The request has no {quoted(path)}. Name a field like buyer.tax_id or lines.1.vat_rate."
-            ) from None
-    return jsontext.dumps(request).encode(errors="replace")
-
-
 def rejected(context: InvoicingContext) -> list[str]:
     with context.db.reading() as connection:
         query = (
@@ -131,15 +136,17 @@ def rejected(context: InvoicingContext) -> list[str]:
         return list(connection.scalars(query))
 
 
-def void(context: InvoicingContext, name: str, actor: audit.Actor, *, reissue: bool = False) -> str | None:
-    """Voids a number that was rejected, is in conflict or was lost in a restore.
+def void(
+    context: InvoicingContext, name: str, actor: audit.Actor, correction: Correction, *, reissue: bool = False
+) -> str | None:
+    """Voids a number that was rejected, by anyone, or is in conflict, or was lost in a restore.
 
-    With `reissue`, the sale is queued again as a new request, whose id is returned.
+    With `reissue`, the sale is queued again as a new request with any correction, and its id is returned.
     """
     if not reissue and void_missing(context, name, actor):
         return None
     invoice = _read(context, name)
-    if VoidInvoice(name=name).why_not(invoice.state, invoice.number):
+    if VoidInvoice(name=name).why_not(invoice):
         way_out = (
             "wait for its answer"
             if invoice.state == InvoiceState.RESERVED
@@ -152,19 +159,47 @@ def void(context: InvoicingContext, name: str, actor: audit.Actor, *, reissue: b
         )
     if (held := _held(context, invoice)) and (reissue or held.number == invoice.number):
         raise _issued_after_all(invoice, held)
-    again = None
+    again, content = None, _plan_reissue(context, invoice, correction) if reissue else None
+    if content and invoice.kind is Kind.EARSIV and not invoice.former_integrator:
+        _cancel_failed_versions(context, invoice)
+    why = f"{actor.reason} ({invoice.error})" if invoice.state is InvoiceState.BUYER_REJECTED else actor.reason
     with context.db.writing(wake=reissue) as connection:
-        if not outcomes.settle(context, connection, invoice, InvoiceState.VOID, actor.reason):
+        if not outcomes.settle(context, connection, invoice, InvoiceState.VOID, why):
             raise Refusal("changed_meanwhile", _CHANGED, request_id=invoice.request_id)
-        if reissue:
-            again = intake.queue_reissue(connection, invoice, invoice.seal.number)
-        audit.record(connection, actor, "invoice void", invoice.request_id, number=invoice.number, reissued_as=again)
+        if content:
+            again = intake.queue_reissue(context, connection, content)
+        audit.record(
+            connection,
+            actor,
+            "invoice void",
+            invoice.request_id,
+            number=invoice.number,
+            reissued_as=again,
+            corrected=correction != {},
+        )
     return again
 
 
 def _read(context: InvoicingContext, name: str) -> Invoice:
     with context.db.reading() as connection:
         return read_invoice(connection, name)
+
+
+def _require_ours(context: InvoicingContext, invoice: Invoice) -> None:
+    """Another integrator would say that it has never seen the invoice."""
+    with context.db.reading() as connection:
+        ownership.require_ours(context, connection, invoice.series)
+
+
+def _why_it_stays(invoice: Invoice) -> str:
+    if invoice.state is InvoiceState.ACCEPTED and invoice.kind is Kind.EFATURA:
+        return (
+            f"has the number {invoice.number} and is an e-Fatura, which no integrator can cancel. "
+            "Its buyer may reject it or issue a return, or you both may use the tax authority's portal."
+        )
+    if invoice.state in (InvoiceState.RESERVED, InvoiceState.REJECTED, InvoiceState.CONFLICT, InvoiceState.ACCEPTED):
+        return f"has the number {invoice.number}, so it cannot be cancelled. If it is rejected, resend or void it."
+    return f"is {invoice.state.replace('_', ' ')} already."
 
 
 def _refuse_if_issued_before_a_restore(context: InvoicingContext, invoice: Invoice) -> None:
@@ -208,6 +243,7 @@ def _refuse_if_a_restore_lost_its_sequel(context: InvoicingContext, invoice: Inv
 
 def _held(context: InvoicingContext, invoice: Invoice) -> _Held | None:
     """Returns the invoice's valid version at the integrator, if any, trying every UUID it was ever sent under."""
+    _require_ours(context, invoice)
     versions = select(*invoice_documents.c["uuid", "request", "xml"]).where(
         invoice_documents.c.request_id == invoice.request_id
     )
@@ -221,8 +257,8 @@ def _held(context: InvoicingContext, invoice: Invoice) -> _Held | None:
         sent = connection.execute(versions.order_by(invoice_documents.c.correction.desc())).all()
     for uuid, request, xml in sent:
         number = context.ask(lambda integrator: integrator.find(invoice.seal.kind, uuid))  # noqa: B023 (called at once)
-        if number and authority.standing_of(context, invoice.seal.kind, uuid).verdict is not Verdict.FAILED:
-            document = ubl.read_summary(xml, context.config.business.zone)
+        if number and authority.standing_of(context, invoice.seal.kind, uuid).verdict not in _NOT_LIVE:
+            document = read_summary(xml, context.config.business.zone)
             return _Held(uuid=uuid, number=context.safe(number), request=request, document=document)
     return None
 
@@ -244,29 +280,56 @@ def _issued_after_all(invoice: Invoice, held: _Held) -> Refusal:
     )
 
 
-def _plan_resend(
-    context: InvoicingContext, invoice: Invoice, corrected: bytes | None
-) -> tuple[Invoice, dict[str, Any]]:
-    if ResendInvoice(name=invoice.request_id).why_not(invoice.state, invoice.number):
+def _cancel_failed_versions(context: InvoicingContext, invoice: Invoice) -> None:
+    """An e-Arşiv invoice that failed stays at the integrator, which could still report it beside its reissue."""
+    with context.db.reading() as connection:
+        sent = sent_uuids(connection, invoice.request_id)
+    for uuid in sent:
+        if context.ask(methodcaller("find", Kind.EARSIV, uuid)):
+            with suppress(IntegratorRefuses, Refusal):  # then it stays as failed, and a reconciliation watches it
+                annulment.cancel_there(context, uuid)
+
+
+def _plan_reissue(context: InvoicingContext, invoice: Invoice, correction: Correction) -> intake.Content:
+    """It keeps the date that its request asked for only while its series can still give that."""
+    before, request, today = from_stored(invoice.request), corrected_request(invoice, correction), context.today()
+    with context.db.reading() as connection:
+        last = select(func.max(invoices.c.issue_date)).where(
+            starts_with(invoices.c.number, f"{invoice.series}{today.year}")
+        )
+        earliest = max(connection.scalar(last) or date.min, today - timedelta(days=DAYS_TO_ISSUE))
+    is_stale = request.issue_date == before.issue_date and (request.issue_date or today) < earliest
+    again = intake.as_reissue(
+        request,
+        invoice.seal.number,
+        series=None if request.series == before.series else request.series,
+        issue_date=None if is_stale else request.issue_date,
+    )
+    return checked_content(context, invoice, again, today)
+
+
+def _plan_resend(context: InvoicingContext, invoice: Invoice, correction: Correction) -> tuple[Invoice, dict[str, Any]]:
+    if ResendInvoice(name=invoice.request_id).why_not(invoice):
         raise _wrong_state(invoice, f"is {invoice.state}. Only a rejected invoice is sent again.")
-    request = _corrected(context, invoice, corrected) if corrected is not None else from_stored(invoice.request)
-    values = intake.content_of(request) | {
-        "attempt": invoice.attempt + 1,
-        "failures": 0,
-        "duplicates": 0,
-        "error": None,
-    }
+    request, day = corrected_request(invoice, correction), invoice.issue_date or context.today()
+    if invoice.number and (request.series not in (None, invoice.series) or request.issue_date not in (None, day)):
+        message = f"{invoice.number} keeps its series and its date. Leave those out of the correction, or void it."
+        raise Refusal("bad_correction", message)
+    values = checked_content(context, invoice, request, day) | dict.fromkeys(("error", "sent_at", "refused_at"))
+    values |= {"attempt": invoice.attempt + 1, "failures": 0, "duplicates": 0}
     if not invoice.number:
-        return invoice, values | {"state": InvoiceState.QUEUED.value}
+        return invoice, values | {"state": InvoiceState.QUEUED.value, "series": None}
     if held := _held(context, invoice):
         raise _issued_after_all(invoice, held)
-    _refuse_if_a_restore_lost_its_sequel(context, invoice, is_corrected=corrected is not None)
-    route = route_for(context, invoice.series, alias_of(context, request.buyer.tax_id))
+    _refuse_if_a_restore_lost_its_sequel(context, invoice, is_corrected=correction != {})
+    in_its_series = request.model_copy(update={"series": invoice.series})
+    route = route_for(context, in_its_series, alias_of(context, sale_of(request).buyer_tax_id), day, values["profile"])
     if isinstance(route, str):
         reissue = VoidInvoice(name=invoice.request_id, reissue=True)
         raise Refusal(
             "no_route",
             f"{invoice.number} cannot be sent again: {route}. Use `{reissue}`.",
+            advice="Give it the same $corrected or $set." if correction != {} else "",
             request_id=invoice.request_id,
         )
     return invoice, values | {
@@ -274,22 +337,8 @@ def _plan_resend(
         "corrections": invoice.corrections + 1,
         "uuid": uuid_for(context.settings.seller.tax_id, invoice.request_id, invoice.corrections + 1),
         "alias": route.alias,
+        "profile": route.profile,
+        "days_late": days_late(values["delivered_on"], day),
         "gib_status": None,
+        "former_integrator": None,
     }
-
-
-def _corrected(context: InvoicingContext, invoice: Invoice, body: bytes) -> InvoiceRequest:
-    try:
-        request = parse_request(body, context.settings)
-    except BadRequest as fault:
-        raise Refusal("bad_correction", f"The correction cannot be used: {fault}.") from None
-    if request.request_id != invoice.request_id:
-        raise Refusal(
-            "bad_correction",
-            f"The correction is for {request.request_id}, not {invoice.request_id}. Keep its request_id.",
-        )
-    if invoice.number and request.series not in (None, invoice.series):
-        raise Refusal(
-            "bad_correction", f"{invoice.number} stays in its series. Leave series out of the correction, or void it."
-        )
-    return request

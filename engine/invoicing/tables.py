@@ -3,7 +3,20 @@
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Boolean, Column, ColumnElement, Date, Index, Integer, LargeBinary, Table, Text, select, text
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ColumnElement,
+    Date,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    false,
+    select,
+    text,
+)
 
 from engine.store.bulk import Query
 from engine.store.columns import Identifier, Instant, MinorUnits, Serial, metadata, partial_index
@@ -17,15 +30,27 @@ class InvoiceState(StrEnum):
     CONFLICT = "conflict"
     CANCELLED = "cancelled"
     VOID = "void"
+    ANNULLED = "annulled"
+    """Issued, and then cancelled at the integrator."""
+    BUYER_REJECTED = "buyer_rejected"
+    TRIAL = "trial"
+    """From before its series started afresh. Its request may be sent again."""
 
+
+ISSUED = InvoiceState.ACCEPTED, InvoiceState.ANNULLED, InvoiceState.BUYER_REJECTED
+"""The states of an invoice that the integrator has."""
 
 QUEUED = "state = 'queued'"
+DATED_AND_QUEUED = "state = 'queued' AND wanted_date IS NOT NULL"
+BUYER_REJECTED = "state = 'buyer_rejected'"
 RESERVED = "state = 'reserved'"
 TROUBLED = "state IN ('rejected', 'conflict')"
 AWAITING_AUTHORITY = "state = 'accepted' AND next_try_at IS NOT NULL"
 
 # `series` is null until the buyer has been looked up in the registry, and `number` until the moment before the call.
 # `attempt` rises with each claim and each operator's action, and only the current attempt may record an outcome.
+# `checked` says that it has passed the official rules under `profile`. `sent_at` and `refused_at` are the first of
+# each for its present version, and `confirmed` is the tax authority's last word.
 invoices = Table(
     "invoices",
     metadata,
@@ -59,12 +84,25 @@ invoices = Table(
     Column("announced", Integer, nullable=False),
     Column("lock_wait_microseconds", Integer),
     Column("lock_hold_microseconds", Integer),
+    Column("figures", Text),
+    Column("former_integrator", Text),
+    Column("profile", Identifier),
+    Column("wanted_date", Date),
+    Column("days_late", Integer),
+    Column("sent_at", Instant),
+    Column("refused_at", Instant),
+    Column("checked", Boolean, nullable=False, server_default=false()),
+    Column("confirmed", Boolean, nullable=False, server_default=false()),
     Index("invoices_request_once", "request_id", unique=True),
     Index("invoices_number_once", "number", unique=True),
     partial_index("invoices_queued", "series", "id", where=QUEUED),
     partial_index("invoices_reserved", "series", where=RESERVED),
     partial_index("invoices_troubled", "id", where=TROUBLED),
     partial_index("invoices_awaiting_authority", "next_try_at", where=AWAITING_AUTHORITY),
+    partial_index("invoices_by_date", "issue_date", where="issue_date IS NOT NULL"),
+    partial_index("invoices_dated", "series", "wanted_date", "id", where=DATED_AND_QUEUED),
+    partial_index("invoices_late", "issued_at", where="days_late IS NOT NULL"),
+    partial_index("invoices_buyer_rejected", "id", where=BUYER_REJECTED),
 )
 
 # Each version that may have been sent, stored before its first call.
@@ -101,6 +139,9 @@ invoice_series = Table(
     Column("stand_in", Identifier),
     Column("catch_up_from", Date),
     Column("told_last", Identifier),
+    Column("seller", Identifier),
+    Column("integrator", Text),
+    Column("is_live", Boolean, nullable=False, server_default=false()),
 )
 
 # A year that a wrong clock opened too soon is `set_aside`, so that its dates do not hold up the present year.
@@ -128,6 +169,15 @@ invoice_handovers = Table(
     Index("invoice_handovers_by_uuid", "uuid"),
 )
 
+# Each month's last, by its first day.
+invoice_reconciliations = Table(
+    "invoice_reconciliations",
+    metadata,
+    Column("month", Date, primary_key=True),
+    Column("at", Instant, nullable=False),
+    Column("result", Text, nullable=False),
+)
+
 parked_messages = Table(
     "parked_messages",
     metadata,
@@ -142,7 +192,7 @@ parked_messages = Table(
 )
 
 
-def oldest_queued(series: ColumnElement[str], *columns: ColumnElement[Any]) -> Query:
+def oldest_queued(series: ColumnElement[str] | str, *columns: ColumnElement[Any]) -> Query:
     """Returns a query for the head of a series' queue.
 
     The series is matched as a range, so that it stays part of the order, which only one index then has.

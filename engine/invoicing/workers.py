@@ -1,15 +1,22 @@
-"""The engine's invoicing work: intake, routing, sending and following up."""
+"""The engine's invoicing work: intake, routing, sending, following up and the daily reconciliation."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import date
 from functools import partial
 from math import ceil
 
+from engine import audit
 from engine.config import Broker
+from engine.errors import Refusal
 from engine.invoicing.context import JOB, InvoicingContext
 from engine.invoicing.incoming import intake
 from engine.invoicing.issuing import authority, sending
 from engine.invoicing.issuing.routing import Router
+from engine.invoicing.months import reconciling
+from engine.invoicing.series import ownership
+from engine.invoicing.series.catch_up import series_behind
 from engine.messaging.broker import Consumer, parameters
 from engine.scheduler.engine import SWEEP_SECONDS, Worker, WorkerContext
 from engine.scheduler.sender_pool import SenderPool
@@ -20,7 +27,8 @@ _PREFETCH_MESSAGES = 100
 
 def invoicing_workers(context: InvoicingContext) -> list[Worker]:
     context.connect()
-    jobs = [_Routing(context), _FollowingUp(context), _InvoiceSender(context)]
+    _ = context.official_rules  # a folder without them is refused as the engine starts
+    jobs = [_Routing(context), _FollowingUp(context), _InvoiceSender(context), _Reconciling(context)]
     return [_Intake(context, context.config.broker), *jobs] if context.config.broker else jobs
 
 
@@ -33,6 +41,12 @@ class _Intake(Worker):
         self._consumer: Consumer | None = None
 
     def perform(self, worker_context: WorkerContext) -> None:
+        try:
+            with self._context.db.reading() as connection:
+                ownership.require_ours(self._context, connection)
+        except Refusal:
+            self.close()  # the messages wait in their queue for the right config
+            raise
         store = partial(intake.receive, self._context)
         if self._consumer:
             # Before any new connection: each time that a message is handed back counts against its delivery limit.
@@ -113,3 +127,27 @@ class _InvoiceSender(Worker):
 
     def close(self) -> None:
         self._pool.close()
+
+
+class _Reconciling(Worker):
+    name, paused_with, every_seconds = "invoice reconciliation", JOB, 30
+
+    def __init__(self, context: InvoicingContext) -> None:
+        self._context = context
+        self.patience_seconds += 2 * context.deadline_seconds
+
+    def perform(self, worker_context: WorkerContext) -> None:
+        if self._due():
+            with holding(self._context.db.locks, self.name, take_over=True) as lock:
+                for month_end in self._due() if lock else ():
+                    # An adapter that cannot list is noted with the month, and is not asked again today.
+                    with suppress(Refusal):
+                        reconciling.reconcile(self._context, month_end, audit.engine_actor(), worker_context.progressed)
+
+    def _due(self) -> list[date]:
+        context = self._context
+        with context.db.reading(dated=True) as connection:
+            must_wait = series_behind(context, connection) or ownership.in_the_way(
+                context, ownership.owners(connection)
+            )
+            return [] if must_wait else list(reconciling.months_due(context, connection))

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
-from engine.invoicing.commands import ResumeSeries
+from engine.invoicing.commands.series import MoveSeries, ResumeSeries
 from engine.invoicing.job import INVOICING, InvoicingJob
 from engine.invoicing.queries import lookup
 from engine.invoicing.queries.lookup import InvoiceSummary, SeriesStatus
@@ -16,6 +16,7 @@ from screens.actions import Action, about
 from screens.commands import action_for
 from screens.forms import export_action, pause_action
 from screens.invoicing.invoice import InvoiceView, ParkedView, described, invoice_actions
+from screens.invoicing.month import InvoiceMonthView
 from screens.literal import BAD, MUTED, WARN, heading, joined, labelled, lines, plain, state
 from screens.widgets.fetcher import Fetcher
 from screens.widgets.rows import Column, Rows
@@ -44,7 +45,8 @@ def _audit_text(audits: list[SeriesAudit]) -> Content:
             for name, numbers in found
             if numbers or name in audit.faults()
         ]
-        text += [labelled("void", f"{each['number']}, {each['reason']}") for each in audit.void]
+        for name, ended in audit.ended().items():
+            text += [labelled(name.replace("_", " "), f"{each['number']}, {each['reason']}") for each in ended]
         text += [
             *(labelled("another system's", f"{each['numbers']}, {each['reason']}") for each in audit.other_system),
             *(labelled("no request here", f"{each['numbers']}, {each['reason']}") for each in audit.awaiting_request),
@@ -117,7 +119,8 @@ class InvoicesView(View):
             return []
         series = self._series.current[0] if self._series.current else None
         if self._series.has_focus and series:
-            own = [action_for(host, ResumeSeries(series=series.series))]
+            move = action_for(host, MoveSeries()).unless(not series.belongs_to_another, "it is this config's already")
+            own = [action_for(host, ResumeSeries(series=series.series)), move]
         else:
             own = [
                 about(
@@ -140,12 +143,16 @@ class InvoicesView(View):
                 self._toggle,
             ),
             Action("a", "audit", "Audit each series, number by number", lambda: host.open(audit())),
+            Action("t", "month", "A month's VAT, and whether it ties to the integrator", lambda: self._open_month(row)),
             self._filter.action(),
             Action("m", "parked", "The parked messages", lambda: host.open(ParkedView())),
             *own[3:],
             export_action(host, "invoices"),
             pause_action(host, InvoicingJob.name),
         ]
+
+    def _open_month(self, row: InvoiceSummary | None) -> None:
+        self.host.open(InvoiceMonthView(row.issue_date if row else None))
 
     def _counted(self, missing: Counter[str]) -> None:
         self._missing = missing
@@ -159,6 +166,8 @@ class InvoicesView(View):
             self._top.retitle("Series", joined(f"{invoicing.queued:,} queued", parked, between=", "))
 
     def _health(self, series: SeriesStatus) -> Content:
+        if series.belongs_to_another:
+            return state("stopped", "another seller's or integrator's")
         if series.stopped:
             return state("stopped", f"stopped: {series.stopped}")
         if self._missing is None:

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from engine.errors import Unavailable
-from engine.invoicing.integrator import Document, Duplicate, Kind, Rejected, Verdict
+from engine.invoicing.integrator import Document, Duplicate, Kind, Refused, Rejected, Verdict
 from engine.invoicing.issuing.nilvera import Nilvera
 
 DOCUMENT = Document(Kind.EFATURA, "EFT2025000000001", "a-uuid", "urn:mail:pk@example.com", b"<Invoice/>")
@@ -25,7 +25,7 @@ def answering():
             self.end_headers()
             self.wfile.write(reply[1].encode() if isinstance(reply[1], str) else json.dumps(reply[1]).encode())
 
-        do_POST = do_GET
+        do_POST = do_PUT = do_GET
 
     with (
         HTTPServer(("127.0.0.1", 0), Handler) as server,
@@ -48,7 +48,14 @@ def answering():
         (409, 1000, Unavailable),
         (422, 2015, Rejected),
         (422, 2075, Unavailable),
-        (400, {"Message": "no code"}, Rejected),
+        (400, {"Message": "no code"}, Refused),
+        (404, 3017, Refused),
+        (404, 3030, Refused),
+        (422, 2057, Refused),
+        (422, 7777, Refused),
+        (409, 1999, Refused),
+        (422, {"Errors": [{"Code": 2015}, {"Code": 2000}]}, Unavailable),
+        (413, "", Rejected),
         (404, 3002, Rejected),
         (404, 3010, Unavailable),
         (404, "<html>wrong gateway</html>", Unavailable),
@@ -93,11 +100,26 @@ def test_the_newest_mailbox_is_the_alias(answering):
     assert answering(200, users).alias("2223334447") == "new"
 
 
-def test_a_document_cancelled_at_the_integrator_is_not_confirmed(answering):
+def test_a_document_cancelled_at_the_integrator_is_cancelled(answering):
     body = {"StatusCode": "succeed", "ReportStatus": "Reported", "CancelStatus": True}
-    assert answering(200, body).status(Kind.EARSIV, "a-uuid").verdict is Verdict.UNCLEAR
+    assert answering(200, body).status(Kind.EARSIV, "a-uuid").verdict is Verdict.CANCELLED
 
 
 def test_the_registry_may_refuse_a_buyer(answering):
-    with pytest.raises(Rejected):
+    with pytest.raises(Refused):
         answering(400, 400).alias("2223334447")
+
+
+def test_a_cancellation_counts_only_once_it_shows(answering):
+    with pytest.raises(Refused, match="does not show as cancelled"):
+        answering(200, {"StatusCode": "succeed", "CancelStatus": False}).cancel(Kind.EARSIV, "a-uuid")
+
+
+def test_a_pdf_comes_as_a_file_or_as_base64_and_nothing_else_is_saved(answering):
+    assert (
+        answering(200, "%PDF-1").pdf(Kind.EARSIV, "a")
+        == answering(200, '"JVBERi0x"').pdf(Kind.EARSIV, "a")
+        == b"%PDF-1"
+    )
+    with pytest.raises(Unavailable):
+        answering(200, "<html>please log in</html>").pdf(Kind.EARSIV, "a")

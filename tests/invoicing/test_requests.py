@@ -4,13 +4,26 @@ from decimal import Decimal
 import jsonschema
 import pytest
 
-from engine.config.invoicing import Invoicing
-from engine.invoicing.documents.request import BadRequest, json_schema, parse_request
+from engine.invoicing.documents.request import BadRequest, json_schema
+from engine.invoicing.documents.totals import add_up
 from tests.support.company import BECAUSE, ROOT
-from tests.support.invoices import FIRM, PERSON, invoices, line, request, settings, submit
+from tests.support.invoices import (
+    ABROAD,
+    CONSUMER,
+    FIRM,
+    IBAN,
+    PERSON,
+    SELLER,
+    checked,
+    invoices,
+    line,
+    own,
+    request,
+    settings,
+    submit,
+)
 
 URL = "https://integrator.example.com"
-SETTINGS = Invoicing.model_validate(settings(URL))
 
 REFUSED = {
     "VKN": (request("a", buyer=FIRM | {"tax_id": "2223334440"}), "buyer.tax_id: 2223334440 has the wrong check digit"),
@@ -42,13 +55,44 @@ REFUSED = {
     "large": (request("a") + " " * 2**20, "limit of 1,048,576 bytes"),
     "deep": ("[" * 100_000, "not JSON"),
     "repeated key": (request("a")[:-1] + ', "currency": "USD"}', "one key twice"),
+    "the customs": (request("a", buyer=FIRM | {"tax_id": "1460415308"}), "customs' own"),
+    "308": (request("a", lines=[line(vat_rate=0, exemption_code="308")]), "investment incentives"),
+    "339": (request("a", lines=[line(vat_rate=0, exemption_code=339)]), "investment incentives"),
+    "a rate of 1": (request("a", currency="USD", exchange_rate="1.00"), "1 is not a rate for USD"),
+    "delivered tomorrow": (request("a", delivered_on="2025-03-21"), "after the invoice's date"),
+    "delivered after its date": (
+        request("a", delivered_on="2025-03-19", issue_date="2025-03-18"),
+        "after the invoice's",
+    ),
+    "eight days back": (request("a", issue_date="2025-03-12"), "from 2025-03-13 to 2025-03-20"),
+    "dated tomorrow": (request("a", issue_date="2025-03-21"), "issue_date"),
+    "invoice discount": (request("a", discount="50.01"), "no more than the lines' 50.00"),
+    "discount of nothing": (request("a", discount=1, lines=[line(unit_price=0)]), "no more than"),
+    "withheld share": (request("a", lines=[line(withholding={"code": 602, "percent": 50})]), "it is 90"),
+    "withheld as a fraction": (request("a", lines=[line(withholding={"code": 602, "percent": 0.9})]), "it is 90"),
+    "withholding code": (request("a", lines=[line(withholding={"code": 699, "percent": 90})]), "withholding.code"),
+    "other tax": (request("a", lines=[line(taxes=[{"code": "0015", "rate": 5}])]), "is not one of 0021"),
+    "IBAN": (request("a", payment={"iban": IBAN[:-1] + "8"}), "payment.iban"),
+    "returned number": (request("a", returns={"number": "7", "date": "2025-01-02"}), "16 characters"),
+    "order tomorrow": (request("a", order={"number": "7", "date": "2025-03-21"}), "order.date"),
+    "both forms": (request("a", ubl="<a/>"), "unknown key"),
+    "own, not XML": (json.dumps({"request_id": "a", "ubl": "<a"}), "not XML"),
+    "own, no invoice": (json.dumps({"request_id": "a", "ubl": "<a/>"}), "root is not"),
+    "own, entities": (own("a", ("<Invoice ", '<!DOCTYPE x [<!ENTITY e SYSTEM "secret.txt">]><Invoice ')), "DOCTYPE"),
+    "own, another seller's": (own("a", (SELLER["tax_id"], FIRM["tax_id"])), "its seller's tax id"),
+    "own, no total": (own("a", ("PayableAmount", "Other")), "PayableAmount is missing"),
+    "own, signed": (
+        own("a", ("<cbc:UBLV", '<Signature xmlns="http://www.w3.org/2000/09/xmldsig#"/><cbc:UBLV')),
+        "signed",
+    ),
+    "own, public with no IBAN": (own("a", ("TEMELFATURA", "KAMU")), "IBAN"),
 }
 
 
 @pytest.mark.parametrize(("body", "cause"), REFUSED.values(), ids=REFUSED)
 def test_what_could_be_refused_later_is_refused_now(body, cause):
     with pytest.raises(BadRequest) as fault:
-        parse_request(body.encode(), SETTINGS)
+        checked(body)
     assert cause in str(fault.value)
 
 
@@ -56,12 +100,9 @@ def test_each_line_is_rounded_half_up_and_then_its_vat():
     lines = [line(quantity=3, unit_price=0.335, vat_rate=10)] * 2 + [
         line(unit_price="10.25", discount="0.20", vat_rate=10)
     ]
-    totals = parse_request(request("a", lines=lines).encode(), SETTINGS).totals()
-    assert [(str(each.net), str(each.vat)) for each in totals.lines] == [
-        ("1.01", "0.10"),
-        ("1.01", "0.10"),
-        ("10.05", "1.01"),
-    ]
+    totals = add_up(checked(request("a", lines=lines))[0])
+    found = [(str(each.net), str(each.taxes[0].amount)) for each in totals.lines]
+    assert found == [("1.01", "0.10"), ("1.01", "0.10"), ("10.05", "1.01")]
     assert totals.payable == Decimal("13.28")
 
 
@@ -87,3 +128,28 @@ def test_a_file_is_all_or_none_and_a_repeat_is_no_second_invoice(co):
 def test_the_key_never_goes_over_plain_http_to_another_host(lite):
     lite.configure(invoicing=settings("http://integrator.example.com"))
     assert "invoicing.url: it must be https" in lite.vade("invoice", "cancel", "a", *BECAUSE, status=2).err
+
+
+def test_the_tax_ids_that_stand_for_others_and_the_test_company_outside_production():
+    test_company = request("a", buyer=FIRM | {"tax_id": "1234567801"})
+    bodies = request("a", buyer=CONSUMER), request("a", buyer=ABROAD), test_company
+    assert [checked(body)[1].buyer_tax_id for body in bodies] == ["11111111111", "2222222222", "1234567801"]
+    with pytest.raises(BadRequest, match="test company"):
+        checked(test_company, production=True)
+
+
+def test_a_request_of_the_first_release_is_stored_as_it_was_then():
+    spelt_out = request("a", scenario="basic", discount=0, prices_include_vat=False, returns=[], lines=[line(taxes=[])])
+    assert checked(spelt_out)[0].stored() == (
+        '{"buyer":{"city":"İzmir","district":"Konak","name":"Demir & Oğlu <Ltd>","tax_id":"2223334447",'
+        '"tax_office":"Konak"},"currency":"TRY","lines":[{"name":"Hizmet","quantity":"1","unit_price":"50",'
+        '"vat_rate":"20"}],"request_id":"a"}'
+    )
+
+
+def test_a_repeat_is_a_repeat_even_when_it_would_no_longer_pass(lite):
+    lite.configure(invoicing=settings(URL))
+    submit(lite, dated := request("a", issue_date="2025-03-19"))
+    lite.travel("2025-04-20T10:00Z")
+    assert "1 already known" in submit(lite, dated).out
+    assert "issue_date" in submit(lite, request("b", issue_date="2025-03-19"), status=2).err

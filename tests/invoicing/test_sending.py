@@ -5,19 +5,24 @@ import pytest
 
 from tests.support import amqp
 from tests.support.company import BECAUSE
-from tests.support.invoices import FIRM, PERSON, SERIES, invoices, line, numbers, reach, request, settings, submit
+from tests.support.invoices import (
+    FIRM,
+    PERSON,
+    SERIES,
+    batch,
+    events,
+    invoices,
+    line,
+    numbers,
+    prepare,
+    reach,
+    request,
+    settings,
+    submit,
+)
 from tests.support.servers import eventually
 
 REJECTED, FAILS_LATE = [line(name="SANDBOX-REJECT")], [line(name="SANDBOX-FAIL-LATE")]
-
-
-def prepare(co, integrator, *requests, **more):
-    co.configure(invoicing=settings(integrator.url, **more))
-    submit(co, *requests)
-
-
-def batch(count, **fields):
-    return [request(f"r{n}", **fields) for n in range(count)]
 
 
 def assert_whole(co, integrator, count):
@@ -27,10 +32,6 @@ def assert_whole(co, integrator, count):
     } == integrator.issued()
     co.vade("invoice", "audit")
     co.vade("verify")
-
-
-def events(co, request_id):
-    return [row["topic"] for row in co.export("outbox") if row["payload"]["data"].get("request_id") == request_id]
 
 
 def test_the_registry_picks_the_series_and_each_outcome_reaches_the_outbox(co, integrator):

@@ -7,6 +7,7 @@ from datetime import date
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from engine.anniversary.commands import book_of
+from engine.calendars.months import parse_month
 from engine.command import Command
 from engine.parameters import About
 from engine.progress import RunControl
@@ -40,7 +41,7 @@ class ClosePeriod(Command[Closed]):
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Closed:
         from engine.anniversary.ledger import periods
 
-        month_end = periods.parse_month(self.month)
+        month_end = parse_month(self.month)
         return Closed(month_end, periods.close(book_of(installation), month_end, actor, force=self.force))
 
     def summary(self, result: Closed) -> str:
@@ -62,7 +63,7 @@ class ReopenPeriod(Command[date | None]):
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> date | None:
         from engine.anniversary.ledger import periods
 
-        return periods.reopen(book_of(installation), periods.parse_month(self.month), actor)
+        return periods.reopen(book_of(installation), parse_month(self.month), actor)
 
     def summary(self, result: date | None) -> str:
         return f"{self.month} is open. The books are closed through {result}."

@@ -1,6 +1,5 @@
 """Accounting periods. A closed month never takes a posting; a trigger sees to that as well."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -20,13 +19,12 @@ from engine.anniversary.tables import book_state, journal, period_seals
 from engine.calendars.business_days import DAY
 from engine.calendars.months import last_day, month_after
 from engine.calendars.todays import calendar_date
-from engine.clock.walltime import YEARS
 from engine.errors import Refusal
 from engine.messaging import outbox
 from engine.messaging.restores import key_tag
 from engine.store.bulk import Query
 from engine.store.clock import now
-from engine.text import counted, quoted
+from engine.text import counted
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +50,6 @@ class PeriodReport:
     accounts: list[AccountTotal]
     prior_period: list[PriorPeriodItems]
     reserves: list[ReserveMovement]
-
-
-def parse_month(text: str) -> date:
-    """Returns the last day of a month written like 2027-01."""
-    if not (found := re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", text)) or int(found[1]) not in YEARS:
-        raise Refusal("bad_value", f"{quoted(text)} is not a month. Write it like 2027-01.")
-    return last_day(int(found[1]), int(found[2]))
 
 
 def close(book: Book, month_end: date, actor: audit.Actor, *, force: bool = False) -> int:

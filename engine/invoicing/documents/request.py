@@ -1,20 +1,28 @@
-"""A request for an invoice, checked for everything that could be refused once a number is at stake."""
+"""The two forms of a request for an invoice: its fields, or the producer's own document."""
 
 import hashlib
 import json
 import re
 from datetime import date
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from engine import jsontext
 from engine.config import describe_fault
-from engine.config.invoicing import Invoicing, LongText, Party, xml_text
+from engine.config.invoicing import LongText, Party, ShortText, xml_text
 from engine.invoicing.documents import codes
-from engine.invoicing.documents.totals import InvoiceTotals, add_up
-from engine.money import LARGEST_AMOUNT, currency
 from engine.text import printable, quoted
 
 MAX_MESSAGE_BYTES = 2**20
@@ -58,68 +66,164 @@ def _code(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _one_line(request_id: str) -> str:
+    if printable(request_id) != request_id or len(request_id.encode()) > MAX_ID_BYTES:
+        raise ValueError(f"it must be one line of at most {MAX_ID_BYTES} bytes")
+    return request_id
+
+
+def _iban(text: str) -> str:
+    from stdnum import iban
+
+    if not iban.is_valid(text, check_country=False):
+        raise ValueError(f"{quoted(text)} is not an IBAN, or has the wrong check digits")
+    return iban.compact(text)
+
+
+Day = Annotated[date, BeforeValidator(_iso_date)]
+Code = Annotated[str, BeforeValidator(_code)]
+
+
 class _Part(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Withholding(_Part):
+    code: Code = Field(description="601 to 627, or 801 to 825.")
+    percent: Annotated[Decimal, *_number(2, 3)] = Field(description="Of the VAT: 90 for nine tenths.")
+
+
+class Tax(_Part):
+    code: str = Field(description="Such as 0021, for BSMV.")
+    rate: Annotated[Decimal, *_number(3, 3)] = Field(description="In per cent of the line.")
+
+
+class Reference(_Part):
+    number: Annotated[ShortText, BeforeValidator(_code)]
+    date: Day
+
+
+References = Annotated[
+    list[Reference],
+    Field(max_length=MAX_LINES),
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, dict) else value, json_schema_input_type=Reference | list[Reference]
+    ),
+]
+
+
+class Payment(_Part):
+    iban: Annotated[ShortText, AfterValidator(_iban)] | None = Field(
+        default=None, description="The seller's. A public body needs a Turkish one."
+    )
+    due_on: Day | None = None
+
+
+class Buyer(Party):
+    model_config = ConfigDict(title="Buyer")
+
+    alias: LongText | None = Field(default=None, description="Which of its e-Fatura mailboxes. By default, the newest.")
 
 
 class Line(_Part):
     name: LongText
     quantity: Annotated[Decimal, *_number(6, 9)]
     unit: str = Field(default="C62", description="A UN/ECE Recommendation 20 code. C62 is a piece.")
-    unit_price: Annotated[Decimal, *_number(8, 12)] = Field(description="Without VAT.")
+    unit_price: Annotated[Decimal, *_number(8, 12)] = Field(description="Without VAT, unless prices_include_vat.")
     discount: Annotated[Decimal, *_number(2, 12)] = Field(
         default=Decimal(0), description="An amount off the whole line."
     )
     vat_rate: Annotated[Decimal, *_number(2, 2)] = Field(description="In per cent: 0, 1, 10 or 20.")
-    exemption_code: Annotated[str, BeforeValidator(_code)] | None = Field(
-        default=None, description="Required at 0% VAT."
-    )
+    exemption_code: Code | None = Field(default=None, description="Required at 0% VAT.")
     exemption_reason: LongText | None = None
+    withholding: Withholding | None = None
+    taxes: list[Tax] = Field(default=[], max_length=len(codes.TAXES), description="Other than VAT.")
+
+    @property
+    def is_exempt(self) -> bool:
+        return self.exemption_code not in (None, codes.NOT_AN_EXEMPTION)
 
 
-class InvoiceRequest(_Part):
-    request_id: Annotated[str, *xml_text(MAX_ID_BYTES), BeforeValidator(_code)] = Field(
+class _EitherForm(_Part):
+    request_id: Annotated[str, *xml_text(MAX_ID_BYTES), BeforeValidator(_code), AfterValidator(_one_line)] = Field(
         description="The producer's own, unique for good. Sending the same request again does nothing."
     )
+    series: str | None = Field(default=None, description="By default, the first of the kind that the buyer needs.")
+    alias: LongText | None = Field(default=None, description="Which of the buyer's e-Fatura mailboxes.")
+    issue_date: Day | None = Field(
+        default=None,
+        description="Up to seven days back, and not before the series' last. By default, the day of issue.",
+    )
+
+    def stored(self) -> str:
+        return jsontext.canonical(self.model_dump(exclude_defaults=True))
+
+
+class InvoiceRequest(_EitherForm):
+    """A sale, from which Vade writes the document."""
+
     currency: Annotated[str, Field(pattern="^[A-Z]{3}$")]
     exchange_rate: Annotated[Decimal, *_number(6, 9)] | None = Field(
         default=None, description="Lira for one unit. Required unless the currency is TRY."
     )
-    series: str | None = Field(default=None, description="By default, the first of the kind that the buyer needs.")
-    delivered_on: Annotated[date, BeforeValidator(_iso_date)] | None = None
+    delivered_on: Day | None = None
     note: Annotated[str, *xml_text(4000)] | None = None
-    buyer: Party
+    scenario: Literal["basic", "commercial"] = Field(
+        default="basic", description="For e-Fatura. The buyer may reject a commercial invoice."
+    )
+    prices_include_vat: bool = Field(default=False, description="Then discounts include it too.")
+    discount: Annotated[Decimal, *_number(2, 12)] = Field(
+        default=Decimal(0), description="An amount off the whole invoice, spread over the lines after their own."
+    )
+    returns: References = Field(default=[], description="The invoices whose goods go back. This makes it a return.")
+    order: Reference | None = None
+    despatch: References = []
+    payment: Payment | None = None
+    buyer: Buyer
     lines: Annotated[list[Line], Field(min_length=1, max_length=MAX_LINES)]
 
-    def totals(self) -> InvoiceTotals:
-        return add_up(self.lines, currency(self.currency))
+    @property
+    def invoice_type(self) -> str:
+        if self.returns:
+            return "IADE"
+        if any(line.withholding for line in self.lines):
+            return "TEVKIFAT"
+        return "ISTISNA" if any(line.is_exempt for line in self.lines) else "SATIS"
 
-    def stored(self) -> str:
-        return jsontext.canonical(self.model_dump(exclude_defaults=True))
+
+class OwnDocument(_EitherForm):
+    """A complete invoice, of which Vade sets only the number, UUID, date and time."""
+
+    ubl: Annotated[str, StringConstraints(strict=True, min_length=1)] = Field(description="UBL-TR 1.2, unsigned.")
+
+
+Request = InvoiceRequest | OwnDocument
 
 
 def checksum(stored: str) -> str:
     return hashlib.sha256(stored.encode()).hexdigest()[:32]
 
 
-def from_stored(stored: str) -> InvoiceRequest:
-    return InvoiceRequest.model_validate(jsontext.loads(stored))
+def from_stored(stored: str) -> Request:
+    return _validated(jsontext.loads(stored))
 
 
 def json_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **InvoiceRequest.model_json_schema()}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **TypeAdapter(Request).json_schema()}
 
 
-def parse_request(body: bytes, settings: Invoicing) -> InvoiceRequest:
+def parse_request(body: bytes) -> Request:
+    """Reads a request's form. Whether it would make a valid invoice is for `faults` to say."""
     document = _json(body)
-    request_id = str(document["request_id"]) if isinstance(document.get("request_id"), str | int) else None
     try:
-        request = InvoiceRequest.model_validate(document)
+        return _validated(document)
     except ValidationError as error:
+        request_id = str(document["request_id"]) if isinstance(document.get("request_id"), str | int) else None
         raise BadRequest("; ".join(map(describe_fault, error.errors()[:_FAULTS_SHOWN])), request_id) from None
-    if fault := _header_fault(request, settings) or _lines_fault(request, settings):
-        raise BadRequest(fault, request_id)
-    return request
+
+
+def _validated(document: dict[str, Any]) -> Request:
+    return (OwnDocument if "ubl" in document else InvoiceRequest).model_validate(document)
 
 
 def _json(body: bytes) -> dict[str, Any]:
@@ -141,51 +245,3 @@ def _json(body: bytes) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise BadRequest("it is not a JSON object")
     return document
-
-
-def _header_fault(request: InvoiceRequest, settings: Invoicing) -> str | None:
-    if printable(request.request_id) != request.request_id or len(request.request_id.encode()) > MAX_ID_BYTES:
-        return f"request_id: it must be one line of at most {MAX_ID_BYTES} bytes"
-    if request.currency not in codes.currencies():
-        return f"currency: {request.currency} is not a current currency with at most two decimal places"
-    if request.currency != "TRY" and not request.exchange_rate:
-        return f"exchange_rate: an invoice in {request.currency} needs one above zero"
-    if request.currency == "TRY" and request.exchange_rate not in (None, 1):
-        return "exchange_rate: an invoice in TRY has none"
-    if request.series is not None and request.series not in settings.series:
-        return f"series: there is no {quoted(request.series)}; the config has {', '.join(settings.series)}"
-    return None
-
-
-def _lines_fault(request: InvoiceRequest, settings: Invoicing) -> str | None:
-    totals, money = request.totals(), currency(request.currency)
-    for place, (line, amounts) in enumerate(zip(request.lines, totals.lines, strict=True), 1):
-        if fault := _line_fault(line, settings):
-            return f"lines[{place}].{fault}"
-        if amounts.net < 0 or line.discount != money.round(line.discount):
-            return (
-                f"lines[{place}].discount: it must be in whole minor units, and no more than the line's {amounts.gross}"
-            )
-    if totals.payable >= LARGEST_AMOUNT:
-        return f"lines: the total must be below {LARGEST_AMOUNT:,f}"
-    for group in totals.groups:
-        if group.rate and not group.vat:
-            return (
-                f"lines: the VAT at {group.rate}% comes to zero, which the tax authority "
-                "refuses without an exemption_code"
-            )
-    return None
-
-
-def _line_fault(line: Line, settings: Invoicing) -> str | None:
-    if not line.quantity:
-        return "quantity: it must be above zero"
-    if line.unit not in codes.UNITS and line.unit not in settings.extra_units:
-        return f"unit: {quoted(line.unit)} is not a known unit code, such as C62 (piece), KGM, HUR or MON"
-    if line.vat_rate not in settings.vat_rates:
-        return f"vat_rate: {line.vat_rate} is not one of {', '.join(map(str, settings.vat_rates))}"
-    if line.vat_rate and (line.exemption_code or line.exemption_reason):
-        return "exemption_code: it goes with a vat_rate of 0"
-    if not line.vat_rate and line.exemption_code not in codes.EXEMPTION_CODES:
-        return "exemption_code: a line without VAT needs one of the tax authority's VAT exemption codes, or 351"
-    return None

@@ -1,143 +1,141 @@
-"""The UBL-TR 1.2 document."""
+"""Writing the UBL-TR 1.2 document."""
 
+import re
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
+from itertools import islice
 
 from lxml import etree
 
-from engine.clock.zones import zone
-from engine.config.invoicing import Kind, Party
-from engine.errors import Refusal
-from engine.invoicing.documents.codes import NOT_AN_EXEMPTION
-from engine.invoicing.documents.request import InvoiceRequest, Line
-from engine.invoicing.documents.totals import Taxed
+from engine.config.invoicing import Party, Seller
+from engine.invoicing.documents import codes
+from engine.invoicing.documents.reading import CAC, CBC, EXT, INVOICE, NAMESPACES, Element, parse, tax_id_of
+from engine.invoicing.documents.request import InvoiceRequest, Line, OwnDocument, Request
+from engine.invoicing.documents.totals import LineTotals, Subtotal, TaxKind, add_up, amount_of
 
-_OASIS = "urn:oasis:names:specification:ubl:schema:xsd:"
-_NAMESPACES = {
-    None: _OASIS + "Invoice-2",
-    "cac": _OASIS + "CommonAggregateComponents-2",
-    "cbc": _OASIS + "CommonBasicComponents-2",
-    "ext": _OASIS + "CommonExtensionComponents-2",
-}
-CAC, CBC, EXT = (f"{{{_NAMESPACES[prefix]}}}" for prefix in ("cac", "cbc", "ext"))
-_VAT_TYPE_CODE = "0015"
-
-Element = etree._Element
+_HEAD = "UBLExtensions UBLVersionID CustomizationID ProfileID ID CopyIndicator UUID IssueDate IssueTime".split()  # noqa: SIM905
+_EMAIL = re.compile(r"[^\s@<>,;]+@[\w-]+(\.[\w-]+)+")
+_TO_AN_ACCOUNT, _NOT_STATED = "42", "1"
 
 
 @dataclass(frozen=True, slots=True)
 class DocumentIdentity:
-    """The kind, number, UUID and local time of a document, which the reservation fixed."""
+    """The profile, number, UUID and local time of a document, which routing and the reservation fixed."""
 
-    kind: Kind
+    profile: str
     number: str
     uuid: str
     issued_local: datetime
 
-
-@dataclass(frozen=True, slots=True)
-class DocumentSummary:
-    """What a finished document says of itself."""
-
-    number: str
-    uuid: str
-    issued_at: datetime
-    buyer_tax_id: str
-    buyer_name: str
-    currency: str
-    payable: Decimal
+    def fields(self) -> dict[str, str]:
+        issued = self.issued_local
+        return {
+            "ID": self.number,
+            "UUID": self.uuid,
+            "IssueDate": f"{issued:%Y-%m-%d}",
+            "IssueTime": f"{issued:%H:%M:%S}",
+        }
 
 
-def read_summary(xml: bytes, zone_name: str) -> DocumentSummary:
-    """Reads a UBL document's summary, or raises a Refusal if it is no invoice.
-
-    Its date and time are taken to be in that zone.
-    """
-    try:
-        invoice = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
-        day, time_of_day = invoice.findtext(CBC + "IssueDate", ""), invoice.findtext(CBC + "IssueTime") or "00:00:00"
-        buyer = f"{CAC}AccountingCustomerParty/{CAC}Party/"
-        names = f"{CAC}PartyName/{CBC}Name", f"{CAC}Person/{CBC}FirstName", f"{CAC}Person/{CBC}FamilyName"
-        return DocumentSummary(
-            number=invoice.findtext(CBC + "ID", ""),
-            uuid=invoice.findtext(CBC + "UUID", "").lower(),
-            issued_at=datetime.fromisoformat(f"{day[:10]}T{time_of_day[:8]}").replace(tzinfo=zone(zone_name)),
-            buyer_tax_id=invoice.findtext(f"{buyer}{CAC}PartyIdentification/{CBC}ID", ""),
-            buyer_name=" ".join(filter(None, (invoice.findtext(buyer + path) for path in names))),
-            currency=invoice.findtext(CBC + "DocumentCurrencyCode", ""),
-            payable=Decimal(invoice.findtext(f"{CAC}LegalMonetaryTotal/{CBC}PayableAmount", "")),
-        )
-    except (etree.XMLSyntaxError, ValueError, InvalidOperation):
-        raise Refusal("bad_document", "The document is not a UBL invoice.") from None
-
-
-def render(request: InvoiceRequest, seller: Party, seal: DocumentIdentity) -> bytes:
-    """Returns the UBL as it is sent: without the two signature elements, which the integrator adds as it signs."""
-    totals, money, issued = request.totals(), request.currency, seal.issued_local
-    exempt = any(line.exemption_code not in (None, NOT_AN_EXEMPTION) for line in request.lines)
-    invoice = etree.Element(f"{{{_NAMESPACES[None]}}}Invoice", nsmap=_NAMESPACES)  # type: ignore[arg-type]
-    _fields(
-        invoice,
-        UBLVersionID="2.1",
-        CustomizationID="TR1.2",
-        ProfileID="TEMELFATURA" if seal.kind is Kind.EFATURA else "EARSIVFATURA",
-        ID=seal.number,
-        CopyIndicator="false",
-        UUID=seal.uuid,
-        IssueDate=issued.date(),
-        IssueTime=f"{issued:%H:%M:%S}",
-        InvoiceTypeCode="ISTISNA" if exempt else "SATIS",
-        Note=request.note,
-        DocumentCurrencyCode=money,
-        LineCountNumeric=len(request.lines),
-    )
-    if seal.kind is Kind.EARSIV:
-        reference = _group(invoice, "AdditionalDocumentReference")
-        _fields(reference, ID="ELEKTRONIK", IssueDate=issued.date(), DocumentTypeCode="SEND_TYPE")
-    _party(_group(invoice, "AccountingSupplierParty", "Party"), seller)
-    _party(_group(invoice, "AccountingCustomerParty", "Party"), request.buyer)
-    if request.delivered_on:
-        _fields(_group(invoice, "Delivery"), ActualDeliveryDate=request.delivered_on)
-    if money != "TRY":
-        rate = _group(invoice, "PricingExchangeRate")
-        _fields(rate, SourceCurrencyCode=money, TargetCurrencyCode="TRY", CalculationRate=request.exchange_rate)
-    _taxes(invoice, money, totals.vat, totals.groups)
-    _amounts(
-        _group(invoice, "LegalMonetaryTotal"),
-        money,
-        LineExtensionAmount=totals.net,
-        TaxExclusiveAmount=totals.net,
-        TaxInclusiveAmount=totals.payable,
-        PayableAmount=totals.payable,
-    )
-    for place, (line, taxed) in enumerate(zip(request.lines, totals.lines, strict=True), 1):
-        _line(_group(invoice, "InvoiceLine"), money, place, line, taxed)
+def render(request: Request, seller: Seller, identity: DocumentIdentity) -> bytes:
+    """Returns the UBL as it is sent. Vade writes neither signature element: the integrator adds them as it signs."""
+    invoice = parse(request.ubl) if isinstance(request, OwnDocument) else _written(request, seller, identity)
+    for name, value in identity.fields().items():
+        if (element := invoice.find(CBC + name)) is None:
+            before = _HEAD[: _HEAD.index(name)]
+            places = [
+                at for at, each in enumerate(islice(invoice, 50), 1) if str(each.tag).rpartition("}")[2] in before
+            ]
+            invoice.insert(max(places, default=0), element := etree.Element(CBC + name))
+        element.text = value
+        del element[:]  # a comment inside it would keep the rest of the old value
     return _serialised(invoice)
 
 
 def with_signature_slots(xml: bytes) -> bytes:
-    """Adds the two signature elements, which the official schema demands even of a document that is not signed yet."""
-    invoice = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
-    if invoice.find(EXT + "UBLExtensions") is not None:  # it came back from the integrator, signed
+    """Adds any signature element that a document lacks. The official schema demands both, even before it is signed."""
+    invoice = parse(xml)
+    has_extensions, has_signature = (
+        invoice.find(tag) is not None for tag in (EXT + "UBLExtensions", CAC + "Signature")
+    )
+    supplier = invoice.find(f"{CAC}AccountingSupplierParty/{CAC}Party")
+    if (has_extensions and has_signature) or supplier is None:
         return xml
-    supplier = next(invoice.iter(CAC + "AccountingSupplierParty"))
-    extensions = content = etree.SubElement(invoice, EXT + "UBLExtensions")
-    for tag in (EXT + "UBLExtension", EXT + "ExtensionContent", "{urn:vade:unsigned}Unsigned"):
-        content = etree.SubElement(content, tag)
-    invoice.insert(0, extensions)
-    signature = _group(invoice, "Signature")
-    supplier.addprevious(signature)
-    _field(signature, "ID", supplier.findtext(f".//{CBC}ID"), schemeID="VKN_TCKN")
-    _group(signature, "SignatoryParty").extend(deepcopy(part) for part in supplier[0])
-    _fields(_group(signature, "DigitalSignatureAttachment", "ExternalReference"), URI="#Signature")
+    if not has_extensions:
+        extensions = content = etree.SubElement(invoice, EXT + "UBLExtensions")
+        for tag in (EXT + "UBLExtension", EXT + "ExtensionContent", "{urn:vade:unsigned}Unsigned"):
+            content = etree.SubElement(content, tag)
+        invoice.insert(0, extensions)
+    if not has_signature:
+        next(supplier.iterancestors()).addprevious(signature := _group(invoice, "Signature"))
+        _field(signature, "ID", tax_id_of(invoice, "AccountingSupplierParty"), schemeID="VKN_TCKN")
+        _group(signature, "SignatoryParty").extend(deepcopy(part) for part in supplier)
+        _fields(_group(signature, "DigitalSignatureAttachment", "ExternalReference"), URI="#Signature")
     etree.indent(invoice)  # type: ignore[attr-defined,unused-ignore]
     return _serialised(invoice) + b"\n"
 
 
-def _party(element: Element, party: Party) -> None:
-    _field(_group(element, "PartyIdentification"), "ID", party.tax_id, schemeID="TCKN" if party.is_person else "VKN")
+def _written(request: InvoiceRequest, seller: Seller, identity: DocumentIdentity) -> Element:
+    totals, money = add_up(request), request.currency
+    invoice = etree.Element(INVOICE, nsmap=NAMESPACES)  # type: ignore[arg-type]
+    _fields(invoice, UBLVersionID="2.1", CustomizationID="TR1.2", ProfileID=identity.profile)
+    _fields(
+        invoice,
+        CopyIndicator="false",
+        InvoiceTypeCode=request.invoice_type,
+        Note=request.note,
+        DocumentCurrencyCode=money,
+        LineCountNumeric=len(request.lines),
+    )
+    _references(invoice, request, identity)
+    registers = {"MERSISNO": seller.mersis_no, "TICARETSICILNO": seller.trade_registry_no}
+    _party(_group(invoice, "AccountingSupplierParty", "Party"), seller, registers)
+    _party(_group(invoice, "AccountingCustomerParty", "Party"), request.buyer, {})
+    if request.delivered_on:
+        _fields(_group(invoice, "Delivery"), ActualDeliveryDate=request.delivered_on)
+    if payment := request.payment:
+        means = _group(invoice, "PaymentMeans")
+        _fields(means, PaymentMeansCode=_TO_AN_ACCOUNT if payment.iban else _NOT_STATED, PaymentDueDate=payment.due_on)
+        if payment.iban:
+            _fields(_group(means, "PayeeFinancialAccount"), ID=payment.iban, CurrencyCode=money)
+    if money != "TRY":
+        rate = _group(invoice, "PricingExchangeRate")
+        _fields(rate, SourceCurrencyCode=money, TargetCurrencyCode="TRY", CalculationRate=request.exchange_rate)
+    _taxes(invoice, money, totals.subtotals)
+    _amounts(
+        _group(invoice, "LegalMonetaryTotal"),
+        money,
+        LineExtensionAmount=totals.gross,
+        TaxExclusiveAmount=totals.net,
+        TaxInclusiveAmount=totals.with_taxes,
+        **({"AllowanceTotalAmount": totals.gross - totals.net} if totals.gross != totals.net else {}),
+        PayableAmount=totals.payable,
+    )
+    for place, (line, sums) in enumerate(zip(request.lines, totals.lines, strict=True), 1):
+        _line(_group(invoice, "InvoiceLine"), money, place, line, sums)
+    return invoice
+
+
+def _references(invoice: Element, request: InvoiceRequest, identity: DocumentIdentity) -> None:
+    if request.order:
+        _fields(_group(invoice, "OrderReference"), ID=request.order.number, IssueDate=request.order.date)
+    for each in request.returns:
+        original = _group(invoice, "BillingReference", "InvoiceDocumentReference")
+        _fields(original, ID=each.number, IssueDate=each.date, DocumentTypeCode="IADE")
+    for each in request.despatch:
+        _fields(_group(invoice, "DespatchDocumentReference"), ID=each.number, IssueDate=each.date)
+    if identity.profile == codes.EARSIV:
+        sent_as = "ELEKTRONIK" if _EMAIL.fullmatch(request.buyer.email or "") else "KAGIT"
+        reference = _group(invoice, "AdditionalDocumentReference")
+        _fields(reference, ID=sent_as, IssueDate=identity.issued_local.date(), DocumentTypeCode="SEND_TYPE")
+
+
+def _party(element: Element, party: Party, other_numbers: dict[str, str | None]) -> None:
+    for scheme, number in {"TCKN" if party.is_person else "VKN": party.tax_id, **other_numbers}.items():
+        if number:
+            _field(_group(element, "PartyIdentification"), "ID", number, schemeID=scheme)
     if not party.is_person:
         _fields(_group(element, "PartyName"), Name=party.name)
     address = _group(element, "PostalAddress")
@@ -158,33 +156,39 @@ def _party(element: Element, party: Party) -> None:
         _fields(_group(element, "Person"), FirstName=first, FamilyName=family)
 
 
-def _line(element: Element, money: str, place: int, line: Line, taxed: Taxed) -> None:
+def _line(element: Element, money: str, place: int, line: Line, sums: LineTotals) -> None:
     _fields(element, ID=place)
     _field(element, "InvoicedQuantity", line.quantity, unitCode=line.unit)
-    _amounts(element, money, LineExtensionAmount=taxed.net)
-    if line.discount:
+    _amounts(element, money, LineExtensionAmount=sums.net)
+    if sums.gross != sums.net:
         allowance = _group(element, "AllowanceCharge")
         _fields(allowance, ChargeIndicator="false")
-        _amounts(allowance, money, Amount=taxed.gross - taxed.net, BaseAmount=taxed.gross)
-    _taxes(element, money, taxed.vat, [taxed])
+        _amounts(allowance, money, Amount=sums.gross - sums.net, BaseAmount=sums.gross)
+    _taxes(element, money, sums.taxes)
     _fields(_group(element, "Item"), Name=line.name)
-    _amounts(_group(element, "Price"), money, PriceAmount=line.unit_price)
+    _amounts(_group(element, "Price"), money, PriceAmount=sums.unit_price)
 
 
-def _taxes(parent: Element, money: str, vat: Decimal, parts: list[Taxed]) -> None:
-    total = _group(parent, "TaxTotal")
-    _amounts(total, money, TaxAmount=vat)
-    for part in parts:
-        subtotal = _group(total, "TaxSubtotal")
-        _amounts(subtotal, money, TaxableAmount=part.net, TaxAmount=part.vat)
-        _fields(subtotal, Percent=part.rate)
-        category = _group(subtotal, "TaxCategory")
-        if code := part.exemption_code:
-            usual = "KDV hesaplanmayan işlem" if code == NOT_AN_EXEMPTION else "KDV istisnası"
-            _fields(
-                category, TaxExemptionReasonCode=code, TaxExemptionReason=part.exemption_reason or f"{usual} ({code})"
-            )
-        _fields(_group(category, "TaxScheme"), Name="KDV", TaxTypeCode=_VAT_TYPE_CODE)
+def _taxes(parent: Element, money: str, taxes: list[Subtotal]) -> None:
+    for name, kinds in (("TaxTotal", (TaxKind.OTHER, TaxKind.VAT)), ("WithholdingTaxTotal", (TaxKind.WITHHOLDING,))):
+        if parts := [each for each in taxes if each.kind in kinds]:
+            total = _group(parent, name)
+            _amounts(total, money, TaxAmount=amount_of(parts, *kinds))
+            for part in parts:
+                _subtotal(_group(total, "TaxSubtotal"), money, part)
+
+
+def _subtotal(element: Element, money: str, tax: Subtotal) -> None:
+    _amounts(element, money, TaxableAmount=tax.base, TaxAmount=tax.amount)
+    _fields(element, Percent=tax.rate)
+    category = _group(element, "TaxCategory")
+    if tax.kind is not TaxKind.VAT:
+        _fields(_group(category, "TaxScheme"), Name=codes.TAXES.get(tax.code, "KDV tevkifatı"), TaxTypeCode=tax.code)
+        return
+    if tax.code:
+        usual = "KDV hesaplanmayan işlem" if tax.code == codes.NOT_AN_EXEMPTION else "KDV istisnası"
+        _fields(category, TaxExemptionReasonCode=tax.code, TaxExemptionReason=tax.reason or f"{usual} ({tax.code})")
+    _fields(_group(category, "TaxScheme"), Name="KDV", TaxTypeCode=codes.VAT)
 
 
 def _group(parent: Element, *path: str) -> Element:
@@ -211,4 +215,4 @@ def _amounts(parent: Element, money: str, **values: Decimal) -> None:
 
 
 def _serialised(invoice: Element) -> bytes:
-    return etree.tostring(invoice, encoding="UTF-8", xml_declaration=True)
+    return etree.tostring(invoice.getroottree(), encoding="UTF-8", xml_declaration=True)

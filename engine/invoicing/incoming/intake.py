@@ -3,27 +3,31 @@
 import hashlib
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from datetime import date
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
 from engine import audit
 from engine.errors import Refusal
-from engine.invoicing.context import Invoice, InvoicingContext
+from engine.invoicing.context import InvoicingContext
+from engine.invoicing.documents.faults import Invalid
 from engine.invoicing.documents.request import (
     MAX_MESSAGE_BYTES,
     BadRequest,
-    InvoiceRequest,
+    Request,
     checksum,
-    from_stored,
     parse_request,
 )
-from engine.invoicing.numbers import reissue_id
-from engine.invoicing.tables import InvoiceState, invoices, parked_messages
+from engine.invoicing.documents.sale import Sale, sale_of
+from engine.invoicing.incoming.checking import check_officially, checked_sale
+from engine.invoicing.numbers import reissue_id, uuid_for
+from engine.invoicing.series import ownership
+from engine.invoicing.tables import InvoiceState, invoice_handovers, invoices, parked_messages
 from engine.messaging import outbox
 from engine.messaging.restores import key_tag
 from engine.money import currency
@@ -36,6 +40,7 @@ from engine.text import folded
 
 MAX_REQUESTS_PER_FILE = 1_000_000
 _OTHER_CONTENT = "request_id: it is known already, with other content"
+_KNOWN = select(*invoices.c["request_id", "state", "first_checksum", "request"])
 
 Content = dict[str, Any]
 """The columns of `invoices` that follow from the request."""
@@ -49,36 +54,53 @@ class Submitted:
     payable: dict[str, Decimal] = field(default_factory=dict)
 
 
-def content_of(request: InvoiceRequest) -> Content:
+def content_of(request: Request, sale: Sale) -> Content:
     return {
         "request_id": request.request_id,
         "request": request.stored(),
-        "buyer_name": request.buyer.name,
-        "buyer_tax_id": request.buyer.tax_id,
-        "search_name": folded(f"{request.request_id} {request.buyer.name} {request.buyer.tax_id}"),
-        "currency": request.currency,
-        "payable": currency(request.currency).to_minor(request.totals().payable),
-        "delivered_on": request.delivered_on,
+        "buyer_name": sale.buyer_name,
+        "buyer_tax_id": sale.buyer_tax_id,
+        "search_name": folded(f"{request.request_id} {sale.buyer_name} {sale.buyer_tax_id}"),
+        "currency": sale.currency,
+        "payable": currency(sale.currency).to_minor(sale.payable),
+        "delivered_on": sale.delivered_on,
+        "figures": sale.figures.stored(),
+        "wanted_date": request.issue_date,
+        "profile": None,
+        "checked": False,
     }
+
+
+def checked_content(context: InvoicingContext, request: Request, today: date) -> Content:
+    """Checks a request, or raises Invalid. The official rules judge it as the kind that its buyer most likely takes."""
+    sale = checked_sale(context, request, today)
+    kind = sale.likely_kind
+    check_officially(context, request, kind, profile := sale.profile(kind), today)
+    return content_of(request, sale) | {"profile": profile, "checked": bool(context.official_rules)}
 
 
 def submit_file(context: InvoicingContext, path: Path, actor: audit.Actor, *, dry_run: bool = False) -> Submitted:
     """Queues all the requests in a JSON Lines file, or none of them."""
     faults, result = FileFaults(str(path), "line"), Submitted(dry_run)
+    with context.db.reading() as connection:
+        ownership.require_ours(context, connection)
+        today = context.day_of(now(connection))
     if path.is_file():  # a pipe can be read only once
         deque(_lines(path), maxlen=0)  # so that a file past a limit is refused before any of it is parsed
     with closing(Spool[tuple[int, Content]]()) as spool:
         for number, body in _lines(path):
-            try:
-                spool.add(f"{number:09}", number, (number, content_of(parse_request(body, context.settings))))
-            except BadRequest as fault:
-                faults.add(number, str(fault))
+            if (content := content_or_fault(context, body, today)) is None:
+                result.already_known += 1
+            elif isinstance(content, BadRequest):
+                faults.add(number, str(content))
                 faults.refuse_if_full()
+            else:
+                spool.add(f"{number:09}", number, (number, content))
         faults.refuse_if_any()
         with context.db.reading() if dry_run else context.db.writing(wake=True) as connection:
             seen: dict[str, set[str]] = {}
             for batch in bulk.batches(spool):
-                verdicts = _admit(connection, [content for _, content in batch], seen, write=not dry_run)
+                verdicts = _admit(context, connection, [content for _, content in batch], seen, write=not dry_run)
                 for (number, content), verdict in zip(batch, verdicts, strict=True):
                     _count(result, content, verdict)
                     if verdict is None:
@@ -97,18 +119,21 @@ def submit_file(context: InvoicingContext, path: Path, actor: audit.Actor, *, dr
 
 def receive(context: InvoicingContext, bodies: Sequence[bytes]) -> None:
     """Stores each message, as a request or parked with its reason. Once this returns they can be acknowledged."""
-    parsed = [content_or_fault(context, body) for body in bodies]
+    today = context.today()
+    parsed = [content_or_fault(context, body, today) for body in bodies]
     with context.db.writing(wake=True) as connection:
-        for body, fault in zip(bodies, admit_or_fault(connection, parsed), strict=True):
+        for body, fault in zip(bodies, admit_or_fault(context, connection, parsed), strict=True):
             if fault:
                 _park(context, connection, body, fault)
 
 
-def admit_or_fault(connection: Connection, parsed: Sequence[Content | BadRequest]) -> list[BadRequest | None]:
-    verdicts = iter(_admit(connection, [each for each in parsed if isinstance(each, dict)], {}, write=True))
+def admit_or_fault(
+    context: InvoicingContext, connection: Connection, parsed: Sequence[Content | BadRequest | None]
+) -> list[BadRequest | None]:
+    verdicts = iter(_admit(context, connection, [each for each in parsed if isinstance(each, dict)], {}, write=True))
     return [
         each
-        if isinstance(each, BadRequest)
+        if not isinstance(each, dict)
         else BadRequest(_OTHER_CONTENT, each["request_id"])
         if next(verdicts) is None
         else None
@@ -116,24 +141,57 @@ def admit_or_fault(connection: Connection, parsed: Sequence[Content | BadRequest
     ]
 
 
-def queue_reissue(connection: Connection, invoice: Invoice, void_number: str) -> str:
+def as_reissue(request: Request, void_number: str, **changes: object) -> Request:
+    """The request that takes the place of a void invoice."""
+    return request.model_copy(
+        update={"request_id": reissue_id(request.request_id, void_number), "series": None} | changes
+    )
+
+
+def queue_reissue(context: InvoicingContext, connection: Connection, content: Content) -> str:
     """Queues the sale of a void invoice again, and returns the new request's id."""
-    again = reissue_id(invoice.request_id, void_number)
-    copy = from_stored(invoice.request).model_copy(update={"request_id": again, "series": None})
-    if fault := admit_or_fault(connection, [content_of(copy)])[0]:
+    again: str = content["request_id"]
+    if fault := admit_or_fault(context, connection, [content])[0]:
         raise Refusal("bad_request", f"It cannot be reissued as {again}: {fault}", request_id=again)
     return again
 
 
-def content_or_fault(context: InvoicingContext, body: bytes) -> Content | BadRequest:
+def content_or_fault(context: InvoicingContext, body: bytes, today: date) -> Content | BadRequest | None:
+    """Checks a message. It returns None for a repeat that would not pass today, which is still only a repeat."""
     try:
-        return content_of(parse_request(body, context.settings))
-    except BadRequest as fault:
-        return fault
+        request = parse_request(body)
+    except BadRequest as unreadable:
+        return unreadable
+    try:
+        return checked_content(context, request, today)
+    except Invalid as invalid:
+        fault = BadRequest(str(invalid), request.request_id)
+    first_uuid = uuid_for(context.settings.seller.tax_id, request.request_id, 0)
+    with context.db.reading() as connection:
+        known = connection.execute(_KNOWN.where(invoices.c.request_id == request.request_id)).first()
+        is_at_integrator = connection.scalar(
+            select(invoice_handovers.c.uuid).where(invoice_handovers.c.uuid == first_uuid)
+        )
+    if known and known.state != InvoiceState.TRIAL and checksum(request.stored()) in _checksums(known):
+        return None
+    if is_at_integrator and not known:  # it was issued before a restore, and routing gives it that invoice
+        with suppress(ValueError, ArithmeticError):
+            return content_of(request, sale_of(request))
+    return fault
+
+
+def _checksums(row: Row[*tuple[Any, ...]]) -> set[str]:
+    """Those of a request as it was first sent, and as it was corrected."""
+    return {row.first_checksum, checksum(row.request)}
 
 
 def _admit(
-    connection: Connection, batch: Sequence[Content], seen: dict[str, set[str]], *, write: bool
+    context: InvoicingContext,
+    connection: Connection,
+    batch: Sequence[Content],
+    seen: dict[str, set[str]],
+    *,
+    write: bool,
 ) -> list[bool | None]:
     """Queues a batch's new requests if `write` is set, and returns a verdict on each request.
 
@@ -141,10 +199,13 @@ def _admit(
     """
     if write:
         enter_gate(connection, "invoice intake", alone=True)
-    known = select(*invoices.c["request_id", "first_checksum", "request"])
-    ids = [content["request_id"] for content in batch]
-    for row in connection.execute(known.where(bulk.among(connection, invoices.c.request_id, ids))):
-        seen[row.request_id] = {row.first_checksum, checksum(row.request)}  # as first sent, or as corrected
+        ownership.claim(context, connection)
+    ids, from_a_trial = [content["request_id"] for content in batch], set[str]()
+    for row in connection.execute(_KNOWN.where(bulk.among(connection, invoices.c.request_id, ids))):
+        if row.state == InvoiceState.TRIAL:
+            from_a_trial.add(row.request_id)
+        else:
+            seen[row.request_id] = _checksums(row)
     verdicts: list[bool | None] = []
     new = []
     fresh = {"state": InvoiceState.QUEUED.value, "received_at": now(connection)}
@@ -155,9 +216,22 @@ def _admit(
             seen[content["request_id"]] = {ours}
             new.append(content | fresh | {"first_checksum": ours})
         verdicts.append(is_new if ours in seen[content["request_id"]] else None)
-    if new and write:
-        bulk.insert(connection, invoices, list(new[0]), [tuple(row.values()) for row in new])
+    if write:
+        for content in new:
+            if content["request_id"] in from_a_trial:
+                _queue_after_a_trial(connection, content)
+        if rows := [row for row in new if row["request_id"] not in from_a_trial]:
+            bulk.insert(connection, invoices, list(rows[0]), [tuple(row.values()) for row in rows])
     return verdicts
+
+
+def _queue_after_a_trial(connection: Connection, row: Content) -> None:
+    """Its row is used again, as a new version, so that it shares no UUID or message key with the trial's."""
+    counts = {name: invoices.c[name] + 1 for name in ("corrections", "attempt")} | {"announced": invoices.c.announced}
+    cleared = dict.fromkeys(("kind", "alias", "error", "gib_status", "sent_at", "refused_at")) | {"confirmed": False}
+    connection.execute(
+        invoices.update().where(invoices.c.request_id == row["request_id"]).values(row | counts | cleared)
+    )
 
 
 def _count(result: Submitted, content: Content, is_new: bool | None) -> None:

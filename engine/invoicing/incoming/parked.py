@@ -46,9 +46,13 @@ def parked(context: InvoicingContext, seek: Seek) -> list[Parked]:
 
 def replay(context: InvoicingContext, ids: Sequence[int], actor: audit.Actor) -> None:
     """Queues parked messages, all of them or none, for when the config has changed so that they now pass."""
+    with context.db.reading() as connection:
+        bodies = [connection.scalar(select(parked_messages.c.body).where(parked_messages.c.id == each)) for each in ids]
+    parsed = [intake.content_or_fault(context, body or b"", context.today()) for body in bodies]
     with context.db.writing(wake=True) as connection:
-        parsed = [intake.content_or_fault(context, _take(connection, each)) for each in ids]
-        for each, fault in zip(ids, intake.admit_or_fault(connection, parsed), strict=True):
+        for each in ids:
+            _take(connection, each)
+        for each, fault in zip(ids, intake.admit_or_fault(context, connection, parsed), strict=True):
             if fault:
                 raise Refusal(
                     "bad_request",
@@ -66,13 +70,11 @@ def discard(context: InvoicingContext, ids: Sequence[int], actor: audit.Actor) -
         audit.record(connection, actor, "invoice parked discard", " ".join(map(str, ids)))
 
 
-def _take(connection: Connection, parked_id: int) -> bytes:
+def _take(connection: Connection, parked_id: int) -> None:
     taking = parked_messages.update().where(parked_messages.c.id == parked_id, WAITING).values(dealt_with=True)
-    body: bytes | None = connection.scalar(taking.returning(parked_messages.c.body))
-    if body is None:
+    if not connection.execute(taking).rowcount:
         raise Refusal(
             "unknown_parked_message",
             f"There is no parked message {parked_id}. `vade invoice parked` lists them.",
             parked_id=parked_id,
         )
-    return body

@@ -1,25 +1,32 @@
-"""Following an accepted invoice to the tax authority's last word."""
+"""Following an accepted invoice to the tax authority's last word, and a commercial one to its buyer's."""
 
 from concurrent.futures import Executor
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
 
-from sqlalchemy import select, text
+from sqlalchemy import Connection, select, text
 
 from engine.config.invoicing import Kind
 from engine.invoicing import outcomes
 from engine.invoicing.context import IntegratorDown, Invoice, InvoicingContext, stored_invoice
+from engine.invoicing.documents import codes
 from engine.invoicing.integrator import Standing, Verdict
 from engine.invoicing.issuing.sending import FIRST_POLL_AFTER
+from engine.invoicing.series.ownership import of_our_series
 from engine.invoicing.tables import AWAITING_AUTHORITY, InvoiceState, invoices
 from engine.store.clock import now
 
 BATCH_INVOICES = 50
 _LONGEST_WAIT = timedelta(hours=1)
+# A buyer has eight days from when the invoice reaches it.
+_BUYER_MAY_ANSWER_FOR = timedelta(days=9)
 
 
 def due_for_a_poll(context: InvoicingContext, limit: int = BATCH_INVOICES) -> list[Invoice]:
     with context.db.reading(dated=True) as connection:
         query = select(invoices).where(text(AWAITING_AUTHORITY), invoices.c.next_try_at <= now(connection))
+        query = query.where(of_our_series(context))
         return [stored_invoice(row) for row in connection.execute(query.order_by(invoices.c.next_try_at).limit(limit))]
 
 
@@ -49,41 +56,55 @@ def poll(context: InvoicingContext, batch: list[Invoice], threads: Executor) -> 
 
 def standing_of(context: InvoicingContext, kind: str, uuid: str) -> Standing:
     standing = context.ask(lambda integrator: integrator.status(Kind(kind), uuid))
-    return Standing(standing.verdict, context.safe(standing.text))
+    return replace(standing, text=context.safe(standing.text))
 
 
 def record_standings(context: InvoicingContext, standings: list[tuple[Invoice, Standing | None]]) -> None:
+    """Records each answer. An invoice with None could not be asked about."""
     with context.db.writing() as connection:
         instant, failing = now(connection), set[str]()
         for invoice, standing in standings:
-            if standing and standing.verdict is Verdict.FAILED:
-                why = f"it failed at the tax authority: {standing.text}"
-                outcomes.settle(context, connection, invoice, InvoiceState.REJECTED, why, gib_status=standing.text)
-                failing.add(invoice.seal.series)
-            elif standing and standing.verdict is Verdict.COMPLETE:
-                if invoice.next_try_at:
-                    outcomes.settle(
-                        context,
-                        connection,
-                        invoice,
-                        InvoiceState.ACCEPTED,
-                        standing.text,
-                        event="confirmed",
-                        gib_status=standing.text,
-                    )
+            if standing is None:
+                _update(connection, invoice, next_try_at=instant + FIRST_POLL_AFTER)
             else:
-                # The longer it has taken, the less often it is worth asking.
-                wait = (
-                    min(max((instant - invoice.seal.issued_at) / 2, FIRST_POLL_AFTER), _LONGEST_WAIT)
-                    if standing
-                    else FIRST_POLL_AFTER
-                )
-                values: dict[str, object] = {"next_try_at": instant + wait}
-                if standing:
-                    values |= {
-                        "gib_status": standing.text,
-                        "error": standing.text if standing.verdict is Verdict.UNCLEAR else None,
-                    }
-                connection.execute(outcomes.STILL_OURS, {"invoice": invoice.id, "ours": invoice.attempt} | values)
+                _record(context, connection, invoice, standing, instant)
+                failing |= {invoice.seal.series} if standing.verdict is Verdict.FAILED else set()
         for series in sorted(failing):
             outcomes.stop_if_all_fail(connection, series)
+
+
+def _record(
+    context: InvoicingContext, connection: Connection, invoice: Invoice, standing: Standing, instant: datetime
+) -> None:
+    settle, said = partial(outcomes.settle, context, connection, invoice), standing.text
+    # The longer it has taken, the less often it is worth asking.
+    age = instant - invoice.seal.issued_at
+    again_at: datetime | None = instant + min(max(age / 2, FIRST_POLL_AFTER), _LONGEST_WAIT)
+    match standing.verdict:
+        case Verdict.FAILED:
+            settle(InvoiceState.REJECTED, f"it failed at the tax authority: {said}", gib_status=said, confirmed=False)
+        case Verdict.CANCELLED:
+            settle(InvoiceState.ANNULLED, outcomes.CANCELLED_AT_THE_PORTAL, gib_status=said)
+        case Verdict.REJECTED_BY_BUYER:
+            settle(InvoiceState.BUYER_REJECTED, f"the buyer rejected it{said and f': {said}'}")
+        case Verdict.COMPLETE:
+            if invoice.profile != codes.COMMERCIAL or standing.buyer_has_approved or age > _BUYER_MAY_ANSWER_FOR:
+                again_at = None
+            if invoice.confirmed:
+                _update(connection, invoice, next_try_at=again_at)
+            else:
+                settle(
+                    InvoiceState.ACCEPTED,
+                    said,
+                    event="confirmed",
+                    gib_status=said,
+                    confirmed=True,
+                    next_try_at=again_at,
+                )
+        case verdict:
+            doubt = said if verdict is Verdict.UNCLEAR else None
+            _update(connection, invoice, next_try_at=again_at, gib_status=said, error=doubt)
+
+
+def _update(connection: Connection, invoice: Invoice, **values: object) -> None:
+    connection.execute(outcomes.STILL_OURS, {"invoice": invoice.id, "ours": invoice.attempt} | values)

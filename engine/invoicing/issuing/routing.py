@@ -3,20 +3,29 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from datetime import date
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select, text
 
-from engine import jsontext
-from engine.config.invoicing import Kind
+from engine.config.invoicing import UNREGISTERED, Kind
 from engine.invoicing import outcomes
-from engine.invoicing.context import IntegratorDown, Invoice, InvoicingContext, stored_invoice
-from engine.invoicing.integrator import Rejected
-from engine.invoicing.series import adoption
+from engine.invoicing.context import IntegratorDown, IntegratorRefuses, Invoice, InvoicingContext, stored_invoice
+from engine.invoicing.documents import codes
+from engine.invoicing.documents.faults import Invalid, is_turkish_iban
+from engine.invoicing.documents.request import Request, from_stored
+from engine.invoicing.documents.sale import Sale
+from engine.invoicing.incoming.checking import check_officially, checked_sale
+from engine.invoicing.integrator import Mailbox, Rejected
+from engine.invoicing.issuing.backdating import dated_queue
+from engine.invoicing.series import adoption, ownership
 from engine.invoicing.series.catch_up import NeedsLastNumber, catch_up, series_behind
-from engine.invoicing.tables import QUEUED, InvoiceState, invoice_series, invoices
+from engine.invoicing.tables import QUEUED, InvoiceState, invoices
 from engine.store import bulk
+from engine.store.clock import now
+from engine.text import quoted
 
 _BATCH_INVOICES = 64
 _REMEMBER_SECONDS = 300
@@ -27,27 +36,80 @@ class Route(NamedTuple):
     series: str
     kind: Kind
     alias: str | None
+    profile: str
+    checked: bool
 
 
 def alias_of(context: InvoicingContext, tax_id: str) -> str | Rejected | None:
+    """Asks the registry. A refusal of unknown cause is the buyer's if it recurs while the seller can be looked up."""
+
+    def ask(about: str) -> str | Rejected | None:
+        try:
+            return context.ask(lambda integrator: integrator.alias(about))
+        except Rejected as refusal:
+            return refusal
+
     try:
-        return context.ask(lambda integrator: integrator.alias(tax_id))
-    except Rejected as refusal:
-        return refusal
+        return None if tax_id in UNREGISTERED else ask(tax_id)
+    except IntegratorRefuses:
+        ask(context.settings.seller.tax_id)
+    try:
+        return ask(tax_id)
+    except IntegratorRefuses as refusal:
+        return Rejected(str(refusal))
 
 
-def route_for(context: InvoicingContext, wanted_series: str | None, alias: str | Rejected | None) -> Route | str:
-    """Returns the route for a buyer with this answer from the registry, or the reason why there is none."""
-    if isinstance(alias, Rejected):
-        return f"the registry refuses the buyer: {alias}"
-    kind = Kind.EFATURA if alias else Kind.EARSIV
+def route_for(
+    context: InvoicingContext,
+    request: Request,
+    registered: str | Rejected | None,
+    day: date,
+    checked_as: str | None = None,
+) -> Route | str:
+    """Returns the route of a request that is issued on `day`, given the registry's answer, or why there is none.
+
+    `checked_as` is a profile under which it has passed the official rules already.
+    """
+    if isinstance(registered, Rejected):
+        return f"the registry refuses the buyer: {registered}"
+    try:
+        sale = checked_sale(context, request, day)
+        alias = _mailbox(sale, registered)
+        kind, is_public = (
+            Kind.EFATURA if alias else Kind.EARSIV,
+            isinstance(registered, Mailbox) and registered.is_public,
+        )
+        if sale.own_kind not in (None, kind):
+            return f"the buyer takes {_NAMES[kind]}, and the document's profile is {sale.own_profile}"
+        if is_public and not (
+            sale.figures.is_return or sale.buyer_tax_id == codes.CUSTOMS or is_turkish_iban(sale.iban)
+        ):
+            return "the buyer is a public body, so payment.iban must be a Turkish IBAN"
+        series, profile = _series(context, kind, request.series), sale.profile(kind, to_public_body=is_public)
+        if profile != checked_as:
+            check_officially(context, request, kind, profile, day)
+    except Invalid as fault:
+        return str(fault)
+    return Route(series=series, kind=kind, alias=alias, profile=profile, checked=bool(context.official_rules))
+
+
+def _mailbox(sale: Sale, registered: str | None) -> str | None:
+    """An adapter that gives a plain alias does not say what others there are, so then a request's own is trusted."""
+    known = registered.aliases if isinstance(registered, Mailbox) else None
+    if sale.alias and not registered:
+        raise Invalid(f"alias: the buyer is not registered for e-Fatura, so it has no {quoted(sale.alias)}")
+    if sale.alias and known and sale.alias not in known:
+        raise Invalid(f"alias: the buyer has no {quoted(sale.alias)}, but {', '.join(sorted(known))}")
+    of_customs = codes.CUSTOMS_ALIASES.get(sale.own_profile or "") if sale.buyer_tax_id == codes.CUSTOMS else None
+    return sale.alias or (of_customs if not known or of_customs in known else None) or (registered and str(registered))
+
+
+def _series(context: InvoicingContext, kind: Kind, wanted: str | None) -> str:
     for name, series in context.settings.series.items():
-        if series.kind is kind and wanted_series in (None, name):
-            return Route(name, kind, alias)
-    lacking = (
-        f"{wanted_series} is not a series of that kind" if wanted_series else "the config has no series of that kind"
-    )
-    return f"the buyer takes {_NAMES[kind]}, and {lacking}"
+        if series.kind is kind and wanted in (None, name):
+            return name
+    lacking = f"{wanted} is not a series of that kind" if wanted else "the config has no series of that kind"
+    raise Invalid(f"the buyer takes {_NAMES[kind]}, and {lacking}")
 
 
 class Router:
@@ -61,12 +123,14 @@ class Router:
             return bool(series_behind(self._context, connection) or _unrouted(connection, 1))
 
     def route_some(self, progressed: Callable[[], None] = lambda: None) -> bool:
-        """Routes some queued invoices in order of arrival, and returns whether there were any.
+        """Routes some queued invoices in the order of their numbering, and returns whether there were any.
 
         A request that was issued before a restore is adopted instead, so nothing is routed until all have caught up.
         """
         context = self._context
         with context.db.reading() as connection:
+            ownership.require_ours(context, connection)
+            today = context.day_of(now(connection))
             behind, batch = series_behind(context, connection), _unrouted(connection, _BATCH_INVOICES)
         if behind:
             self._catch_up(behind, progressed)
@@ -83,18 +147,18 @@ class Router:
         # A few calls at a time, so that the first invoice does not wait for the last one's buyer.
         new = [each for each in dict.fromkeys(invoice.buyer_tax_id for invoice in batch) if each not in self._aliases]
         outage = self._look_up(new[: 2 * context.settings.workers])
+        routes = []
+        for invoice in takewhile(lambda invoice: invoice.buyer_tax_id in self._aliases, batch):
+            request, registered = from_stored(invoice.request), self._aliases[invoice.buyer_tax_id]
+            routes.append(
+                (invoice, route_for(context, request, registered, today, invoice.profile if invoice.checked else None))
+            )
+            progressed()
         with context.db.writing(wake=True) as connection:
             if series_behind(context, connection):
                 return True
-            for name in context.settings.series:
-                if connection.scalar(select(invoice_series.c.series).where(invoice_series.c.series == name)) is None:
-                    bulk.insert_if_new(connection, invoice_series, series=name, rejections_in_a_row=0)
-            for invoice in batch:
-                if invoice.buyer_tax_id not in self._aliases:
-                    break
-                route = route_for(
-                    context, jsontext.loads(invoice.request).get("series"), self._aliases[invoice.buyer_tax_id]
-                )
+            ownership.claim(context, connection)
+            for invoice, route in routes:
                 if isinstance(route, str):
                     outcomes.settle(context, connection, invoice, InvoiceState.REJECTED, route)
                 else:
@@ -129,5 +193,6 @@ class Router:
 
 def _unrouted(connection: Connection, limit: int) -> Sequence[Invoice]:
     bulk.plan_by_index_order(connection)
-    query = select(invoices).where(text(QUEUED), invoices.c.series.is_(None))
-    return list(map(stored_invoice, connection.execute(query.order_by(invoices.c.series, invoices.c.id).limit(limit))))
+    query = select(invoices).where(text(QUEUED), invoices.c.series.is_(None)).order_by(invoices.c.series, invoices.c.id)
+    dated = connection.execute(dated_queue(None, invoices).limit(limit)).all()
+    return list(map(stored_invoice, dated or connection.execute(query.limit(limit))))

@@ -3,17 +3,28 @@
 import time
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
+from operator import methodcaller
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select, text
 
-from engine.clock.zones import zone
 from engine.invoicing import outcomes
-from engine.invoicing.context import IntegratorDown, Invoice, InvoicingContext, stored_invoice
+from engine.invoicing.context import (
+    IntegratorDown,
+    IntegratorRefuses,
+    Invoice,
+    InvoicingContext,
+    sent_uuids,
+    stored_invoice,
+)
 from engine.invoicing.documents import ubl
-from engine.invoicing.documents.request import from_stored
+from engine.invoicing.documents.request import Request, from_stored
+from engine.invoicing.documents.sale import sale_of
 from engine.invoicing.integrator import Document, Duplicate, Rejected
+from engine.invoicing.issuing.refusals import all_refused_since, has_room, others_get_through
 from engine.invoicing.issuing.reservation import NOT_PAUSED, Claim, claim_lasts, is_ahead, reserve
+from engine.invoicing.series.ownership import of_our_series
 from engine.invoicing.tables import RESERVED, InvoiceState, invoice_documents, invoice_series, invoices, oldest_queued
 from engine.scheduler import presence
 from engine.scheduler.backoff import wait_seconds
@@ -33,6 +44,8 @@ class Answer(NamedTuple):
     """The state that the invoice is to have, which is reserved if it is still unanswered."""
     detail: str | None = None
     duplicate: bool = False
+    refused: bool = False
+    """With a code that is not known to be the document's fault."""
 
 
 def send_all(context: InvoicingContext, worker_context: WorkerContext, found_work: Callable[[], None]) -> None:
@@ -67,7 +80,9 @@ def _next_claim(context: InvoicingContext, engine_id: str) -> Claim | None:
     if any(row.retries for row in outlook) and (claim := _reclaim(context, engine_id)):
         return claim
     ready = (
-        row for row in outlook if row.oldest and not row.stopped and row.in_flight < context.settings.max_in_flight
+        row
+        for row in outlook
+        if row.oldest and not row.stopped and has_room(context, row.in_flight, row.refused_since, row.now)
     )
     for row in sorted(ready, key=lambda row: row.oldest):
         if row.series in context.settings.series and (claim := reserve(context, row.series, engine_id)):
@@ -81,6 +96,7 @@ def _reclaim(context: InvoicingContext, engine_id: str) -> Claim | None:
         due = (
             select(invoices.c.id)
             .where(text(RESERVED), invoices.c.next_try_at <= instant, invoices.c.series.not_in(_CATCHING_UP))
+            .where(of_our_series(context))
             .order_by(invoices.c.next_try_at)
         )
         found = connection.scalar(due.limit(1).with_for_update(skip_locked=True))
@@ -99,7 +115,22 @@ def _see_through(context: InvoicingContext, worker_context: WorkerContext, claim
     if document := retry_while_database_is_down(worker_context, lambda: _document(context, claim)):
         is_misdated = is_ahead(context, claim.invoice.issued_at, claim.claimed_at)
         answer = _offer(context, document, claim.ask_first, is_misdated=is_misdated)
+        if answer.duplicate and claim.invoice.duplicates + 1 >= _DUPLICATES_FOR_A_CONFLICT:
+            answer = retry_while_database_is_down(
+                worker_context, partial(_whose_number, context, claim.invoice, answer)
+            )
         retry_while_database_is_down(worker_context, lambda: _record(context, claim, answer))
+
+
+def identity_of(context: InvoicingContext, invoice: Invoice, request: Request) -> ubl.DocumentIdentity:
+    """That of a numbered invoice. Vade 0.1.0 stored no profile."""
+    seal = invoice.seal
+    return ubl.DocumentIdentity(
+        profile=invoice.profile or sale_of(request).profile(seal.kind),
+        number=seal.number,
+        uuid=seal.uuid,
+        issued_local=context.local_time(seal.issued_at, invoice.issue_date),
+    )
 
 
 def _document(context: InvoicingContext, claim: Claim) -> Document | None:
@@ -108,9 +139,9 @@ def _document(context: InvoicingContext, claim: Claim) -> Document | None:
     It is stored before its first call, so that every retry sends the same bytes.
     """
     invoice, seal = claim.invoice, claim.invoice.seal
-    issued_local = seal.issued_at.astimezone(zone(context.config.business.zone))
-    identity = ubl.DocumentIdentity(kind=seal.kind, number=seal.number, uuid=seal.uuid, issued_local=issued_local)
-    xml = ubl.render(from_stored(invoice.request), context.settings.seller, identity)
+    xml = ubl.render(
+        request := from_stored(invoice.request), context.settings.seller, identity_of(context, invoice, request)
+    )
     wait, hold = claim.lock_microseconds or (invoice.lock_wait_microseconds, invoice.lock_hold_microseconds)
     with context.db.writing() as connection:
         ours = {
@@ -118,6 +149,7 @@ def _document(context: InvoicingContext, claim: Claim) -> Document | None:
             "ours": invoice.attempt,
             "lock_wait_microseconds": wait,
             "lock_hold_microseconds": hold,
+            "sent_at": invoice.sent_at or claim.claimed_at,
         }
         if not connection.execute(outcomes.STILL_OURS, ours).rowcount:
             return None
@@ -144,11 +176,13 @@ def _offer(context: InvoicingContext, document: Document, ask_first: bool, *, is
     except Rejected as rejection:
         return Answer(InvoiceState.REJECTED, str(rejection))
     except (Duplicate, IntegratorDown) as doubt:
-        unanswered = Answer(InvoiceState.RESERVED, str(doubt), isinstance(doubt, Duplicate))
+        unanswered = Answer(
+            InvoiceState.RESERVED, str(doubt), isinstance(doubt, Duplicate), isinstance(doubt, IntegratorRefuses)
+        )
     try:
         return _look_up(context, document) or unanswered
     except IntegratorDown:
-        return unanswered._replace(duplicate=False)
+        return unanswered._replace(duplicate=False, refused=False)
 
 
 def _look_up(context: InvoicingContext, document: Document) -> Answer | None:
@@ -160,27 +194,46 @@ def _look_up(context: InvoicingContext, document: Document) -> Answer | None:
     return Answer(InvoiceState.CONFLICT, f"the integrator has this request already, as {context.safe(number)}")
 
 
+def _whose_number(context: InvoicingContext, invoice: Invoice, answer: Answer) -> Answer:
+    """Tells a number that is another system's from one that the integrator keeps for an earlier version of ours."""
+    with context.db.reading() as connection:
+        earlier = [uuid for uuid in sent_uuids(connection, invoice.request_id) if uuid != invoice.uuid]
+    try:
+        held = [context.ask(methodcaller("find", invoice.seal.kind, uuid)) for uuid in earlier]
+    except IntegratorDown as outage:
+        return Answer(InvoiceState.RESERVED, str(outage))
+    if invoice.number in held:
+        return Answer(
+            InvoiceState.REJECTED, "the integrator keeps its number for the version that failed", duplicate=True
+        )
+    return Answer(InvoiceState.CONFLICT, f"another document holds its number ({answer.detail})")
+
+
 def _record(context: InvoicingContext, claim: Claim, answer: Answer) -> None:
     invoice = claim.invoice
-    if answer.duplicate and invoice.duplicates + 1 >= _DUPLICATES_FOR_A_CONFLICT:
-        answer = Answer(InvoiceState.CONFLICT, f"another document holds its number ({answer.detail})")
     with context.db.writing() as connection:
+        if answer.refused and others_get_through(connection, invoice, claim.claimed_at):
+            answer = Answer(InvoiceState.REJECTED, f"{answer.detail}, while others get through")
         if answer.state is InvoiceState.RESERVED:
             _try_later(connection, invoice, answer)
             return
         poll_at = claim.claimed_at + FIRST_POLL_AFTER if answer.state is InvoiceState.ACCEPTED else None
-        if not outcomes.settle(context, connection, invoice, answer.state, answer.detail, next_try_at=poll_at):
+        # On a rejected invoice, `duplicates` says that sending it again is no use.
+        columns = {"next_try_at": poll_at, "refused_at": None, "duplicates": int(answer.duplicate)}
+        if not outcomes.settle(context, connection, invoice, answer.state, answer.detail, event=None, **columns):
             return
         if answer.state is InvoiceState.CONFLICT:
             outcomes.stop_series(connection, invoice.seal.series, f"{invoice.number}: {answer.detail}")
-        else:
+        elif not answer.duplicate:
             outcomes.count_answer(connection, invoice.seal.series, rejected=answer.state is InvoiceState.REJECTED)
 
 
 def _try_later(connection: Connection, invoice: Invoice, answer: Answer) -> None:
+    instant = now(connection)
     values = {
         "claimed_by": None,
-        "next_try_at": now(connection) + timedelta(seconds=wait_seconds(invoice.failures + 1)),
+        "refused_at": (invoice.refused_at or instant) if answer.refused else None,
+        "next_try_at": instant + timedelta(seconds=wait_seconds(invoice.failures + 1)),
         "failures": invoice.failures + 1,
         "duplicates": invoice.duplicates + answer.duplicate,
         "error": answer.detail,
@@ -203,4 +256,6 @@ _OUTLOOK = select(
     oldest_queued(invoice_series.c.series, invoices.c.id).scalar_subquery().label("oldest"),
     _IN_FLIGHT.scalar_subquery().label("in_flight"),
     _IN_FLIGHT.where(invoices.c.next_try_at <= NOW).scalar_subquery().label("retries"),
+    all_refused_since(invoice_series.c.series).label("refused_since"),
+    NOW.label("now"),
 ).where(NOT_PAUSED)

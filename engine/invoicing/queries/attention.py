@@ -9,23 +9,26 @@ from engine.calendars.months import last_day
 from engine.clock.walltime import start_of
 from engine.command import Remedy
 from engine.errors import option_flag
-from engine.invoicing.commands import (
+from engine.invoicing.commands.invoices import (
     CancelInvoice,
     CheckInvoice,
     ParkedMessages,
+    RejectInvoice,
     ResendInvoice,
-    ResumeSeries,
     VoidInvoice,
 )
+from engine.invoicing.commands.series import MoveSeries, ResumeSeries
 from engine.invoicing.context import JOB, InvoicingContext
+from engine.invoicing.documents.faults import DAYS_TO_ISSUE
 from engine.invoicing.numbers import Number
 from engine.invoicing.outcomes import ORPHANED
+from engine.invoicing.queries.after_issue import after_issue
 from engine.invoicing.queries.lookup import InvoicingStatus
+from engine.invoicing.series import ownership
 from engine.invoicing.series.catch_up import series_behind
 from engine.invoicing.series.handovers import HandoverKind
 from engine.invoicing.series.series_audit import IN_FLIGHT_FOR
 from engine.invoicing.tables import (
-    AWAITING_AUTHORITY,
     QUEUED,
     RESERVED,
     TROUBLED,
@@ -42,9 +45,8 @@ from engine.text import counted, duration
 
 _NAMED = 10
 _STALLED_AFTER = timedelta(minutes=15)
-_DAYS_TO_ISSUE, _WARN_DAYS_BEFORE = 7, 2
+_WARN_DAYS_BEFORE = 2
 _MONTH_END_WARNING = timedelta(hours=6)
-_AUTHORITY_SILENT_AFTER = timedelta(days=3)
 
 
 def attention(
@@ -64,11 +66,12 @@ def attention(
                 remedy,
                 subject=series.series,
             )
+    yield from _of_another(context, connection)
     yield from _after_a_restore(context, connection)
     yield from _troubled(connection)
     yield from _unanswered(context, connection, now)
     yield from _running_late(context, connection, now)
-    yield from _with_the_authority(connection, now)
+    yield from after_issue(connection, now)
     if found.parked:
         summary = f"{counted(found.parked, 'invoice message')} parked"
         yield Attention(
@@ -81,6 +84,13 @@ def schedule(found: InvoicingStatus, paused: bool) -> JobStatus:
     counts = {"queued": found.queued, "out": in_flight}
     last = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "idle"
     return JobStatus(job=JOB, paused=paused, last=last)
+
+
+def _of_another(context: InvoicingContext, connection: Connection) -> Iterator[Attention]:
+    if found := ownership.in_the_way(context, ownership.owners(connection)):
+        summary = f"Nothing is issued. {found[0].differs_from(context)}"
+        remedy = Remedy("put the config right; or {}; or after a trial, {}", MoveSeries(), MoveSeries(afresh=True))
+        yield Attention(f"{JOB}:of-another", Severity.FAILED, JOB, "of_another", summary, remedy, count=len(found))
 
 
 def _after_a_restore(context: InvoicingContext, connection: Connection) -> Iterator[Attention]:
@@ -117,11 +127,17 @@ def _after_a_restore(context: InvoicingContext, connection: Connection) -> Itera
 
 
 def _troubled(connection: Connection) -> Iterator[Attention]:
-    query = select(*invoices.c["request_id", "number", "state", "error"]).where(text(TROUBLED)).order_by(invoices.c.id)
-    for request_id, number, state, error in connection.execute(query.limit(_NAMED)):
+    query = (
+        select(*invoices.c["request_id", "number", "state", "error", "duplicates"])
+        .where(text(TROUBLED))
+        .order_by(invoices.c.id)
+    )
+    for request_id, number, state, error, number_is_kept in connection.execute(query.limit(_NAMED)):
         if state == InvoiceState.CONFLICT:
             reissue = VoidInvoice(name=request_id, reissue=True)
             remedy = Remedy("{}; if it is not there, {}", CheckInvoice(name=request_id), reissue)
+        elif number_is_kept:
+            remedy = Remedy("{}, for a new number", VoidInvoice(name=request_id, reissue=True))
         else:
             give_up = VoidInvoice(name=request_id) if number else CancelInvoice(name=request_id)
             ways = f"{option_flag('set')} or {option_flag('corrected')}"
@@ -146,7 +162,7 @@ def _troubled(connection: Connection) -> Iterator[Attention]:
 
 def _unanswered(context: InvoicingContext, connection: Connection, now: datetime) -> Iterator[Attention]:
     rows = connection.execute(
-        select(*invoices.c["request_id", "series", "number", "error", "claimed_by", "next_try_at"])
+        select(*invoices.c["request_id", "series", "number", "error", "claimed_by", "next_try_at", "refused_at"])
         .where(text(RESERVED))
         .order_by(invoices.c.number)
     ).all()
@@ -161,6 +177,10 @@ def _unanswered(context: InvoicingContext, connection: Connection, now: datetime
             f"{what} {'orphaned and ' if orphaned else ''}unanswered: {first.error or 'no engine is working on it'}"
         )
         remedy = Remedy("a running engine keeps trying; to ask now, {}", CheckInvoice(name=first.request_id))
+        if first.refused_at and not others:
+            remedy = Remedy(
+                "a running engine keeps trying; if the fault is its own, {}", RejectInvoice(name=first.request_id)
+            )
         yield Attention(
             f"{JOB}:{series}:unanswered",
             Severity.LATE,
@@ -188,7 +208,7 @@ def _running_late(context: InvoicingContext, connection: Connection, now: dateti
         elif waited > _STALLED_AFTER and not _moving(connection, now):
             summary = f"Invoice {name} has been queued for {duration(waited.total_seconds())}"
             yield Attention(f"{JOB}:stalled", Severity.LATE, JOB, "stalled", summary, remedy, subject=name)
-    nearing = invoices.c.delivered_on <= today - timedelta(days=_DAYS_TO_ISSUE - _WARN_DAYS_BEFORE)
+    nearing = invoices.c.delivered_on <= today - timedelta(days=DAYS_TO_ISSUE - _WARN_DAYS_BEFORE)
     for condition in (QUEUED, RESERVED, TROUBLED):
         query = (
             select(*invoices.c["request_id", "delivered_on"])
@@ -198,7 +218,7 @@ def _running_late(context: InvoicingContext, connection: Connection, now: dateti
         for name, delivered in connection.execute(query.limit(3)):
             summary = (
                 f"Invoice {name} is not issued, and its seven days after delivery end on "
-                f"{delivered + timedelta(days=_DAYS_TO_ISSUE)}"
+                f"{delivered + timedelta(days=DAYS_TO_ISSUE)}"
             )
             yield Attention(f"{JOB}:{name}:seven-days", Severity.LATE, JOB, "seven_days", summary, remedy, subject=name)
 
@@ -207,12 +227,3 @@ def _moving(connection: Connection, now: datetime) -> bool:
     """Whether an invoice has been answered in the last minute."""
     latest = connection.scalar(select(invoice_attempts.c.at).order_by(invoice_attempts.c.id.desc()).limit(1))
     return latest is not None and now - latest < timedelta(minutes=1)
-
-
-def _with_the_authority(connection: Connection, now: datetime) -> Iterator[Attention]:
-    doubtful = invoices.c.error.is_not(None) | (invoices.c.issued_at < now - _AUTHORITY_SILENT_AFTER)
-    query = select(*invoices.c["request_id", "number", "gib_status"]).where(text(AWAITING_AUTHORITY), doubtful)
-    for name, number, gib_status in connection.execute(query.order_by(invoices.c.number).limit(3)):
-        summary = f"{number} ({name}) has no final status from the tax authority: {gib_status or 'not asked yet'}"
-        remedy = Remedy("{}; if it stays so, ask the integrator", CheckInvoice(name=name))
-        yield Attention(f"{JOB}:{name}:authority", Severity.LATE, JOB, "authority", summary, remedy, subject=name)

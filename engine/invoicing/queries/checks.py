@@ -7,8 +7,10 @@ from datetime import date
 from sqlalchemy import Connection, func, select
 
 from engine.errors import Refusal
-from engine.invoicing.documents import ubl
+from engine.invoicing.documents.figures import Figures
+from engine.invoicing.documents.reading import read_summary
 from engine.invoicing.documents.request import from_stored
+from engine.invoicing.documents.sale import sale_of
 from engine.invoicing.series.adoption import ADOPTED, UNKNOWN_REQUEST
 from engine.invoicing.series.series_audit import audit_all
 from engine.invoicing.tables import InvoiceState, invoice_attempts, invoice_documents, invoices
@@ -35,6 +37,7 @@ class _Compared:
     issue_date: date | None
     xml: bytes | None
     request_as_sent: str | None
+    figures: str | None
 
 
 def series_are_whole(db: Database, connection: Connection) -> Iterator[Finding]:
@@ -46,7 +49,7 @@ def series_are_whole(db: Database, connection: Connection) -> Iterator[Finding]:
 def invoices_match_their_documents(db: Database, connection: Connection) -> Iterator[Finding]:
     documents = invoice_documents.c
     ours = invoices.c["request_id", "state", "request", "buyer_tax_id", "currency", "payable", "number", "issue_date"]
-    query = select(*ours, documents.xml, documents.request.label("request_as_sent"))
+    query = select(*ours, invoices.c.figures, documents.xml, documents.request.label("request_as_sent"))
     adopted = set(
         connection.scalars(select(invoice_attempts.c.request_id).where(invoice_attempts.c.outcome == ADOPTED))
     )
@@ -79,9 +82,9 @@ def _difference(invoice: _Compared) -> str | None:
     payable = currency(invoice.currency).from_minor(invoice.payable)
     try:
         if invoice.xml is None or invoice.state == InvoiceState.CONFLICT:
-            asked = from_stored(invoice.request).totals().payable
+            asked = sale_of(from_stored(invoice.request)).payable
             return None if asked == payable else f"its total is {payable}, and its request's {asked}"
-        sent = ubl.read_summary(invoice.xml, "UTC")
+        sent = read_summary(invoice.xml, "UTC")
     except (Refusal, ValueError):
         return "its request or its document cannot be read"
     if (sent.payable, sent.currency) != (payable, invoice.currency):
@@ -92,6 +95,8 @@ def _difference(invoice: _Compared) -> str | None:
         invoice.buyer_tax_id,
     ):
         return f"its document is {sent.number} of {sent.issued_at.date()}, to {sent.buyer_tax_id}"
+    if invoice.figures and sent.figures and Figures.from_stored(invoice.figures).in_lira() != sent.figures.in_lira():
+        return "its taxes are not those of its document"
     return (
         None
         if invoice.request_as_sent in (invoice.request, UNKNOWN_REQUEST)

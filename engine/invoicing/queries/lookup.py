@@ -9,14 +9,17 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, or_, select, text
 
 from engine import jsontext
-from engine.clock.zones import zone
-from engine.exports import Export, Selection
+from engine.exports import Export, Json, Selection
 from engine.invoicing.context import Invoice, InvoicingContext, read_invoice
+from engine.invoicing.documents.figures import FIELDS, Figures
 from engine.invoicing.documents.request import from_stored
+from engine.invoicing.documents.sale import SoldLine, figures_of, lines_of, sale_of
 from engine.invoicing.incoming.parked import WAITING
 from engine.invoicing.numbers import Number, uuid_for
+from engine.invoicing.series.ownership import owners
 from engine.invoicing.series.series_control import dates_ahead
 from engine.invoicing.tables import (
+    BUYER_REJECTED,
     QUEUED,
     RESERVED,
     TROUBLED,
@@ -72,6 +75,10 @@ class InvoiceDetail:
     attempts: list[InvoiceAttempt]
     lock_wait_ms: float | None
     lock_hold_ms: float | None
+    profile: str | None
+    days_late: int | None
+    figures: Figures
+    lines: list[SoldLine]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +91,7 @@ class SeriesStatus:
     max_in_flight: int
     troubled: int
     stopped: str | None
+    belongs_to_another: str | None
     lock_wait_p99_ms: float | None
     lock_hold_p99_ms: float | None
 
@@ -103,7 +111,11 @@ def listed(context: InvoicingContext, words: str, seek: Seek, *, troubled_only: 
         query = query.where(or_(*(column.contains(word, autoescape=True) for column in searched)))
     with context.db.reading() as connection:
         rows = page(
-            connection, query.where(text(TROUBLED)) if troubled_only else query, invoices.c.id, seek, descending=True
+            connection,
+            query.where(text(f"({TROUBLED} OR {BUYER_REJECTED})")) if troubled_only else query,
+            invoices.c.id,
+            seek,
+            descending=True,
         )
     return [_listed(row) for row in rows]
 
@@ -127,7 +139,15 @@ def invoice_detail(context: InvoicingContext, name: str) -> InvoiceDetail:
     wait, hold = (each and each / 1000 for each in (invoice.lock_wait_microseconds, invoice.lock_hold_microseconds))
     request = jsontext.loads(invoice.request)
     return InvoiceDetail(
-        invoice=_listed(invoice), request=request, attempts=steps, lock_wait_ms=wait, lock_hold_ms=hold
+        invoice=_listed(invoice),
+        request=request,
+        attempts=steps,
+        lock_wait_ms=wait,
+        lock_hold_ms=hold,
+        profile=invoice.profile,
+        days_late=invoice.days_late,
+        figures=figures_of(invoice.figures, invoice.request),
+        lines=lines_of(from_stored(invoice.request)),
     )
 
 
@@ -142,12 +162,20 @@ def document(context: InvoicingContext, name: str, *, as_sent: bool = False) -> 
         )
     if xml is None:
         request, settings = from_stored(invoice.request), context.settings
-        series = invoice.series or request.series or next(iter(settings.series))
-        issued = (invoice.issued_at or instant).astimezone(zone(context.config.business.zone))
-        number = invoice.number or str(Number(series, issued.year, 0))
-        uuid = invoice.uuid or uuid_for(settings.seller.tax_id, invoice.request_id, invoice.corrections)
-        kind = invoice.kind or settings.series[series].kind
-        identity = ubl.DocumentIdentity(kind=kind, number=number, uuid=uuid, issued_local=issued)
+        sale, named = sale_of(request), settings.series.get(invoice.series or request.series or "")
+        kind = invoice.kind or (named and named.kind) or sale.likely_kind
+        series = (
+            invoice.series
+            or request.series
+            or next((name for name, each in settings.series.items() if each.kind is kind), "AAA")
+        )
+        issued = context.local_time(invoice.issued_at or instant, invoice.issue_date or invoice.wanted_date)
+        identity = ubl.DocumentIdentity(
+            profile=(invoice.series and invoice.profile) or sale.profile(kind),
+            number=invoice.number or str(Number(series, issued.year, 0)),
+            uuid=invoice.uuid or uuid_for(settings.seller.tax_id, invoice.request_id, invoice.corrections),
+            issued_local=issued,
+        )
         xml = ubl.render(request, settings.seller, identity)
     return xml if as_sent else ubl.with_signature_slots(xml)
 
@@ -169,6 +197,7 @@ def invoicing_status(context: InvoicingContext, connection: Connection) -> Invoi
             select(invoice_counters).where(~invoice_counters.c.set_aside).order_by(invoice_counters.c.year)
         )
     }
+    of_others = {each.series: each.differs_from(context) for each in owners(connection)}
     series = []
     for name, settings in context.settings.series.items():
         wait, hold = _lock_times(connection, name)
@@ -182,6 +211,7 @@ def invoicing_status(context: InvoicingContext, connection: Connection) -> Invoi
                 max_in_flight=context.settings.max_in_flight,
                 troubled=troubled.get(name, 0),
                 stopped=stopped.get(name),
+                belongs_to_another=of_others.get(name),
                 lock_wait_p99_ms=wait,
                 lock_hold_p99_ms=hold,
             )
@@ -224,9 +254,17 @@ def _listed(row: Invoice | Row[*tuple[Any, ...]]) -> InvoiceSummary:
 
 
 def _export_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
-    query = select(*invoices.c[_COLUMNS], invoices.c.id).order_by(invoices.c.id)
-    for invoice in map(_listed, selected(connection, query, selection, invoices.c.issue_date)):
-        yield [getattr(invoice, name) for name in _COLUMNS]
+    # Only an invoice of Vade 0.1.0 needs its request read.
+    more = (
+        *invoices.c["id", "profile", "days_late", "figures"],
+        func.coalesce(invoices.c.figures, invoices.c.request).label("source"),
+    )
+    for row in selected(
+        connection, select(*invoices.c[_COLUMNS], *more).order_by(invoices.c.id), selection, invoices.c.issue_date
+    ):
+        invoice, sums = _listed(row), figures_of(row.figures, row.source).fields(row.currency)
+        sums["taxes_try"] = Json(jsontext.dumps(sums["taxes_try"]))
+        yield [*(getattr(invoice, name) for name in _COLUMNS), row.profile, bool(row.days_late), *sums.values()]
 
 
-EXPORT = Export(_COLUMNS, _export_rows, by_policy=False)
+EXPORT = Export((*_COLUMNS, "profile", "late", *FIELDS), _export_rows, by_policy=False)

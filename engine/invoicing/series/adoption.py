@@ -16,9 +16,12 @@ from engine.config.invoicing import Kind
 from engine.errors import Refusal
 from engine.invoicing import outcomes
 from engine.invoicing.context import Invoice, InvoicingContext, NotOffered
-from engine.invoicing.documents import ubl
+from engine.invoicing.documents.reading import DocumentSummary, read_summary
+from engine.invoicing.documents.request import from_stored
+from engine.invoicing.documents.sale import sale_of
 from engine.invoicing.incoming import intake
 from engine.invoicing.integrator import Archive
+from engine.invoicing.issuing.backdating import days_late
 from engine.invoicing.numbers import Number, reissue_id, uuid_for
 from engine.invoicing.series import handovers
 from engine.invoicing.series.handovers import Handover, HandoverKind
@@ -96,14 +99,14 @@ def reissued_as(context: InvoicingContext, connection: Connection, request_id: s
     return Number(row.series, row.year, row.first) if row else None
 
 
-def as_issued(document: ubl.DocumentSummary) -> dict[str, object]:
+def as_issued(document: DocumentSummary) -> dict[str, object]:
     """The columns of `invoices` that say whom a document billed, and for how much."""
     return {
         "buyer_name": document.buyer_name,
         "buyer_tax_id": document.buyer_tax_id,
         "currency": document.currency,
         "payable": currency(document.currency).to_minor(document.payable),
-    }
+    } | ({"figures": document.figures.stored()} if document.figures else {})
 
 
 def adopt(context: InvoicingContext, invoice: Invoice, found: IssuedVersion) -> None:
@@ -122,14 +125,15 @@ def adopt(context: InvoicingContext, invoice: Invoice, found: IssuedVersion) -> 
         handovers.hand_over(connection, found.number, HandoverKind.UNLISTED, "before a number that the integrator has")
         handovers.take_out(connection, found.number)
         if found.was_reissued:
-            intake.queue_reissue(connection, invoice, str(found.number))
+            again = intake.as_reissue(from_stored(invoice.request), str(found.number))
+            intake.queue_reissue(context, connection, intake.content_of(again, sale_of(again)))
         if xml:
             request = invoice.request if found.corrections == invoice.corrections else UNKNOWN_REQUEST
             version = {"request_id": invoice.request_id, "correction": found.corrections, "request": request}
             bulk.insert_if_new(connection, invoice_documents, uuid=found.uuid, xml=xml, **version)
 
 
-def _fetch(context: InvoicingContext, found: IssuedVersion) -> tuple[bytes, ubl.DocumentSummary] | tuple[None, None]:
+def _fetch(context: InvoicingContext, found: IssuedVersion) -> tuple[bytes, DocumentSummary] | tuple[None, None]:
     """Fetches a version's document from the integrator, with its summary.
 
     A document that is not to be had leaves its date unknown, and holds up no other invoice. An outage does.
@@ -137,12 +141,12 @@ def _fetch(context: InvoicingContext, found: IssuedVersion) -> tuple[bytes, ubl.
     if isinstance(archive := context.connect(), Archive):
         with suppress(NotOffered, Refusal):
             xml = context.ask(lambda _: archive.document(found.kind, found.uuid))
-            return xml, ubl.read_summary(xml, context.config.business.zone)
+            return xml, read_summary(xml, context.config.business.zone)
     return None, None
 
 
 def _outcome(
-    invoice: Invoice, found: IssuedVersion, document: ubl.DocumentSummary | None, instant: datetime
+    invoice: Invoice, found: IssuedVersion, document: DocumentSummary | None, instant: datetime
 ) -> tuple[InvoiceState, str, dict[str, object]]:
     """Returns an adopted invoice's new state, the reason for it, and its other new columns."""
     columns: dict[str, object] = {
@@ -153,15 +157,23 @@ def _outcome(
         "corrections": found.corrections,
         "issued_at": invoice.issued_at or instant,
         "gib_status": None,
+        "confirmed": False,
     }
     if found.was_reissued:
         return InvoiceState.VOID, "it was voided and reissued before a restore", columns
     if document:
         columns |= {"issued_at": document.issued_at, "issue_date": document.issued_at.date()}
+        columns |= {
+            "profile": document.profile,
+            "days_late": days_late(invoice.delivered_on, document.issued_at.date()),
+        }
         billed = as_issued(document)
-        if found.corrections > invoice.corrections:
+        is_corrected = found.corrections > invoice.corrections
+        if is_corrected or all(
+            billed[name] == getattr(invoice, name) for name in ("buyer_tax_id", "currency", "payable")
+        ):
             columns |= billed
-        elif any(billed[name] != getattr(invoice, name) for name in ("buyer_tax_id", "currency", "payable")):
+        else:
             to_whom = f"to {document.buyer_tax_id} for {document.payable} {document.currency}"
             return InvoiceState.CONFLICT, f"its request_id was issued before a restore, {to_whom}", columns
     return InvoiceState.ACCEPTED, "the integrator has it from before a restore", columns | {"next_try_at": instant}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
-from itertools import islice
 
 from sqlalchemy import Connection, func, or_, select, text
 
@@ -11,12 +10,13 @@ from engine.clock.walltime import start_of
 from engine.config.invoicing import NUMBER
 from engine.errors import VadeError
 from engine.invoicing import outcomes
-from engine.invoicing.commands import ResumeSeries
+from engine.invoicing.commands.series import ResumeSeries
 from engine.invoicing.context import Invoice, InvoicingContext, NotOffered, stored_invoice
-from engine.invoicing.integrator import Archive, Issued
+from engine.invoicing.integrator import Issued
 from engine.invoicing.numbers import Number
 from engine.invoicing.series import adoption, handovers
 from engine.invoicing.series.handovers import Handover, HandoverKind
+from engine.invoicing.series.listing import listed_documents
 from engine.invoicing.tables import (
     AWAITING_AUTHORITY,
     QUEUED,
@@ -31,7 +31,6 @@ from engine.parameters import BLANK
 from engine.store import bulk
 
 _DAY = timedelta(days=1)
-_LISTED_AT_ONCE = 20
 _UNSETTLED = or_(*(text(f"({condition})") for condition in (RESERVED, TROUBLED, AWAITING_AUTHORITY)))
 
 
@@ -103,15 +102,11 @@ def _listed(
     context: InvoicingContext, series: str, since: date, progressed: Callable[[], None]
 ) -> dict[Number, Issued] | None:
     """Returns the series' documents at the integrator, or None if it cannot list them."""
-    if not isinstance(archive := context.connect(), Archive):
-        return None
     kind, found = context.settings.series[series].kind, dict[Number, Issued]()
     until = date(context.db.now().year + 1, 12, 31)  # a wrong clock may be why there was a restore
     try:
-        documents = context.ask(lambda _: iter(archive.issued(kind, since, until)))
-        while batch := context.ask(lambda _: list(islice(documents, _LISTED_AT_ONCE))):
-            progressed()
-            for each in (each for each in batch if each.number.startswith(series) and NUMBER.fullmatch(each.number)):
+        for each in listed_documents(context, kind, since, until, progressed):
+            if each.number.startswith(series) and NUMBER.fullmatch(each.number):
                 number = Number.parse(each.number)
                 if number not in found or found[number].failed:  # a failed one may have been sent again
                     found[number] = each

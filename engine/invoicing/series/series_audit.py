@@ -40,11 +40,17 @@ class SeriesAudit:
     conflicts: list[str] = field(default_factory=list)
     void: list[dict[str, str]] = field(default_factory=list)
     other_system: list[dict[str, str]] = field(default_factory=list)
+    annulled: list[dict[str, str]] = field(default_factory=list)
+    buyer_rejected: list[dict[str, str]] = field(default_factory=list)
     awaiting_request: list[dict[str, str]] = field(default_factory=list)
 
     def faults(self) -> dict[str, list[str]]:
         """Returns the numbers, by fault, that no ordinary working of the engine leaves behind."""
         return {"gaps": self.gaps, "duplicates": self.duplicates, "out of order": self.out_of_order}
+
+    def ended(self) -> dict[str, list[dict[str, str]]]:
+        """Returns the numbers, by state, whose invoices do not stand, each with its reason."""
+        return {"void": self.void, "annulled": self.annulled, "buyer_rejected": self.buyer_rejected}
 
     def open_items(self) -> dict[str, list[str]]:
         return {"unanswered": self.unanswered, "rejected": self.rejected, "in conflict": self.conflicts}
@@ -134,8 +140,8 @@ def _is_on_its_way(issued_at: datetime, instant: datetime, claimed_by: str | Non
 def _count_state(audit: SeriesAudit, number: str, state: str, reason: str | None, on_its_way: bool) -> None:
     if state == InvoiceState.ACCEPTED:
         audit.accepted += 1
-    elif state == InvoiceState.VOID:
-        audit.void.append({"number": number, "reason": reason or ""})
+    elif (ended := audit.ended().get(state)) is not None:
+        ended.append({"number": number, "reason": reason or ""})
     elif state == InvoiceState.RESERVED and on_its_way and not reason:
         audit.in_flight += 1
     else:

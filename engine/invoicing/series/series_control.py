@@ -9,11 +9,10 @@ from engine.errors import Refusal
 from engine.invoicing.context import InvoicingContext
 from engine.invoicing.issuing.reservation import is_ahead
 from engine.invoicing.numbers import Number
-from engine.invoicing.series import handovers
+from engine.invoicing.series import handovers, ownership
 from engine.invoicing.series.catch_up import require_catch_up
 from engine.invoicing.series.handovers import Handover, HandoverKind
 from engine.invoicing.tables import AWAITING_AUTHORITY, RESERVED, invoice_counters, invoice_series, invoices
-from engine.store import bulk
 from engine.store.clock import now
 from engine.text import counted, quoted
 
@@ -34,7 +33,7 @@ def resume_series(
                 series=name,
             )
     with context.db.writing(wake=True) as connection:
-        bulk.insert_if_new(connection, invoice_series, series=series, rejections_in_a_row=0)
+        ownership.claim(context, connection)
         same = invoice_series.c.series == series
         before = connection.execute(select(invoice_series).where(same).with_for_update()).one()
         instant = now(connection)
@@ -125,7 +124,6 @@ def _get_past_future_dates(
     connection.execute(invoice_counters.update().where(*later).values(set_aside=True))
     if stand_in is None:
         return f"{series} is running."
-    bulk.insert_if_new(connection, invoice_series, series=stand_in, rejections_in_a_row=0)
     connection.execute(invoice_series.update().where(invoice_series.c.series == series).values(stand_in=stand_in))
     return f"{stand_in} takes the invoices of {series} until {until}."
 

@@ -1,4 +1,4 @@
-"""The operator's commands on invoices, series and parked messages.
+"""The operator's commands on invoices and parked messages.
 
 A command's `why_not` says what rules it out for an invoice. The engine refuses by it, and the console dims keys by it.
 """
@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from engine.command import Command, fields_of
 from engine.errors import Refusal
+from engine.invoicing.commands import context_of
 from engine.parameters import About, DryRunField
 from engine.progress import RunControl
 from engine.text import counted
 
 if TYPE_CHECKING:
     from engine.audit import Actor
-    from engine.invoicing.context import InvoicingContext
+    from engine.invoicing.context import Invoice
+    from engine.invoicing.corrections import Correction
     from engine.invoicing.incoming.intake import Submitted
     from engine.invoicing.incoming.parked import Parked
     from engine.invoicing.queries.lookup import InvoiceSummary
@@ -29,14 +31,20 @@ InvoiceId = Annotated[str, About("Its request_id, or its number.", "ID", positio
 _PARKED_SHOWN = 1000
 
 
-def _context(installation: BaseInstallation) -> InvoicingContext:
-    from engine.invoicing.job import InvoicingJob
-
-    return installation.job(InvoicingJob).context
+SetField = Annotated[
+    Mapping[str, str], About("A correction, such as to buyer.tax_id or lines.1.vat_rate.", "FIELD=VALUE")
+]
+CorrectedField = Annotated[Path | None, About("Or a file with the whole request, corrected.")]
 
 
 def _unless_troubled(state: str) -> str | None:
-    return None if state in ("rejected", "conflict") else f"it is {state}"
+    return None if state in ("rejected", "conflict") else f"it is {state.replace('_', ' ')}"
+
+
+def _correction(changes: Mapping[str, str], file: Path | None) -> Correction:
+    from engine.invoicing.incoming.intake import read_one
+
+    return read_one(file) if file else dict(changes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +63,7 @@ class SubmitInvoices(Command["Submitted"]):
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Submitted:
         from engine.invoicing.incoming.intake import submit_file
 
-        return submit_file(_context(installation), self.file, actor, dry_run=self.dry_run)
+        return submit_file(context_of(installation), self.file, actor, dry_run=self.dry_run)
 
     def summary(self, result: Submitted) -> str:
         payable = "".join(f", {amount} {code}" for code, amount in result.payable.items())
@@ -64,26 +72,63 @@ class SubmitInvoices(Command["Submitted"]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CancelInvoice(Command[None]):
-    """Withdraw an invoice that has no number yet."""
+class CancelInvoice(Command[str | None]):
+    """Withdraw an invoice that has no number yet, or cancel an issued e-Arşiv invoice at the integrator."""
 
     words = "invoice cancel"
 
     name: InvoiceId
 
-    def why_not(self, state: str, number: str | None) -> str | None:
-        return "it has a number" if number else "it is cancelled" if state == "cancelled" else None
+    def why_not(self, invoice: Invoice | InvoiceSummary) -> str | None:
+        if invoice.state == "accepted":
+            return None if invoice.kind == "earsiv" else "an e-Fatura cannot be cancelled"
+        if invoice.state in ("queued", "rejected") and not invoice.number:
+            return None
+        return f"it is {invoice.state.replace('_', ' ')}{' and has a number' if invoice.number else ''}"
 
     def preview(self, installation: BaseInstallation) -> list[str]:
-        return ["It takes no number."]
+        from engine.invoicing.queries.lookup import invoice_detail
+
+        invoice = invoice_detail(context_of(installation), self.name).invoice
+        if not invoice.number:
+            return ["It takes no number."]
+        return [
+            f"{invoice.number} of {invoice.issue_date}: {invoice.payable:,} {invoice.currency}, {invoice.buyer_name}.",
+            "It is cancelled at the integrator, keeps its number, and leaves its month's VAT. Vade cannot undo that.",
+        ]
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> str | None:
+        from engine.invoicing import recovery
+
+        return recovery.cancel(context_of(installation), self.name, actor)
+
+    def summary(self, result: str | None) -> str:
+        if result:
+            return f"{result} is cancelled at the integrator. It is annulled here, and keeps its number."
+        return f"Cancelled {self.name}. It took no number."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RejectInvoice(Command[None]):
+    """Take a refusal that Vade counts as an outage to be this invoice's own fault, so that it can be corrected."""
+
+    words = "invoice reject"
+
+    name: InvoiceId
+
+    def why_not(self, invoice: Invoice | InvoiceSummary) -> str | None:
+        return None if invoice.state == "reserved" and invoice.error else "it is not being refused"
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        return ["It is no longer retried. It keeps its number, and waits to be resent or voided."]
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> None:
         from engine.invoicing import recovery
 
-        recovery.cancel(_context(installation), self.name, actor)
+        recovery.reject(context_of(installation), self.name, actor)
 
     def summary(self, result: None) -> str:
-        return f"Cancelled {self.name}. It took no number."
+        return f"{self.name} is rejected. Correct and resend it, or void it."
 
 
 class Checked(NamedTuple):
@@ -100,8 +145,8 @@ class CheckInvoice(Command[Checked]):
 
     name: InvoiceId
 
-    def why_not(self, state: str, number: str | None) -> str | None:
-        return None if number else "it has no number yet"
+    def why_not(self, invoice: Invoice | InvoiceSummary) -> str | None:
+        return None if invoice.number else "it has no number yet"
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["If the integrator has it, it is recorded as accepted. Nothing is sent."]
@@ -110,7 +155,7 @@ class CheckInvoice(Command[Checked]):
         from engine.invoicing import recovery
         from engine.invoicing.queries.lookup import invoice_detail
 
-        context = _context(installation)
+        context = context_of(installation)
         return Checked(recovery.check(context, self.name, actor), invoice_detail(context, self.name).invoice)
 
     def summary(self, result: Checked) -> str:
@@ -120,7 +165,7 @@ class CheckInvoice(Command[Checked]):
         return fields_of(result.invoice) | {"answer": result.answer}
 
     def needs_attention(self, result: Checked) -> bool:
-        return result.invoice.state not in ("accepted", "void")
+        return result.invoice.state not in ("accepted", "void", "annulled")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,10 +175,8 @@ class ResendInvoice(Command[list[str]]):
     words = "invoice resend"
 
     name: Annotated[str | None, About(metavar="[ID]", positional=True)] = None
-    set: Annotated[
-        Mapping[str, str], About("A correction, such as to buyer.tax_id or lines.1.vat_rate.", "FIELD=VALUE")
-    ] = field(default_factory=dict)
-    corrected: Annotated[Path | None, About("Or a file with the whole request, corrected.")] = None
+    set: SetField = field(default_factory=dict)
+    corrected: CorrectedField = None
     all: Annotated[bool, About("Every rejected invoice, as it is.")] = False
 
     def check_values(self) -> None:
@@ -142,25 +185,23 @@ class ResendInvoice(Command[list[str]]):
                 "conflicting_options", advice="Give either ID, alone or with one of $corrected and $set, or $all."
             )
 
-    def why_not(self, state: str, number: str | None) -> str | None:
-        return _unless_troubled(state)
+    def why_not(self, invoice: Invoice | InvoiceSummary) -> str | None:
+        return _unless_troubled(invoice.state)
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         from engine.invoicing.recovery import rejected
 
         if self.all:
-            count = counted(len(rejected(_context(installation))), "rejected invoice")
+            count = counted(len(rejected(context_of(installation))), "rejected invoice")
             return [f"{count} will be sent again, uncorrected. Each keeps its number and date."]
         return ["It keeps its number and date, and takes a new UUID."]
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> list[str]:
         from engine.invoicing import recovery
-        from engine.invoicing.incoming.intake import read_one
 
-        context = _context(installation)
+        context = context_of(installation)
         names = [self.name] if self.name else recovery.rejected(context)
-        body = recovery.with_changes(context, names[0], self.set) if self.set else None
-        recovery.resend(context, names, actor, read_one(self.corrected) if self.corrected else body)
+        recovery.resend(context, names, actor, _correction(self.set, self.corrected))
         return names
 
     def summary(self, result: list[str]) -> str:
@@ -175,44 +216,32 @@ class VoidInvoice(Command[str | None]):
 
     name: InvoiceId
     reissue: Annotated[bool, About("Queue the sale again, for a new number.")] = False
+    set: SetField = field(default_factory=dict)
+    corrected: CorrectedField = None
 
-    def why_not(self, state: str, number: str | None) -> str | None:
-        return _unless_troubled(state) if number else "it has no number"
+    def check_values(self) -> None:
+        if (self.set and self.corrected) or ((self.set or self.corrected) and not self.reissue):
+            raise Refusal("conflicting_options", advice="Give one of $corrected and $set, and only with $reissue.")
+
+    def why_not(self, invoice: Invoice | InvoiceSummary) -> str | None:
+        if invoice.state == "buyer_rejected":
+            return None
+        return _unless_troubled(invoice.state) if invoice.number else "it has no number"
 
     def preview(self, installation: BaseInstallation) -> list[str]:
-        return ["Its number will never be issued. The series' audit will always show the reason."]
+        said = ["Its number will never be issued. The series' audit will always show the reason."]
+        how = "as corrected" if self.set or self.corrected else "unchanged, to the same buyer"
+        return [*said, f"The sale is queued again {how}."] if self.reissue else said
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> str | None:
         from engine.invoicing import recovery
 
-        return recovery.void(_context(installation), self.name, actor, reissue=self.reissue)
+        correction = _correction(self.set, self.corrected)
+        return recovery.void(context_of(installation), self.name, actor, correction, reissue=self.reissue)
 
     def summary(self, result: str | None) -> str:
         again = f" The sale is queued as {result}." if result else ""
         return f"{self.name} is void, and the series' audit will always say why.{again}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class ResumeSeries(Command[str]):
-    """Restart a series that is stopped, or that a wrong clock has dated in the future."""
-
-    words = "invoice resume"
-
-    series: Annotated[str, About(metavar="SERIES", positional=True)]
-    continue_after: Annotated[str | None, About("The other system's last number, if it has used any.", "NUMBER")] = None
-    use: Annotated[str | None, About("Takes its invoices while it is dated ahead.", "SERIES")] = None
-
-    def preview(self, installation: BaseInstallation) -> list[str]:
-        said = [f"{self.use} takes its invoices until the date of its last." if self.use else "It takes numbers again."]
-        return [*said, f"Numbers up to {self.continue_after} are given up for good."] if self.continue_after else said
-
-    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> str:
-        from engine.invoicing.series.series_control import resume_series
-
-        return resume_series(_context(installation), self.series, actor, self.continue_after, self.use)
-
-    def summary(self, result: str) -> str:
-        return result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -245,10 +274,10 @@ class ParkedMessages(Command[list["Parked"]]):
         from engine.store.paging import Seek
 
         if self.replay:
-            parked.replay(_context(installation), self.replay, actor)
+            parked.replay(context_of(installation), self.replay, actor)
         if self.discard:
-            parked.discard(_context(installation), self.discard, actor)
-        return parked.parked(_context(installation), Seek(limit=_PARKED_SHOWN))
+            parked.discard(context_of(installation), self.discard, actor)
+        return parked.parked(context_of(installation), Seek(limit=_PARKED_SHOWN))
 
     def summary(self, result: list[Parked]) -> str:
         return f"{counted(len(result), 'message')} parked."

@@ -1,0 +1,157 @@
+"""Reading a UBL invoice, whoever wrote it. No entity is expanded, and nothing is fetched."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+
+from lxml import etree
+
+from engine.clock.zones import zone
+from engine.errors import Refusal
+from engine.invoicing.documents import codes
+from engine.invoicing.documents.figures import Figures
+from engine.invoicing.documents.totals import ZERO, Subtotal, TaxKind
+from engine.text import quoted
+
+_OASIS = "urn:oasis:names:specification:ubl:schema:xsd:"
+NAMESPACES = {
+    None: _OASIS + "Invoice-2",
+    "cac": _OASIS + "CommonAggregateComponents-2",
+    "cbc": _OASIS + "CommonBasicComponents-2",
+    "ext": _OASIS + "CommonExtensionComponents-2",
+}
+INVOICE = f"{{{NAMESPACES[None]}}}Invoice"
+CAC, CBC, EXT = (f"{{{NAMESPACES[prefix]}}}" for prefix in ("cac", "cbc", "ext"))
+
+Element = etree._Element
+
+
+@dataclass(frozen=True, slots=True)
+class DocumentSummary:
+    """What a finished document says of itself."""
+
+    number: str
+    uuid: str
+    issued_at: datetime
+    profile: str
+    buyer_tax_id: str
+    buyer_name: str
+    currency: str
+    payable: Decimal
+    figures: Figures | None
+
+
+def parse(xml: bytes | str) -> Element:
+    """Raises ValueError unless it is a UBL invoice. Text has been decoded already, whatever encoding it declares."""
+    parser = etree.XMLParser(
+        resolve_entities=False, no_network=True, encoding="utf-8" if isinstance(xml, str) else None
+    )
+    try:
+        invoice = etree.fromstring(xml.lstrip("\ufeff \t\r\n").encode() if isinstance(xml, str) else xml, parser)
+    except etree.XMLSyntaxError as error:
+        raise ValueError(f"it is not XML: {error}") from None
+    if invoice.getroottree().docinfo.doctype:  # type: ignore[union-attr,unused-ignore]
+        raise ValueError("it has a DOCTYPE, which no UBL invoice needs")
+    if invoice.tag != INVOICE:
+        raise ValueError("its root is not UBL's Invoice")
+    return invoice
+
+
+def path(steps: str) -> str:
+    """Turns `Delivery/ActualDeliveryDate` into a path for lxml. The last step is a basic element, the rest groups."""
+    *groups, last = steps.split("/")
+    return "/".join([*(CAC + name for name in groups), CBC + last])
+
+
+def text_at(element: Element, steps: str) -> str:
+    return (element.findtext(path(steps)) or "").strip()
+
+
+def number_at(element: Element, steps: str, usual: Decimal | None = None) -> Decimal:
+    if not (text := text_at(element, steps)) and usual is not None:
+        return usual
+    if not re.fullmatch(r"[+-]?(\d{1,13}(\.\d{0,12})?|\.\d{1,12})", text, re.ASCII):
+        raise ValueError(f"its {steps} is {f'{quoted(text)}, and not a number like 1234.50' if text else 'missing'}")
+    return Decimal(text)
+
+
+def tax_id_of(invoice: Element, party: str) -> str:
+    """A party may have other numbers too, such as its trade register's."""
+    ids = invoice.iterfind(path(f"{party}/Party/PartyIdentification/ID"))
+    return next(((each.text or "").strip() for each in ids if each.get("schemeID") in ("VKN", "TCKN")), "")
+
+
+def buyer_name_of(invoice: Element) -> str:
+    party = "AccountingCustomerParty/Party"
+    person = (text_at(invoice, f"{party}/Person/{name}") for name in ("FirstName", "FamilyName"))
+    return text_at(invoice, f"{party}/PartyName/Name") or " ".join(filter(None, person))
+
+
+def figures_of(invoice: Element) -> Figures:
+    is_in_lira = text_at(invoice, "DocumentCurrencyCode") == "TRY"
+    net = number_at(invoice, "LegalMonetaryTotal/TaxExclusiveAmount")
+    return Figures(
+        invoice_type=text_at(invoice, "InvoiceTypeCode"),
+        exchange_rate=Decimal(1) if is_in_lira else number_at(invoice, "PricingExchangeRate/CalculationRate"),
+        net=net,
+        subtotals=sorted(_subtotals(invoice, net), key=lambda each: (each.kind, each.rate, each.code)),
+    )
+
+
+def read_summary(xml: bytes, zone_name: str) -> DocumentSummary:
+    """Reads a document's summary, or raises a Refusal if it is no invoice. Its date and time are in that zone."""
+    try:
+        invoice, figures = parse(xml), None
+        with suppress(ValueError):
+            figures = figures_of(invoice)
+        day, time_of_day = text_at(invoice, "IssueDate"), text_at(invoice, "IssueTime") or "00:00:00"
+        return DocumentSummary(
+            number=text_at(invoice, "ID"),
+            uuid=text_at(invoice, "UUID").lower(),
+            issued_at=datetime.fromisoformat(f"{day[:10]}T{time_of_day[:8]}").replace(tzinfo=zone(zone_name)),
+            profile=text_at(invoice, "ProfileID"),
+            buyer_tax_id=tax_id_of(invoice, "AccountingCustomerParty"),
+            buyer_name=buyer_name_of(invoice),
+            currency=text_at(invoice, "DocumentCurrencyCode"),
+            payable=number_at(invoice, "LegalMonetaryTotal/PayableAmount"),
+            figures=figures,
+        )
+    except ValueError:
+        raise Refusal("bad_document", "The document is not a UBL invoice.") from None
+
+
+def _subtotals(invoice: Element, net: Decimal) -> Iterator[Subtotal]:
+    """A document in another currency may repeat its taxes in lira. Those are left out."""
+    money, code_at = text_at(invoice, "DocumentCurrencyCode"), "TaxCategory/TaxScheme/TaxTypeCode"
+
+    def under(total: str) -> list[Element]:
+        found = invoice.iterfind(f"{CAC}{total}/{CAC}TaxSubtotal")
+        return [
+            each
+            for each in found
+            if all(amount.get("currencyID", money) == money for amount in each.iterfind(CBC + "TaxAmount"))
+        ]
+
+    taxes = under("TaxTotal")
+    has_one_rate = sum(text_at(each, code_at) == codes.VAT for each in taxes) == 1
+    for each in taxes:
+        code, amount = text_at(each, code_at), number_at(each, "TaxAmount")
+        if code == codes.VAT:
+            rate = number_at(each, "Percent", None if amount else ZERO)
+            base = number_at(each, "TaxableAmount", net if has_one_rate else None)
+            yield Subtotal(TaxKind.VAT, text_at(each, "TaxCategory/TaxExemptionReasonCode"), _plain(rate), base, amount)
+        else:
+            yield _as_given(each, TaxKind.OTHER, code)
+    yield from (_as_given(each, TaxKind.WITHHOLDING, text_at(each, code_at)) for each in under("WithholdingTaxTotal"))
+
+
+def _as_given(element: Element, kind: TaxKind, code: str) -> Subtotal:
+    rate, base = (number_at(element, name, ZERO) for name in ("Percent", "TaxableAmount"))
+    return Subtotal(kind, code, _plain(rate), base, number_at(element, "TaxAmount"))
+
+
+def _plain(rate: Decimal) -> Decimal:
+    return Decimal(f"{rate.normalize():f}")

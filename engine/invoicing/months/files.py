@@ -1,0 +1,83 @@
+"""Writing invoices' documents to files: a month's XML, or the integrator's rendering of one."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from sqlalchemy import select
+
+from engine.errors import Refusal
+from engine.exports import write_private
+from engine.invoicing.context import InvoicingContext, read_invoice
+from engine.invoicing.documents import ubl
+from engine.invoicing.integrator import Kind
+from engine.invoicing.series import ownership
+from engine.invoicing.tables import InvoiceState, invoice_documents, invoices
+from engine.progress import Progress, Watcher
+from engine.store import bulk
+from engine.text import counted
+
+_FOLDERS = {
+    InvoiceState.ACCEPTED: ".",
+    InvoiceState.ANNULLED: "annulled",
+    InvoiceState.BUYER_REJECTED: "buyer_rejected",
+}
+
+
+@dataclass(slots=True)
+class Exported:
+    folder: Path
+    written: int = 0
+    without_document: list[str] = field(default_factory=list)
+    """Numbers whose document a restore has lost, or that only a former integrator has."""
+
+    def summary(self) -> str:
+        lacking = f" There is no document for {', '.join(self.without_document)}." if self.without_document else ""
+        return f"Wrote {counted(self.written, 'invoice')} to {self.folder}.{lacking}"
+
+
+def export_month(
+    context: InvoicingContext, month_end: date, folder: Path, *, signed: bool, watcher: Watcher
+) -> Exported:
+    """Writes each issued invoice as NUMBER.xml. With `signed`, it is the integrator's copy."""
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise Refusal("file_exists", f"{folder} exists, and is not an empty folder. Give a new name.", path=folder)
+    issued = invoices.c.issue_date.between(month_end.replace(day=1), month_end), invoices.c.state.in_(_FOLDERS)
+    query = select(*invoices.c["number", "state", "kind", "uuid", "former_integrator"]).where(*issued)
+    with context.db.reading() as connection:
+        rows, result = connection.execute(query.order_by(invoices.c.number)).all(), Exported(folder)
+        if signed:
+            ownership.require_ours(context, connection)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for batch in bulk.batches(rows, 100):
+        with context.db.reading() as connection:
+            theirs = bulk.among(connection, invoice_documents.c.uuid, [row.uuid for row in batch])
+            ours = {
+                uuid: xml for uuid, xml in connection.execute(select(*invoice_documents.c["uuid", "xml"]).where(theirs))
+            }
+        for row in batch:
+            if row.former_integrator if signed else row.uuid not in ours:
+                result.without_document.append(row.number)
+                continue
+            xml = (
+                context.ask_if_offered("document", Kind(row.kind), row.uuid)
+                if signed
+                else ubl.with_signature_slots(ours[row.uuid])
+            )
+            write_private(folder / _FOLDERS[row.state] / f"{row.number}.xml", xml)
+            result.written += 1
+        watcher(Progress("Writing invoices", result.written, len(rows)))
+    return result
+
+
+def save_pdf(context: InvoicingContext, name: str, path: Path) -> None:
+    with context.db.reading() as connection:
+        invoice = read_invoice(connection, name)
+        ownership.require_ours(context, connection, invoice.series)
+    if invoice.state not in _FOLDERS:
+        message = f"{invoice.request_id} is {invoice.state}, so the integrator has no rendering of it."
+        raise Refusal("wrong_invoice_state", message, request_id=invoice.request_id, state=invoice.state)
+    invoice.require_present_integrator()
+    if path.exists():
+        raise Refusal("file_exists", f"{path} exists already. Give a new name.", path=path)
+    write_private(path, context.ask_if_offered("pdf", invoice.seal.kind, invoice.seal.uuid))

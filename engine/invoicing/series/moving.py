@@ -1,0 +1,195 @@
+"""Giving series to the config's integrator, or starting them afresh after a trial."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from sqlalchemy import ColumnElement, Connection, func, select, text
+
+from engine import audit
+from engine.errors import Refusal
+from engine.invoicing import outcomes
+from engine.invoicing.context import Invoice, InvoicingContext, stored_invoice
+from engine.invoicing.series import ownership
+from engine.invoicing.series.ownership import Owner
+from engine.invoicing.tables import (
+    AWAITING_AUTHORITY,
+    QUEUED,
+    RESERVED,
+    InvoiceState,
+    invoice_counters,
+    invoice_handovers,
+    invoice_reconciliations,
+    invoice_series,
+    invoices,
+)
+from engine.store import bulk
+from engine.store.clock import now
+from engine.store.locks import enter_gate
+from engine.text import quoted
+
+
+@dataclass(slots=True)
+class Moved:
+    series: list[str]
+    seller: str
+    integrator: str
+    afresh: bool
+    set_aside: int = 0
+    """The trial's invoices."""
+    unanswered: list[str] = field(default_factory=list)
+    """Numbers that the former integrator may have."""
+    not_followed: int = 0
+    """Accepted invoices whose last word from the tax authority, or from their buyer, is now for its portal to give."""
+
+
+def move_series(
+    context: InvoicingContext,
+    names: Sequence[str],
+    actor: audit.Actor,
+    *,
+    afresh: bool = False,
+    keep_numbers: bool = False,
+    issued: Collection[str] = (),
+    not_issued: Collection[str] = (),
+    dry_run: bool = False,
+) -> Moved:
+    """`issued` and `not_issued` are an operator's word on each unanswered number."""
+    with context.db.reading() if dry_run else context.db.writing(wake=True) as connection:
+        if not dry_run:
+            enter_gate(connection, "invoice intake", alone=True)
+        former = _to_move(context, connection, names, afresh=afresh, lock=not dry_run)
+        if not (afresh or keep_numbers):
+            _refuse_a_trials_numbers(context, former)
+        moved = Moved(
+            [each.series for each in former], context.settings.seller.tax_id, context.settings.address, afresh
+        )
+        theirs: ColumnElement[bool] = invoices.c.series.in_(moved.series)
+        if afresh:  # a request that has no series yet came in the trial too
+            theirs = (theirs | invoices.c.series.is_(None)) & (invoices.c.state != InvoiceState.TRIAL.value)
+            moved.set_aside = _count(connection, theirs)
+        else:
+            unanswered = select(invoices.c.number).where(theirs, text(RESERVED)).order_by(invoices.c.number)
+            moved.unanswered = list(connection.scalars(unanswered))
+            moved.not_followed = _count(connection, theirs, text(AWAITING_AUTHORITY))
+        if dry_run:
+            return moved
+        if afresh:
+            _start_afresh(context, connection, moved.series, theirs)
+        else:
+            _require_word_on_each(moved.unanswered, issued, not_issued)
+            for each in former:
+                _leave_integrator(context, connection, each, issued)
+        _give_to_config(context, connection, former, afresh=afresh)
+        detail = {"from": former, "to": moved, "issued": list(issued), "not_issued": list(not_issued)}
+        audit.record(connection, actor, "invoice move", " ".join(moved.series), **detail)
+    return moved
+
+
+def _to_move(
+    context: InvoicingContext, connection: Connection, names: Sequence[str], *, afresh: bool, lock: bool
+) -> list[Owner]:
+    every = ownership.owners(connection, lock=lock)
+    differing = [each for each in every if each.differs_from(context)]
+    if not differing or (others := sorted(set(names) - {each.series for each in differing})):
+        which = quoted(others[0]) if differing else "Every series"
+        raise Refusal(
+            "nothing_to_move", f"{which} is this config's already, or unused. Put the new url in the config first."
+        )
+    new_seller = [each for each in differing if each.seller not in (None, context.settings.seller.tax_id)]
+    chosen = [each for each in differing if each in new_seller or not names or each.series in names]
+    for each in chosen:
+        if afresh and each.is_live:
+            raise Refusal(
+                "series_is_live",
+                f"{each.series} has issued real invoices through {each.integrator}, so it cannot start afresh.",
+                series=each.series,
+            )
+        if each in new_seller and each.integrator and not afresh:
+            raise Refusal(
+                "series_of_another",
+                f"{each.series} has numbers of the seller {each.seller}. Another seller needs a database of its own.",
+                advice="If those were only a trial, add $afresh.",
+                series=each.series,
+            )
+    return chosen
+
+
+def _refuse_a_trials_numbers(context: InvoicingContext, former: list[Owner]) -> None:
+    for each in () if ownership.is_for_trials(context.settings.url) else former:
+        if each.integrator and not each.is_live:
+            raise Refusal(
+                "series_from_a_trial",
+                f"The numbers of {each.series} were issued through {each.integrator}, in what looks like a trial.",
+                advice="If it was one, add $afresh. If they are real invoices, add $keep_numbers.",
+                series=each.series,
+            )
+
+
+def _count(connection: Connection, *conditions: ColumnElement[bool] | object) -> int:
+    return connection.execute(select(func.count()).select_from(invoices).where(*conditions)).scalar_one()  # type: ignore[arg-type]
+
+
+def _require_word_on_each(unanswered: list[str], issued: Collection[str], not_issued: Collection[str]) -> None:
+    for number in sorted({*issued, *not_issued} - set(unanswered) | set(issued) & set(not_issued)):
+        raise Refusal("bad_value", f"{quoted(number)} is not an unanswered number, or is named both ways.")
+    if open_ones := [number for number in unanswered if number not in (*issued, *not_issued)]:
+        raise Refusal(
+            "invoices_unanswered",
+            f"The former integrator may have {', '.join(open_ones)}, and the new one would issue that again. "
+            "Let an engine finish with the former config.",
+            advice="Or look in its portal, and name each with $issued or $not_issued.",
+            numbers=open_ones,
+        )
+
+
+def _leave_integrator(
+    context: InvoicingContext, connection: Connection, former: Owner, issued: Collection[str]
+) -> None:
+    """What was issued stays the former integrator's. Whatever is yet to be sent goes to the new one."""
+    theirs = invoices.c.series == former.series
+    for invoice in _read(connection, theirs, text(RESERVED)):
+        if invoice.number in issued:
+            outcomes.settle(context, connection, invoice, InvoiceState.ACCEPTED, "issued, as an operator said")
+        else:
+            again = {
+                "attempt": invoice.attempt + 1,
+                "claimed_by": None,
+                "next_try_at": now(connection),
+                "refused_at": None,
+            }
+            connection.execute(outcomes.STILL_OURS, {"invoice": invoice.id, "ours": invoice.attempt} | again)
+    sent = invoices.c.number.is_not(None), invoices.c.state != InvoiceState.RESERVED.value
+    left = {"former_integrator": former.integrator, "next_try_at": None, "attempt": invoices.c.attempt + 1}
+    connection.execute(invoices.update().where(theirs, *sent, invoices.c.former_integrator.is_(None)).values(left))
+    connection.execute(
+        invoices.update().where(theirs, text(QUEUED)).values(series=None, attempt=invoices.c.attempt + 1)
+    )
+
+
+def _start_afresh(
+    context: InvoicingContext, connection: Connection, series: list[str], theirs: ColumnElement[bool]
+) -> None:
+    """The trial's invoices keep their requests, documents and timelines, and give up their numbers."""
+    unsealed = dict.fromkeys(("series", "number", "uuid", "issued_at", "issue_date", "days_late", "former_integrator"))
+    for batch in bulk.batches(connection.scalars(select(invoices.c.id).where(theirs).order_by(invoices.c.id)).all()):
+        for invoice in _read(connection, invoices.c.id.in_(batch)):
+            was = f"it was {invoice.state}{f' as {invoice.number}' if invoice.number else ''} in a trial"
+            outcomes.settle(context, connection, invoice, InvoiceState.TRIAL, was, event=None, **unsealed)
+    for table in (invoice_counters, invoice_handovers):
+        connection.execute(table.delete().where(table.c.series.in_(series)))
+
+
+def _give_to_config(context: InvoicingContext, connection: Connection, former: list[Owner], *, afresh: bool) -> None:
+    for each in former:
+        values = ownership.owned_by(context)
+        values["is_live"] = values["is_live"] or each.is_live
+        if afresh or not each.integrator:  # it has no number, so it has no integrator yet
+            values |= {"integrator": None, "is_live": False, "rejections_in_a_row": 0}
+            values |= dict.fromkeys(("stopped", "stand_in", "catch_up_from", "told_last"))
+        connection.execute(invoice_series.update().where(invoice_series.c.series == each.series).values(values))
+    connection.execute(invoice_reconciliations.delete())
+
+
+def _read(connection: Connection, *conditions: object) -> list[Invoice]:
+    query = select(invoices).where(*conditions).order_by(invoices.c.id).with_for_update()  # type: ignore[arg-type]
+    return list(map(stored_invoice, connection.execute(query)))
