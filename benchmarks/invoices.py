@@ -1,6 +1,7 @@
 """One series, eight workers and an integrator that takes 100 ms; and two simpler ways to number."""
 
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -45,9 +46,17 @@ def write_requests(site: Site, count: int) -> None:
 
 
 def one_series(bench: Bench) -> None:
-    rates, holds = zip(*(_vade(bench) for _ in range(bench.rounds)), strict=True)
+    rates, holds, plain = zip(*(_vade(bench) for _ in range(bench.rounds)), strict=True)
     report("Vade, from the start of vade serve", f"{_share(statistics.median(rates))}, no gap or duplicate")
     report("its lock held, 99th percentile", f"{statistics.median(holds):.1f} ms")
+    if folder := os.environ.get("UBL_TR_DIR"):
+        rules = f"official_rules = {json.dumps(folder)}\n"
+        rates, _, submitted = zip(*(_vade(bench, rules) for _ in range(bench.rounds)), strict=True)
+        report("Vade, with the official rules", _share(statistics.median(rates)))
+        report(
+            "submitting, without and with them",
+            f"{statistics.median(plain):,.0f}/s and {statistics.median(submitted):,.0f}/s",
+        )
     for name, way, count in (
         (("MAX()+1", _max_plus_one, 800), ("the lock held across the call", _lock_across_the_call, 80))
         if bench.server
@@ -61,11 +70,13 @@ def _share(rate: float) -> str:
     return f"{rate:.1f}/s, {rate / IDEAL:.2f} of the ideal"
 
 
-def _vade(bench: Bench) -> tuple[float, float]:
+def _vade(bench: Bench, more_settings: str = "") -> tuple[float, float, float]:
+    """The rate of issue, how long the lock was held, and the rate of submitting."""
     with (
         closing(SandboxIntegrator(faults=SandboxFaults(latency_ms=1000 * CALL_SECONDS))) as integrator,
-        bench.site(settings=SETTINGS.format(url=integrator.url)) as site,
+        bench.site(settings=SETTINGS.format(url=integrator.url) + more_settings) as site,
     ):
+        began = time.perf_counter()
         write_requests(site, INVOICES)
         started = time.perf_counter()
         with site.serving():
@@ -75,7 +86,7 @@ def _vade(bench: Bench) -> tuple[float, float]:
         site.vade("invoice", "audit")
         with site.connect() as connection:
             holds = [row[0] / 1000 for row in connection.execute("SELECT lock_hold_microseconds FROM invoices")]
-    return INVOICES / seconds, percentile(holds, 0.99)
+    return INVOICES / seconds, percentile(holds, 0.99), INVOICES / (started - began)
 
 
 def _max_plus_one(connection: Any) -> None:

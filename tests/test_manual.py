@@ -131,7 +131,8 @@ def test_an_own_plan_and_a_policy_loan(reader):
 def test_invoices(reader):
     edit_config(reader, uncommented("invoicing"))
     follow(reader, "docs/invoices.md")
-    assert [row["state"] for row in reader.export("invoices")] == ["queued"]
+    follow(reader, "docs/invoice-requests.md")
+    assert [row["payable"] for row in reader.export("invoices")] == ["4500.00", "99.99", "12240.00"]
 
 
 def test_campaigns(reader, relay):

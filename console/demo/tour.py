@@ -53,7 +53,8 @@ def tour(dates: Dates, folder: Path) -> View:
         "An invoice was rejected, and another is orphaned": (
             f"|5|, |f|, then |r|: field |buyer.tax_id|, value |{sales.NEW_TAX_ID}|. The orphan's "
             "engine died holding its number; "
-            "the integrator takes it after two minutes, with no help. |a| then shows the series whole."
+            "the integrator takes it after two minutes, with no help. |a| then shows the series whole, "
+            "and |t| the month's VAT."
         ),
     }
     text = [line for title, how in stops.items() for line in (heading(title), _with_keys(how))]
