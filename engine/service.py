@@ -40,7 +40,7 @@ def open_for_reading(config: Config, *, must_exist: bool = False) -> Iterator[In
             db = stack.enter_context(closing(Database(url, read_only=True)))
             if schema.exists(db):
                 load_scales(db)
-                yield Installation(config, db)
+                yield stack.enter_context(closing(Installation(config, db)))
                 return
         if must_exist:
             raise Unavailable(
@@ -52,7 +52,9 @@ def open_for_reading(config: Config, *, must_exist: bool = False) -> Iterator[In
         with closing(Database(url)) as blank:
             schema.create_if_empty(blank)
             load_scales(blank)
-        yield Installation(config, stack.enter_context(closing(Database(url, read_only=True))), is_blank=True)
+        yield stack.enter_context(
+            closing(Installation(config, stack.enter_context(closing(Database(url, read_only=True))), is_blank=True))
+        )
 
 
 def build_engine(installation: Installation, *, beside_console: bool = False) -> Engine:

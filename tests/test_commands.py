@@ -169,7 +169,7 @@ EXAMPLES = [
     (invoice.VoidInvoice(name="sale", reissue=True), rejected),
     (invoice.RejectInvoice(name="sale"), refused),
     (series.ResumeSeries(series="EFT"), stopped),
-    (series.MoveSeries(series=("EFT",), afresh=True), tried_elsewhere),
+    (series.MoveSeries(afresh=True), tried_elsewhere),
     (months.ReconcileMonth(month="2025-03"), nothing),
     (invoice.ParkedMessages(discard=(1,)), parked),
     (

@@ -128,6 +128,6 @@ class Cancelling(Protocol):
 
 
 class Rendering(Protocol):
-    """The adapter's method for `vade invoice show --pdf`. It may leave it out."""
+    """The adapter's method for saving an invoice as a PDF. It may leave it out."""
 
     def pdf(self, kind: Kind, uuid: str) -> bytes: ...

@@ -11,7 +11,14 @@ from sqlalchemy import func, select
 from engine import audit, jsontext
 from engine.errors import Refusal
 from engine.invoicing import annulment, outcomes
-from engine.invoicing.commands.invoices import CancelInvoice, CheckInvoice, RejectInvoice, ResendInvoice, VoidInvoice
+from engine.invoicing.commands.invoices import (
+    CancelInvoice,
+    CheckInvoice,
+    RejectInvoice,
+    ResendInvoice,
+    Resent,
+    VoidInvoice,
+)
 from engine.invoicing.context import IntegratorRefuses, Invoice, InvoicingContext, read_invoice, sent_uuids
 from engine.invoicing.corrections import Correction, checked_content, corrected_request
 from engine.invoicing.documents.faults import DAYS_TO_ISSUE
@@ -49,7 +56,7 @@ def cancel(context: InvoicingContext, name: str, actor: audit.Actor) -> str | No
     """Withdraws an invoice that has no number, or annuls an issued one and returns its number."""
     invoice = _read(context, name)
     if invoice.number and not CancelInvoice(name=name).why_not(invoice):
-        _require_ours(context, invoice)
+        _require_ours(context)
         annulment.annul(context, invoice, actor)
         return invoice.number
     _refuse_if_issued_before_a_restore(context, invoice)
@@ -88,7 +95,7 @@ def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
     invoice = _read(context, name)
     if CheckInvoice(name=name).why_not(invoice):
         raise _wrong_state(invoice, f"is {invoice.state} and has no number, so the integrator has never seen it.")
-    _require_ours(context, invoice)
+    _require_ours(context)
     invoice.require_present_integrator()
     if invoice.state != InvoiceState.ACCEPTED:
         held = _held(context, invoice)
@@ -112,9 +119,17 @@ def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
     return f"The integrator has it. At the tax authority it is {standing.verdict}: {standing.text}"
 
 
-def resend(context: InvoicingContext, names: list[str], actor: audit.Actor, correction: Correction) -> None:
-    """Has invoices sent again, all of them or none, each under the same number and date and a new UUID."""
-    plans = [_plan_resend(context, _read(context, name), correction) for name in names]
+def resend(context: InvoicingContext, name: str | None, actor: audit.Actor, correction: Correction) -> Resent:
+    """Has an invoice sent again, under the same number and date and a new UUID. With no name, every rejected one."""
+    plans, result = [], Resent([], {})
+    for each in [name] if name else rejected(context):
+        try:
+            plans.append(_plan_resend(context, _read(context, each), correction))
+            result.resent.append(each)
+        except Refusal as refusal:
+            if name or refusal.code not in ("bad_correction", "no_route"):
+                raise
+            result.left[each] = refusal.message
     with context.db.writing(wake=True) as connection:
         for invoice, values in plans:
             due = {"next_try_at": now(connection)} if invoice.number else {}
@@ -126,6 +141,7 @@ def resend(context: InvoicingContext, names: list[str], actor: audit.Actor, corr
             outcomes.note(connection, invoice.request_id, "corrected" if changed else "resent", actor.reason)
             detail = {"number": invoice.number, "earlier_uuid": invoice.uuid, "corrected": changed}
             audit.record(connection, actor, "invoice resend", invoice.request_id, **detail)
+    return result
 
 
 def rejected(context: InvoicingContext) -> list[str]:
@@ -185,10 +201,10 @@ def _read(context: InvoicingContext, name: str) -> Invoice:
         return read_invoice(connection, name)
 
 
-def _require_ours(context: InvoicingContext, invoice: Invoice) -> None:
+def _require_ours(context: InvoicingContext) -> None:
     """Another integrator would say that it has never seen the invoice."""
     with context.db.reading() as connection:
-        ownership.require_ours(context, connection, invoice.series)
+        ownership.require_ours(context, connection)
 
 
 def _why_it_stays(invoice: Invoice) -> str:
@@ -243,7 +259,7 @@ def _refuse_if_a_restore_lost_its_sequel(context: InvoicingContext, invoice: Inv
 
 def _held(context: InvoicingContext, invoice: Invoice) -> _Held | None:
     """Returns the invoice's valid version at the integrator, if any, trying every UUID it was ever sent under."""
-    _require_ours(context, invoice)
+    _require_ours(context)
     versions = select(*invoice_documents.c["uuid", "request", "xml"]).where(
         invoice_documents.c.request_id == invoice.request_id
     )
@@ -290,8 +306,19 @@ def _cancel_failed_versions(context: InvoicingContext, invoice: Invoice) -> None
                 annulment.cancel_there(context, uuid)
 
 
+def _refuse_a_former_integrators_conflict(invoice: Invoice) -> None:
+    if invoice.state is InvoiceState.CONFLICT and invoice.former_integrator:
+        raise Refusal(
+            "former_integrator",
+            f"{invoice.former_integrator} may have issued {invoice.request_id}, and cannot be asked any more. "
+            f"Use `{VoidInvoice(name=invoice.request_id)}`; if its portal lacks the sale, send it under a new id.",
+            request_id=invoice.request_id,
+        )
+
+
 def _plan_reissue(context: InvoicingContext, invoice: Invoice, correction: Correction) -> intake.Content:
     """It keeps the date that its request asked for only while its series can still give that."""
+    _refuse_a_former_integrators_conflict(invoice)
     before, request, today = from_stored(invoice.request), corrected_request(invoice, correction), context.today()
     with context.db.reading() as connection:
         last = select(func.max(invoices.c.issue_date)).where(
@@ -311,6 +338,7 @@ def _plan_reissue(context: InvoicingContext, invoice: Invoice, correction: Corre
 def _plan_resend(context: InvoicingContext, invoice: Invoice, correction: Correction) -> tuple[Invoice, dict[str, Any]]:
     if ResendInvoice(name=invoice.request_id).why_not(invoice):
         raise _wrong_state(invoice, f"is {invoice.state}. Only a rejected invoice is sent again.")
+    _refuse_a_former_integrators_conflict(invoice)
     request, day = corrected_request(invoice, correction), invoice.issue_date or context.today()
     if invoice.number and (request.series not in (None, invoice.series) or request.issue_date not in (None, day)):
         message = f"{invoice.number} keeps its series and its date. Leave those out of the correction, or void it."

@@ -199,3 +199,9 @@ def oldest_queued(series: ColumnElement[str] | str, *columns: ColumnElement[Any]
     """
     in_series = text(QUEUED), invoices.c.series >= series, invoices.c.series <= series
     return select(*columns).where(*in_series).order_by(invoices.c.series, invoices.c.id).limit(1)
+
+
+def was_ever(state: InvoiceState) -> ColumnElement[bool]:
+    """The condition that an invoice's timeline has that state on it."""
+    theirs = invoice_attempts.c.request_id == invoices.c.request_id, invoice_attempts.c.outcome == state.value
+    return select(invoice_attempts.c.id).where(*theirs).exists()

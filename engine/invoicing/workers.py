@@ -147,7 +147,5 @@ class _Reconciling(Worker):
     def _due(self) -> list[date]:
         context = self._context
         with context.db.reading(dated=True) as connection:
-            must_wait = series_behind(context, connection) or ownership.in_the_way(
-                context, ownership.owners(connection)
-            )
+            must_wait = series_behind(context, connection) or ownership.of_another(context, connection)
             return [] if must_wait else list(reconciling.months_due(context, connection))

@@ -146,7 +146,11 @@ class InvoiceView(View):
             return []
         invoice = self._found.invoice
         pdf = Action("d", "PDF", "Save the integrator's rendering", lambda: host.ask(_pdf_form(host, invoice)))
-        return [*invoice_actions(host, invoice), xml, pdf.unless(invoice.state not in ISSUED, "it is not issued")]
+        return [
+            *invoice_actions(host, invoice),
+            xml,
+            pdf.unless(invoice.state not in (*ISSUED, "void"), "it is not issued"),
+        ]
 
     def _arrived(self, found: InvoiceDetail) -> None:
         self._found = found

@@ -27,14 +27,12 @@ def test_annul_an_invoice_save_its_pdf_and_tie_the_month(lite, integrator):
         await operator.press("down enter", "TEVKIFAT")
         await operator.press("end", "withheld 602", "2,160.00")
         await operator.press("d", "as PDF")
-        await operator.confirm("")
-        await operator.sees("Saved EFT")
+        await operator.press("enter", "Saved EFT")
         await operator.press("escape", "Series")
         await operator.press("t", "March 2025", "not compared", "12,050.00", "1 annulled")
         await operator.press("r", "1 difference from the integrator", "does not have it")
         await operator.press("e", "Export the XML")
-        await operator.confirm("", "")
-        await operator.sees("Wrote 3 invoices")
+        await operator.press("enter enter", "Wrote 3 invoices")
         await operator.press("left_square_bracket", "February 2025", "0 invoices")
 
     with chdir(lite.folder):

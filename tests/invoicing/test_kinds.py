@@ -14,6 +14,7 @@ from tests.support.invoices import (
     PERSON,
     SELLER,
     batch,
+    checked,
     events,
     invoices,
     line,
@@ -201,3 +202,11 @@ def test_a_buyers_rejection_is_an_item_and_a_message_and_the_sale_can_be_billed_
     assert events(co, "a").count("invoice.confirmed") == (when != "at once")
     assert events(co, "a")[-2:] == ["invoice.buyer_rejected", "invoice.void"]
     co.vade("invoice", "reconcile", "2025-03")
+    co.vade("invoice", "export", "2025-03", "--to", co.folder / "xml")
+    assert (co.folder / "xml/buyer_rejected/EFT2025000000001.xml").exists()
+
+
+def test_a_header_without_its_rate_takes_that_of_its_lines():
+    body = json.loads(own("a"))
+    body["ubl"] = body["ubl"].replace("<cbc:Percent>20</cbc:Percent>", "", 1)
+    assert [each.rate for each in checked(json.dumps(body))[1].figures.subtotals] == [20]

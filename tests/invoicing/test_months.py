@@ -66,6 +66,10 @@ DIFFERENCES = {
     "UUID": ("UPDATE invoices SET uuid = 'other' WHERE request_id = 'r0'", "under the UUID"),
     "only there": ("DELETE FROM invoices WHERE request_id = 'r0'", "no invoice here has it"),
     "void here": ("UPDATE invoices SET state = 'void' WHERE request_id = 'r0'", "live document"),
+    "void here, and another there": (
+        "UPDATE invoices SET state = 'void', request_id = 'x' WHERE request_id = 'r0'",
+        "live",
+    ),
     "annulled here": ("UPDATE invoices SET state = 'annulled' WHERE request_id = 'r0'", "not cancelled there"),
 }
 

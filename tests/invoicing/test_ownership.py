@@ -48,6 +48,8 @@ def test_after_a_trial_a_series_starts_afresh_and_its_requests_can_be_sent_again
     with co.engine():
         reach(co, accepted=3)
     submit(co, request("left over"))
+    co.configure(invoicing=settings(other.url, series={"NEW": {"kind": "efatura"}}))
+    assert "is issued through" in submit(co, request("r0"), status=2).err
     co.configure(invoicing=settings(other.url))
     stays_idle(co)
     assert "4 invoices" in co.vade("invoice", "move", "--afresh", "--dry-run").out
@@ -100,3 +102,15 @@ def test_one_integrator_in_two_spellings_is_the_same(lite, integrator):
         reach(lite, accepted=1)
     lite.configure(invoicing=settings(integrator.url.replace("127.0.0.1", "LOCALHOST") + "/"))
     assert "Queued 1" in submit(lite, request("b")).out
+
+
+def test_a_conflict_that_the_former_integrator_may_have_issued_is_not_sent_to_the_new_one(lite, integrator, other):
+    integrator.switch(taken=numbers(1))
+    prepare(lite, integrator, request("a"))
+    with lite.engine():
+        reach(lite, conflict=1)
+    lite.configure(invoicing=settings(other.url))
+    lite.vade("invoice", "move", *BECAUSE)
+    for action in (("resend", "a"), ("void", "a", "--reissue")):
+        assert "cannot be asked" in lite.refusal("invoice", *action, *BECAUSE)
+    lite.vade("invoice", "void", "a", *BECAUSE)

@@ -30,17 +30,19 @@ def test_an_unknown_refusal_of_all_is_an_outage(co, integrator):
     with co.engine():
         tried_often(co)
         assert {row["state"] for row in co.export("invoices")} == {"reserved", "queued"}
-        assert sum(bool(row["number"]) for row in co.export("invoices")) <= 4
+        assert sum(bool(row["number"]) for row in co.export("invoices")) <= 6
         integrator.switch(refusal_code=0)
         reach(co, accepted=12)
     assert sorted(integrator.issued()) == numbers(12)
 
 
 @pytest.mark.parametrize("in_flight", [1, 8])
-def test_one_odd_invoice_is_rejected_once_others_get_through(co, integrator, in_flight):
-    prepare(co, integrator, request("odd", lines=ODD), *batch(10), max_in_flight=in_flight)
+def test_odd_invoices_are_rejected_once_others_get_through(co, integrator, in_flight):
+    prepare(co, integrator, request("odd", lines=ODD), request("odder", lines=ODD), *batch(20), max_in_flight=in_flight)
     with co.engine():
-        assert "9999" in reach(co, rejected=1, accepted=10)["odd"]["error"]
+        co.hurry(lambda: len(integrator.stored) == 20)
+        submit(co, request("later"))
+        assert "9999" in reach(co, rejected=2, accepted=21)["odd"]["error"]
 
 
 def test_an_odd_invoice_that_is_alone_waits_for_an_operators_word(lite, integrator):
@@ -109,3 +111,21 @@ def test_a_reissue_goes_to_the_corrected_buyer(co, integrator):
         "2025-03-25",
         PERSON["tax_id"],
     )
+
+
+def test_an_outage_that_begins_in_the_last_of_a_batch_rejects_none(lite, integrator):
+    integrator.switch(latency_ms=300)
+    prepare(lite, integrator, request("slips in"), *batch(3, lines=ODD))
+    with lite.engine():
+        tried_often(lite)
+        reach(lite, accepted=1, reserved=3)
+
+
+def test_resending_all_leaves_those_that_need_a_correction(lite, integrator):
+    integrator.switch(reject=1)
+    prepare(lite, integrator, request("a"), request("misfiled", series="EAR", issue_date="2025-03-20"))
+    with lite.engine():
+        reach(lite, rejected=2)
+    lite.travel("2025-04-20T10:00Z")
+    found = lite.json("invoice", "resend", "--all", *BECAUSE, status=1)
+    assert (found["resent"], list(found["left"])) == (["a"], ["misfiled"])

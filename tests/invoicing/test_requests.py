@@ -85,6 +85,16 @@ REFUSED = {
         own("a", ("<cbc:UBLV", '<Signature xmlns="http://www.w3.org/2000/09/xmldsig#"/><cbc:UBLV')),
         "signed",
     ),
+    "own, a rate to euros": (own("a", (">TRY<", ">EUR<"), currency="USD", exchange_rate=2), "from USD to TRY"),
+    "own, a total in dollars": (
+        own("a", ('PayableAmount currencyID="TRY', 'PayableAmount currencyID="USD')),
+        "one of its totals",
+    ),
+    "own, a commercial return": (own("a", ("TEMEL", "TICARI"), ("SATIS", "IADE")), "no return"),
+    "shelf price and another tax": (
+        request("a", prices_include_vat=True, lines=[line(taxes=[{"code": "0059", "rate": 2}])]),
+        "may or may not",
+    ),
     "own, public with no IBAN": (own("a", ("TEMELFATURA", "KAMU")), "IBAN"),
 }
 

@@ -69,7 +69,6 @@ def test_a_number_and_a_claim_each_check_the_clock_for_themselves(busy):
     """The clock may leap between one sweep and the next."""
     submit(busy, request("sale"))
     busy.sql("UPDATE invoices SET series = 'EFT', kind = 'efatura'")
-    busy.sql("INSERT INTO invoice_series (series, rejections_in_a_row) VALUES ('EFT', 0)")
     busy.travel(campaigns.NINE)
     with busy.installation() as installation:
         with installation.mail.changing("news") as connection:

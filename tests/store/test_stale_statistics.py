@@ -155,7 +155,6 @@ def test_taking_the_next_invoice_or_recipient_costs_the_same_however_many_there_
     at("empty")
     invoices.submit(pg, *(invoices.request(f"r{n}") for n in range(SIZE)))
     pg.vade(*campaigns.creation(pg, [f"p{n}@example.org" for n in range(SIZE)]), *campaigns.AT_NINE)
-    pg.sql("INSERT INTO invoice_series (series, rejections_in_a_row) VALUES ('EFT', 0)")
     pg.sql(
         "INSERT INTO outbox (key, topic, effective_date, payload, created_at)"
         f" SELECT n, 't', now(), '', now() FROM generate_series(1, {SIZE}) AS n"

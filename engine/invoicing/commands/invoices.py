@@ -168,8 +168,14 @@ class CheckInvoice(Command[Checked]):
         return result.invoice.state not in ("accepted", "void", "annulled")
 
 
+class Resent(NamedTuple):
+    resent: list[str]
+    left: dict[str, str]
+    """Why each of the others needs a correction first."""
+
+
 @dataclass(frozen=True, kw_only=True)
-class ResendInvoice(Command[list[str]]):
+class ResendInvoice(Command[Resent]):
     """Send a rejected invoice again, under its number and date."""
 
     words = "invoice resend"
@@ -196,16 +202,17 @@ class ResendInvoice(Command[list[str]]):
             return [f"{count} will be sent again, uncorrected. Each keeps its number and date."]
         return ["It keeps its number and date, and takes a new UUID."]
 
-    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> list[str]:
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Resent:
         from engine.invoicing import recovery
 
-        context = context_of(installation)
-        names = [self.name] if self.name else recovery.rejected(context)
-        recovery.resend(context, names, actor, _correction(self.set, self.corrected))
-        return names
+        return recovery.resend(context_of(installation), self.name, actor, _correction(self.set, self.corrected))
 
-    def summary(self, result: list[str]) -> str:
-        return f"{self.name or counted(len(result), 'invoice')} will be sent again by the engine."
+    def summary(self, result: Resent) -> str:
+        said = f"{self.name or counted(len(result.resent), 'invoice')} will be sent again by the engine."
+        return "\n".join([said, *result.left.values()])
+
+    def needs_attention(self, result: Resent) -> bool:
+        return bool(result.left)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,11 +43,10 @@ class ResumeSeries(Command[str]):
 
 @dataclass(frozen=True, kw_only=True)
 class MoveSeries(Command["Moved"]):
-    """Give series to the integrator that the config now names, or start them afresh after a trial."""
+    """Give the series to the integrator that the config now names, or start them afresh after a trial."""
 
     words = "invoice move"
 
-    series: Annotated[tuple[str, ...], About("By default, all that are another's.", "[SERIES]", positional=True)] = ()
     afresh: Annotated[bool, About("Its numbers were a trial: set its invoices aside, and count from 1.")] = False
     keep_numbers: Annotated[bool, About("Its numbers are real, though they look like a trial's.")] = False
     issued: Annotated[tuple[str, ...], About("An unanswered number that the former one has.", "NUMBER")] = ()
@@ -76,7 +75,6 @@ class MoveSeries(Command["Moved"]):
 
         return move_series(
             context_of(installation),
-            self.series,
             actor,
             afresh=self.afresh,
             keep_numbers=self.keep_numbers,

@@ -111,8 +111,8 @@ class Checker:
                 yield f"taxes: {quoted(tax.code)} is not one of {', '.join(codes.TAXES)}; send your own document"
             if not tax.rate or sum(other.code == tax.code for other in line.taxes) > 1:
                 yield f"taxes: give {tax.code} once, with a rate above zero"
-            if tax.code in codes.TAXES_UNDER_VAT and request.prices_include_vat:
-                yield f"taxes: VAT is charged on {tax.code}, so give prices without either"
+            if request.prices_include_vat:
+                yield f"taxes: a price that includes VAT may or may not include {tax.code}, so give it without either"
 
     def _of_document(self, request: OwnDocument, sale: Sale) -> Iterator[str]:
         invoice, ours, figures = reading.parse(request.ubl), self.settings.seller.tax_id, sale.figures
@@ -130,6 +130,14 @@ class Checker:
             yield f"{quoted(sale.currency)} is not a current currency with at most two decimal places"
         if sale.payable < 0 or sale.payable != currency(sale.currency).round(sale.payable):
             yield f"its PayableAmount, {sale.payable}, is not an amount in {sale.currency}"
+        for total in invoice.iterfind(f"{reading.CAC}LegalMonetaryTotal/*[@currencyID]"):
+            if total.get("currencyID") != sale.currency:
+                yield f"it is in {sale.currency}, and one of its totals is in {quoted(total.get('currencyID'))}"
+        between = [reading.text_at(invoice, f"PricingExchangeRate/{end}CurrencyCode") for end in ("Source", "Target")]
+        if sale.currency != "TRY" and between != [sale.currency, "TRY"]:
+            yield f"its PricingExchangeRate must be from {sale.currency} to TRY"
+        if figures.invoice_type == "IADE" and sale.own_profile == codes.COMMERCIAL:
+            yield "the tax authority takes no return under a commercial profile"
         if not 0 < figures.exchange_rate < 10**9:
             yield "its CalculationRate must be above zero, and below 1,000,000,000"
         if sale.own_profile == codes.PUBLIC and not is_turkish_iban(sale.iban):

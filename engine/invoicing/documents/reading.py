@@ -140,12 +140,21 @@ def _subtotals(invoice: Element, net: Decimal) -> Iterator[Subtotal]:
     for each in taxes:
         code, amount = text_at(each, code_at), number_at(each, "TaxAmount")
         if code == codes.VAT:
-            rate = number_at(each, "Percent", None if amount else ZERO)
+            is_known = text_at(each, "Percent") or not amount
+            rate = number_at(each, "Percent", ZERO if is_known else _rate_of_the_lines(invoice))
             base = number_at(each, "TaxableAmount", net if has_one_rate else None)
             yield Subtotal(TaxKind.VAT, text_at(each, "TaxCategory/TaxExemptionReasonCode"), _plain(rate), base, amount)
         else:
             yield _as_given(each, TaxKind.OTHER, code)
     yield from (_as_given(each, TaxKind.WITHHOLDING, text_at(each, code_at)) for each in under("WithholdingTaxTotal"))
+
+
+def _rate_of_the_lines(invoice: Element) -> Decimal | None:
+    """The VAT rate that all of them have, for a header that gives none."""
+    taxes = invoice.iterfind(f"{CAC}InvoiceLine/{CAC}TaxTotal/{CAC}TaxSubtotal")
+    vat = (each for each in taxes if text_at(each, "TaxCategory/TaxScheme/TaxTypeCode") == codes.VAT)
+    rates = {number_at(each, "Percent") for each in vat}
+    return rates.pop() if len(rates) == 1 else None
 
 
 def _as_given(element: Element, kind: TaxKind, code: str) -> Subtotal:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import case, select
 
 from engine.errors import Refusal
 from engine.exports import write_private
@@ -12,7 +12,7 @@ from engine.invoicing.context import InvoicingContext, read_invoice
 from engine.invoicing.documents import ubl
 from engine.invoicing.integrator import Kind
 from engine.invoicing.series import ownership
-from engine.invoicing.tables import InvoiceState, invoice_documents, invoices
+from engine.invoicing.tables import InvoiceState, invoice_documents, invoices, was_ever
 from engine.progress import Progress, Watcher
 from engine.store import bulk
 from engine.text import counted
@@ -22,6 +22,15 @@ _FOLDERS = {
     InvoiceState.ANNULLED: "annulled",
     InvoiceState.BUYER_REJECTED: "buyer_rejected",
 }
+
+# One that its buyer rejected was issued all the same, even if it has been voided since.
+_AS_ISSUED = case(
+    (
+        (invoices.c.state == InvoiceState.VOID.value) & was_ever(InvoiceState.BUYER_REJECTED),
+        InvoiceState.BUYER_REJECTED.value,
+    ),
+    else_=invoices.c.state,
+)
 
 
 @dataclass(slots=True)
@@ -42,8 +51,8 @@ def export_month(
     """Writes each issued invoice as NUMBER.xml. With `signed`, it is the integrator's copy."""
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise Refusal("file_exists", f"{folder} exists, and is not an empty folder. Give a new name.", path=folder)
-    issued = invoices.c.issue_date.between(month_end.replace(day=1), month_end), invoices.c.state.in_(_FOLDERS)
-    query = select(*invoices.c["number", "state", "kind", "uuid", "former_integrator"]).where(*issued)
+    issued = invoices.c.issue_date.between(month_end.replace(day=1), month_end), _AS_ISSUED.in_(_FOLDERS)
+    query = select(*invoices.c["number", "kind", "uuid", "former_integrator"], _AS_ISSUED.label("state")).where(*issued)
     with context.db.reading() as connection:
         rows, result = connection.execute(query.order_by(invoices.c.number)).all(), Exported(folder)
         if signed:
@@ -73,8 +82,9 @@ def export_month(
 def save_pdf(context: InvoicingContext, name: str, path: Path) -> None:
     with context.db.reading() as connection:
         invoice = read_invoice(connection, name)
-        ownership.require_ours(context, connection, invoice.series)
-    if invoice.state not in _FOLDERS:
+        ownership.require_ours(context, connection)
+        state = connection.scalar(select(_AS_ISSUED).where(invoices.c.id == invoice.id))
+    if state not in _FOLDERS:
         message = f"{invoice.request_id} is {invoice.state}, so the integrator has no rendering of it."
         raise Refusal("wrong_invoice_state", message, request_id=invoice.request_id, state=invoice.state)
     invoice.require_present_integrator()

@@ -21,7 +21,7 @@ from engine.invoicing.numbers import Number
 from engine.invoicing.series import handovers, ownership
 from engine.invoicing.series.handovers import HandoverKind
 from engine.invoicing.series.listing import listed_documents
-from engine.invoicing.tables import ISSUED, InvoiceState, invoice_reconciliations, invoices
+from engine.invoicing.tables import ISSUED, InvoiceState, invoice_reconciliations, invoices, was_ever
 from engine.money import currency
 from engine.store import bulk
 from engine.store.clock import now
@@ -34,6 +34,8 @@ class Difference(NamedTuple):
     number: str
     request_id: str | None
     problem: str
+    awaits_request: bool = False
+    """It was issued after a backup. That is an item of its own, which ends when its request comes again."""
 
 
 @dataclass(slots=True)
@@ -131,8 +133,12 @@ def _ours(connection: Connection, first: date, last: date) -> dict[str, _Ours]:
 
 
 def _keep(connection: Connection, first: date, result: Reconciliation) -> None:
-    more = [f"Only the first {_KEPT_AT_MOST:,} differences are kept."] if result.differences[_KEPT_AT_MOST:] else []
-    kept = {"agreed": result.agreed, "differences": result.differences[:_KEPT_AT_MOST], "notes": result.notes + more}
+    lasting, notes = [each for each in result.differences if not each.awaits_request], list(result.notes)
+    if awaited := len(result.differences) - len(lasting):
+        notes.append(f"{awaited:,} issued after a backup, with no request here.")
+    if lasting[_KEPT_AT_MOST:]:
+        notes.append(f"Only the first {_KEPT_AT_MOST:,} differences are kept.")
+    kept = {"agreed": result.agreed, "differences": lasting[:_KEPT_AT_MOST], "notes": notes}
     enter_gate(connection, "invoice reconcile", alone=True)
     connection.execute(invoice_reconciliations.delete().where(invoice_reconciliations.c.month == first))
     connection.execute(invoice_reconciliations.insert().values(month=first, at=result.at, result=jsontext.dumps(kept)))
@@ -204,7 +210,8 @@ class _Comparison:
         ).first()
         here = f"it is dated {ours.issue_date or 'otherwise'} here" if ours else "no invoice here has it"
         problem = f"the integrator has it in {self._result.month}, and {here}"
-        self._result.differences.append(Difference(number, ours.request_id if ours else None, problem))
+        is_recovered = passed_over is not None and passed_over.kind == HandoverKind.RECOVERED
+        self._result.differences.append(Difference(number, ours.request_id if ours else None, problem, is_recovered))
         return True
 
     def _compare(self, ours: _Ours, theirs: dict[str, Issued]) -> None:
@@ -230,7 +237,8 @@ class _Comparison:
         if not live:
             return False
         with self._context.db.reading() as connection:
-            return bool(live & set(sent_uuids(connection, ours.request_id))) or ours.state == InvoiceState.REJECTED
+            conflict = select(invoices.c.id).where(invoices.c.number == ours.number, was_ever(InvoiceState.CONFLICT))
+            return bool(live & set(sent_uuids(connection, ours.request_id))) or not connection.scalar(conflict)
 
     def _differs(self, ours: _Ours, problem: str) -> None:
         self._result.differences.append(Difference(ours.number, ours.request_id, problem))

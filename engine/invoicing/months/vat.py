@@ -90,11 +90,16 @@ def vat_report(context: InvoicingContext, month_end: date) -> VatReport:
     stands = invoices.c.state == InvoiceState.ACCEPTED.value
     with context.db.reading() as connection:
         # Only an invoice of Vade 0.1.0 needs its request read.
-        stored = select(invoices.c.figures, func.coalesce(invoices.c.figures, invoices.c.request)).where(
-            in_month, stands
-        )
-        for row in bulk.stream(connection, stored):
+        stored = select(
+            invoices.c.number,
+            invoices.c.currency,
+            invoices.c.figures,
+            func.coalesce(invoices.c.figures, invoices.c.request),
+        ).where(in_month, stands)
+        for number, currency, *row in bulk.stream(connection, stored):
             figures, report.invoices = figures_of(*row), report.invoices + 1
+            if figures.exchange_rate == 1 and currency != "TRY":
+                report.notes.append(f"Not final: {number} is in {currency} at a rate of 1, and is counted as lira.")
             for each in figures.in_lira():
                 key = figures.is_return, each.kind, each.rate, _code(each, is_return=figures.is_return)
                 sums[key] = sums[key][0] + each.base, sums[key][1] + each.amount

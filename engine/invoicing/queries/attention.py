@@ -87,7 +87,7 @@ def schedule(found: InvoicingStatus, paused: bool) -> JobStatus:
 
 
 def _of_another(context: InvoicingContext, connection: Connection) -> Iterator[Attention]:
-    if found := ownership.in_the_way(context, ownership.owners(connection)):
+    if found := ownership.of_another(context, connection):
         summary = f"Nothing is issued. {found[0].differs_from(context)}"
         remedy = Remedy("put the config right; or {}; or after a trial, {}", MoveSeries(), MoveSeries(afresh=True))
         yield Attention(f"{JOB}:of-another", Severity.FAILED, JOB, "of_another", summary, remedy, count=len(found))
@@ -177,7 +177,7 @@ def _unanswered(context: InvoicingContext, connection: Connection, now: datetime
             f"{what} {'orphaned and ' if orphaned else ''}unanswered: {first.error or 'no engine is working on it'}"
         )
         remedy = Remedy("a running engine keeps trying; to ask now, {}", CheckInvoice(name=first.request_id))
-        if first.refused_at and not others:
+        if first.refused_at:
             remedy = Remedy(
                 "a running engine keeps trying; if the fault is its own, {}", RejectInvoice(name=first.request_id)
             )

@@ -1,6 +1,6 @@
 """Giving series to the config's integrator, or starting them afresh after a trial."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from sqlalchemy import ColumnElement, Connection, func, select, text
@@ -44,7 +44,6 @@ class Moved:
 
 def move_series(
     context: InvoicingContext,
-    names: Sequence[str],
     actor: audit.Actor,
     *,
     afresh: bool = False,
@@ -57,15 +56,15 @@ def move_series(
     with context.db.reading() if dry_run else context.db.writing(wake=True) as connection:
         if not dry_run:
             enter_gate(connection, "invoice intake", alone=True)
-        former = _to_move(context, connection, names, afresh=afresh, lock=not dry_run)
+        former = _to_move(context, connection, afresh=afresh, lock=not dry_run)
         if not (afresh or keep_numbers):
             _refuse_a_trials_numbers(context, former)
         moved = Moved(
             [each.series for each in former], context.settings.seller.tax_id, context.settings.address, afresh
         )
         theirs: ColumnElement[bool] = invoices.c.series.in_(moved.series)
-        if afresh:  # a request that has no series yet came in the trial too
-            theirs = (theirs | invoices.c.series.is_(None)) & (invoices.c.state != InvoiceState.TRIAL.value)
+        if afresh:
+            theirs = invoices.c.state != InvoiceState.TRIAL.value
             moved.set_aside = _count(connection, theirs)
         else:
             unanswered = select(invoices.c.number).where(theirs, text(RESERVED)).order_by(invoices.c.number)
@@ -79,24 +78,18 @@ def move_series(
             _require_word_on_each(moved.unanswered, issued, not_issued)
             for each in former:
                 _leave_integrator(context, connection, each, issued)
-        _give_to_config(context, connection, former, afresh=afresh)
+        _give_to_config(context, connection, former, afresh=afresh, are_real=keep_numbers)
         detail = {"from": former, "to": moved, "issued": list(issued), "not_issued": list(not_issued)}
         audit.record(connection, actor, "invoice move", " ".join(moved.series), **detail)
     return moved
 
 
-def _to_move(
-    context: InvoicingContext, connection: Connection, names: Sequence[str], *, afresh: bool, lock: bool
-) -> list[Owner]:
-    every = ownership.owners(connection, lock=lock)
-    differing = [each for each in every if each.differs_from(context)]
-    if not differing or (others := sorted(set(names) - {each.series for each in differing})):
-        which = quoted(others[0]) if differing else "Every series"
-        raise Refusal(
-            "nothing_to_move", f"{which} is this config's already, or unused. Put the new url in the config first."
-        )
-    new_seller = [each for each in differing if each.seller not in (None, context.settings.seller.tax_id)]
-    chosen = [each for each in differing if each in new_seller or not names or each.series in names]
+def _to_move(context: InvoicingContext, connection: Connection, *, afresh: bool, lock: bool) -> list[Owner]:
+    """All the series move together, unused ones too."""
+    chosen = ownership.owners(connection, lock=lock)
+    if not any(each.differs_from(context) for each in chosen):
+        message = "Every series is this config's already, or unused. Put the new url in the config first."
+        raise Refusal("nothing_to_move", message)
     for each in chosen:
         if afresh and each.is_live:
             raise Refusal(
@@ -104,7 +97,7 @@ def _to_move(
                 f"{each.series} has issued real invoices through {each.integrator}, so it cannot start afresh.",
                 series=each.series,
             )
-        if each in new_seller and each.integrator and not afresh:
+        if each.seller not in (None, context.settings.seller.tax_id) and each.integrator and not afresh:
             raise Refusal(
                 "series_of_another",
                 f"{each.series} has numbers of the seller {each.seller}. Another seller needs a database of its own.",
@@ -179,10 +172,12 @@ def _start_afresh(
         connection.execute(table.delete().where(table.c.series.in_(series)))
 
 
-def _give_to_config(context: InvoicingContext, connection: Connection, former: list[Owner], *, afresh: bool) -> None:
+def _give_to_config(
+    context: InvoicingContext, connection: Connection, former: list[Owner], *, afresh: bool, are_real: bool
+) -> None:
     for each in former:
         values = ownership.owned_by(context)
-        values["is_live"] = values["is_live"] or each.is_live
+        values["is_live"] = values["is_live"] or each.is_live or are_real
         if afresh or not each.integrator:  # it has no number, so it has no integrator yet
             values |= {"integrator": None, "is_live": False, "rejections_in_a_row": 0}
             values |= dict.fromkeys(("stopped", "stand_in", "catch_up_from", "told_last"))

@@ -1,4 +1,4 @@
-"""A series belongs to one seller and to one integrator, and a database to one seller.
+"""A series belongs to one seller and to one integrator, and so do all the series of a database.
 
 The seller is recorded with the first request, and the integrator with the series' first number.
 """
@@ -40,23 +40,16 @@ def owners(connection: Connection, *, lock: bool = False) -> list[Owner]:
     return list(map(Owner._make, connection.execute(query.with_for_update() if lock else query)))
 
 
-def in_the_way(context: InvoicingContext, found: list[Owner]) -> list[Owner]:
-    """The series that keep this config from invoicing. One that it does not name may stay with another integrator."""
-    ours = None, context.settings.seller.tax_id
-    return [
-        each
-        for each in found
-        if each.differs_from(context) and (each.seller not in ours or each.series in context.settings.series)
-    ]
+def of_another(context: InvoicingContext, connection: Connection) -> list[Owner]:
+    """The series that keep this config from invoicing, whether it names them or not: all share one set of requests."""
+    return [each for each in owners(connection) if each.differs_from(context)]
 
 
-def require_ours(context: InvoicingContext, connection: Connection, series: str | None = None) -> None:
-    """Refuses a config whose seller or integrator is not that of its series, or of one more that is named."""
-    found = owners(connection)
-    for each in [*in_the_way(context, found), *(each for each in found if each.series == series)]:
-        if difference := each.differs_from(context):
-            way_out = f"Put the config right, or use `{MoveSeries()}`; after a trial, `{MoveSeries(afresh=True)}`."
-            raise Refusal("series_of_another", f"{difference}. {way_out}", series=each.series)
+def require_ours(context: InvoicingContext, connection: Connection) -> None:
+    """Refuses a config whose seller or integrator is not that of the database's series."""
+    for each in of_another(context, connection):
+        way_out = f"Put the config right, or use `{MoveSeries()}`; after a trial, `{MoveSeries(afresh=True)}`."
+        raise Refusal("series_of_another", f"{each.differs_from(context)}. {way_out}", series=each.series)
 
 
 def of_our_series(context: InvoicingContext) -> ColumnElement[bool]:
