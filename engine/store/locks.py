@@ -207,6 +207,8 @@ class FileLocks:
                 descriptor = os.open(path, os.O_CREAT | (os.O_RDONLY if shared else os.O_RDWR), 0o600)
             except OSError as error:
                 raise Unavailable(f"The lock folder {self._folder} cannot be used: {error.strerror}") from None
+            if take_over and not os.fstat(descriptor).st_size:
+                _stamp(descriptor)  # first, or one who froze just after locking could never be passed over
             if not _flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
                 if not (take_over and _is_stale(descriptor)):
                     os.close(descriptor)

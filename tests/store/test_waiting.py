@@ -1,5 +1,6 @@
 """Nothing waits for ever. The waits themselves are shortened here; the soak sits through the real ones."""
 
+import fcntl
 import os
 import signal
 import subprocess
@@ -74,6 +75,7 @@ def test_an_engine_frozen_with_the_routing_lock_loses_it(co, integrator, impatie
     with co.connect() as connection:  # on SQLite, so that it is not frozen in the middle of a write
         connection.execute("UPDATE book_state SET version = version")
         os.killpg(sleeper.pid, signal.SIGSTOP)
+        os.waitpid(sleeper.pid, os.WUNTRACED)  # its other threads run on until the signal has been taken
     integrator.switch(latency_ms=0)
     with co.engine():
         eventually(lambda: invoices.invoices(co)["sale"]["state"] == "accepted")
@@ -81,6 +83,14 @@ def test_an_engine_frozen_with_the_routing_lock_loses_it(co, integrator, impatie
     submit(co, request("next"))
     reach(co, accepted=2)
     assert len(integrator.offered) == 2
+
+
+def test_a_holder_frozen_before_its_first_sign_of_life_is_passed_over(lite, impatient):
+    file = locks.lock_folder(lite.folder / "data/vade.db") / "outbox"
+    with lite.installation() as installation, file.open("wb") as frozen:
+        fcntl.flock(frozen, fcntl.LOCK_EX)
+        assert installation.db.locks.acquire("outbox", take_over=True) is None
+        eventually(lambda: installation.db.locks.acquire("outbox", take_over=True)).release()
 
 
 def test_a_holder_that_is_merely_slow_keeps_its_lock(co, impatient):
