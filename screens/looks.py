@@ -182,7 +182,7 @@ def _invoicing(command: Command[Any]) -> Look | None:
             edit = ["reissue", "set", "corrected"]
             return Look("v", "void", f"Void {name}", "Account for its number as never issued", edit=edit)
         case invoicing.CancelInvoice(name=name):
-            return Look("X", "cancel", f"Cancel {name}", "Withdraw it, or annul an issued e-Arşiv invoice", "Cancel it")
+            return Look("X", "cancel", f"Cancel {name}", "Withdraw it, or annul an issued e-Arşiv invoice", "Withdraw")
         case invoicing.RejectInvoice(name=name):
             return Look("j", "reject", f"Reject {name}", "Take the integrator's refusal as its own fault")
         case ResumeSeries(series=series):
