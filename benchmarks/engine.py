@@ -10,11 +10,11 @@ from benchmarks import campaigns, invoices
 from benchmarks.harness import DUE, Bench, Site, percentile, report
 from console.sandbox.integrator import SandboxFaults, SandboxIntegrator
 from engine.audit import Actor
-from engine.campaigns.composing.template import MessageTemplate
+from engine.campaigns.composing.files import Bodies
+from engine.campaigns.composing.lists import ListFile
 from engine.campaigns.scheduling import planning
 from engine.campaigns.scheduling.timetable import When
 from engine.service import open_for_writing
-from engine.tabular.options import ReadOptions
 from tests.support.servers import eventually
 
 FIRINGS, IDLE_SECONDS = 100, 20
@@ -58,10 +58,11 @@ def _schedule_firings(site: Site) -> list[datetime]:
     with open_for_writing(site.config()) as installation:
         for place, due in enumerate(instants):
             file, when = (
-                planning.ListFile(site.folder / "one.csv", ReadOptions()),
+                ListFile(site.folder / "one.csv"),
                 When("UTC", at=f"{due:%Y-%m-%d %H:%M:%S}"),
             )
-            planning.create(installation.mail, f"c{place}", MessageTemplate("s", "b", None), file, when, Actor())
+            draft = planning.Draft(subject="s", bodies=Bodies(text="b"))
+            planning.create(installation.mail, f"c{place}", draft, file, when, Actor())
     return instants
 
 

@@ -13,7 +13,7 @@ from engine.anniversary.commands.policies import Endorse, Terminate
 from engine.anniversary.commands.runs import Reverse, Run, RunResult
 from engine.anniversary.policies.columns import CONTRACT, OPENING
 from engine.anniversary.runs.previews.compare import FIGURES, Comparison
-from engine.campaigns.commands import CreateCampaign
+from engine.campaigns.commands.planning import CreateCampaign
 from engine.clock.walltime import utc_text
 from engine.command import Command
 from engine.invoicing.commands.invoices import ParkedMessages
@@ -152,10 +152,10 @@ def _parked(command: ParkedMessages, found: list[Parked]) -> None:
 
 @describe.register(CreateCampaign)
 def _new_campaign(command: CreateCampaign, plan: Planned) -> None:
-    say(command.summary(plan))
+    say(*command.summary(plan).split("\n"))
     rows = ((each.instant, each.local, each.zone, plan.zones[each.zone]) for each in plan.firings)
     table(("utc", "local", "zone", "recipients"), rows, "  ")
-    say(f"{plan.alignment}.")
+    say(f"{plan.alignment}.", *([f"It carries {', '.join(plan.enclosures)}."] if plan.enclosures else []))
     if command.dry_run and plan.sample:
         say("", f"To: {plan.sample_to}", f"Subject: {plan.sample.subject}", "", *plan.sample.text.split("\n"))
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from engine.anniversary.commands import loads, periods, policies, runs, tables
-from engine.campaigns import commands as campaigns
+from engine.campaigns.commands import consent, controls, planning
 from engine.command import Command
 from engine.invoicing.commands import invoices, months, series
 from engine.oversight import commands as oversight
 
-_MODULES = (runs, loads, policies, tables, periods, invoices, series, months, campaigns, oversight)
+_MODULES = (runs, loads, policies, tables, periods, invoices, series, months, planning, controls, consent, oversight)
 
 COMMANDS: tuple[type[Command[Any]], ...] = tuple(
     each

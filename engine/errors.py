@@ -13,8 +13,8 @@ class VadeError(Exception):
 
 
 def option_flag(name: str) -> str:
-    """How the command line spells one of a command's fields."""
-    return f"--{name.replace('_', '-')}"
+    """How the command line spells one of a command's fields. A field such as `from_` stands for a keyword."""
+    return f"--{name.removesuffix('_').replace('_', '-')}"
 
 
 class Refusal(VadeError):

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from sqlalchemy import Connection
 
+from engine.audience import Audience
 from engine.config import Config
 from engine.errors import Refusal
 from engine.exports import Export
@@ -76,6 +77,8 @@ class Job(ABC):
 
     def __init__(self, db: Database, config: Config) -> None:
         self.db, self.config = db, config
+        self.colleagues: Sequence[Job] = ()
+        """Every job of the installation. One job reaches another only through the methods of this class."""
 
     @abstractmethod
     def workers(self, *, beside_console: bool) -> Sequence[Worker]:
@@ -125,6 +128,10 @@ class Job(ABC):
         """The answer to an HTTP request, or None if the path is not this job's."""
         return None
 
+    def audience(self) -> Audience | None:
+        """The people that this job knows and a campaign may be sent to, if it knows any."""
+        return None
+
     def close(self) -> None:  # noqa: B027 (most jobs keep nothing open)
         """Lets go of whatever the job has opened."""
 
@@ -135,6 +142,8 @@ class BaseInstallation:
     def __init__(self, config: Config, db: Database, kinds: Iterable[type[Job]]) -> None:
         self.config, self.db = config, db
         self.jobs = tuple(kind(db, config) for kind in kinds)
+        for job in self.jobs:
+            job.colleagues = self.jobs
 
     def job(self, kind: type[JobT]) -> JobT:
         return next(job for job in self.jobs if isinstance(job, kind))

@@ -12,7 +12,8 @@ from engine.parameters import BLANK, Parameter, parameters_of
 from engine.progress import RunControl
 from screens.actions import Action, Answers, Field, Form
 from screens.host import Host
-from screens.looks import Look, look_of
+from screens.look import Look
+from screens.looks import look_of
 
 CommandT = TypeVar("CommandT", bound=Command[Any])
 
@@ -146,19 +147,21 @@ def _fields(command: Command[Any], look: Look, name: str | Field) -> Iterator[Fi
         yield Field(_value_box(name), "value", text, required=False, start_here=bool(key))
     else:
         hint = f"yes: {hint}" if parameter.kind is bool else hint.removesuffix("; repeatable")
-        yield Field(name, name.replace("_", " "), text, hint, required, secret=name in look.secret)
+        hint += "; part several with ;" if parameter.kind is Path and parameter.repeats else ""
+        yield Field(name, name.replace("_", " ").strip(), text, hint, required, secret=name in look.secret)
 
 
 def _edited(command: CommandT, look: Look, answers: Answers) -> CommandT:
     changes = dict(look.values(answers))
     for parameter in _editable(command, look):
         text = answers[parameter.name]
+        texts = [text]
         if text and parameter.kind is Mapping:
-            text = f"{text}={answers[_value_box(parameter.name)]}"
+            texts = [f"{text}={answers[_value_box(parameter.name)]}"]
         elif parameter.kind is Path:
-            text = expand_home(text)
+            texts = [expand_home(each.strip()) for each in (text.split(";") if parameter.repeats else texts) if each]
         if text:
-            changes[parameter.name] = parameter.read([text])
+            changes[parameter.name] = parameter.read(texts)
         elif getattr(command, parameter.name) is not BLANK:
             if parameter.required:  # a preview may rely on what the form opened with
                 raise Refusal("missing_value", f"Fill in {parameter.name.replace('_', ' ')}.")

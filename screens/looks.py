@@ -1,8 +1,7 @@
 """How each command appears in the console: its key, its form's title, and which of its fields the form edits."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from engine.anniversary.commands.loads import ImportPolicies, LoadPayments, LoadReceipts
@@ -11,10 +10,6 @@ from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, R
 from engine.anniversary.commands.runs import Reverse, Run
 from engine.anniversary.commands.tables import DismissCorrections, LoadTable
 from engine.audit import Actor
-from engine.campaigns import commands as campaigns
-from engine.campaigns.queries.lookup import campaign_detail
-from engine.campaigns.scheduling.planning import FIRINGS_SHOWN
-from engine.campaigns.scheduling.timetable import When
 from engine.command import Command, execute
 from engine.errors import Refusal
 from engine.invoicing.commands import invoices as invoicing
@@ -24,45 +19,15 @@ from engine.invoicing.queries.lookup import invoice_detail
 from engine.oversight.commands import AcceptClock, Acknowledge, PauseJob, ResumeJob
 from engine.parameters import BLANK, parameters_of
 from engine.text import counted
-from screens.actions import Answers, Field
+from screens.campaigns.looks import campaign_look
 from screens.host import Host
 from screens.literal import BAD, MUTED, columns, labelled, plain
-
-_WHEN = Field("when", "when", placeholder="2027-01-04 09:00, or a cron schedule")
-
-
-@dataclass(frozen=True, slots=True)
-class Look:
-    """A command's key and form."""
-
-    key: str
-    label: str
-    title: str
-    description: str = ""
-    """For the help and the palette, if the title will not do."""
-    verb: str = ""
-    """On the form's button, if the label will not do."""
-    edit: Sequence[str | Field] = ()
-    """The names of the fields that the form edits. A Field is a box of the form's own, which `values` reads."""
-    values: Callable[[Answers], Mapping[str, object]] = lambda _: {}
-    optional: Sequence[str] = ()
-    """The fields whose boxes may stay empty although they open blank, since another box can stand in."""
-    secret: Sequence[str] = ()
-    """The fields that are never shown, in their boxes or in the command line."""
-    asks_first: bool = True
-    """Otherwise its key executes it at once, with no form."""
-    start_at_top: bool = False
-    confirms_date: bool = False
-    """In production, its date must be typed again."""
-    explain: Callable[[Host, Any], Sequence[object]] | None = None
-    """In place of the command's own preview, where the console can show more."""
-    refuse: Callable[[Any], None] | None = None
-    """A rule of the console's own, which raises a Refusal."""
+from screens.look import Look
 
 
 def look_of(command: Command[Any]) -> Look:
     """A command that is not named here still gets a form, with a box for each value that it lacks."""
-    for part in (_runs, _policies, _loads, _invoicing, _campaign, _oversight):
+    for part in (_runs, _policies, _loads, _invoicing, campaign_look, _oversight):
         if look := part(command):
             return look
     blanks = [name for name in parameters_of(type(command)) if getattr(command, name) is BLANK]
@@ -111,7 +76,7 @@ def _policies(command: Command[Any]) -> Look | None:
             title = f"Record the service of {policy_id}'s notice"
             return Look("s", "served", title, "Record that its notice was served", "Record", edit=["on"])
         case RecordService():
-            edit = ["file", "encoding", "date_order"]
+            edit = ["file", "encoding", "hidden_rows", "date_order"]
             return Look("S", "served (file)", "Record the services in a file", verb="Record", edit=edit)
         case MakePaidUp(policy_id=policy_id):
             title, description = f"Make {policy_id} paid-up", "Make it paid-up, on request"
@@ -141,7 +106,7 @@ def _loads(command: Command[Any]) -> Look | None:
         case LoadReceipts():
             return _load("R", "receipts", "Load receipts", ["through", "jurisdiction", "nobody_paid", "skip_bad"])
         case LoadTable():
-            edit = ["name", "file", "encoding", "date_order", "decimal"]
+            edit = ["name", "file", "encoding", "hidden_rows", "date_order", "decimal"]
             return Look("V", "load values", "Load a dated table", verb="Load", edit=edit)
         case DismissCorrections(name=name):
             return Look("X", "dismiss", f"Let events stand on the old values of {name}", edit=["date"])
@@ -155,7 +120,7 @@ def _load(key: str, label: str, title: str, own_fields: Sequence[str]) -> Look:
         label,
         title,
         verb="Load",
-        edit=["file", *own_fields, "encoding", "date_order", "query", "url"],
+        edit=["file", *own_fields, "encoding", "hidden_rows", "date_order", "query", "url"],
         values=lambda answers: {"file": None} if answers["query"] else {},
         optional=["file"],
         secret=["url"],
@@ -208,55 +173,6 @@ def _invoicing(command: Command[Any]) -> Look | None:
     return None
 
 
-def _campaign(command: Command[Any]) -> Look | None:
-    match command:
-        case campaigns.CreateCampaign():
-            when = replace(_WHEN, value=command.at or command.cron or "")
-            edit: list[str | Field] = [
-                "name",
-                when,
-                "zone",
-                "subject",
-                "body",
-                "recipients",
-                "encoding",
-                "recipient_local",
-            ]
-            return Look("c", "create", "Create a campaign", edit=edit, values=_when, explain=_firings)
-        case campaigns.UpdateCampaign(name=name):
-            edit = [replace(_WHEN, required=False), "subject", "body", "recipients", "encoding", "zone"]
-            description = "Change its time, text or list"
-            return Look(
-                "n",
-                "update",
-                f"Update {name}",
-                description,
-                edit=edit,
-                values=_when,
-                start_at_top=True,
-                explain=_firings,
-            )
-        case campaigns.ReleaseCampaign(name=name):
-            return Look("g", "release", f"Release {name}", "Send what is held for lateness")
-        case campaigns.PauseCampaign(name=name):
-            return Look("p", "pause", f"Pause {name}")
-        case campaigns.ResumeCampaign(name=name):
-            return Look("p", "resume", f"Resume {name}")
-        case campaigns.RetryCampaign(name=name, unknown=True):
-            return Look("R", "retry unknown", f"Retry {name}", "Send again to the failed and the unknown", "Retry")
-        case campaigns.RetryCampaign(name=name):
-            return Look("r", "retry", f"Retry {name}", "Send again to those who failed")
-        case campaigns.CancelCampaign(name=name, held=True):
-            return Look("d", "drop held", f"Cancel {name}", "Drop what is held, and keep the schedule", "Drop it")
-        case campaigns.CancelCampaign(name=name):
-            return Look("X", "cancel", f"Cancel {name}", "Cancel the campaign for good", "End it")
-        case campaigns.SendSample(name=name):
-            return Look("t", "test", f"Test {name}", "Send one sample", "Send", edit=["to"])
-        case campaigns.Suppress(emails=(email,)):
-            return Look("s", "suppress", f"Suppress {email}")
-    return None
-
-
 def _oversight(command: Command[Any]) -> Look | None:
     match command:
         case PauseJob(job=job):
@@ -291,20 +207,3 @@ def _rejection(host: Host, command: invoicing.ResendInvoice) -> list[object]:
     note = [labelled("note", found.request["note"][:140])] if "note" in found.request else []
     effect = (plain(line, MUTED) for line in command.preview(host.installation))
     return [plain(found.invoice.error, BAD), buyer, *note, *effect]
-
-
-def _when(answers: Answers) -> dict[str, str]:
-    """Reads the box that takes either a wall time, which has a colon in it, or a cron schedule."""
-    return {"at" if ":" in answers["when"] else "cron": answers["when"]} if answers["when"] else {}
-
-
-def _firings(host: Host, command: campaigns.CreateCampaign | campaigns.UpdateCampaign) -> list[object]:
-    if not (command.at or command.cron) or command.zone is BLANK:
-        return [plain('Type a wall time, or a cron schedule such as "0 9 * * 1".', MUTED)]
-    zone = command.zone or campaign_detail(host.installation.mail, command.name).campaign.zone
-    firings = When(zone=zone, at=command.at, cron=command.cron).schedule().after(host.installation.db.now())
-    rows = [
-        (f"{each.local:%a %Y-%m-%d %H:%M %z}", f"{each.instant:%Y-%m-%d %H:%M} UTC")
-        for each in islice(firings, FIRINGS_SHOWN)
-    ]
-    return [*columns(rows)] or ["That time has passed."]

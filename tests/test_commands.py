@@ -15,7 +15,7 @@ import engine
 from console.commands import actions
 from engine.anniversary.commands import loads, periods, policies, runs, tables
 from engine.audit import Actor
-from engine.campaigns import commands as campaign
+from engine.campaigns.commands import consent, controls, planning
 from engine.command import execute
 from engine.commands import COMMANDS
 from engine.config_file import load_config
@@ -140,6 +140,19 @@ def in_doubt(co):
     co.restore(co.back_up(), readable=True)
 
 
+def refusing(co):
+    held(co)
+    co.sql("UPDATE mailings SET trouble = '550 no', outage_since = due_at")
+
+
+def suppressed(co):
+    co.vade("campaign", "suppress", "me@example.org", *BECAUSE)
+
+
+def with_consents(co):
+    co.write("iys.csv", "email,status,date\nme@example.org,RET,2025-01-02\n")
+
+
 def all_paused(co):
     co.vade("pause", "all", *BECAUSE)
 
@@ -173,20 +186,23 @@ EXAMPLES = [
     (months.ReconcileMonth(month="2025-03"), nothing),
     (invoice.ParkedMessages(discard=(1,)), parked),
     (
-        campaign.CreateCampaign(
+        planning.CreateCampaign(
             name="news", subject="Hi", body=Path("hi.txt"), recipients=Path("to.csv"), zone="UTC", cron="0 9 * * *"
         ),
         nothing,
     ),
-    (campaign.UpdateCampaign(name="news", subject="Hello again", gap="skip"), scheduled),
-    (campaign.SendSample(name="news", to="me@example.org"), scheduled),
-    (campaign.PauseCampaign(name="news"), scheduled),
-    (campaign.ResumeCampaign(name="news"), paused),
-    (campaign.CancelCampaign(name="news", held=True), held),
-    (campaign.ReleaseCampaign(name="news", all=True), held),
-    (campaign.RetryCampaign(name="news", unknown=True), in_doubt),
-    (campaign.Suppress(emails=("me@example.org",)), nothing),
-    (campaign.ReadFeedback(paths=(Path("reply.eml"),)), nothing),
+    (planning.UpdateCampaign(name="news", subject="Hello again", gap="skip"), scheduled),
+    (planning.SendSample(name="news", to="me@example.org"), scheduled),
+    (controls.PauseCampaign(name="news"), scheduled),
+    (controls.ResumeCampaign(name="news"), paused),
+    (controls.CancelCampaign(name="news", held=True), held),
+    (controls.ReleaseCampaign(name="news", all=True), held),
+    (controls.RetryCampaign(name="news", unknown=True), in_doubt),
+    (consent.Suppress(emails=("me@example.org",)), nothing),
+    (controls.AcceptRefusals(name="news"), refusing),
+    (consent.Unsuppress(emails=("me@example.org",)), suppressed),
+    (consent.LoadConsent(file=Path("iys.csv")), with_consents),
+    (consent.ReadFeedback(paths=(Path("reply.eml"),)), nothing),
     (oversight.Acknowledge(item_id="paused:outbox", until=date.fromisoformat(NOW[:10])), all_paused),
     (oversight.PauseJob(job="outbox"), nothing),
     (oversight.ResumeJob(job="outbox"), all_paused),

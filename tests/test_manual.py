@@ -139,6 +139,8 @@ def test_campaigns(reader, relay):
     edit_config(reader, lambda text: uncommented("mail")(text).replace("1025", str(relay.port)))
     follow(reader, "docs/campaigns.md")
     assert relay.message_to("me@example.com")["Subject"] == "Merhaba Ayşe"
+    follow(reader, "docs/consent.md")
+    assert [row["email"] for row in reader.export("suppressions")] == ["ayse@example.com"]
 
 
 def test_clocks(reader):

@@ -34,14 +34,14 @@ def show(context: typer.Context, name: Name, as_json: AsJson = False) -> None:
 
     with reading(context) as installation:
         found = lookup.campaign_detail(installation.mail, name)
-    shown = fields_of(found.campaign) | {"alignment": found.alignment.explanation}
+    shown = fields_of(found.campaign) | {"alignment": found.alignment.explanation, "files": found.enclosures}
     del shown["id"]
 
     def describe(_: object) -> None:
         counts = {
             name: "not reported" if count is None else f"{count:,}" for name, count in fields_of(found.counts).items()
         }
-        facts((shown | counts).items())
+        facts((shown | {"files": ", ".join(found.enclosures) or None} | counts).items())
         say("")
         table(("occurrence", "zone", "UTC", "state", "recipients"), (astuple(each)[1:] for each in found.occurrences))
 

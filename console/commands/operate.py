@@ -71,8 +71,8 @@ def export(
     what: Annotated[
         str,
         typer.Argument(
-            help="policies, events, anniversaries, receipts, tables, flags, journal, outbox, audit, invoices "
-            "or deliveries."
+            help="policies, events, anniversaries, receipts, tables, flags, journal, outbox, audit, invoices, "
+            "deliveries, suppressions or consents."
         ),
     ],
     form: Annotated[Literal["csv", "jsonl"], typer.Option("--format")] = "csv",

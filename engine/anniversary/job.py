@@ -10,6 +10,7 @@ from engine.anniversary import attention, checks, exports, lost, owed
 from engine.anniversary.book import JOB, Book, read_state
 from engine.anniversary.policies.amendment import note_earlier_premium_years
 from engine.anniversary.policies.arrears_list import count_past_grace
+from engine.anniversary.policies.holders import Holders
 from engine.anniversary.rules.adoption import check_fit, redate, rules_predate_events
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.queries.live import LiveRun, live_runs
@@ -51,6 +52,9 @@ class AnniversaryJob(Job):
             details={RUNNING: running},
             closed_through=read_state(connection).closed_through,
         )
+
+    def audience(self) -> Holders:
+        return Holders(lambda: self.book)
 
     def pending(self, connection: Connection, now: datetime) -> list[JobStatus]:
         return list(

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, select
 
+from engine.audience import Audience
 from engine.campaigns.records import Campaign, campaign_from
 from engine.campaigns.tables import campaigns
 from engine.config import Config
@@ -18,11 +19,21 @@ JOB = "campaigns"
 
 
 class MailContext:
-    def __init__(self, db: Database, config: Config) -> None:
+    def __init__(self, db: Database, config: Config, audience: Audience) -> None:
         if config.mail is None:
             raise Refusal("bad_config", f"{config.path.name} has no [mail] section, so campaigns are off. Add one.")
         self.db, self.config, self.settings = db, config, config.mail
+        self.audience = audience
         self.late_after = timedelta(minutes=config.mail.late_after_minutes)
+
+    @property
+    def unsubscribing_fault(self) -> str | None:
+        """Why a reader's wish to leave would not reach Vade, if it would not."""
+        if self.settings.unsubscribe_url:
+            return None if self.config.http else "mail.unsubscribe_url is set, but there is no [http] to answer it"
+        if self.settings.collects_feedback:
+            return None
+        return "[mail] has none of unsubscribe_url, feedback_imap and feedback_maildir"
 
     @contextmanager
     def changing(self, name: str, *, wake: bool = True, dated: bool = True) -> Iterator[Connection]:

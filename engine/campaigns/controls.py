@@ -3,9 +3,18 @@
 from sqlalchemy import Connection, select, text
 
 from engine import audit
-from engine.campaigns.commands import CancelCampaign, PauseCampaign, ReleaseCampaign, ResumeCampaign
+from engine.campaigns.commands.controls import (
+    AcceptRefusals,
+    CancelCampaign,
+    PauseCampaign,
+    ReleaseCampaign,
+    ResumeCampaign,
+)
 from engine.campaigns.context import MailContext, read_campaign
+from engine.campaigns.delivery import outages
+from engine.campaigns.queries import reach
 from engine.campaigns.queries.lookup import stage_of
+from engine.campaigns.queries.reach import Reach
 from engine.campaigns.records import Campaign, Mailing, read_mailings
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.scheduling.mailings import set_stage
@@ -23,9 +32,11 @@ from engine.campaigns.tables import (
     suppressions,
 )
 from engine.errors import Refusal
+from engine.messaging.replies import is_dead_address
 from engine.scheduler import occurrences
 from engine.store import bulk
 from engine.store.clock import NOW
+from engine.text import counted
 
 
 def pause(context: MailContext, name: str, actor: audit.Actor) -> None:
@@ -44,7 +55,7 @@ def resume(context: MailContext, name: str, actor: audit.Actor) -> None:
         campaign = _allowed(connection, ResumeCampaign(name=name), "resumed")
         connection.execute(campaigns.update().where(campaigns.c.id == campaign.id).values(paused=False))
         sending = mailings.c.campaign_id == campaign.id, mailings.c.stage == MailingStage.SENDING.value
-        connection.execute(mailings.update().where(*sending).values(active_at=NOW))
+        connection.execute(mailings.update().where(*sending).values(active_at=NOW, progress_at=NOW))
         audit.record(connection, actor, "campaign resume", name)
 
 
@@ -95,11 +106,28 @@ def release(
         held = _held(connection, read_campaign(connection, name), zone, occurrence)
         if ReleaseCampaign(name=name).why_not(any_held=bool(held)):
             raise _none_held(name)
-        going = held if everything else list({mailing.zone: mailing for mailing in held}.values())
+        going = held if everything else _latest_of_each_zone(held)
         for mailing in going:
             set_stage(connection, mailing, MailingStage.SENDING, active_at=NOW)
         audit.record(connection, actor, "campaign release", name, occurrences=_named(going))
     return len(going), len(held) - len(going)
+
+
+def release_reach(
+    context: MailContext, name: str, *, zone: str | None, occurrence: str | None, everything: bool
+) -> Reach:
+    with context.db.reading() as connection:
+        campaign = read_campaign(connection, name)
+        held = _held(connection, campaign, zone, occurrence)
+        going = held if everything else _latest_of_each_zone(held)
+        return reach.of_unsent(context, connection, campaign, going)
+
+
+def retry_reach(context: MailContext, name: str, *, unknown_too: bool) -> Reach:
+    with context.db.reading() as connection:
+        campaign = read_campaign(connection, name)
+        found = [] if campaign.cancelled else _retriable(connection, campaign)
+        return reach.of_retry(connection, campaign, found, _states_to_retry(unknown_too))
 
 
 def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: bool = False) -> int:
@@ -107,9 +135,7 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
 
     For a recurring campaign, it covers only each zone's latest occurrence.
     """
-    states = [DeliveryState.FAILED.value]
-    if unknown_too:
-        states.append(DeliveryState.UNKNOWN.value)
+    states = _states_to_retry(unknown_too)
     with context.changing(name) as connection:
         bulk.plan_for_whole_tables(connection)
         campaign = read_campaign(connection, name)
@@ -120,12 +146,8 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
                 campaign=name,
                 state=MailingStage.CANCELLED,
             )
-        begun = select(mailings).where(
-            mailings.c.campaign_id == campaign.id, mailings.c.listed_through.is_distinct_from("")
-        )
-        found = read_mailings(connection, begun.order_by(mailings.c.due_at))
         count = 0
-        for mailing in {each.zone: each for each in found}.values() if campaign.cron else found:
+        for mailing in _retriable(connection, campaign):
             theirs = deliveries.c.mailing_id == mailing.id, text(TROUBLED), deliveries.c.state.in_(states)
             # The operator overrules the relay's refusal. A bounce or an unsubscribe still stands.
             refused = (
@@ -138,7 +160,7 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
                 .where(*theirs)
                 .values(state=DeliveryState.PENDING.value, due_at=NOW, attempt=deliveries.c.attempt + 1)
             )
-            if mailing.stage != MailingStage.CANCELLED and (retried := connection.execute(again).rowcount):
+            if retried := connection.execute(again).rowcount:
                 count += retried
                 if mailing.stage != MailingStage.HELD:
                     set_stage(connection, mailing, MailingStage.SENDING, active_at=NOW)
@@ -151,6 +173,53 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
             )
         audit.record(connection, actor, "campaign retry", name, recipients=count, unknown_too=unknown_too)
     return count
+
+
+def refusals_to_accept(context: MailContext, name: str) -> list[str]:
+    """Says what `accept_refusals` would do."""
+    said = []
+    with context.db.reading() as connection:
+        for mailing in _in_outage(connection, name):
+            reply = mailing.trouble or ""
+            fate = "fail and are suppressed" if reply.startswith("5") and is_dead_address(reply) else "fail"
+            refused = counted(outages.count_refused(connection, mailing), "recipient")
+            said += [reply, f"The {refused} with that reply {fate}, as will any more who get it."]
+    return said
+
+
+def accept_refusals(context: MailContext, name: str, actor: audit.Actor) -> int:
+    """Ends a campaign's outages on the operator's word, and returns how many recipients fail at once."""
+    with context.changing(name) as connection:
+        waiting = _in_outage(connection, name)
+        failed = sum(outages.believe_refusals(connection, mailing) for mailing in waiting)
+        replies = [mailing.trouble for mailing in waiting]
+        audit.record(connection, actor, "campaign accept-refusals", name, failed=failed, replies=replies)
+    return failed
+
+
+def _in_outage(connection: Connection, name: str) -> list[Mailing]:
+    theirs = mailings.c.campaign_id == read_campaign(connection, name).id, text(OPEN)
+    found = read_mailings(connection, select(mailings).where(*theirs, mailings.c.outage_since.is_not(None)))
+    if why_not := AcceptRefusals(name=name).why_not(in_outage=bool(found)):
+        raise Refusal("no_outage", f"Nothing is to accept for {name}: {why_not}.", campaign=name)
+    return found
+
+
+def _states_to_retry(unknown_too: bool) -> list[str]:
+    return [DeliveryState.FAILED.value, *([DeliveryState.UNKNOWN.value] if unknown_too else [])]
+
+
+def _retriable(connection: Connection, campaign: Campaign) -> list[Mailing]:
+    begun = select(mailings).where(
+        mailings.c.campaign_id == campaign.id, mailings.c.listed_through.is_distinct_from("")
+    )
+    found = read_mailings(connection, begun.order_by(mailings.c.due_at))
+    covered = _latest_of_each_zone(found) if campaign.cron else found
+    return [mailing for mailing in covered if mailing.stage != MailingStage.CANCELLED]
+
+
+def _latest_of_each_zone(oldest_first: list[Mailing]) -> list[Mailing]:
+    return list({mailing.zone: mailing for mailing in oldest_first}.values())
 
 
 def _allowed(connection: Connection, command: PauseCampaign | ResumeCampaign, verb: str) -> Campaign:
@@ -184,7 +253,8 @@ def _held(connection: Connection, campaign: Campaign, zone: str | None, occurren
     return [
         mailing
         for mailing in read_mailings(connection, query.order_by(mailings.c.due_at))
-        if zone in (None, mailing.zone) and mailing.wall.startswith((occurrence or "").replace("T", " "))
+        if (zone or mailing.zone).lower() == mailing.zone.lower()
+        and mailing.wall.startswith((occurrence or "").replace("T", " "))
     ]
 
 

@@ -23,7 +23,8 @@ class CampaignJob(Job):
 
     @cached_property
     def context(self) -> MailContext:
-        return MailContext(self.db, self.config)
+        audience = next(found for job in self.colleagues if (found := job.audience()))
+        return MailContext(self.db, self.config, audience)
 
     def workers(self, *, beside_console: bool) -> list[Worker]:
         from engine.campaigns.workers import campaign_workers
@@ -36,7 +37,9 @@ class CampaignJob(Job):
         if not self.config.mail:
             return JobReport()
         return JobReport(
-            attention=list(attention.attention(self.context, connection, now, engine_alive=engine_alive)),
+            attention=list(
+                attention.attention(self.context, connection, now, paused=paused, engine_alive=engine_alive)
+            ),
             schedules=list(attention.schedules(connection, now, paused)),
         )
 
@@ -46,9 +49,9 @@ class CampaignJob(Job):
         return {check.__name__: check(self.db, connection) for check in attention.CHECKS}
 
     def exports(self) -> dict[str, Export]:
-        from engine.campaigns.queries import lookup
+        from engine.campaigns.queries import lookup, suppressions
 
-        return {"deliveries": lookup.EXPORT}
+        return {"deliveries": lookup.EXPORT, **suppressions.EXPORTS}
 
     def metrics(self, connection: Connection, now: datetime, details: Details) -> Iterator[Gauge]:
         from engine.campaigns.queries import lookup
@@ -75,7 +78,9 @@ class CampaignJob(Job):
         if unknown := restoring.doubt_unsent_mail(connection):
             notes.append(f"Mail for {counted(unknown, 'recipient')} may have gone since, and is now unknown.")
         if not carried_over:
-            notes.append("Suppressions since the backup are lost. Load them again before you resume campaigns.")
+            notes.append(
+                "Suppressions and consents since the backup are lost. Load them again before you resume campaigns."
+            )
             for name in restoring.one_offs_to_come(connection):
                 notes.append(f'Check that "{name}" was not sent early, or cancelled.')
         return notes
@@ -94,6 +99,6 @@ class CampaignJob(Job):
         return [each for each in super().pending(connection, now) if each.job not in to_come] + zones
 
     def page(self, method: str, path: str) -> Page | None:
-        from engine.campaigns.delivery.unsubscribe_page import unsubscribe_page
+        from engine.campaigns.consent.unsubscribe_page import unsubscribe_page
 
         return unsubscribe_page(self.context, method, path) if self.config.mail else None

@@ -27,6 +27,9 @@ class CampaignHeading:
     recipient_local: bool
     paused: bool
     cancelled: bool
+    sender: str | None
+    reply_to: str | None
+    from_book: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,6 +54,9 @@ class Mailing:
     total: int
     listed_through: str | None
     active_at: datetime
+    trouble: str | None
+    real_refusal: str | None
+    outage_since: datetime | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -71,6 +77,7 @@ class Delivery:
     due_at: datetime
     changed_at: datetime | None
     reply: str | None
+    doubt: str | None
 
 
 HEADINGS = select(*(campaigns.c[field.name] for field in fields(CampaignHeading)))

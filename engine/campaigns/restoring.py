@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, select, text
 
+from engine.campaigns.consent.bars import Word, add_words
 from engine.campaigns.context import enter_campaign, read_campaign
 from engine.campaigns.records import read_mailings
 from engine.campaigns.scheduling import mailings as mailing_life
@@ -16,6 +17,7 @@ from engine.campaigns.tables import (
     DeliveryState,
     MailingStage,
     campaigns,
+    consents,
     deliveries,
     mailings,
     suppressions,
@@ -43,14 +45,17 @@ def doubt_unsent_mail(connection: Connection) -> int:
             for unsent in (PENDING, SENDING):
                 theirs = deliveries.update().where(deliveries.c.mailing_id == mailing.id, text(unsent))
                 count += connection.execute(
-                    theirs.values(changed_at=NOW, attempt=deliveries.c.attempt + 1, **doubt)
+                    theirs.values(changed_at=NOW, attempt=deliveries.c.attempt + 1, doubt=None, **doubt)
                 ).rowcount
             mailing_life.set_stage(connection, mailing, MailingStage.FINISHED)
     return count
 
 
 def carry_over_suppressions(replaced: Connection, restored: Connection) -> int:
-    """Copies suppressions from the replaced database to the restored one, and returns how many it lacked."""
+    """Copies suppressions from the replaced database to the restored one, and returns how many it lacked.
+
+    Consents come too. A bounce or an operator's entry that was lifted after the backup stands again.
+    """
     count, columns = 0, ("address", "bar", "since", "detail")
     for batch in bulk.batches(bulk.stream(replaced, select(*suppressions.c[columns]))):
         listed = bulk.among(restored, suppressions.c.address, [row.address for row in batch])
@@ -58,6 +63,9 @@ def carry_over_suppressions(replaced: Connection, restored: Connection) -> int:
         new = [tuple(row) for row in batch if (row.address, row.bar) not in known]
         bulk.insert(restored, suppressions, columns, new)
         count += len(new)
+    said = bulk.stream(replaced, select(*consents.c[Word._fields]).order_by(consents.c.address))
+    for words in bulk.batches(map(Word._make, said)):
+        add_words(restored, words)
     return count
 
 

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, Table, Text
 
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 
@@ -35,8 +35,11 @@ class SuppressionReason(StrEnum):
     """Why an address gets no mail."""
 
     UNSUBSCRIBED = "unsubscribed"
+    """The reader's own latest word. Only a later consent lifts it."""
+    OPERATOR = "operator"
     BOUNCED = "bounced"
     REFUSED = "refused"
+    """The relay said that there is no such address."""
 
 
 LETTERS = "letters"
@@ -51,9 +54,12 @@ MAY_HAVE_GONE = "it may have gone after the backup that was restored"
 PENDING = "state = 'pending'"
 SENDING = "state = 'sending'"
 TROUBLED = "state IN ('failed', 'unknown')"
+IN_DOUBT = "doubt IS NOT NULL"
+UNMATCHED = "unmatched IS NOT NULL"
 OPEN = "stage IN ('held', 'sending')"
 
 # `version` rises with each change of text, so that a sender holding the old one claims nothing more.
+# With `from_book`, a filter, its recipients are taken afresh from the policies for each occurrence.
 campaigns = Table(
     "campaigns",
     metadata,
@@ -71,7 +77,22 @@ campaigns = Table(
     Column("recipient_local", Boolean, nullable=False),
     Column("paused", Boolean, nullable=False),
     Column("cancelled", Boolean, nullable=False),
+    Column("sender", Text),
+    Column("reply_to", Text),
+    Column("from_book", Text),
     Index("campaigns_name_once", "name", unique=True),
+)
+
+# A campaign's pictures, which have a `content_id`, and its attachments.
+campaign_files = Table(
+    "campaign_files",
+    metadata,
+    Column("campaign_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("place", Integer, primary_key=True, autoincrement=False),
+    Column("name", Text, nullable=False),
+    Column("content_type", Text, nullable=False),
+    Column("content_id", Text),
+    Column("content", LargeBinary, nullable=False),
 )
 
 # The next firing in each zone: its wall time, its instant, and the zone rules that gave the one from the other.
@@ -101,7 +122,10 @@ recipients = Table(
 )
 
 # Deliveries are made a batch at a time, so that the first goes at once. `listed_through` is null when all are made.
-# `active_at` is when it fell due, was released, or last offered a message to the relay.
+# `active_at` is when it fell due, was released, or last offered a message to a relay that was working.
+# `progress_at` is when it began or went on, or was last done with a recipient.
+# During an outage, `trouble` is the relay's reply, and nobody is tried before `probe_at`. Without one, it is why the
+# mailing could not be listed. `real_refusal` is the likeness of the refusals that an operator has said are real.
 mailings = Table(
     "mailings",
     metadata,
@@ -115,12 +139,18 @@ mailings = Table(
     Column("total", Integer, nullable=False),
     Column("listed_through", Identifier),
     Column("active_at", Instant, nullable=False),
+    Column("trouble", Text),
+    Column("real_refusal", Text),
+    Column("progress_at", Instant),
+    Column("outage_since", Instant),
+    Column("probe_at", Instant),
     Index("mailings_occurrence_once", "occurrence_id", unique=True),
     Index("mailings_by_campaign", "campaign_id", "due_at"),
     partial_index("mailings_open", "campaign_id", where=OPEN),
 )
 
 # `item` is the address, or for a letter its key in the outbox: one holder may be owed several.
+# `doubt` is the likeness of a pending one's refusal, until it is known whether the relay was working at the time.
 deliveries = Table(
     "deliveries",
     metadata,
@@ -138,6 +168,8 @@ deliveries = Table(
     Column("due_at", Instant, nullable=False),
     Column("changed_at", Instant),
     Column("reply", Text),
+    Column("doubt", Identifier),
+    partial_index("deliveries_in_doubt", "mailing_id", "doubt", where=IN_DOUBT),
     Index("deliveries_once", "mailing_id", "item", unique=True),
     Index("deliveries_by_address", "address"),
     Index("deliveries_by_state", "mailing_id", "state", "started"),
@@ -155,7 +187,30 @@ suppressions = Table(
     Column("detail", Text),
 )
 
+# Everything that an address has said. Without `has_time`, only the day is known, and `said_at` is its start.
+consents = Table(
+    "consents",
+    metadata,
+    Column("address", Identifier, primary_key=True),
+    Column("said_at", Instant, primary_key=True),
+    Column("granted", Boolean, primary_key=True),
+    Column("has_time", Boolean, nullable=False),
+    Column("source", Text, nullable=False),
+)
+
+# The reports that barred an address, so that reading one again does not undo a later lifting, and those that named no
+# message of ours. For the latter, `unmatched` is the subject.
+feedback_read = Table(
+    "feedback_read",
+    metadata,
+    Column("digest", Identifier, primary_key=True),
+    Column("read_at", Instant, nullable=False),
+    Column("unmatched", Text),
+    partial_index("feedback_unmatched", "read_at", where=UNMATCHED),
+)
+
 # One row, shared by all engines. The key signs message ids and unsubscribe links.
+# `imap_read_through` is the last UID that has been read, in the mailbox and numbering that `imap_mailbox` names.
 mail_state = Table(
     "mail_state",
     metadata,
@@ -163,4 +218,6 @@ mail_state = Table(
     Column("signing_key", Text, nullable=False),
     Column("relay_trouble", Text),
     Column("next_slot_at", Instant),
+    Column("imap_mailbox", Text),
+    Column("imap_read_through", BigInteger),
 )

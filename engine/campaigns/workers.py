@@ -1,12 +1,15 @@
 """The workers that an engine runs for campaigns: sending, following zone rules and reading feedback."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from sqlalchemy import Connection
 
 from engine.campaigns.context import JOB, MailContext
-from engine.campaigns.delivery import claims, feedback, letters
+from engine.campaigns.delivery import claims, letters
 from engine.campaigns.delivery.sending import Senders
+from engine.campaigns.feedback.files import read_maildir
+from engine.campaigns.feedback.imap import read_imap
 from engine.campaigns.scheduling import mailings, timetable
 from engine.scheduler.engine import Worker, WorkerContext
 from engine.scheduler.occurrences import Timetable
@@ -15,10 +18,12 @@ from engine.store.locks import holding
 
 
 def campaign_workers(context: MailContext) -> list[Worker]:
+    settings, imap = context.settings, context.settings.feedback_imap
     return [
         _MailSender(context),
         _ZoneRules(context),
-        *([_Feedback(context)] if context.settings.feedback_maildir else []),
+        *([_Feedback(context, "mail feedback", 3, read_maildir)] if settings.feedback_maildir else []),
+        *([_Feedback(context, "feedback mailbox", imap.poll_seconds, read_imap)] if imap else []),
     ]
 
 
@@ -68,17 +73,21 @@ class _ZoneRules(Worker):
 
 
 class _Feedback(Worker):
-    """Reads delivery reports, complaints and unsubscribe mails from the feedback maildir.
+    """Reads delivery reports, complaints and unsubscribe mails from one mailbox.
 
     No pause stops it: an unsubscribe must count whatever is paused.
     """
 
-    name, every_seconds = "mail feedback", 3
-
-    def __init__(self, context: MailContext) -> None:
-        self._context = context
+    def __init__(
+        self,
+        context: MailContext,
+        name: str,
+        every_seconds: int,
+        read: Callable[[MailContext, Callable[[], bool]], None],
+    ) -> None:
+        self._context, self.name, self.every_seconds, self._read = context, name, every_seconds, read
 
     def perform(self, worker_context: WorkerContext) -> None:
         with holding(self._context.db.locks, self.name, take_over=True) as lock:
             if lock:
-                feedback.read_maildir(self._context, lambda: lock.is_held() and worker_context.goes_on())
+                self._read(self._context, lambda: lock.is_held() and worker_context.goes_on())

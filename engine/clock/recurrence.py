@@ -12,13 +12,27 @@ from engine.clock.zones import zone
 from engine.errors import Refusal
 from engine.text import quoted
 
+_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_WEEKDAY_NUMBERS = {text: number for number, name in enumerate(_WEEKDAYS) for text in (name, str(number))}
+
+
+def _walls(expression: str, start: datetime) -> CronSim:
+    """The wall times of a cron line. A range of weekdays may run over the week's end, like SAT-SUN or FRI-MON."""
+    *others, weekdays = expression.split()
+    ranges = []
+    for term in weekdays.upper().split(","):
+        first, last = (_WEEKDAY_NUMBERS.get(each) for each in term.partition("-")[::2])
+        wraps = first is not None and last is not None and first > last
+        ranges.append(f"{first}-6,0-{last}" if wraps else term)
+    return CronSim(" ".join([*others, ",".join(ranges)]), start)
+
 
 def check_cron(expression: str) -> None:
     advice = 'It takes five fields (minute, hour, day, month, weekday), such as "0 9 * * 1-5".'
     if len(expression.split()) != 5:
         raise Refusal("bad_value", f"{quoted(expression)} is not a cron schedule. {advice}")
     try:
-        next(CronSim(expression, datetime(2000, 1, 1)))
+        next(_walls(expression, datetime(2000, 1, 1)))
     except CronSimError as error:
         raise Refusal(
             "bad_value", f"{quoted(expression)} is not a cron schedule: {str(error).lower()}. {advice}"
@@ -49,7 +63,7 @@ class Recurrence:
         # cronsim sees naive times only, so none of its own ideas about gaps and folds apply.
         # Starting a day early covers the largest jump that any zone has made.
         start = instant.astimezone(zone(self.zone)).replace(tzinfo=None) - timedelta(hours=25)
-        walls = CronSim(self.cron, start)
+        walls = _walls(self.cron, start)
         if len(walls.hours) < 24:
             yield from filter(None, (resolve(wall, self.zone, self.gap, self.fold) for wall in walls))
             return

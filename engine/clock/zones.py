@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import tzdata
 
 from engine.errors import Refusal
-from engine.text import quoted
+from engine.text import folded, quoted
 
 RULES_VERSION = f"{tzdata.__version__} ({tzdata.IANA_VERSION})"
 
@@ -33,7 +33,10 @@ def _names() -> frozenset[str]:
 
 @cache
 def zone(name: str) -> ZoneInfo:
+    """The zone of that name, in any case. Its `key` is the name as IANA spells it."""
     if name not in _names():
+        if spelling := next((each for each in _names() if each.lower() == folded(name)), None):
+            return zone(spelling)
         raise Refusal(
             "unknown_zone", f"{quoted(name)} is not a time zone. Name a place, such as {_suggestion(name)}, or UTC."
         )

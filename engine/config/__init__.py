@@ -52,6 +52,7 @@ class Secrets(Section):
 
     integrator_key: SecretStr | None = None
     smtp_password: SecretStr | None = None
+    imap_password: SecretStr | None = None
 
 
 class Config(Section):
@@ -144,6 +145,7 @@ def _add_environment(document: dict[str, Any]) -> None:
         ("alerts", "notify"): os.environ.get("VADE_ALERT_URLS", "").split(),
         ("secrets", "integrator_key"): os.environ.get("VADE_INTEGRATOR_KEY", "").strip(),
         ("secrets", "smtp_password"): os.environ.get("VADE_SMTP_PASSWORD"),
+        ("secrets", "imap_password"): os.environ.get("VADE_IMAP_PASSWORD"),
     }
     for (section, key), value in found.items():
         if value and isinstance(document.setdefault(section, {}), dict):

@@ -37,6 +37,32 @@ Mailbox = Annotated[str, AfterValidator(_mailbox)]
 Domain = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$")]
 
 
+class Imap(Section):
+    """The mailbox that receives what is sent to the envelope address."""
+
+    host: Annotated[str, Field(min_length=1)]
+    port: Annotated[Count, Field(ge=1, le=65535)] | None = None
+    tls: Tls = Tls.TLS
+    ca_file: Path | None = None
+    username: Annotated[str, Field(pattern=r"^[ -~]+$")]
+    folder: Annotated[str, Field(pattern=r"^[ -~]+$")] = "INBOX"
+    poll_seconds: Annotated[Count, Field(ge=1, le=3600)] = 15
+
+    @property
+    def server_port(self) -> int:
+        return self.port or (993 if self.tls is Tls.TLS else 143)
+
+    @model_validator(mode="after")
+    def _keeps_the_password(self) -> Self:
+        _refuse_plain_login(self.host, self.tls)
+        return self
+
+
+def _refuse_plain_login(host: str, tls: Tls) -> None:
+    if tls is Tls.NONE and not is_loopback(host):
+        raise ValueError('a password would cross the network in the clear: use tls = "starttls" or "tls"')
+
+
 class Mail(Section):
     host: Annotated[str, Field(min_length=1)]
     port: Annotated[Count, Field(ge=1, le=65535)] | None = None
@@ -55,7 +81,12 @@ class Mail(Section):
     relay_signs_as: Domain | None = None
     unsubscribe_url: Annotated[str, AfterValidator(_public_url)] | None = None
     feedback_maildir: Path | None = None
+    feedback_imap: Imap | None = None
     send_letters: bool = False
+
+    @property
+    def collects_feedback(self) -> bool:
+        return bool(self.feedback_maildir or self.feedback_imap)
 
     @property
     def relay_port(self) -> int:
@@ -74,6 +105,6 @@ class Mail(Section):
         dkim = self.dkim_domain, self.dkim_selector, self.dkim_key_file
         if any(dkim) and not all(dkim):
             raise ValueError("dkim_domain, dkim_selector and dkim_key_file go together")
-        if self.username and self.tls is Tls.NONE and not is_loopback(self.host):
-            raise ValueError('a password would cross the network in the clear: use tls = "starttls" or "tls"')
+        if self.username:
+            _refuse_plain_login(self.host, self.tls)
         return self

@@ -14,10 +14,6 @@ from engine.errors import Refusal, Unavailable
 from engine.text import printable
 
 _AUTHENTICATION_REQUIRED, _CLOSING = 530, 421
-# 5.1.7 and 5.1.8 are about the sender's address.
-_BAD_ADDRESS = re.compile(r"5\.1\.(?![78]$)\d+")
-_SPECIFIC_STATUS = re.compile(r"(?<![\d.])5\.(?![05]\.0\b)\d\.\d{1,3}\b(?!\.\d)")
-_NO_SUCH_USER = re.compile(r"no such (user|mailbox|recipient)|(user|recipient) unknown|unknown (user|recipient)", re.I)
 
 
 class RelayDown(Unavailable):
@@ -34,15 +30,6 @@ class SmtpOutcome(Enum):
 class Reply(NamedTuple):
     outcome: SmtpOutcome
     text: str
-
-
-def is_bad_address(reply: str) -> bool:
-    """Tells whether an SMTP reply says that the recipient's address is bad.
-
-    It goes by the reply's first specific status, or else its words. A policy failure says nothing against the address.
-    """
-    status = _SPECIFIC_STATUS.search(reply)
-    return bool(_BAD_ADDRESS.fullmatch(status[0]) if status else _NO_SUCH_USER.search(reply))
 
 
 def tls_context(config: Config) -> ssl.SSLContext | None:
@@ -94,7 +81,8 @@ class SmtpConnection:
     def send(self, to: str, message: bytes, envelope_id: str) -> Reply:
         smtp = self._begin(envelope_id)
         try:
-            code, text = smtp.rcpt(to, ["NOTIFY=SUCCESS,FAILURE"] if smtp.has_extn("dsn") else [])
+            notify = "NOTIFY=SUCCESS,FAILURE" if self._settings.collects_feedback else "NOTIFY=FAILURE"
+            code, text = smtp.rcpt(to, [notify] if smtp.has_extn("dsn") else [])
             if code == _AUTHENTICATION_REQUIRED:
                 raise self._down(self._said(code, text))
             if code not in (250, 251):

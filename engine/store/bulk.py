@@ -1,7 +1,7 @@
 """Reads and writes many rows at a time, in each database's quickest way."""
 
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from functools import lru_cache
 from itertools import islice
@@ -101,8 +101,20 @@ def update(
 
 def insert_if_new(connection: Connection, table: Table, **values: object) -> Any:
     """Inserts a row and returns its first column, or returns None if a unique key had it already."""
-    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-    return connection.scalar(dialect.insert(table).values(values).on_conflict_do_nothing().returning(table.c[0]))
+    return connection.scalar(_insert(connection, table).values(values).on_conflict_do_nothing().returning(table.c[0]))
+
+
+def insert_those_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
+    """Inserts the rows that no unique key has already, even if another transaction is inserting the same."""
+    if rows:
+        connection.execute(_insert(connection, table).on_conflict_do_nothing(), rows)
+
+
+def insert_or_lock(connection: Connection, table: Table, **values: object) -> None:
+    """Inserts a row, or else locks the one that has its primary key, and leaves that as it is."""
+    key = list(table.primary_key)
+    statement = _insert(connection, table).values(values)
+    connection.execute(statement.on_conflict_do_update(index_elements=key, set_={key[-1].name: key[-1]}))
 
 
 def refresh_statistics(connection: Connection, table: Table) -> None:
@@ -128,6 +140,10 @@ def plan_by_index_order(connection: Connection) -> None:
     """
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL enable_sort = off")
+
+
+def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
 def _driver(connection: Connection) -> Any:

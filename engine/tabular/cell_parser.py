@@ -6,18 +6,19 @@ What could be read two ways is settled by the rest of the file, or refused.
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from datetime import date
+from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cached_property
 
 from engine.clock.walltime import YEARS
-from engine.tabular.grids import Cell
+from engine.tabular.cells import Cell
 from engine.tabular.options import DateOrder, DecimalMark
 from engine.text import folded
 
 _TIME = r"(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?)?"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})([-/.]?)(\d\d?)\2(\d\d?){_TIME}")
 _YEAR_LAST = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(\d{{4}}){_TIME}")
+_WITH_TIME = re.compile(r"(.+?)[T ](\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)?(?: ?([AaPp])[Mm])? ?(Z|[-+]\d\d(?::?\d\d)?)?")
 _NAMED_MONTH = re.compile(r"(?:(\d\d?)[ -]([a-z]+)\.?|([a-z]+)\.? (\d\d?)),?[ -](\d{4})")
 _MONTH_NAMES = (
     "january february march april may june july august september october november december",
@@ -85,6 +86,18 @@ class CellParser:
                 self._dates.clear()
             self._dates[cell] = found
         return self._dates[cell]
+
+    def moment(self, cell: Cell) -> date | datetime:
+        """Reads a date, with its time of day and its offset if it has them."""
+        if isinstance(cell, date) or not (found := _WITH_TIME.fullmatch(_ascii(str(cell)))):
+            return self.day(cell)
+        day, hour, minute, second, half, offset = found.groups()
+        hours = int(hour) % 12 + (12 if half in "Pp" else 0) if half else int(hour)
+        try:
+            clock = time.fromisoformat(f"{hours:02}:{minute}:{second or '00'}{offset or ''}")
+        except ValueError:
+            raise ValueError("there is no such time of day") from None
+        return datetime.combine(self.day(day), clock)
 
     def number(self, cell: Cell) -> Decimal:
         if isinstance(cell, Decimal):

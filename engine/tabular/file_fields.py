@@ -6,7 +6,7 @@ from typing import Annotated
 
 from engine.errors import Refusal
 from engine.parameters import About
-from engine.tabular.options import DateOrder, DecimalMark, ReadOptions
+from engine.tabular.options import DateOrder, DecimalMark, HiddenRows, ReadOptions
 from engine.text import quoted
 
 Constants = Annotated[Mapping[str, str], About("One value for every row.", "COLUMN=VALUE")]
@@ -24,12 +24,14 @@ class FileFields:
     )
     encoding: Annotated[str, About("The file's encoding, such as cp1254.")] = "utf-8"
     sheet: Annotated[str | None, About("Which sheet, if a workbook has several tables.")] = None
+    hidden_rows: Annotated[HiddenRows | None, About("A workbook's filtered or hidden rows.")] = None
 
     @property
     def read_options(self) -> ReadOptions:
         return ReadOptions(
             encoding=self.encoding,
             sheet=self.sheet,
+            hidden_rows=self.hidden_rows,
             renames=self.map,
             constants=getattr(self, "set", {}),
             date_order=getattr(self, "date_order", None),

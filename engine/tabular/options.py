@@ -15,12 +15,18 @@ class DecimalMark(StrEnum):
     POINT = "point"
 
 
+class HiddenRows(StrEnum):
+    SKIP = "skip"
+    KEEP = "keep"
+
+
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
     encoding: str = "utf-8"
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     sheet: str | None = None
+    hidden_rows: HiddenRows | None = None
     renames: Mapping[str, str] = field(default_factory=dict)
     """The file's own heading for a column, by our name for that column."""
     constants: Mapping[str, str] = field(default_factory=dict)

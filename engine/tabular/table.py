@@ -15,8 +15,9 @@ from typing import Any
 from engine.errors import Refusal
 from engine.tabular import grids
 from engine.tabular.cell_parser import CellParser, advice_for
+from engine.tabular.cells import UNCALCULATED, Cell, Rows
 from engine.tabular.faults import FileFaults
-from engine.tabular.grids import MAX_ROWS, UNCALCULATED, Cell, Grid
+from engine.tabular.grids import MAX_ROWS, Grid
 from engine.tabular.options import DecimalMark, ReadOptions
 from engine.text import folded, quoted
 
@@ -37,6 +38,8 @@ class Layout:
     columns: Sequence[str]
     dates: Sequence[str] = ()
     numbers: Sequence[str] = ()
+    keeps_times: bool = False
+    """Whether a workbook's dates come with their time of day."""
 
 
 def column_name(heading: str) -> str:
@@ -81,7 +84,7 @@ class Table:
         self._names = {_likeness(column): column for column in layout.columns}
         self._renames = {_likeness(theirs): self._ours(column) for column, theirs in options.renames.items()}
         self._grid, self._header_row, self._headings = self._find_header(
-            [grid] if grid else grids.candidates(path, options.encoding, options.sheet)
+            [grid] if grid else grids.candidates(path, options.encoding, options.sheet, keeps_times=layout.keeps_times)
         )
         self._in_file = self._name_columns()
         self._translations = self._read_translations()
@@ -160,16 +163,17 @@ class Table:
         self.faults.refuse_if_any()
         return rows
 
-    def _body(self) -> grids.Rows:
+    def _body(self) -> Rows:
         with closing(self._grid.rows()) as rows:
-            for number, cells in rows:
+            body = ((number, cells) for number, cells in rows if number > self._header_row)
+            for number, cells in grids.in_sight(self._path, self._grid, body, self._options.hidden_rows):
                 if number > MAX_ROWS:
                     raise Refusal(
                         "limit_passed",
                         f"{self._path} has more than the limit of {MAX_ROWS:,} rows. Split it.",
                         limit=MAX_ROWS,
                     )
-                if number > self._header_row and cells.count("") < len(cells):
+                if cells.count("") < len(cells):
                     for place, translation in self._translations.items():
                         if place < len(cells):
                             cells[place] = translation.get(folded(str(cells[place])), cells[place])

@@ -6,7 +6,9 @@ from typing import Any
 from textual.app import ComposeResult
 from textual.content import Content
 
-from engine.campaigns import commands
+from engine.campaigns.commands import controls
+from engine.campaigns.commands.consent import Suppress
+from engine.campaigns.commands.planning import SendSample, UpdateCampaign
 from engine.campaigns.queries import lookup
 from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary, Counts, RecipientView
 from engine.campaigns.tables import MailingStage
@@ -80,7 +82,16 @@ def facts(found: CampaignDetail, width: int) -> Content:
         labelled("subject", campaign.subject),
         between="  ",
     )
-    return lines([first, joined(*when, between="  "), aligned, *funnel(found.counts, width)])
+    particulars = joined(
+        labelled("book", campaign.from_book),
+        labelled("from", campaign.sender),
+        labelled("reply to", campaign.reply_to),
+        labelled("files", ", ".join(found.enclosures)),
+        between="  ",
+    )
+    refusing = plain(campaign.refusing and f"✗ The relay refuses it: {campaign.refusing}", BAD)
+    shown = [first, joined(*when, between="  "), *(each for each in (refusing, particulars) if each.plain)]
+    return lines([*shown, aligned, *funnel(found.counts, width)])
 
 
 def campaign_actions(host: Host, campaign: CampaignSummary) -> list[Action]:
@@ -90,18 +101,20 @@ def campaign_actions(host: Host, campaign: CampaignSummary) -> list[Action]:
         return action_for(host, command).unless(why_not, why_not or "")
 
     name, stage, any_held = campaign.name, campaign.state, campaign.held_seconds is not None
-    pause = commands.ResumeCampaign(name=name) if stage is MailingStage.PAUSED else commands.PauseCampaign(name=name)
-    release, update = commands.ReleaseCampaign(name=name), commands.UpdateCampaign(name=name)
-    cancel, drop = commands.CancelCampaign(name=name), commands.CancelCampaign(name=name, held=True)
+    pause = controls.ResumeCampaign(name=name) if stage is MailingStage.PAUSED else controls.PauseCampaign(name=name)
+    release, update = controls.ReleaseCampaign(name=name), UpdateCampaign(name=name)
+    cancel, drop = controls.CancelCampaign(name=name), controls.CancelCampaign(name=name, held=True)
+    accept = controls.AcceptRefusals(name=name)
     return [
+        *([] if accept.why_not(in_outage=bool(campaign.refusing)) else [key(accept)]),
         key(release, release.why_not(any_held=any_held)),
         key(pause, pause.why_not(stage)),
-        key(commands.RetryCampaign(name=name)),
+        key(controls.RetryCampaign(name=name)),
         key(cancel, cancel.why_not(stage, any_held=any_held)),
         key(update, update.why_not(stage)),
-        key(commands.SendSample(name=name, to=BLANK)),
+        key(SendSample(name=name, to=BLANK)),
         key(drop, drop.why_not(stage, any_held=any_held)),
-        key(commands.RetryCampaign(name=name, unknown=True)),
+        key(controls.RetryCampaign(name=name, unknown=True)),
     ]
 
 
@@ -153,7 +166,7 @@ class CampaignView(View):
                 "s",
                 "suppress",
                 "Suppress this address",
-                lambda row: host.ask(form_for(host, commands.Suppress(emails=(row.email,)))),
+                lambda row: host.ask(form_for(host, Suppress(emails=(row.email,)))),
                 "there is none",
                 writes=True,
             ),

@@ -4,13 +4,14 @@ from functools import partial
 
 from textual.app import ComposeResult
 
-from engine.campaigns.commands import CreateCampaign
+from engine.campaigns.commands.planning import CreateCampaign
 from engine.campaigns.job import CampaignJob
 from engine.campaigns.queries import lookup
 from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary
 from engine.parameters import BLANK
 from screens.actions import Action, about
 from screens.campaigns.campaign import CampaignView, campaign_actions, countdown, facts
+from screens.campaigns.suppressions import SuppressionsView
 from screens.commands import action_for
 from screens.forms import export_action, pause_action
 from screens.literal import MUTED, plain, state
@@ -73,10 +74,9 @@ class CampaignsView(View):
             ),
             action_for(
                 host,
-                CreateCampaign(
-                    name=BLANK, subject=BLANK, body=BLANK, recipients=BLANK, zone=host.installation.config.business.zone
-                ),
+                CreateCampaign(name=BLANK, subject=BLANK, body=BLANK, zone=host.installation.config.business.zone),
             ),
+            Action("S", "suppressions", "Who is barred, and why", lambda: host.open(SuppressionsView())),
             *(campaign_actions(host, row) if row else []),
             self._filter.action(),
             export_action(host, "deliveries"),

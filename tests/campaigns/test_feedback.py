@@ -1,10 +1,14 @@
 import mailbox
 import re
+from contextlib import closing
 from urllib.parse import unquote
 
 import httpx
 
+from tests.conftest import started
 from tests.support.campaigns import creation, deliveries, mail, people, reach, send, show
+from tests.support.company import BECAUSE
+from tests.support.mail_servers import Dovecot
 from tests.support.servers import accepts, eventually, free_port
 
 
@@ -103,3 +107,63 @@ def test_a_vague_status_is_read_by_its_diagnostic_and_a_complaint_unsubscribes(l
     )
     lite.vade("campaign", "feedback", "reports")
     assert second_campaign(lite, people(4)) == [coded, worded, annoyed]
+
+
+def barred(co):
+    return [row["email"] for row in co.export("suppressions")]
+
+
+def test_a_report_is_matched_although_the_relay_replaced_our_message_id(lite, relay):
+    send(lite, relay, people(2))
+    mark = relay.message_to(people(2)[0])["X-Vade-Message"]
+    bounce = report("forwarded@example.net", "failed", "5.1.1", f"<theirs@example.net>\nX-Vade-Message: {mark}")
+    lite.vade("campaign", "feedback", lite.write("r.eml", bounce))
+    assert deliveries(lite) == dict(zip(people(2), ["bounced", "accepted"], strict=True))
+
+
+def test_an_mbox_is_read_and_reading_it_again_does_not_undo_a_lifting(co, relay):
+    send(co, relay, people(3))
+    with closing(mailbox.mbox(co.folder / "returns")) as box:
+        for address in people(2):
+            box.add(report(address, "failed", "5.1.1", relay.message_to(address)["Message-ID"]))
+    assert co.json("campaign", "feedback", "returns")["bounced"] == 2
+    co.vade("campaign", "unsuppress", people(2)[0], *BECAUSE)
+    co.vade("campaign", "feedback", "returns")
+    assert barred(co) == [people(2)[1]]
+
+
+def test_many_reports_that_match_nothing_are_an_item(co, relay):
+    co.configure(mail=mail(relay))
+    for count, kinds in ((9, []), (9, []), (10, ["unmatched"])):
+        for address in people(count):
+            co.write(f"reports/{address}.eml", report(address, "failed", "5.1.1", "<theirs@example.net>"))
+        co.vade("campaign", "feedback", "reports")
+        assert [item["kind"] for item in co.attention()] == kinds
+
+
+def test_the_engine_polls_an_imap_mailbox_and_says_when_it_cannot(lite, relay, monkeypatch):
+    dead, leaves, arrived = people(3)
+    with started(Dovecot) as server:
+        authority = lite.write("ca.pem", server.authority.cert_pem.bytes())
+        imap = {
+            "host": "127.0.0.1",
+            "port": server.port,
+            "username": "returns",
+            "ca_file": authority.name,
+            "poll_seconds": 1,
+        }
+        monkeypatch.setenv("VADE_IMAP_PASSWORD", Dovecot.PASSWORD)
+        relay.offers_reports = True
+        assert send(lite, relay, people(3), {"feedback_imap": imap})["delivered"] == 0
+        assert "NOTIFY=SUCCESS,FAILURE" in relay.parameters
+        server.receive(report(dead, "failed", "5.1.1", relay.message_to(dead)["Message-ID"]), opened=True)
+        server.receive(f"From: {leaves}\nSubject: Unsubscribe\n\n")
+        with lite.engine():
+            eventually(lambda: barred(lite) == [dead, leaves])
+            server.receive(report(arrived, "delivered", "2.0.0"))
+            eventually(lambda: deliveries(lite)[arrived] == "delivered")
+        assert len(list((server.folder / "mail").glob("*/*:2,S"))) == 1, "it marks nothing as read"
+        monkeypatch.setenv("VADE_IMAP_PASSWORD", "wrong-one")
+        with lite.engine():
+            (item,) = eventually(lite.attention)
+        assert ("Authentication failed" in item["summary"], "wrong-one" in item["summary"]) == (True, False)

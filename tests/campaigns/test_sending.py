@@ -1,4 +1,5 @@
 import base64
+import re
 import ssl
 from contextlib import closing
 
@@ -129,7 +130,8 @@ def test_dkim_covers_the_unsubscribe_headers_and_reports_are_asked_for(lite, rel
     raw = relay.received[0][1]
     assert dkim.verify(raw, dnsfunc=lambda *_, **__: record)
     assert not dkim.verify(raw.replace(b"=One-Click", b"=Two-Click"), dnsfunc=lambda *_, **__: record)
-    assert {"RET=HDRS", "NOTIFY=SUCCESS,FAILURE"} < relay.parameters
+    assert dkim.verify(re.sub(rb"(?m)^(Date|Message-ID): .*", rb"\1: theirs\r", raw), dnsfunc=lambda *_, **__: record)
+    assert {"RET=HDRS", "NOTIFY=FAILURE"} < relay.parameters, "nobody here collects reports of success"
 
 
 @pytest.mark.filterwarnings("ignore:Requiring AUTH while not requiring TLS", "ignore:Session.login_data")
@@ -184,6 +186,11 @@ def test_a_claim_that_was_given_up_does_not_go_back_into_a_finished_mailing(lite
     lite.sql("UPDATE deliveries SET state = 'unknown'")
     with lite.installation() as installation, installation.db.writing() as connection:
         delivery = connection.execute(tables.deliveries.select()).one()
-        claims.record(connection, claims.Result(delivery, tables.DeliveryState.PENDING, "451", True), mark_active=False)
+        claims.record(
+            connection,
+            claims.Result(delivery, tables.DeliveryState.PENDING, "451", True),
+            settles_doubts=False,
+            marks_time=False,
+        )
     assert [item["kind"] for item in lite.attention()] == ["unknown"]
     lite.vade("verify")

@@ -41,23 +41,23 @@ def test_what_is_owed_outlives_a_change_of_zone(co, relay):
 
 
 def test_a_new_time_strands_neither_the_failed_nor_one_in_flight(co, relay):
-    failed, in_flight, later, newcomer = people(4)
+    failed, sent, in_flight, later, newcomer = people(5)
     co.configure(mail=mail(relay, connections=1))
-    co.vade(*creation(co, people(3)), *AT_NINE)
-    relay.data_replies, relay.stall_after = {failed: ["554 not now"]}, 0
+    co.vade(*creation(co, people(4)), *AT_NINE)
+    relay.data_replies, relay.stall_after = {failed: ["554 not now"]}, 1
     co.travel(NINE)
     with co.engine():
         assert relay.stalled.wait(30)
         update(co, "--at", "2025-03-21 11:00")
         relay.stall_after = None
         reach(co, "scheduled")
-        update(co, rows=[{"email": email, "name": "Can"} for email in people(4)])
+        update(co, rows=[{"email": email, "name": "Can"} for email in people(5)])
         co.vade("campaign", "retry", "news", *BECAUSE)
         reach(co, "scheduled")
-        assert relay.count() == {failed: 1, in_flight: 1}
+        assert relay.count() == {failed: 1, sent: 1, in_flight: 1}
         co.travel("2025-03-21T08:00Z")
         reach(co, "finished")
-    assert relay.count() == dict.fromkeys([failed, in_flight, later, newcomer], 1)
+    assert relay.count() == dict.fromkeys([failed, sent, in_flight, later, newcomer], 1)
     co.vade("verify")
 
 

@@ -68,6 +68,27 @@ def test_an_upgraded_database_goes_on_working(co, monkeypatch):
     assert co.json("verify")["ok"]
 
 
+def test_released_suppressions_keep_their_force_and_learn_whose_they_are(co, monkeypatch):
+    rows = [
+        ("a@example.org", "one click"),
+        ("b@example.org", "by phone"),
+        ("c@" + "gmaıl.com".encode("idna").decode(), "typed"),
+    ]
+    entries = (
+        f"INSERT INTO suppressions VALUES ('{to}', 'unsubscribed', '2025-01-02 00:00:00.000000', '{how}')"
+        for to, how in rows
+    )
+    unpack(co, EVERY_JOB, monkeypatch, "DELETE FROM suppressions", *entries)
+    co.vade("db", "upgrade")
+    assert {row["email"]: row["reason"] for row in co.export("suppressions")} == {
+        "a@example.org": "unsubscribed",
+        "b@example.org": "operator",
+        "c@gmail.com": "operator",
+        rows[2][0]: "operator",
+    }
+    assert [(row["email"], row["status"]) for row in co.export("consents")] == [("a@example.org", "withdrawn")]
+
+
 @pytest.fixture
 def upgraded(co, monkeypatch):
     unpack(co, POLICY_HISTORIES, monkeypatch)

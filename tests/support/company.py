@@ -164,6 +164,8 @@ class Company:
                 "audit",
                 "invoices",
                 "deliveries",
+                "suppressions",
+                "consents",
             )
         }
 

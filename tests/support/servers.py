@@ -52,7 +52,7 @@ def postgresql_program(name):
     return installed(name, "postgresql", "usr/lib/postgresql/*/bin")
 
 
-class _Server:
+class Server:
     """Database servers refuse to run as root."""
 
     def __init__(self):
@@ -81,7 +81,7 @@ class _Server:
         shutil.rmtree(self.folder)
 
 
-class PostgreSQL(_Server):
+class PostgreSQL(Server):
     """Its own zone is not UTC, so that an unpinned session would show."""
 
     def __init__(self, *settings):
@@ -120,7 +120,7 @@ class PostgreSQL(_Server):
         return True
 
 
-class PgBouncer(_Server):
+class PgBouncer(Server):
     """It offers one database twice, named after the pooling mode."""
 
     def __init__(self, postgresql, database):
@@ -140,7 +140,7 @@ class PgBouncer(_Server):
         self._stop(signal.SIGKILL)
 
 
-class RabbitMQ(_Server):
+class RabbitMQ(Server):
     def __init__(self):
         self._program = installed("rabbitmq-server", "rabbitmq-server", "usr/lib/rabbitmq/bin")
         super().__init__()
@@ -192,7 +192,7 @@ class RabbitMQ(_Server):
         super().close()
 
 
-class MariaDB(_Server):
+class MariaDB(Server):
     """Its own zone is not UTC either."""
 
     def __init__(self):

@@ -1,10 +1,12 @@
 """Policy files as people save them."""
 
+import zipfile
 from datetime import datetime
 
 import openpyxl
 import pytest
 
+from engine.tabular import grids
 from tests.support.company import CUT_OVER
 
 HEADER = "policy_id,product,jurisdiction,issue_date,issue_age,term_years,sum_assured,holder_name"
@@ -49,6 +51,7 @@ SAME = {
     "header in words": CLEAN.replace(HEADER, HEADER.replace("_", " ").title()),
     "turkish capitals": CLEAN.replace(HEADER, HEADER.replace("i", "İ").upper()),
     "spaces and trailing separators": CLEAN.replace(",", ", ").replace("\n", ",\n"),
+    "blanks after a closing quote": changed(CLEAN, "007,", '"007" ,', "Çağrı Şen", ' "Çağrı Şen" \t'),
     "keyword case": changed(CLEAN, "plan,TR", "Plan,tr"),
     "decomposed accents": changed(CLEAN, "Ü", "U\u0308"),
     "no-break space": changed(CLEAN, "ı Ş", "ı\u00a0Ş"),
@@ -169,3 +172,48 @@ def test_two_tables_in_a_workbook_need_a_choice(lite, workbook):
 
 def test_a_text_file_named_xlsx_is_refused(lite):
     assert "not a workbook" in load(lite, CLEAN, name="book.xlsx", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ('"a ""b"" , c" ,5" ,"d"\n', ['a "b" , c', '5"', "d"]),
+        ('"one\n""two"" ,\nthree" ,"" \r\n', ['one\n"two" ,\nthree', ""]),
+    ],
+)
+def test_only_the_blanks_after_a_closing_quote_are_dropped(tmp_path, text, cells):
+    (file := tmp_path / "a.csv").write_bytes(text.encode() * 2)
+    assert list(grids.candidates(file, "utf-8", None)[0].rows()) == [(1, cells), (2, cells)]
+
+
+def filtered(co, **how):
+    workbook = openpyxl.Workbook()
+    for row in CLEAN.splitlines():
+        workbook.active.append(row.split(","))
+    workbook.active.row_dimensions[9].hidden = True  # an empty one hides nothing
+    for name, value in how.items():
+        setattr(workbook.active.row_dimensions[2], name, value)
+    workbook.save(co.folder / "book.xlsx")
+
+
+@pytest.mark.parametrize(("choice", "expected"), [("skip", EXPECTED[1:]), ("keep", EXPECTED)])
+def test_a_workbooks_hidden_rows_need_the_operators_word(lite, choice, expected):
+    filtered(lite)
+    load(lite, None, "--dry-run", name="book.xlsx")
+    filtered(lite, hidden=True)
+    assert "starting with row 2" in load(lite, None, "--skip-bad", name="book.xlsx", status=2).err
+    load(lite, None, "--hidden-rows", choice, name="book.xlsx")
+    assert book(lite) == expected
+
+
+def test_a_strict_workbook_is_named(lite):
+    filtered(lite)
+    with zipfile.ZipFile(lite.folder / "book.xlsx") as usual, zipfile.ZipFile(lite.folder / "s.xlsx", "w") as strict:
+        for name in usual.namelist():
+            strict.writestr(
+                name,
+                usual.read(name).replace(
+                    b"schemas.openxmlformats.org/spreadsheetml/2006", b"purl.oclc.org/ooxml/spreadsheetml"
+                ),
+            )
+    assert "Strict Open XML" in load(lite, None, name="s.xlsx", status=2).err

@@ -26,7 +26,7 @@ from engine.errors import Refusal
 from engine.money import LARGEST_AMOUNT
 from engine.store import bulk
 from engine.store.clock import now
-from engine.tabular.grids import Cell
+from engine.tabular.cells import Cell
 from engine.tabular.options import ReadOptions
 from engine.tabular.table import Layout, Table
 

@@ -20,7 +20,7 @@ from engine.anniversary.tables import policies
 from engine.money import currency
 from engine.progress import Progress, Watcher
 from engine.store import bulk
-from engine.tabular.grids import Cell
+from engine.tabular.cells import Cell
 from engine.tabular.spool import Spool
 from engine.tabular.table import Table
 from engine.text import folded

@@ -16,8 +16,9 @@ from engine.errors import Refusal
 from engine.exports import Writer, create_private
 from engine.store import bulk
 from engine.store.foreign import connect_to
+from engine.tabular.cells import Cell, Rows, tidy
 from engine.tabular.faults import Fault
-from engine.tabular.grids import MAX_ROWS, Cell, Rows, tidy
+from engine.tabular.grids import MAX_ROWS
 from engine.tabular.options import ReadOptions
 from engine.tabular.table import Layout, Table
 from engine.text import quoted

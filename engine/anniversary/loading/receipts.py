@@ -25,8 +25,8 @@ from engine.config.anniversary import DailyInput
 from engine.money import currency
 from engine.store import bulk
 from engine.store.clock import now
+from engine.tabular.cells import Cell
 from engine.tabular.faults import Fault
-from engine.tabular.grids import Cell
 from engine.tabular.spool import Spool
 from engine.tabular.table import Layout, Table
 from engine.text import printable

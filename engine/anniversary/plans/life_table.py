@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from engine.config.section import Section
+from engine.tabular.options import HiddenRows
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class MortalityFile(Section):
     file: str
     encoding: str | None = None
     sheet: str | None = None
+    hidden_rows: HiddenRows | None = None
     age: str | None = None
     qx: str | None = None
     """With `age`, the file's own headings for those two columns."""

@@ -13,7 +13,7 @@ from engine.config import Config
 from engine.config.anniversary import Language, MissingDay, Roll
 from engine.money import LARGEST_AMOUNT
 from engine.tabular.cell_parser import CellParser, advice_for
-from engine.tabular.grids import Cell
+from engine.tabular.cells import Cell
 from engine.tabular.table import Layout, text_of
 from engine.text import folded, printable
 

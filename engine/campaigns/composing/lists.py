@@ -8,18 +8,32 @@ from typing import NamedTuple
 from engine import jsontext
 from engine.campaigns.composing import addresses
 from engine.campaigns.composing.template import TemplateRenderer
+from engine.campaigns.consent.statuses import GONE, status_word
 from engine.clock.zones import zone
 from engine.errors import Refusal
 from engine.messaging.mail import Content
 from engine.progress import Progress, Watcher
-from engine.tabular.grids import Cell
+from engine.tabular.cells import Cell
 from engine.tabular.options import ReadOptions
 from engine.tabular.spool import Spool
 from engine.tabular.table import Layout, Table, text_of
+from engine.text import folded
 
 SAMPLE_LINK = "https://example.com/unsubscribe"
 
-LAYOUT = Layout(("email", "zone"))
+_LAYOUT = Layout(("email", "zone", "status"))
+
+
+@dataclass(frozen=True, slots=True)
+class ListFile:
+    path: Path
+    options: ReadOptions = field(default_factory=ReadOptions)
+    skip_bad: bool = False
+
+    def open(self, layout: Layout) -> Table:
+        table = Table(self.path, layout, self.options)
+        table.faults.reads_on = self.skip_bad
+        return table
 
 
 class Recipient(NamedTuple):
@@ -31,48 +45,80 @@ class Recipient(NamedTuple):
 
 @dataclass(slots=True)
 class Listing:
+    """What came of reading a list, or the book."""
+
     by_zone: Counter[str] = field(default_factory=Counter)
     repeated: int = 0
+    marked_gone: int = 0
+    """The addresses that the list's own status column says must not be mailed."""
+    without_address: int = 0
+    """The policies that the filter selects, and that have no e-mail address."""
+    bad_rows: list[str] = field(default_factory=list)
     sample_to: str = ""
     sample: Content | None = None
 
 
+def left_out(table: Table, file: ListFile) -> list[str]:
+    """Describes each bad row of a file that has been read, if they may be left out. Otherwise it refuses any."""
+    if not file.skip_bad:
+        table.faults.refuse_if_any()
+    return [f"row {fault.row}{',' if fault.column else ':'} {fault.text}" for fault in table.faults.found]
+
+
 def stage_list(
-    path: Path,
-    options: ReadOptions,
-    only_zone: str | None,
-    writer: TemplateRenderer,
-    spool: Spool[Recipient],
-    watcher: Watcher,
+    file: ListFile, only_zone: str | None, writer: TemplateRenderer, spool: Spool[Recipient], watcher: Watcher
 ) -> Listing:
     """Reads and checks a list of recipients into `spool`, and returns its counts and a sample message.
 
-    With no `only_zone`, each row gives its own. Of a repeated address, the first row counts.
+    With no `only_zone`, each row gives its own. Of a repeated address, the first row counts, unless any says that it
+    is gone.
     """
-    table, listing = Table(path, LAYOUT, options), Listing()
-    table.require(["email"] if only_zone else LAYOUT.columns)
+    table, listing = file.open(_LAYOUT), Listing()
+    table.require(["email"] if only_zone else ["email", "zone"])
+    gone = _marked_gone(file) if "status" in table.columns else set()
     for number, cells in table.records():
-        if found := _recipient(table, number, cells, only_zone):
-            recipient, fields = found
-            if spool.add(recipient.address, number, recipient):
-                listing.repeated += 1
-                continue
-            listing.by_zone[recipient.zone] += 1
-            try:
-                content = writer.write(fields, SAMPLE_LINK, just_check=listing.sample is not None)
-            except ValueError as error:
-                # It is the template's fault as often as the row's, so there is no use in listing every row.
-                table.faults.add(number, f"{error}. The columns are {', '.join(table.columns)}")
-                break
-            if listing.sample is None:
-                listing.sample_to, listing.sample = recipient.email, content
         if number % 1000 == 0:
             watcher(Progress("Checking", number, round(number / (table.fraction_read or 1))))
         table.faults.refuse_if_full()
-    table.faults.refuse_if_any()
+        if gone and _address_in(cells) in gone:
+            continue
+        if not (found := _recipient(table, number, cells, only_zone)):
+            continue
+        recipient, fields = found
+        try:
+            content = writer.write(fields, SAMPLE_LINK, just_check=listing.sample is not None)
+        except ValueError as error:
+            if recipient.address not in spool:
+                table.faults.add(number, f"{error}. The columns are {', '.join(table.columns)}")
+                if file.skip_bad:
+                    continue
+                break  # it is the template's fault as often as the row's, so there is no use in listing every row
+        if spool.add(recipient.address, number, recipient):
+            listing.repeated += 1
+            continue
+        listing.by_zone[recipient.zone] += 1
+        if listing.sample is None:
+            listing.sample_to, listing.sample = recipient.email, content
+    listing.marked_gone, listing.bad_rows = len(gone), left_out(table, file)
     if not listing.by_zone:
-        raise Refusal("empty_file", f"{path} has a header and no recipients.", path=path)
+        table.faults.refuse_if_any()
+        why = "marks everyone as gone, in its column status" if gone else "has a header and no recipients"
+        raise Refusal("empty_file", f"{file.path} {why}.", path=file.path)
     return listing
+
+
+def _marked_gone(file: ListFile) -> set[str]:
+    table = file.open(_LAYOUT)
+    table.faults.reads_on = True  # the main reading reports them
+    return {_address_in(cells) for _, cells in table.records() if status_word(cells["status"]) in GONE}
+
+
+def _address_in(cells: dict[str, Cell]) -> str:
+    """A row's address as it is compared, or its mere text if it is no address."""
+    try:
+        return addresses.checked(str(cells["email"])).lower()
+    except ValueError:
+        return folded(str(cells["email"]))
 
 
 def _recipient(

@@ -3,32 +3,38 @@
 import uuid
 from datetime import datetime
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import quote
 
 from sqlalchemy import select
 
 from engine import audit, jsontext
 from engine.campaigns.composing import addresses
-from engine.campaigns.composing.lists import SAMPLE_LINK
+from engine.campaigns.composing.files import stored_enclosures
+from engine.campaigns.composing.holders import specimen_fields
 from engine.campaigns.composing.template import MessageTemplate, TemplateRenderer
 from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.context import MailContext, read_campaign
 from engine.campaigns.delivery.claims import Turn
-from engine.campaigns.records import Delivery
+from engine.campaigns.records import Campaign, Delivery, campaign_from
 from engine.campaigns.tables import LETTERS, campaigns, recipients
 from engine.errors import Refusal, option_flag
-from engine.messaging.mail import Composer, Content
+from engine.messaging.mail import Composer, Content, Stationery
 from engine.messaging.outbox import LetterStage, outbox
 from engine.messaging.smtp import SmtpConnection, SmtpOutcome, tls_context
 from engine.store.clock import now
-from engine.text import quoted
+
+
+class _Design(NamedTuple):
+    writer: TemplateRenderer
+    stationery: Stationery
 
 
 class Messages:
     def __init__(self, context: MailContext) -> None:
         self._context, self._composer = context, Composer(context.config)
-        self._domain = context.settings.from_address.rpartition("@")[2]
-        self.writer = lru_cache(maxsize=64)(self._writer)
+        self._letterhead = Stationery(context.settings.sender)
+        self._design = lru_cache(maxsize=16)(self._read_design)
         with context.db.reading() as connection:
             self._tokens = Tokens(connection)
 
@@ -42,35 +48,40 @@ class Messages:
         Returns None for a letter whose anniversary has been reversed since. Raises ValueError with the cause.
         """
         assert delivery.changed_at  # its claim set it
-        settings = self._context.settings
-        if turn.name == LETTERS:
-            addresses.checked(delivery.email)  # a policy may hold anything, and a retry comes this way too
-            content, headers = self._letter(delivery.item), {"Auto-Submitted": "auto-generated"}
+        addresses.checked(delivery.email)  # a policy may hold anything
+        name, instant = self.name_of(delivery), delivery.changed_at
+        if turn.name != LETTERS:
+            design = self._design(turn.campaign_id, turn.version)
+            return self._marketing(design, delivery.email, delivery.fields, name, instant)
+        letter, headers = self._letter(delivery.item), {"Auto-Submitted": "auto-generated"}
+        if letter is None:
+            return None
+        return self._composer.compose(self._letterhead, delivery.email, letter, name=name, date=instant, more=headers)
+
+    def sample(self, campaign: Campaign, to: str, fields: str, instant: datetime) -> bytes:
+        """A message like any other of the campaign, whose link really unsubscribes `to`."""
+        design = self._design(campaign.id, campaign.version)
+        return self._marketing(design, to, fields, f"test.{uuid.uuid4().hex}", instant)
+
+    def _marketing(self, design: _Design, to: str, fields: str, name: str, instant: datetime) -> bytes:
+        settings, token = self._context.settings, self._tokens.to_unsubscribe(to.lower())
+        if settings.unsubscribe_url:
+            link = f"{settings.unsubscribe_url}/unsubscribe/{token}"
+            headers = {"List-Unsubscribe": f"<{link}>", "List-Unsubscribe-Post": "List-Unsubscribe=One-Click"}
         else:
-            token = self._tokens.to_unsubscribe(delivery.address)
-            if settings.unsubscribe_url:
-                link = f"{settings.unsubscribe_url}/unsubscribe/{token}"
-                headers = {"List-Unsubscribe": f"<{link}>", "List-Unsubscribe-Post": "List-Unsubscribe=One-Click"}
-            else:
-                link = f"mailto:{quote(settings.return_address, '@')}?subject=unsubscribe%20{token}"
-                headers = {"List-Unsubscribe": f"<{link}>"}
-            content = self.writer(turn.campaign_id, turn.version).write(jsontext.loads(delivery.fields), link)
-        message_id = f"{self.name_of(delivery)}@{self._domain}"
-        return (
-            self._composer.compose(delivery.email, content, message_id, delivery.changed_at, headers)
-            if content
-            else None
-        )
+            link = f"mailto:{quote(settings.return_address, '@')}?subject=unsubscribe%20{token}"
+            headers = {"List-Unsubscribe": f"<{link}>"}
+        content = design.writer.write(jsontext.loads(fields), link)
+        return self._composer.compose(design.stationery, to, content, name=name, date=instant, more=headers)
 
-    def sample(self, to: str, content: Content, instant: datetime) -> bytes:
-        return self._composer.compose(to, content, f"test.{uuid.uuid4().hex}@{self._domain}", instant, {})
-
-    def _writer(self, campaign_id: int, version: int) -> TemplateRenderer:
+    def _read_design(self, campaign_id: int, version: int) -> _Design:
         with self._context.db.reading() as connection:
-            found = connection.execute(
-                select(*campaigns.c["subject", "text", "html"]).where(campaigns.c.id == campaign_id)
-            ).one()
-        return TemplateRenderer(MessageTemplate(subject=found.subject, text=found.text, html=found.html))
+            found = campaign_from(connection.execute(select(campaigns).where(campaigns.c.id == campaign_id)).one())
+            enclosures = stored_enclosures(connection, campaign_id)
+        return _Design(
+            TemplateRenderer(MessageTemplate(subject=found.subject, text=found.text, html=found.html)),
+            Stationery(found.sender or self._context.settings.sender, found.reply_to, enclosures),
+        )
 
     def _letter(self, key: str) -> Content | None:
         with self._context.db.reading() as connection:
@@ -86,14 +97,13 @@ def send_test(context: MailContext, name: str, to: str, actor: audit.Actor) -> s
 
     The sample is the message of `to` if the list has that address, or else the list's first.
     """
-    try:
-        email = addresses.checked(to)
-    except ValueError as error:
-        raise Refusal("bad_value", f"{quoted(to)} is not an e-mail address: {error}") from None
+    email = addresses.given(to)
     with context.db.reading(dated=True) as connection:
         campaign, instant = read_campaign(connection, name), now(connection)
         rows = select(recipients.c.fields).where(recipients.c.campaign_id == campaign.id).limit(1)
         fields = connection.scalar(rows.where(recipients.c.address == email.lower())) or connection.scalar(rows)
+    if fields is None and campaign.from_book:
+        fields = jsontext.dumps(specimen_fields(context))
     if fields is None:
         preview = f"vade run {option_flag('dry_run')} {option_flag('out')} DIR"  # another job's, so not imported
         raise Refusal(
@@ -101,10 +111,13 @@ def send_test(context: MailContext, name: str, to: str, actor: audit.Actor) -> s
             f"{name} has no list to take a sample from. Preview a letter with `{preview}`.",
             campaign=name,
         )
-    messages, line = Messages(context), SmtpConnection(context.config, tls_context(context.config))
-    content = messages.writer(campaign.id, campaign.version).write(jsontext.loads(fields), SAMPLE_LINK)
     try:
-        reply = line.send(email, messages.sample(email, content, instant), "test")
+        message = Messages(context).sample(campaign, email, fields, instant)
+    except ValueError as error:
+        raise Refusal("bad_template", f"For the sample, {error}.", campaign=name) from None
+    line = SmtpConnection(context.config, tls_context(context.config))
+    try:
+        reply = line.send(email, message, "test")
     finally:
         line.close()
     if reply.outcome is not SmtpOutcome.ACCEPTED:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, literal_column, select, text
+from sqlalchemy import Boolean, Connection, Executable, Select, bindparam, func, literal_column, select, text
 
+from engine.campaigns.consent.bars import bar_address
 from engine.campaigns.context import JOB, MailContext
-from engine.campaigns.delivery.consent import bar_address
+from engine.campaigns.delivery import outages
 from engine.campaigns.records import Delivery, delivery_from
 from engine.campaigns.scheduling.mailings import IS_SENDING
 from engine.campaigns.tables import (
+    IN_DOUBT,
     LETTERS,
     PENDING,
     SENDING,
@@ -39,6 +41,9 @@ class Turn:
     campaign_id: int
     version: int
     name: str
+    in_outage: bool
+    has_doubts: bool
+    real_refusal: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,17 +61,25 @@ class Result(NamedTuple):
     offered: bool
     wait: timedelta = timedelta()
     bar: SuppressionReason | None = None
+    doubt: str | None = None
+    """The likeness of a refusal that is not believed yet."""
+    was_probe: bool = False
 
 
 def turns(connection: Connection, context: MailContext) -> list[Turn]:
     plan_by_index_order(connection)
-    query = select(mailings.c.id, campaigns.c.id.label("campaign_id"), *campaigns.c["version", "name"]).where(
-        *_MAY_SEND, _FIRST_DUE.where(deliveries.c.mailing_id == mailings.c.id).scalar_subquery().is_not(None)
-    )
-    return [
-        Turn(mailing_id=row.id, campaign_id=row.campaign_id, version=row.version, name=row.name)
-        for row in connection.execute(query.order_by(mailings.c.id), {"stale": now(connection) - context.late_after})
-    ]
+    theirs = deliveries.c.mailing_id == mailings.c.id
+    in_outage = mailings.c.outage_since.is_not(None)
+    query = select(
+        mailings.c.id.label("mailing_id"),
+        campaigns.c.id.label("campaign_id"),
+        *campaigns.c["version", "name"],
+        in_outage.label("in_outage"),
+        select(deliveries.c.id).where(theirs, text(IN_DOUBT)).exists().label("has_doubts"),
+        mailings.c.real_refusal,
+    ).where(*_MAY_SEND, in_outage | _FIRST_DUE.where(theirs).scalar_subquery().is_not(None))
+    rows = connection.execute(query.order_by(mailings.c.id), {"stale": now(connection) - context.late_after})
+    return [Turn(**row._asdict()) for row in rows]
 
 
 def claim(context: MailContext, connection: Connection, turn: Turn, engine_id: str, stale: datetime) -> Claim | None:
@@ -75,25 +88,35 @@ def claim(context: MailContext, connection: Connection, turn: Turn, engine_id: s
     Returns None if nobody is due, or if the campaign has been paused, cancelled or rewritten since `turn` was read.
     """
     arguments = {"mailing": turn.mailing_id, "known": turn.version, "claimed_by": engine_id, "stale": stale}
+    arguments["is_marketing"] = turn.name != LETTERS
     plan_by_index_order(connection)
-    if row := connection.execute(_CLAIM, arguments).first():
+    if row := connection.execute(_CLAIM_PROBE if turn.in_outage else _CLAIM, arguments).first():
         context.db.clock.check(row.changed_at, held=row.held)
         return Claim(delivery_from(row), row.bar)
     return None
 
 
-def record(connection: Connection, result: Result, *, mark_active: bool) -> None:
-    delivery = result.delivery
+def record(connection: Connection, result: Result, *, settles_doubts: bool, marks_time: bool) -> bool:
+    """Records what came of a claim, and returns whether that leaves its mailing in an outage.
+
+    With `marks_time`, it also notes that the mailing is getting on. That is too costly to do for every message.
+    """
+    delivery, is_pending = result.delivery, result.state is DeliveryState.PENDING
     assert delivery.changed_at  # its claim set it
     values = {"state": result.state.value, "reply": result.reply, "started": delivery.started or result.offered}
-    connection.execute(
-        _PUT_BACK if result.state is DeliveryState.PENDING else _RECORD,
-        values | {"delivery": delivery.id, "ours": delivery.attempt, "due_at": delivery.changed_at + result.wait},
-    )
+    ours = {"delivery": delivery.id, "ours": delivery.attempt, "due_at": delivery.changed_at + result.wait}
+    if settles_doubts and result.state is DeliveryState.ACCEPTED:
+        outages.relay_works(connection, delivery.mailing_id, delivery.changed_at)
+    connection.execute(_PUT_BACK if is_pending else _RECORD, {**values, **ours, "doubt": result.doubt})
     if result.bar:
         bar_address(connection, delivery.address, result.bar, result.reply)
-    if mark_active:
-        connection.execute(mailings.update().where(mailings.c.id == delivery.mailing_id).values(active_at=NOW))
+    doubt = result.doubt if result.offered else None
+    if doubt and outages.weigh_refusal(connection, delivery.mailing_id, result.reply or "", doubt):
+        return True
+    if marks_time:
+        times = {"active_at": NOW} if is_pending else {"active_at": NOW, "progress_at": NOW}
+        connection.execute(mailings.update().where(mailings.c.id == delivery.mailing_id).values(times))
+    return False
 
 
 def give_up_orphans(context: MailContext) -> None:
@@ -112,7 +135,7 @@ def give_up_orphans(context: MailContext) -> None:
             return
     with context.db.writing() as connection:
         values = {"state": DeliveryState.UNKNOWN.value, "started": True, "reply": "its engine died while sending it"}
-        connection.execute(deliveries.update().where(*orphaned).values(values))
+        connection.execute(deliveries.update().where(*orphaned).values(doubt=None, **values))
 
 
 def seconds_to_next_slot(context: MailContext) -> float:
@@ -140,6 +163,7 @@ _MAY_SEND = (
     *IS_SENDING,
     campaigns.c.id == mailings.c.campaign_id,
     ~campaigns.c.paused,
+    mailings.c.probe_at.is_(None) | (mailings.c.probe_at <= NOW),
     (mailings.c.active_at >= bindparam("stale", type_=mailings.c.active_at.type)) | (campaigns.c.name == LETTERS),
     ~select(brakes.c.job).where(brakes.c.job == JOB).exists(),
 )
@@ -153,16 +177,33 @@ _NEXT = _FIRST_DUE.where(deliveries.c.mailing_id == bindparam("mailing"))
 _STILL_AS_READ = select(mailings.c.id).where(
     *_MAY_SEND, mailings.c.id == bindparam("mailing"), campaigns.c.version == bindparam("known")
 )
-# The least of an address's bars, so "unsubscribed" only if there is no other.
-_BAR = select(func.min(suppressions.c.bar)).where(suppressions.c.address == literal_column("deliveries.address"))
-_CLAIM = (
-    deliveries.update()
-    .where(
-        deliveries.c.id == _NEXT.with_for_update(skip_locked=True).correlate(None).scalar_subquery(),
-        _STILL_AS_READ.exists(),
+# A letter is not marketing: only a dead address stops it.
+_BAR = select(func.min(suppressions.c.bar)).where(
+    suppressions.c.address == literal_column("deliveries.address"),
+    bindparam("is_marketing", type_=Boolean) | text("bar IN ('bounced', 'refused')"),
+)
+
+
+def _claiming(*choices: Select[int]) -> Executable:
+    """The statement that claims the delivery that the first of these queries to find one gives."""
+    found = [each.with_for_update(skip_locked=True).correlate(None).scalar_subquery() for each in choices]
+    return (
+        deliveries.update()
+        .where(deliveries.c.id == (func.coalesce(*found) if found[1:] else found[0]), _STILL_AS_READ.exists())
+        .values(state=DeliveryState.SENDING.value, attempt=deliveries.c.attempt + 1, changed_at=NOW)
+        .returning(deliveries, _BAR.scalar_subquery().label("bar"), HELD.label("held"))
     )
-    .values(state=DeliveryState.SENDING.value, attempt=deliveries.c.attempt + 1, changed_at=NOW)
-    .returning(deliveries, _BAR.scalar_subquery().label("bar"), HELD.label("held"))
+
+
+_CLAIM = _claiming(_NEXT)
+# Lists are in order of address, where dead ones cluster, so an outage is probed from the far end. With nobody left
+# there, those in doubt take turns.
+_CLAIM_PROBE = _claiming(
+    _NEXT.order_by(None).order_by(deliveries.c.due_at.desc(), deliveries.c.id.desc()),
+    select(deliveries.c.id)
+    .where(text(PENDING), deliveries.c.mailing_id == bindparam("mailing"))
+    .order_by(deliveries.c.due_at, deliveries.c.id)
+    .limit(1),
 )
 # An engine that lost only its connection may find its claim given up as unknown. It does know, so it may say.
 _RECORD = (

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, case, select
 
 from engine import jsontext
 from engine.calendars.todays import calendar_date
@@ -13,7 +13,7 @@ from engine.clock.walltime import Fold, Gap
 from engine.messaging.outbox import WANTED_BY_MAIL, LetterStage, outbox
 from engine.messaging.restores import last_restored_on
 from engine.store import bulk
-from engine.store.clock import now
+from engine.store.clock import NOW, now
 
 _WANTED = WANTED_BY_MAIL.add_columns(*outbox.c["id", "key", "effective_date", "payload"])
 _COLUMNS = (
@@ -108,7 +108,9 @@ def _campaign(context: MailContext, connection: Connection) -> int:
 def _mailing(context: MailContext, connection: Connection, campaign_id: int, day: date, more: int) -> int:
     """Returns the id of the one mailing for an effective date, which is made or opened again for `more` letters."""
     same = mailings.c.campaign_id == campaign_id, mailings.c.wall == str(day)
-    reopened = mailings.update().where(*same).values(stage=MailingStage.SENDING.value, total=mailings.c.total + more)
+    is_sending = mailings.c.stage == MailingStage.SENDING.value
+    progress = {"total": mailings.c.total + more, "progress_at": case((is_sending, mailings.c.progress_at), else_=NOW)}
+    reopened = mailings.update().where(*same).values(stage=MailingStage.SENDING.value, **progress)
     if known := connection.scalar(reopened.returning(mailings.c.id)):
         return int(known)
     instant = now(connection)
@@ -118,5 +120,6 @@ def _mailing(context: MailContext, connection: Connection, campaign_id: int, day
         "wall": str(day),
         "due_at": instant,
         "active_at": instant,
+        "progress_at": instant,
     }
     return int(bulk.insert_if_new(connection, mailings, **row, stage=MailingStage.SENDING.value, total=more))

@@ -5,15 +5,18 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import datetime, timedelta
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from engine.campaigns.composing.messages import Messages
 from engine.campaigns.context import MailContext
 from engine.campaigns.delivery import claims
 from engine.campaigns.delivery.claims import Claim, Result, Turn
-from engine.campaigns.tables import LETTERS, UNLISTED, DeliveryState, SuppressionReason
+from engine.campaigns.records import Delivery
+from engine.campaigns.tables import UNLISTED, DeliveryState, SuppressionReason
 from engine.errors import Refusal, Unavailable
-from engine.messaging.smtp import RelayDown, SmtpConnection, SmtpOutcome, is_bad_address, tls_context
+from engine.messaging.replies import blames_relay, is_dead_address, likeness
+from engine.messaging.smtp import RelayDown, Reply, SmtpConnection, SmtpOutcome, tls_context
 from engine.scheduler.backoff import Backoff, wait_seconds
 from engine.scheduler.engine import WorkerContext
 from engine.scheduler.sender_pool import retry_while_database_is_down
@@ -39,7 +42,8 @@ class Senders:
         self._context, self._messages, self._tls = context, Messages(context), tls_context(context.config)
         self._backoff = Backoff()
         self._relay_is_well = False
-        self._marked_active_at: dict[int, float] = {}
+        self._marks_due: dict[tuple[int, bool], float] = {}
+        self._doubted_at: dict[int, float] = {}
         self._outlook: _Outlook | None = None
 
     def look_again(self) -> None:
@@ -80,6 +84,7 @@ class Senders:
                     turns=claims.turns(connection, self._context),
                     stale=stale,
                 )
+            self._doubted_at |= {turn.mailing_id: time.monotonic() for turn in outlook.turns if turn.has_doubts}
         return outlook.turns, outlook.stale
 
     def _is_ready(self, smtp: SmtpConnection) -> bool:
@@ -107,26 +112,37 @@ class Senders:
 
         def write() -> Claim | None:
             with self._context.db.writing() as connection:
-                if result:
-                    claims.record(connection, result, mark_active=mark_active)
+                if result and claims.record(connection, result, settles_doubts=settles_doubts, marks_time=marks_time):
+                    self.look_again()
                 return (
                     claims.claim(self._context, connection, turn, worker_context.presence.id, stale)
                     if turn and stale
                     else None
                 )
 
-        mark_active = result is not None and result.offered and self._is_time_to_mark(result.delivery.mailing_id)
+        marks_time = result is not None and self._is_time_to_mark(result)
+        settles_doubts = result is not None and self._may_have_doubts(result)
         return retry_while_database_is_down(worker_context, write) if result or turn else None
 
-    def _is_time_to_mark(self, mailing_id: int) -> bool:
-        if is_time := time.monotonic() >= self._marked_active_at.get(mailing_id, 0):
-            self._marked_active_at[mailing_id] = time.monotonic() + _MARK_ACTIVE_SECONDS
+    def _is_time_to_mark(self, result: Result) -> bool:
+        is_pending = result.state is DeliveryState.PENDING
+        if is_pending and not result.offered:
+            return False
+        key = result.delivery.mailing_id, is_pending
+        if is_time := time.monotonic() >= self._marks_due.get(key, 0):
+            self._marks_due[key] = time.monotonic() + _MARK_ACTIVE_SECONDS
         return is_time
+
+    def _may_have_doubts(self, result: Result) -> bool:
+        """Whether the mailing has had a refusal in doubt lately, here or at the last look. Most never do."""
+        mailing_id = result.delivery.mailing_id
+        if result.doubt:
+            self._doubted_at[mailing_id] = time.monotonic()
+        return result.was_probe or time.monotonic() < self._doubted_at.get(mailing_id, -inf) + 2 * _LOOK_AGAIN_SECONDS
 
     def _deliver(self, worker_context: WorkerContext, smtp: SmtpConnection, turn: Turn, claim: Claim) -> Result:
         delivery = claim.delivery
-        # A letter is not marketing: only a dead address stops it.
-        if claim.bar and not (turn.name == LETTERS and claim.bar == SuppressionReason.UNSUBSCRIBED):
+        if claim.bar:
             return Result(delivery=delivery, state=DeliveryState.SUPPRESSED, reply=claim.bar, offered=False)
         if delivery.fields == UNLISTED:
             return Result(delivery=delivery, state=DeliveryState.SUPPRESSED, reply="taken off the list", offered=False)
@@ -142,17 +158,35 @@ class Senders:
             reply = smtp.send(delivery.email, message, self._messages.name_of(delivery))
         except RelayDown as trouble:
             self._relay_failed(trouble)
-            return Result(delivery=delivery, state=DeliveryState.PENDING, reply=delivery.reply, offered=False)
+            return Result(
+                delivery=delivery,
+                state=DeliveryState.PENDING,
+                reply=delivery.reply,
+                offered=False,
+                doubt=delivery.doubt,
+            )
         self._relay_worked()
-        if reply.outcome is SmtpOutcome.DEFERRED and delivery.attempt < _MOST_ATTEMPTS:
-            quick = timedelta(seconds=wait_seconds(delivery.attempt))
-            wait = quick if delivery.attempt <= _QUICK_RETRIES else min(_SLOW_RETRY, self._context.late_after / 3)
-            return Result(delivery=delivery, state=DeliveryState.PENDING, reply=reply.text, offered=True, wait=wait)
-        state = {SmtpOutcome.ACCEPTED: DeliveryState.ACCEPTED, SmtpOutcome.UNKNOWN: DeliveryState.UNKNOWN}.get(
-            reply.outcome, DeliveryState.FAILED
+        if reply.outcome in (SmtpOutcome.REFUSED, SmtpOutcome.DEFERRED):
+            return self._declined(turn, delivery, reply)
+        state = DeliveryState.ACCEPTED if reply.outcome is SmtpOutcome.ACCEPTED else DeliveryState.UNKNOWN
+        return Result(delivery=delivery, state=state, reply=reply.text, offered=True, was_probe=turn.in_outage)
+
+    def _declined(self, turn: Turn, delivery: Delivery, reply: Reply) -> Result:
+        doubt, for_good = likeness(reply.text), reply.outcome is SmtpOutcome.REFUSED
+        is_dead = for_good and is_dead_address(reply.text)
+        # It was called dead before too, and the relay has been seen to work since.
+        is_confirmed = is_dead and not delivery.doubt and likeness(delivery.reply or "") == doubt
+        is_given_up = (
+            not (for_good or turn.in_outage or blames_relay(reply.text)) and delivery.attempt >= _MOST_ATTEMPTS
         )
-        bar = SuppressionReason.REFUSED if reply.outcome is SmtpOutcome.REFUSED and is_bad_address(reply.text) else None
-        return Result(delivery=delivery, state=state, reply=reply.text, offered=True, bar=bar)
+        if is_confirmed or is_given_up or doubt == turn.real_refusal:
+            bar = SuppressionReason.REFUSED if is_dead else None
+            return Result(delivery=delivery, state=DeliveryState.FAILED, reply=reply.text, offered=True, bar=bar)
+        wait = min(_SLOW_RETRY, self._context.late_after / 3)
+        if not for_good and delivery.attempt <= _QUICK_RETRIES:
+            wait = timedelta(seconds=wait_seconds(delivery.attempt))
+        pending = DeliveryState.PENDING
+        return Result(delivery=delivery, state=pending, reply=reply.text, offered=True, wait=wait, doubt=doubt)
 
     def _relay_failed(self, trouble: RelayDown) -> None:
         if self._backoff.ready:  # connections that fail together are one failure

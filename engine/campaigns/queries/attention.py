@@ -5,38 +5,52 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, func, select, text
 
-from engine.campaigns.commands import CancelCampaign, ReleaseCampaign, ResumeCampaign, RetryCampaign
+from engine.campaigns.commands.controls import (
+    AcceptRefusals,
+    CancelCampaign,
+    ReleaseCampaign,
+    ResumeCampaign,
+    RetryCampaign,
+)
 from engine.campaigns.context import JOB, MailContext
 from engine.campaigns.queries import lookup
 from engine.campaigns.records import HEADINGS, heading_from
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.scheduling.mailings import IS_SENDING
 from engine.campaigns.tables import (
+    LETTERS,
     OPEN,
     PENDING,
     TROUBLED,
+    UNMATCHED,
     DeliveryState,
     MailingStage,
     SuppressionReason,
     campaign_zones,
     campaigns,
     deliveries,
+    feedback_read,
     mail_state,
     mailings,
     suppressions,
 )
 from engine.command import Remedy
+from engine.messaging.mail import MARK_HEADER
 from engine.scheduler.attention import OVERDUE_AFTER, Attention, Finding, JobStatus, Severity
 from engine.store.bulk import stream
 from engine.store.database import Database
-from engine.text import counted, duration
+from engine.text import counted, duration, quoted
 
 _TROUBLE_SHOWN_FOR = timedelta(days=7)
+_STALLED_AFTER = timedelta(minutes=5)
+_MANY_UNMATCHED, _UNMATCHED_WITHIN = 10, timedelta(days=3)
 _OF_CAMPAIGN = campaigns.c.id == mailings.c.campaign_id
+_TO_COME = select(campaign_zones.c.campaign_id).where(campaign_zones.c.next_due_at.is_not(None))
+_IS_LIVE = campaigns.c.id.in_(_TO_COME.union(select(mailings.c.campaign_id).where(text(OPEN))))
 
 
 def attention(
-    context: MailContext, connection: Connection, now: datetime, *, engine_alive: bool
+    context: MailContext, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool
 ) -> Iterator[Attention]:
     def item(name: str, kind: str, severity: Severity, summary: str, remedy: str, count: int = 1) -> Attention:
         return Attention(
@@ -53,12 +67,13 @@ def attention(
     def since(instant: datetime) -> str:
         return duration((now - instant).total_seconds())
 
-    held = select(campaigns.c.name, func.count(), func.min(mailings.c.due_at)).where(
+    held = select(campaigns.c.name, func.count(), func.min(mailings.c.due_at), func.max(mailings.c.trouble)).where(
         _OF_CAMPAIGN, text(OPEN), mailings.c.stage == MailingStage.HELD.value
     )
-    for name, count, due_at in connection.execute(held.group_by(campaigns.c.name)):
+    for name, count, due_at, trouble in connection.execute(held.group_by(campaigns.c.name)):
         why = f"is {since(due_at)} late" if due_at <= now else "was begun early, by a wrong clock,"
         summary = f"{why} and held" + (f", with {count} occurrences" if count > 1 else "")
+        summary += f". {trouble}" if trouble else ""
         yield item(
             name,
             "held",
@@ -81,19 +96,27 @@ def attention(
             "start vade serve, or resume campaigns",
         )
     relay = connection.scalar(select(mail_state.c.relay_trouble))
-    for name in connection.scalars(
-        select(campaigns.c.name).where(_OF_CAMPAIGN, *IS_SENDING, ~campaigns.c.paused).distinct()
-    ):
+    sending = select(
+        campaigns.c.name,
+        func.max(mailings.c.progress_at),
+        func.min(mailings.c.outage_since),
+        func.max(mailings.c.trouble),
+    ).where(_OF_CAMPAIGN, *IS_SENDING, ~campaigns.c.paused)
+    for name, progress_at, outage_since, reply in connection.execute(sending.group_by(campaigns.c.name)).all():
         if not engine_alive:
             yield item(name, "stalled", Severity.LATE, "is part sent, and no engine is running", "start vade serve")
         elif relay:
-            yield item(
-                name,
-                "relay",
-                Severity.FAILED,
-                f"is waiting. {relay}",
-                "mend the relay or [mail]; sending resumes by itself",
+            remedy = "mend the relay or [mail]; sending resumes by itself"
+            yield item(name, "relay", Severity.FAILED, f"is waiting. {relay}", remedy)
+        elif outage_since:
+            remedy = Remedy(
+                "mend the relay, and sending resumes by itself; if the refusals are real, {}", AcceptRefusals(name=name)
             )
+            yield item(name, "refusing", Severity.FAILED, f"is waiting, since the relay refuses it: {reply}", remedy)
+        elif not paused and progress_at and now - progress_at > _STALLED_AFTER:
+            summary = f"has made no progress for {since(progress_at)}{_last_reply(connection, name)}"
+            yield item(name, "no_progress", Severity.LATE, summary, "see vade export deliveries, and the relay's log")
+    yield from _feedback_attention(context, connection, now)
     for name in connection.scalars(select(campaigns.c.name).where(campaigns.c.paused, ~campaigns.c.cancelled)):
         yield item(name, "suspended", Severity.NOTICE, "is paused", Remedy("{}", ResumeCampaign(name=name)))
     troubled = select(campaigns.c.name, deliveries.c.state, func.count()).where(
@@ -114,11 +137,33 @@ def attention(
         yield item(name, state, Severity.HELD, f"has {counted(count, 'recipient')} {what}", remedy, count)
 
 
+def _last_reply(connection: Connection, name: str) -> str:
+    """What the relay said to the next recipient who is waiting, as the end of a sentence."""
+    next_due = select(deliveries.c.reply).where(deliveries.c.mailing_id == mailings.c.id, text(PENDING))
+    reply = next_due.order_by(deliveries.c.due_at, deliveries.c.id).limit(1).scalar_subquery()
+    said = connection.scalar(select(func.max(reply)).where(_OF_CAMPAIGN, *IS_SENDING, campaigns.c.name == name))
+    return f": {said}" if said else ""
+
+
+def _feedback_attention(context: MailContext, connection: Connection, now: datetime) -> Iterator[Attention]:
+    """The ways in which a bounce or a reader's refusal could be going unheard."""
+    lately = text(UNMATCHED), feedback_read.c.read_at > now - _UNMATCHED_WITHIN
+    count, example = connection.execute(select(func.count(), func.max(feedback_read.c.unmatched)).where(*lately)).one()
+    if count >= _MANY_UNMATCHED:
+        summary = (
+            f"{count:,} reports in {_UNMATCHED_WITHIN.days} days name no message of ours, such as {quoted(example)}"
+        )
+        remedy = f"see that the relay keeps the {MARK_HEADER} header, and that no other sender shares the mailbox"
+        yield Attention(f"{JOB}:unmatched", Severity.HELD, JOB, "unmatched", summary, remedy, count=count)
+    fault = context.config.business.production and context.unsubscribing_fault
+    if fault and connection.scalar(select(campaigns.c.id).where(_IS_LIVE, campaigns.c.name != LETTERS).limit(1)):
+        summary = f"Readers of campaigns cannot unsubscribe: {fault}"
+        yield Attention(f"{JOB}:no_unsubscribing", Severity.FAILED, JOB, "no_unsubscribing", summary, "mend the config")
+
+
 def schedules(connection: Connection, now: datetime, paused: bool) -> Iterator[JobStatus]:
     """A line of the table of jobs for each campaign that is not over."""
-    to_come = select(campaign_zones.c.campaign_id).where(campaign_zones.c.next_due_at.is_not(None))
-    live = campaigns.c.id.in_(to_come.union(select(mailings.c.campaign_id).where(text(OPEN))))
-    for row in connection.execute(HEADINGS.where(live).order_by(campaigns.c.id)).all():
+    for row in connection.execute(HEADINGS.where(_IS_LIVE).order_by(campaigns.c.id)).all():
         campaign = heading_from(row)
         found, last, progress = lookup.summary(connection, campaign, now), "", None
         latest = select(mailings).where(mailings.c.campaign_id == campaign.id).order_by(mailings.c.due_at.desc())

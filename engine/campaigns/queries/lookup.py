@@ -15,6 +15,7 @@ from engine.campaigns.tables import (
     OPEN,
     DeliveryState,
     MailingStage,
+    campaign_files,
     campaign_zones,
     campaigns,
     deliveries,
@@ -76,6 +77,12 @@ class CampaignSummary:
     schedule: str
     recipient_local: bool
     subject: str
+    sender: str | None
+    """None for the configured one."""
+    reply_to: str | None
+    from_book: str | None
+    refusing: str | None
+    """The relay's reply, while it is being waited out as an outage."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +91,7 @@ class CampaignDetail:
     counts: Counts
     occurrences: list[OccurrenceView]
     alignment: addresses.Alignment
+    enclosures: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,11 +141,13 @@ def campaign_detail(context: MailContext, name: str) -> CampaignDetail:
             )
             for row in connection.execute(latest.limit(_OCCURRENCES_SHOWN))
         ]
+        files = select(campaign_files.c.name).where(campaign_files.c.campaign_id == campaign.id)
         return CampaignDetail(
             campaign=summary(connection, campaign, now(connection)),
             counts=_counts(context, connection, campaign.id, recurring=bool(campaign.cron)),
             occurrences=found,
-            alignment=addresses.alignment(context.settings),
+            alignment=addresses.alignment(context.settings, campaign.sender),
+            enclosures=list(connection.scalars(files.order_by(campaign_files.c.place))),
         )
 
 
@@ -170,6 +180,7 @@ def summary(connection: Connection, campaign: CampaignHeading, instant: datetime
     held = mailings.c.campaign_id == campaign.id, text(OPEN), mailings.c.stage == MailingStage.HELD.value
     held_since = connection.scalar(select(func.min(mailings.c.due_at)).where(*held))
     late = round((instant - held_since).total_seconds()) if held_since else None
+    in_outage = mailings.c.campaign_id == campaign.id, text(OPEN), mailings.c.outage_since.is_not(None)
     schedule = campaign.cron or campaign.at or "as they are made"
     return CampaignSummary(
         id=campaign.id,
@@ -183,6 +194,10 @@ def summary(connection: Connection, campaign: CampaignHeading, instant: datetime
         schedule=schedule,
         recipient_local=campaign.recipient_local,
         subject=campaign.subject,
+        sender=campaign.sender,
+        reply_to=campaign.reply_to,
+        from_book=campaign.from_book,
+        refusing=connection.scalar(select(func.max(mailings.c.trouble)).where(*in_outage)),
     )
 
 
@@ -254,7 +269,7 @@ def _counts(context: MailContext, connection: Connection, campaign_id: int, *, r
         select(func.sum(campaign_zones.c.recipients)).where(campaign_zones.c.campaign_id == campaign_id, to_come)
     )
     delivered, bounced = states[DeliveryState.DELIVERED], states[DeliveryState.BOUNCED]
-    reported = delivered or bounced or context.settings.feedback_maildir
+    reported = delivered or bounced or context.settings.collects_feedback
     return Counts(
         scheduled=int(begun or 0) + int(later or 0),
         started=started,

@@ -1,13 +1,17 @@
 """A mailing's life: opened from its occurrence, listed a batch at a time, held if it is late, and finished."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, false, func, literal, or_, select, text
 
+from engine.campaigns.composing.holders import stage_holders
+from engine.campaigns.composing.lists import Recipient
 from engine.campaigns.context import MailContext, read_campaign
-from engine.campaigns.records import AnyRow, Campaign, Mailing, mailing_from
+from engine.campaigns.delivery import outages
+from engine.campaigns.records import AnyRow, Campaign, Mailing, mailing_from, read_mailings
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.tables import (
     LETTERS,
@@ -23,8 +27,11 @@ from engine.campaigns.tables import (
     recipients,
 )
 from engine.clock.walltime import Firing
+from engine.errors import Refusal
 from engine.scheduler import occurrences
-from engine.store.clock import now
+from engine.store import bulk
+from engine.store.clock import NOW, now
+from engine.tabular.spool import Spool
 
 _LISTED_AT_ONCE = 2000
 
@@ -90,7 +97,7 @@ def _open(
         "wall": firing.wall.isoformat(" "),
     }
     progress = {"stage": stage.value, "total": plan.recipients, "listed_through": "", "active_at": firing.instant}
-    connection.execute(mailings.insert().values(identity | progress | {"due_at": firing.instant}))
+    connection.execute(mailings.insert().values(identity | progress | {"due_at": firing.instant, "progress_at": NOW}))
     occurrences.mark_started(connection, [occurrence.id])
     schedule = timetable.when_of(campaign).schedule(firing.zone)
     following = first_without_mailing(connection, campaign, timetable.following(schedule, firing))
@@ -101,15 +108,54 @@ def _open(
 def list_some(context: MailContext) -> bool:
     """Makes one more batch of deliveries for each mailing that lacks some. Returns whether there were any."""
     unlisted = *IS_SENDING, mailings.c.listed_through.is_not(None)
+    query = select(*mailings.c["id", "listed_through"], *campaigns.c["name", "from_book", "zone"])
     with context.db.reading() as connection:
-        wanted = connection.execute(
-            select(mailings.c.id, campaigns.c.name).where(*unlisted, *_OF_RUNNING_CAMPAIGN)
-        ).all()
-    for mailing_id, name in wanted:
-        with context.changing(name, wake=False) as connection:
-            if row := connection.execute(select(mailings).where(mailings.c.id == mailing_id, *unlisted)).first():
-                list_batch(connection, read_campaign(connection, name), mailing_from(row), _LISTED_AT_ONCE)
+        wanted = connection.execute(query.where(*unlisted, *_OF_RUNNING_CAMPAIGN)).all()
+    for each in wanted:
+        with closing(Spool[Recipient]()) as holders:
+            # The book is read first, so that no writer waits for it.
+            is_from_book = each.from_book and each.listed_through == ""
+            trouble = _read_book(context, each.from_book, each.zone, holders) if is_from_book else None
+            with context.changing(each.name, wake=False) as connection:
+                found = read_mailings(connection, select(mailings).where(mailings.c.id == each.id, *unlisted))
+                campaign = read_campaign(connection, each.name)
+                if not found or (campaign.from_book, campaign.zone) != (each.from_book, each.zone):
+                    continue
+                if trouble:
+                    set_stage(connection, found[0], MailingStage.HELD, trouble=trouble)
+                    continue
+                if is_from_book and found[0].listed_through == "":
+                    _take_holders(connection, campaign, found[0], holders)
+                list_batch(connection, campaign, found[0], _LISTED_AT_ONCE)
     return bool(wanted)
+
+
+def _read_book(context: MailContext, wanted: str, zone: str, holders: Spool[Recipient]) -> str | None:
+    """Fills `holders` from the book as it is now, or says why it cannot, as when a product has left the config."""
+    try:
+        stage_holders(context, wanted, zone, None, holders)
+    except Refusal as refusal:
+        return f"Its recipients cannot be taken from the book. {refusal}"
+    return None
+
+
+def _take_holders(connection: Connection, campaign: Campaign, mailing: Mailing, holders: Spool[Recipient]) -> None:
+    count = store_list(connection, campaign.id, holders)
+    connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(total=count, trouble=None))
+    connection.execute(
+        campaign_zones.update().where(campaign_zones.c.campaign_id == campaign.id).values(recipients=count)
+    )
+
+
+def store_list(connection: Connection, campaign_id: int, spool: Spool[Recipient]) -> int:
+    """Replaces a campaign's list, and returns its length."""
+    connection.execute(recipients.delete().where(recipients.c.campaign_id == campaign_id))
+    count, columns = 0, ("campaign_id", *Recipient._fields)
+    for batch in bulk.batches(spool):
+        bulk.insert(connection, recipients, columns, [(campaign_id, *each) for each in batch])
+        count += len(batch)
+    bulk.refresh_statistics(connection, recipients)
+    return count
 
 
 def list_batch(connection: Connection, campaign: Campaign, mailing: Mailing, size: int | None) -> None:
@@ -165,6 +211,7 @@ def recount(connection: Connection, mailing_id: int) -> None:
 
 
 def finish_or_hold(context: MailContext) -> None:
+    _settle_last_doubts(context)
     with context.db.reading() as connection:
         names = {row.name for row in _to_settle(context, connection, now(connection))}
     for name in names:
@@ -176,9 +223,25 @@ def finish_or_hold(context: MailContext) -> None:
 
 
 def set_stage(connection: Connection, mailing: Mailing, stage: MailingStage, **columns: object) -> None:
+    if stage is MailingStage.SENDING:
+        columns["progress_at"] = NOW
+    elif stage is not MailingStage.HELD:
+        columns |= {"trouble": None, "outage_since": None, "probe_at": None}
     connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(stage=stage.value, **columns))
     if stage in (MailingStage.FINISHED, MailingStage.CANCELLED) and mailing.occurrence_id:
         occurrences.mark_finished(connection, [mailing.occurrence_id])
+
+
+def _settle_last_doubts(context: MailContext) -> None:
+    query = select(mailings, campaigns.c.name).where(*IS_SENDING, *_OF_RUNNING_CAMPAIGN, outages.has_only_doubts_left())
+    with context.db.reading() as connection:
+        names = {row.name for row in connection.execute(query)}
+    for name in names:
+        with context.changing(name, wake=False) as connection:
+            for mailing in read_mailings(
+                connection, query.where(campaigns.c.name == name).with_for_update(of=mailings)
+            ):
+                outages.settle_last_doubts(connection, mailing)
 
 
 def _to_settle(context: MailContext, connection: Connection, instant: datetime) -> list[AnyRow]:

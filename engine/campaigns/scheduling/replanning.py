@@ -21,13 +21,14 @@ from engine.campaigns.tables import (
     recipients,
 )
 from engine.clock.walltime import Firing
-from engine.store.clock import NOW, now
+from engine.store.clock import NOW
 
 
-def replan(connection: Connection, campaign: Campaign, *, moved: bool, relisted: bool) -> None:
+def replan(connection: Connection, campaign: Campaign, *, moved: bool, relisted: bool, since: datetime) -> None:
     """Brings a campaign's mailings and zones into line with its new time or list.
 
-    A one-off campaign's new time takes over all that is unsent. A recurring one's is for occurrences to come.
+    A one-off campaign's new time takes over all that is unsent. A recurring one's is for occurrences to come,
+    which are those later than `since`.
     """
     once = campaign.at is not None
     stages = [MailingStage.HELD, MailingStage.SENDING]
@@ -50,7 +51,9 @@ def replan(connection: Connection, campaign: Campaign, *, moved: bool, relisted:
             # Newcomers to a zone that has had its turn go now, or are held as late.
             if mailing.stage == MailingStage.FINISHED:
                 set_stage(connection, mailing, MailingStage.SENDING)
-    _plan_zones(connection, campaign, {} if moved else stored, now(connection))
+    # The book may select nobody today, and somebody at the next occurrence.
+    goes_on = campaign.from_book and (moved or stored)
+    _plan_zones(connection, campaign, {} if moved else stored, since, {campaign.zone: 0} if goes_on else {})
 
 
 def refresh_fields(connection: Connection, campaign: Campaign, listed: Iterable[Recipient]) -> None:
@@ -93,10 +96,13 @@ def _wind_up(connection: Connection, mailing: Mailing) -> None:
         set_stage(connection, mailing, MailingStage.FINISHED if connection.scalar(theirs) else MailingStage.CANCELLED)
 
 
-def _plan_zones(connection: Connection, campaign: Campaign, kept: dict[str, Firing], instant: datetime) -> None:
+def _plan_zones(
+    connection: Connection, campaign: Campaign, kept: dict[str, Firing], instant: datetime, at_least: dict[str, int]
+) -> None:
     unsent = select(recipients.c.zone, func.count()).where(recipients.c.campaign_id == campaign.id)
     unsent = unsent.where(~has_had_it(connection, campaign)) if campaign.at else unsent
     when = timetable.when_of(campaign)
-    for place, count in connection.execute(unsent.group_by(recipients.c.zone)).all():
+    counts = {place: count for place, count in connection.execute(unsent.group_by(recipients.c.zone))}
+    for place, count in (at_least | counts).items():
         firing = kept.get(place) or timetable.first_firing(when, place, instant)
         timetable.add_zone(connection, campaign.id, place, count, firing)

@@ -4,7 +4,7 @@ The instant is stored, and moves only when the zone's law does.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, select
@@ -15,7 +15,7 @@ from engine.campaigns.records import AnyRow, Campaign
 from engine.campaigns.tables import campaign_zones, campaigns
 from engine.clock.recurrence import Once, Recurrence, schedule_of
 from engine.clock.walltime import Firing, Fold, Gap, utc_text
-from engine.clock.zones import RULES_VERSION
+from engine.clock.zones import RULES_VERSION, zone
 from engine.errors import Refusal
 from engine.scheduler.occurrences import Timetable
 from engine.scheduler.zone_rules import is_older
@@ -33,6 +33,13 @@ class When:
 
     def schedule(self, zone: str | None = None) -> Once | Recurrence:
         return schedule_of(zone or self.zone, self.at, self.cron, Gap(self.gap), Fold(self.fold))
+
+    def at_once(self, instant: datetime) -> tuple["When", datetime]:
+        """This schedule moved to the present second, and an instant just before that from which to plan it."""
+        second = instant.replace(microsecond=0)
+        local = second.astimezone(zone(self.zone))
+        moved = replace(self, at=f"{local:%Y-%m-%d %H:%M:%S}", fold=Fold.SECOND if local.fold else Fold.FIRST)
+        return moved, second - timedelta(microseconds=1)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from typing import Any
 from engine.anniversary.plans.life_table import MortalityFile
 from engine.errors import Refusal
 from engine.tabular import grids
-from engine.tabular.grids import Cell
+from engine.tabular.cells import Cell, Rows
 from engine.text import quoted
 
 
@@ -75,11 +75,11 @@ def read_download(path: Path, source: MortalityFile) -> Published | None:
             except (grids.Unparsable, StopIteration, ValueError):
                 continue
             if str(label).endswith("Table Name:"):
-                return _from_rows(path, Published(_ascii(name)), rows)
+                return _from_rows(path, Published(_ascii(name)), grids.in_sight(path, grid, rows, source.hidden_rows))
     return None
 
 
-def _from_rows(path: Path, found: Published, rows: grids.Rows) -> Published:
+def _from_rows(path: Path, found: Published, rows: Rows) -> Published:
     columns: list[Cell] = []
     for number, cells in rows:
         label, values = str(cells[0]) if cells else "", [_ascii(cell) for cell in cells[1:] if cell != ""]

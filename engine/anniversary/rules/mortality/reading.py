@@ -12,7 +12,7 @@ from engine.anniversary.rules.mortality.published import read_download, read_xtb
 from engine.anniversary.rules.mortality.rates import Source, as_rates
 from engine.errors import Refusal
 from engine.tabular.cell_parser import CellParser
-from engine.tabular.grids import Cell
+from engine.tabular.cells import Cell
 from engine.tabular.options import DecimalMark, ReadOptions
 from engine.tabular.table import Layout, Table
 
@@ -50,7 +50,9 @@ def _columns(source: Source) -> Iterator[tuple[int, Decimal]]:
     """Reads a plain file, with a column of ages and one of numbers."""
     named = source.named
     renames = {column: theirs for column, theirs in (("age", named.age), ("qx", named.qx)) if theirs}
-    options = ReadOptions(encoding=named.encoding or "utf-8", sheet=named.sheet, renames=renames)
+    options = ReadOptions(
+        encoding=named.encoding or "utf-8", sheet=named.sheet, hidden_rows=named.hidden_rows, renames=renames
+    )
     table = Table(source.path, Layout(("age", *_RATE_COLUMNS), numbers=_RATE_COLUMNS), options)
     column = next((name for name in _RATE_COLUMNS if name in table.columns), None)
     if column is None:
@@ -78,6 +80,8 @@ def _for_the_config(source: Source, refusal: Refusal) -> str:
             )
         case "several_sheets":
             return f"Name one, as in {source.named_with(sheet=cast('list[str]', refusal.facts['sheets'])[0])}."
+        case "hidden_rows":
+            return f'Say whether they count, as in {source.named_with(hidden_rows="keep")}, or with "skip".'
         case "missing_column":
             return _name_the_columns(source, cast("list[str]", refusal.facts["headings"]))
     return "Save its numbers with no mark for thousands."

@@ -2,8 +2,8 @@
 
 from http import HTTPStatus
 
+from engine.campaigns.consent import bars
 from engine.campaigns.context import MailContext
-from engine.campaigns.delivery import consent
 from engine.job import Page
 
 _PAGE = '<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>✉</title>{}'
@@ -20,10 +20,10 @@ def unsubscribe_page(context: MailContext, method: str, path: str) -> Page | Non
     _, is_link, token = path.rpartition("/unsubscribe/")
     if not is_link or method not in ("GET", "HEAD", "POST"):
         return None
-    if not consent.is_ours(context, token):
+    if not bars.is_ours(context, token):
         return Page(HTTPStatus.NOT_FOUND, _PAGE.format(_UNKNOWN))
     if method != "POST":  # a GET changes nothing, since link scanners follow every link
         return Page(HTTPStatus.OK, _PAGE.format(_ASK))
     with context.db.writing() as connection:
-        consent.unsubscribe(connection, token, "one click")
+        bars.unsubscribe(connection, token, "one click")
     return Page(HTTPStatus.OK, _PAGE.format(_DONE))

@@ -1,0 +1,27 @@
+"""How one job asks another whom to write to. The book answers and campaigns ask, and neither imports the other."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from sqlalchemy import Connection
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Holding:
+    """One policy, and how to reach its holder. `facts` are what a template may say of it, ready to be JSON."""
+
+    policy_id: str
+    email: str | None
+    holder_name: str | None
+    language: str | None
+    facts: Mapping[str, object]
+
+
+class Audience(Protocol):
+    def holdings(self, connection: Connection, wanted: str, now: datetime) -> Iterator[Holding]:
+        """The policies that the filter `wanted` selects just now. A filter that makes no sense raises a Refusal."""
+
+    def specimen(self) -> Holding:
+        """A made-up policy, with which to check a template while the filter selects nobody."""

@@ -1,0 +1,1 @@
+"""Who may be sent campaigns: what each address has said, and which are barred now."""

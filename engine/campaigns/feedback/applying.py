@@ -1,0 +1,117 @@
+"""Matching reports to the deliveries that they are about. Only a report can say that a message was delivered."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from engine.campaigns.composing.tokens import Tokens
+from engine.campaigns.consent.bars import bar_address
+from engine.campaigns.feedback.reports import Kind, Report, Verdict, read_report
+from engine.campaigns.records import Delivery, delivery_from
+from engine.campaigns.tables import DeliveryState, SuppressionReason, deliveries, feedback_read
+from engine.store import bulk
+from engine.store.clock import NOW
+
+OUTCOMES = ("delivered", "bounced", "unsubscribed", "unmatched", "ignored")
+BYTES_READ = 2**20
+"""A report comes before the message that it returns, so its start is enough."""
+MAILS_AT_ONCE = 100
+
+_MAY_HAVE_GONE = [
+    DeliveryState.SENDING.value,
+    DeliveryState.UNKNOWN.value,
+    DeliveryState.ACCEPTED.value,
+    DeliveryState.DELIVERED.value,
+    DeliveryState.BOUNCED.value,
+]
+
+
+class Received(NamedTuple):
+    """One mail, read. `report` is None if it could not be."""
+
+    digest: str
+    report: Report | None
+
+
+def read_all(mails: Iterable[bytes]) -> list[Received]:
+    """Reads a batch of mails. It is the slow part, so it is done before the transaction."""
+    found = []
+    for raw in mails:
+        try:
+            report = read_report(raw)
+        except Exception:  # noqa: BLE001 (anyone can send anything to this mailbox, and one mail must not stop the rest)
+            report = None
+        found.append(Received(hashlib.sha256(_identity(raw)).hexdigest()[:32], report))
+    return found
+
+
+def apply_all(connection: Connection, mails: Sequence[Received]) -> Counter[str]:
+    """Applies each mail, and counts the outcomes. Applying one again changes nothing."""
+    tokens = Tokens(connection)
+    return Counter(_apply(connection, tokens, digest, report) if report else "ignored" for digest, report in mails)
+
+
+def _identity(raw: bytes) -> bytes:
+    """What stays the same of a mail, whether it comes from an mbox, a Maildir or IMAP."""
+    head, _, body = raw.replace(b"\r\n", b"\n").partition(b"\n\n")
+    own = (
+        line for line in head.split(b"\n") if line.lower().startswith((b"message-id:", b"date:", b"from:", b"subject:"))
+    )
+    return b"\n".join([*own, body.rstrip()])
+
+
+def _apply(connection: Connection, tokens: Tokens, digest: str, report: Report) -> str:
+    if not report.verdicts:
+        if address := tokens.unsubscriber(connection, report.subject):
+            _bar_once(connection, digest, address, SuppressionReason.UNSUBSCRIBED, "by e-mail")
+        return "unsubscribed" if address else "ignored"
+    named = tokens.delivery(connection, report.whole_text)
+    # The unsubscribe link still tells the address if a restore has lost the delivery.
+    address = named.address if named else tokens.unsubscriber(connection, report.whole_text)
+    outcome = "unmatched"
+    if address:
+        outcome = _record(connection, digest, address, named, _verdict_on(address, report.verdicts))
+    elif not report.returns_a_message:  # or else it is about somebody else's message
+        for verdict in report.verdicts:
+            if latest := _latest_to(connection, verdict.address):
+                outcome = _record(connection, digest, latest.address, latest, verdict)
+    if outcome == "unmatched":
+        bulk.insert_if_new(connection, feedback_read, digest=digest, read_at=NOW, unmatched=report.subject[:200])
+    return outcome
+
+
+def _verdict_on(address: str, verdicts: Sequence[Verdict]) -> Verdict:
+    """The verdict that counts for our one recipient. If it is an alias for several, one that lives is enough."""
+    own = [each for each in verdicts if each.address == address]
+    return min(own or verdicts, key=lambda each: (each.kind is Kind.BOUNCED, each.is_dead))
+
+
+def _latest_to(connection: Connection, address: str) -> Delivery | None:
+    """Returns the latest delivery that may have gone to an address, for a report that does not return our headers."""
+    query = select(deliveries).where(deliveries.c.address == address, deliveries.c.state.in_(_MAY_HAVE_GONE))
+    row = connection.execute(query.order_by(deliveries.c.changed_at.desc()).limit(1)).first()
+    return delivery_from(row) if row else None
+
+
+def _record(connection: Connection, digest: str, address: str, delivery: Delivery | None, verdict: Verdict) -> str:
+    if verdict.kind is Kind.UNSUBSCRIBED:
+        _bar_once(connection, digest, address, SuppressionReason.UNSUBSCRIBED, verdict.detail)
+        return verdict.kind.value
+    if verdict.is_dead:
+        _bar_once(connection, digest, address, SuppressionReason.BOUNCED, verdict.detail)
+    if delivery:
+        state = DeliveryState(verdict.kind.value).value
+        # A bounce is the last word, whichever report is read first.
+        not_yet = deliveries.c.id == delivery.id, deliveries.c.state.not_in([state, DeliveryState.BOUNCED.value])
+        values = {"started": True, "claimed_by": None, "doubt": None, "reply": verdict.detail, "changed_at": NOW}
+        connection.execute(deliveries.update().where(*not_yet).values(state=state, **values))
+    return verdict.kind.value
+
+
+def _bar_once(connection: Connection, digest: str, address: str, bar: SuppressionReason, detail: str) -> None:
+    """Bars an address unless this very mail has done so before, since that bar may have been lifted since."""
+    if bulk.insert_if_new(connection, feedback_read, digest=f"{digest} {address}", read_at=NOW):
+        bar_address(connection, address, bar, detail)
