@@ -1,6 +1,7 @@
 """Taking a number, at the last moment and under the series' lock. The lock ends with this one short transaction."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -59,12 +60,17 @@ def is_ahead(context: InvoicingContext, last_issued_at: datetime | None, instant
     )
 
 
-def reserve(context: InvoicingContext, series: str, engine_id: str) -> Claim | None:
+def reserve(
+    context: InvoicingContext, series: str, engine_id: str, first: Callable[[Connection], None] | None = None
+) -> Claim | None:
     """Numbers and claims a series' next queued invoice: any that asks for a date, or else the oldest.
 
-    It returns None if there is none, or if the series may not take a number now.
+    It returns None if there is none, or if the series may not take a number now. `first` is a write that shares
+    the commit, and is made before the series is locked.
     """
     with context.db.writing() as connection:
+        if first:
+            first(connection)
         limit_idling(connection)
         plan_by_index_order(connection)
         asked = time.perf_counter_ns()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from operator import methodcaller
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select, text
 
+from engine.errors import VadeError
 from engine.invoicing import outcomes
 from engine.invoicing.context import (
     IntegratorDown,
@@ -51,13 +53,28 @@ class Answer(NamedTuple):
 def send_all(context: InvoicingContext, worker_context: WorkerContext, found_work: Callable[[], None]) -> None:
     while not worker_context.stopping.is_set() and (claim := _next_claim(context, worker_context.presence.id)):
         found_work()
-        _see_through(context, worker_context, claim)
         # Stay with this series for a moment: looking around costs as much as taking a number.
-        series, until = claim.invoice.seal.series, time.monotonic() + _STAY_SECONDS
-        while series in context.settings.series and time.monotonic() < until and not worker_context.stopping.is_set():
-            if not (claim := reserve(context, series, worker_context.presence.id)):
-                break
-            _see_through(context, worker_context, claim)
+        until = time.monotonic() + _STAY_SECONDS
+        while claim and (answer := _send(context, worker_context, claim)):
+            stays = claim.invoice.seal.series in context.settings.series and time.monotonic() < until
+            claim = _record_and_go_on(context, worker_context, claim, answer, stays=stays)
+
+
+def _record_and_go_on(
+    context: InvoicingContext, worker_context: WorkerContext, claim: Claim, answer: Answer, *, stays: bool
+) -> Claim | None:
+    """Records an answer. If the worker `stays`, the same commit takes the series' next number."""
+    record = partial(_record, context, claim, answer)
+
+    def record_alone() -> None:
+        with context.db.writing() as connection:
+            record(connection)
+
+    if stays and answer.state is InvoiceState.ACCEPTED and not worker_context.stopping.is_set():
+        with suppress(VadeError):  # whatever keeps the series from a number must not lose the answer
+            return reserve(context, claim.invoice.seal.series, worker_context.presence.id, first=record)
+    retry_while_database_is_down(worker_context, record_alone)
+    return None
 
 
 def release_orphans(context: InvoicingContext) -> None:
@@ -111,15 +128,15 @@ def _reclaim(context: InvoicingContext, engine_id: str) -> Claim | None:
     return Claim(invoice=stored_invoice(row), claimed_at=instant, ask_first=True) if row else None
 
 
-def _see_through(context: InvoicingContext, worker_context: WorkerContext, claim: Claim) -> None:
-    if document := retry_while_database_is_down(worker_context, lambda: _document(context, claim)):
-        is_misdated = is_ahead(context, claim.invoice.issued_at, claim.claimed_at)
-        answer = _offer(context, document, claim.ask_first, is_misdated=is_misdated)
-        if answer.duplicate and claim.invoice.duplicates + 1 >= _DUPLICATES_FOR_A_CONFLICT:
-            answer = retry_while_database_is_down(
-                worker_context, partial(_whose_number, context, claim.invoice, answer)
-            )
-        retry_while_database_is_down(worker_context, lambda: _record(context, claim, answer))
+def _send(context: InvoicingContext, worker_context: WorkerContext, claim: Claim) -> Answer | None:
+    """Offers a claimed invoice to the integrator. It returns None if the claim has been lost."""
+    if not (document := retry_while_database_is_down(worker_context, lambda: _document(context, claim))):
+        return None
+    is_misdated = is_ahead(context, claim.invoice.issued_at, claim.claimed_at)
+    answer = _offer(context, document, claim.ask_first, is_misdated=is_misdated)
+    if answer.duplicate and claim.invoice.duplicates + 1 >= _DUPLICATES_FOR_A_CONFLICT:
+        return retry_while_database_is_down(worker_context, partial(_whose_number, context, claim.invoice, answer))
+    return answer
 
 
 def identity_of(context: InvoicingContext, invoice: Invoice, request: Request) -> ubl.DocumentIdentity:
@@ -209,23 +226,22 @@ def _whose_number(context: InvoicingContext, invoice: Invoice, answer: Answer) -
     return Answer(InvoiceState.CONFLICT, f"another document holds its number ({answer.detail})")
 
 
-def _record(context: InvoicingContext, claim: Claim, answer: Answer) -> None:
+def _record(context: InvoicingContext, claim: Claim, answer: Answer, connection: Connection) -> None:
     invoice = claim.invoice
-    with context.db.writing() as connection:
-        if answer.refused and others_get_through(connection, invoice, claim.claimed_at):
-            answer = Answer(InvoiceState.REJECTED, f"{answer.detail}, while others get through")
-        if answer.state is InvoiceState.RESERVED:
-            _try_later(connection, invoice, answer)
-            return
-        poll_at = claim.claimed_at + FIRST_POLL_AFTER if answer.state is InvoiceState.ACCEPTED else None
-        # On a rejected invoice, `duplicates` says that sending it again is no use.
-        columns = {"next_try_at": poll_at, "refused_at": None, "duplicates": int(answer.duplicate)}
-        if not outcomes.settle(context, connection, invoice, answer.state, answer.detail, event=None, **columns):
-            return
-        if answer.state is InvoiceState.CONFLICT:
-            outcomes.stop_series(connection, invoice.seal.series, f"{invoice.number}: {answer.detail}")
-        elif not answer.duplicate:
-            outcomes.count_answer(connection, invoice.seal.series, rejected=answer.state is InvoiceState.REJECTED)
+    if answer.refused and others_get_through(connection, invoice, claim.claimed_at):
+        answer = Answer(InvoiceState.REJECTED, f"{answer.detail}, while others get through")
+    if answer.state is InvoiceState.RESERVED:
+        _try_later(connection, invoice, answer)
+        return
+    poll_at = claim.claimed_at + FIRST_POLL_AFTER if answer.state is InvoiceState.ACCEPTED else None
+    # On a rejected invoice, `duplicates` says that sending it again is no use.
+    columns = {"next_try_at": poll_at, "refused_at": None, "duplicates": int(answer.duplicate)}
+    if not outcomes.settle(context, connection, invoice, answer.state, answer.detail, event=None, **columns):
+        return
+    if answer.state is InvoiceState.CONFLICT:
+        outcomes.stop_series(connection, invoice.seal.series, f"{invoice.number}: {answer.detail}")
+    elif not answer.duplicate:
+        outcomes.count_answer(connection, invoice.seal.series, rejected=answer.state is InvoiceState.REJECTED)
 
 
 def _try_later(connection: Connection, invoice: Invoice, answer: Answer) -> None:
