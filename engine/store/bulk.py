@@ -18,6 +18,7 @@ T = TypeVar("T")
 Query = Select[*tuple[Any, ...]]
 
 BATCH_ROWS = 1000
+BY_INDEX_ORDER = "SET LOCAL enable_sort = off"
 
 # These rows go straight to the driver, which must write dates as SQLAlchemy does.
 sqlite3.register_adapter(date, date.isoformat)
@@ -139,7 +140,7 @@ def plan_by_index_order(connection: Connection) -> None:
     own index has, or the primary key may be walked instead.
     """
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SET LOCAL enable_sort = off")
+        connection.exec_driver_sql(BY_INDEX_ORDER)
 
 
 def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:

@@ -101,14 +101,15 @@ def enter_gate(connection: Connection, name: str, *, alone: bool) -> None:
     limit_idling(connection)
 
 
-def limit_idling(connection: Connection) -> None:
+def limit_idling(connection: Connection, also: str = "") -> None:
     """Limits how long this transaction may wait for a lock or stand idle on PostgreSQL.
 
-    Others will queue behind it, so neither a foreign row lock nor a frozen process may stall it for long.
+    Others will queue behind it, so neither a foreign row lock nor a frozen process may stall it for long. `also` is
+    another setting, to go in the same round trip.
     """
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(
-            "SET LOCAL lock_timeout = '5s'; SET LOCAL idle_in_transaction_session_timeout = '60s'"
+            f"SET LOCAL lock_timeout = '5s'; SET LOCAL idle_in_transaction_session_timeout = '60s'; {also}"
         )
 
 

@@ -27,7 +27,7 @@ from engine.invoicing.tables import (
 )
 from engine.scheduler.clock_watch import has_gone_back
 from engine.scheduler.pauses import brakes
-from engine.store.bulk import plan_by_index_order
+from engine.store.bulk import BY_INDEX_ORDER
 from engine.store.clock import HELD, NOW, clock_state
 from engine.store.locks import limit_idling
 
@@ -71,8 +71,7 @@ def reserve(
     with context.db.writing() as connection:
         if first:
             first(connection)
-        limit_idling(connection)
-        plan_by_index_order(connection)
+        limit_idling(connection, also=BY_INDEX_ORDER)
         asked = time.perf_counter_ns()
         state = connection.execute(_LOCK, {"name": series}).first()
         locked = time.perf_counter_ns()

@@ -29,6 +29,8 @@ from engine.text import quoted
 
 _BATCH_INVOICES = 64
 _REMEMBER_SECONDS = 300
+# Routing is far ahead of sending, and would otherwise keep the senders waiting for the interpreter.
+_GIVE_WAY_SECONDS = 0.001
 _NAMES = {Kind.EFATURA: "e-Fatura", Kind.EARSIV: "e-Arşiv"}
 
 
@@ -154,6 +156,7 @@ class Router:
                 (invoice, route_for(context, request, registered, today, invoice.profile if invoice.checked else None))
             )
             progressed()
+            time.sleep(_GIVE_WAY_SECONDS)
         with context.db.writing(wake=True) as connection:
             if series_behind(context, connection):
                 return True
@@ -161,10 +164,13 @@ class Router:
             for invoice, route in routes:
                 if isinstance(route, str):
                     outcomes.settle(context, connection, invoice, InvoiceState.REJECTED, route)
-                else:
-                    connection.execute(
-                        outcomes.STILL_OURS, {"invoice": invoice.id, "ours": invoice.attempt} | route._asdict()
-                    )
+            routed = [
+                {"invoice": invoice.id, "ours": invoice.attempt} | route._asdict()
+                for invoice, route in routes
+                if isinstance(route, Route)
+            ]
+            if routed:
+                connection.execute(outcomes.STILL_OURS, routed)
         self._aliases = {tax_id: alias for tax_id, alias in self._aliases.items() if not isinstance(alias, Rejected)}
         if outage:
             raise outage

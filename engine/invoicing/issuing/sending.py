@@ -38,7 +38,7 @@ from engine.store.clock import NOW, now
 FIRST_POLL_AFTER = timedelta(seconds=10)
 # What was just stored may not show in a look-up at once, so one "duplicate" with no trace of our UUID proves nothing.
 _DUPLICATES_FOR_A_CONFLICT = 3
-_STAY_SECONDS = 0.5
+_STAY_SECONDS = 1.5
 
 
 class Answer(NamedTuple):
