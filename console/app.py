@@ -16,7 +16,7 @@ from textual.widgets import Input
 
 from console.session import BackgroundTask, Session
 from engine.anniversary.job import RUNNING
-from engine.audit import engine_actor
+from engine.audit import ENGINE_PREFIX
 from engine.errors import Unavailable, VadeError, explain_os_error
 from engine.installation import Installation
 from engine.oversight.status import StatusReport, status
@@ -194,7 +194,7 @@ class Console(App[None]):
             running += [
                 f"The engine's run of {run.effective_date}"
                 for run in self.status.detail(RUNNING)
-                if run.actor == engine_actor().name
+                if run.actor.startswith(ENGINE_PREFIX)
             ]
         if not running or isinstance(self.screen, Dialog):
             self.exit()

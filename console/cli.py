@@ -10,7 +10,20 @@ from typing import Annotated
 import typer
 
 from console import output
-from console.commands import calendar, campaign, clock, invoice, operate, period, policy, rules, start, table
+from console.commands import (
+    approvals,
+    calendar,
+    campaign,
+    clock,
+    history,
+    invoice,
+    operate,
+    period,
+    policy,
+    rules,
+    start,
+    table,
+)
 from console.commands.actions import add_command
 from console.commands.options import SETTINGS, Invocation, group
 from engine.commands import COMMANDS
@@ -28,6 +41,7 @@ _GROUPS = {
     "invoice": invoice.app,
     "campaign": campaign.app,
     "clock": clock.app,
+    "approvals": approvals.app,
     "db": operate.db,
 }
 for command in COMMANDS:
@@ -35,7 +49,7 @@ for command in COMMANDS:
     if group_name and group_name[0] not in _GROUPS:
         _GROUPS[group_name[0]] = group(f"The {group_name[0]} job.")
     add_command(_GROUPS[group_name[0]] if group_name else start.app, command)
-for commands in (start.app, operate.app, clock.doctor_app):
+for commands in (start.app, operate.app, history.app, clock.doctor_app):
     app.add_typer(commands)
 for name, commands in _GROUPS.items():
     app.add_typer(commands, name=name)

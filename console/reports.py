@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
-from console.output import say, table
+from console.output import facts, say, table
 from engine.anniversary.attention import remedy
 from engine.anniversary.commands.policies import Endorse, Terminate
 from engine.anniversary.commands.runs import Reverse, Run, RunResult
@@ -202,3 +202,12 @@ def describe_restore(restored: Restored) -> None:
         say("These were done after the backup. Do again those that still apply:")
         say(*(f"  {action}" for action in restored.lost_actions))
     say("Every job is paused. Check `vade status`, then: vade resume all --reason R")
+
+
+def describe_request(heading: str, request: Any) -> None:
+    """Prints a request for approval, with all that an approver is to read."""
+    say(heading)
+    names = "command", "asker", "reason", "asked_at", "expires_at", "decided_by", "decided_at", "decision_reason"
+    shown = (name for name in names if name != "expires_at" or request.state in ("pending", "expired"))
+    facts((name.replace("_", " "), getattr(request, name)) for name in shown)
+    say("", *(f"  {line}" for line in request.effect), *(["", *request.outcome.split("\n")] if request.outcome else []))

@@ -9,17 +9,25 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, final
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, final
 
 from engine.errors import Refusal, option_flag
+from engine.guarded import Guarded
 from engine.parameters import BLANK, parameters_of
-from engine.progress import RunControl
+from engine.progress import Figures, RunControl, Work
 
 if TYPE_CHECKING:
     from engine.audit import Actor
     from engine.job import BaseInstallation
 
 ResultT = TypeVar("ResultT")
+
+
+class Effect(NamedTuple):
+    """What a command would do: in words for an approver, and as a digest that any difference would change."""
+
+    lines: list[str]
+    digest: str
 
 
 class Command(ABC, Generic[ResultT]):
@@ -33,6 +41,43 @@ class Command(ABC, Generic[ResultT]):
     shows_progress: ClassVar[bool] = False
     can_stop_early: ClassVar[bool] = False
     """It asks `control.goes_on` as it works, and what it has committed by then stands."""
+    is_urgent: ClassVar[bool] = False
+    """Nothing at all is done before it."""
+    guarded_as: ClassVar[tuple[Guarded, ...]] = ()
+    """The actions for which it may need approval. `actions` says when, or else its code calls `Actor.require`."""
+    commits_in_parts: ClassVar[bool] = False
+    """It cannot be rehearsed in one transaction, so if it is guarded it has `forecast_effect` and `held_to`."""
+    by_words: ClassVar[dict[str, type[Command[Any]]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "words" in vars(cls):
+            Command.by_words[cls.words] = cls
+
+    @property
+    def actions(self) -> tuple[Guarded, ...]:
+        """Those of `guarded_as` that it is known to take from its values alone."""
+        return ()
+
+    @property
+    def work(self) -> Work | None:
+        """How the history of runs names it, if it belongs there."""
+        return None
+
+    def figures(self, result: ResultT) -> Figures:
+        """What the history of runs keeps of its result."""
+        return Figures()
+
+    def to_be_kept(self) -> Self:
+        """It as a request for approval stores it, which someone may carry out on another host."""
+        return self
+
+    def forecast_effect(self, installation: BaseInstallation, control: RunControl) -> Effect:
+        raise NotImplementedError
+
+    def held_to(self, digest: str) -> Self:
+        """The same command, which refuses to do anything but the effect with this digest."""
+        raise NotImplementedError
 
     @property
     def writes(self) -> bool:
@@ -110,19 +155,13 @@ class Command(ABC, Generic[ResultT]):
         return [*self.words.split(), *positional, *options]
 
     @final
+    def line(self, reason: str | None = None) -> str:
+        return shlex.join(["vade", *self.arguments(reason)])
+
+    @final
     def __str__(self) -> str:
         """Its command line, ready to paste, with R for a reason that it needs."""
-        return shlex.join(["vade", *self.arguments("R" if self.needs_reason else None)])
-
-
-def execute(
-    command: Command[ResultT], installation: BaseInstallation, actor: Actor, control: RunControl | None = None
-) -> ResultT:
-    """Checks a command and applies it. Every front end comes through here."""
-    if command.writes and installation.db.read_only:
-        raise Refusal("read_only", "This changes something, and the database was opened read-only.")
-    command.check(actor.reason)
-    return command.apply(installation, actor, control or RunControl())
+        return self.line("R" if self.needs_reason else None)
 
 
 class Remedy(str):

@@ -7,8 +7,23 @@ from engine.campaigns.commands import consent, controls, planning
 from engine.command import Command
 from engine.invoicing.commands import invoices, months, series
 from engine.oversight import commands as oversight
+from engine.oversight.approvals import commands as approvals
 
-_MODULES = (runs, loads, policies, tables, periods, invoices, series, months, planning, controls, consent, oversight)
+_MODULES = (
+    runs,
+    loads,
+    policies,
+    tables,
+    periods,
+    invoices,
+    series,
+    months,
+    planning,
+    controls,
+    consent,
+    oversight,
+    approvals,
+)
 
 COMMANDS: tuple[type[Command[Any]], ...] = tuple(
     each

@@ -61,3 +61,13 @@ class Interrupted(VadeError):
 def explain_os_error(error: OSError) -> str:
     """Describes a file that failed while it was being read or written, such as on a full disk."""
     return f"{error.filename or 'A file'} failed part-way: {error.strerror or error}. Any output is incomplete."
+
+
+class Asked(VadeError):
+    """The command needs a second person. It has changed nothing, and is stored as `request`."""
+
+    code = "asked"
+
+    def __init__(self, message: str, request: object) -> None:
+        super().__init__(message)
+        self.request = request

@@ -57,6 +57,14 @@ class Gauge:
     labels: Sequence[str] = ()
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scheduled:
+    """One of a job's schedules: the job that a pause would name, and what an operator calls the schedule."""
+
+    job: str
+    label: str
+
+
 @dataclass(frozen=True, slots=True)
 class Page:
     """A job's answer to a request on the `[http]` listener."""
@@ -119,6 +127,10 @@ class Job(ABC):
         """Every instant that `vade doctor` should show. By default, those of the schedules in the job's report."""
         report = self.report(connection, now, paused=self.name in pauses.paused(connection), engine_alive=True)
         return [schedule for schedule in report.schedules if schedule.next_utc]
+
+    def schedules(self, connection: Connection) -> Mapping[str, Scheduled]:
+        """Each of its schedules, past ones too, by the name under which its occurrences are stored."""
+        return {}
 
     def health_fault(self, connection: Connection, now: datetime) -> str | None:
         """A few public words on why `/healthz` should fail, or None."""

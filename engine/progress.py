@@ -1,7 +1,38 @@
-"""How far a long action has come."""
+"""A long action: what it is, how far it has come, and how it is watched and stopped."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date, datetime
+from enum import StrEnum
+
+
+class WorkKind(StrEnum):
+    RUN = "run"
+    REVERSAL = "reversal"
+    IMPORT = "import"
+    PAYMENTS = "payments"
+    RECEIPTS = "receipts"
+    TABLE = "table"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Work:
+    """A run, reversal or load, as the history of runs names it."""
+
+    kind: WorkKind
+    day: date | None = None
+    jurisdiction: str | None = None
+    subject: str | None = None
+    """A load's file, or the policies that a run or reversal is limited to."""
+    due_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    """What a piece of work has done. Each of `accounts` has an account, a currency, a debit and a credit."""
+
+    counts: Mapping[str, int] = field(default_factory=dict)
+    accounts: Sequence[object] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,19 +2,24 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import URL
 
 from engine.config import Config
-from engine.errors import Unavailable
+from engine.deadline import within
+from engine.errors import Unavailable, VadeError
 from engine.installation import Installation
+from engine.oversight.register import Registrar, is_behind, keep_up
+from engine.oversight.status import StatusReport
 from engine.scheduler.clock_watch import note_time
 from engine.scheduler.engine import Engine
 from engine.store import schema
 from engine.store.currencies import load_scales
 from engine.store.database import Database, database_name, database_url, sqlite_file
+
+_REGISTERING_SECONDS = 2
 
 
 @contextmanager
@@ -57,10 +62,23 @@ def open_for_reading(config: Config, *, must_exist: bool = False) -> Iterator[In
         )
 
 
+def register_incidents(installation: Installation, found: StatusReport) -> None:
+    """Brings the register up to date for a command that only reads. It gives up if it may not write, or would wait."""
+
+    def write() -> None:
+        with closing(Database(installation.db.url)) as db:
+            keep_up(db, found)
+
+    with suppress(VadeError, TimeoutError):
+        if not installation.is_blank and is_behind(installation.db, found):
+            within(_REGISTERING_SECONDS, write)
+
+
 def build_engine(installation: Installation, *, beside_console: bool = False) -> Engine:
     """An engine with every job's workers, and with the alerts and the listener if the config has them."""
     config = installation.config
     workers = [worker for job in installation.jobs for worker in job.workers(beside_console=beside_console)]
+    workers.append(Registrar(installation))
     if config.alerts and config.alerts.notify:
         from engine.oversight.alerts import AlertSender
 

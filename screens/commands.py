@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from engine.audit import Actor
-from engine.command import Command, execute
+from engine.command import Command
 from engine.errors import Refusal, VadeError
+from engine.execution import execute
 from engine.parameters import BLANK, Parameter, parameters_of
 from engine.progress import RunControl
 from screens.actions import Action, Answers, Field, Form

@@ -10,8 +10,9 @@ from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, R
 from engine.anniversary.commands.runs import Reverse, Run
 from engine.anniversary.commands.tables import DismissCorrections, LoadTable
 from engine.audit import Actor
-from engine.command import Command, execute
+from engine.command import Command
 from engine.errors import Refusal
+from engine.execution import execute
 from engine.invoicing.commands import invoices as invoicing
 from engine.invoicing.commands.months import ReconcileMonth
 from engine.invoicing.commands.series import MoveSeries, ResumeSeries

@@ -16,10 +16,10 @@ from console.commands import actions
 from engine.anniversary.commands import loads, periods, policies, runs, tables
 from engine.audit import Actor
 from engine.campaigns.commands import consent, controls, planning
-from engine.command import execute
 from engine.commands import COMMANDS
 from engine.config_file import load_config
 from engine.errors import Refusal
+from engine.execution import execute
 from engine.invoicing.commands import invoices as invoice
 from engine.invoicing.commands import months, series
 from engine.invoicing.incoming import intake

@@ -39,9 +39,12 @@ def status(
     from console.reports import describe_status
     from engine.anniversary.job import AnniversaryJob
     from engine.oversight.status import status
+    from engine.service import register_incidents
 
     with reading(context, must_exist=True) as installation:
         found = status(installation, expect_engine=expect_engine)
+        if not invocation(context).read_only:
+            register_incidents(installation, found)
         past_grace = installation.job(AnniversaryJob).past_grace()
     document = fields_of(found) | dict(found.details) | {"past_grace": past_grace}
     del document["details"]
@@ -72,7 +75,7 @@ def export(
         str,
         typer.Argument(
             help="policies, events, anniversaries, receipts, tables, flags, journal, outbox, audit, invoices, "
-            "deliveries, suppressions or consents."
+            "deliveries, suppressions, consents, runs, occurrences, incidents or approvals."
         ),
     ],
     form: Annotated[Literal["csv", "jsonl"], typer.Option("--format")] = "csv",

@@ -9,8 +9,8 @@ import typer
 
 from console.commands.options import SETTINGS, actor, writing
 from console.output import say
-from engine.command import execute
 from engine.errors import Refusal
+from engine.execution import execute
 from engine.oversight.commands import PauseJob
 from engine.parameters import pairs
 

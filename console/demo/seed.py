@@ -75,7 +75,7 @@ def demo_company(
 
 
 def _by(reason: str) -> Actor:
-    return Actor(reason, "demo@vade")
+    return Actor(reason, "demo")
 
 
 def _install(folder: Path, integrator_url: str, mail_port: int) -> Config:

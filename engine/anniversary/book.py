@@ -32,6 +32,7 @@ class BookState(NamedTuple):
     key_tag: str
     upgraded_at: datetime | None
     table_load: int
+    rules_are_live: bool
 
     def has_closed(self, day: date) -> bool:
         return self.closed_through is not None and day <= self.closed_through
@@ -45,6 +46,8 @@ class BookState(NamedTuple):
 class Book:
     db: Database
     rules: RuleBook
+    files_changed: tuple[str, ...] = ()
+    """For rules in force that were rebuilt, the files that are no longer as they had them."""
     _tables: dict[tuple[str, int], TablesAsLoaded] = field(default_factory=dict, init=False, compare=False)
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from engine.anniversary import attention, checks, exports, lost, owed
 from engine.anniversary.book import JOB, Book, read_state
@@ -15,9 +15,11 @@ from engine.anniversary.rules.adoption import check_fit, redate, rules_predate_e
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.queries.live import LiveRun, live_runs
 from engine.exports import Export
-from engine.job import Detail, Details, Gauge, Job, JobReport
+from engine.job import Detail, Details, Gauge, Job, JobReport, Scheduled
+from engine.logbook.nights import oddities
+from engine.logbook.runs import run_history
 from engine.scheduler import pauses
-from engine.scheduler.attention import Finding, JobStatus
+from engine.scheduler.attention import Attention, Finding, JobStatus, Severity
 from engine.scheduler.engine import Worker
 from engine.store.clock import now as database_now
 
@@ -35,19 +37,24 @@ class AnniversaryJob(Job):
         return Book(self.db, RuleBook(RuleSources.read(self.config)))
 
     def workers(self, *, beside_console: bool) -> list[Worker]:
-        from engine.anniversary.worker import AnniversaryWorker
+        from engine.anniversary.worker import AnniversaryWorker, RulesCheck
 
         if not self.config.products:
             return []
         self.book.rules.check()
+        places = self.config.jurisdictions
         return [
-            AnniversaryWorker(self.book, place, beside_console=beside_console) for place in self.config.jurisdictions
+            RulesCheck(self.book),
+            *(AnniversaryWorker(self.book, each, beside_console=beside_console) for each in places),
         ]
+
+    def schedules(self, connection: Connection) -> dict[str, Scheduled]:
+        return {name: Scheduled(job=JOB, label=name) for name in map(owed.job_name, self.config.jurisdictions)}
 
     def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
         running = live_runs(self.db, connection)
         return JobReport(
-            attention=list(attention.attention(self.book, connection, now, running)),
+            attention=[*attention.attention(self.book, connection, now, running), *self._odd_nights(connection, now)],
             schedules=list(attention.schedules(self.book, connection, now, running, paused)),
             details={RUNNING: running},
             closed_through=read_state(connection).closed_through,
@@ -104,3 +111,15 @@ class AnniversaryJob(Job):
         """Counts the policies that are in force although their grace has ended."""
         with self.db.reading() as connection:
             return count_past_grace(self.book, connection, database_now(connection))
+
+    def _odd_nights(self, connection: Connection, now: datetime) -> Iterator[Attention]:
+        """The engine's nights of the last day that stand out. An operator's own run says so as it ends."""
+        ran = select(run_history.c.effective_date).where(
+            run_history.c.updated_at > now - timedelta(days=1), run_history.c.by_engine, run_history.c.subject.is_(None)
+        )
+        for day, said in sorted(oddities(self.db, connection, connection.scalars(ran.distinct()).all()).items()):
+            summary, remedy = (
+                f"The run of {day} stands out: {'; '.join(said)}",
+                "check it with vade runs, then quiet this",
+            )
+            yield Attention(f"{JOB}:{day}:odd", Severity.NOTICE, JOB, "odd_night", summary, remedy, effective_date=day)

@@ -1,6 +1,7 @@
 """What is owed: each policy whose next anniversary, notice or lapse is effective by now, whatever has run."""
 
 from collections import Counter
+from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from typing import TypeVar
 
@@ -64,6 +65,14 @@ def timetable(book: Book, jurisdiction: str, now: datetime) -> Timetable:
     zone = book.config.jurisdictions[jurisdiction].zone
     since = start_of(book.today(now, jurisdiction), zone) - timedelta(seconds=1)
     return Timetable(job_name(jurisdiction), Recurrence(book.config.anniversary.schedule, zone), since)
+
+
+def scheduled_instant(book: Book, jurisdictions: Iterable[str], day: date) -> datetime | None:
+    """When the schedule first fires on a day, in any of these jurisdictions."""
+    zones = {book.config.jurisdictions[name].zone for name in jurisdictions}
+    schedule, moment = book.config.anniversary.schedule, timedelta(seconds=1)
+    firings = (next(Recurrence(schedule, zone).after(start_of(day, zone) - moment)) for zone in zones)
+    return min((firing.instant for firing in firings if firing.wall.date() == day), default=None)
 
 
 def last_started_day(book: Book, jurisdiction: str, now: datetime) -> date:

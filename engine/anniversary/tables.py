@@ -1,6 +1,6 @@
 """The anniversary job's tables. None has a foreign key to `policies`: another job's row lock would block the insert."""
 
-from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, Date, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, Date, Index, Integer, Table, Text, false
 
 from engine.store.columns import Identifier, Instant, MinorUnits, Serial, metadata, partial_index
 
@@ -12,7 +12,8 @@ NOT_TAKEN = "taken_on IS NULL"
 
 # One row. `version` rises with each load and each change of rules, when a waiting policy is worth another try.
 # `upgraded_at` is when a database of Vade 0.1.0 was upgraded: nothing lapses until after that day.
-# `table_load` is the last load of a dated table.
+# `table_load` is the last load of a dated table. `rules_are_live` says that a config with `production` has used the
+# rules in force, so that a draft without that key cannot replace them in passing.
 book_state = Table(
     "book_state",
     metadata,
@@ -22,6 +23,7 @@ book_state = Table(
     Column("closed_through", Date),
     Column("upgraded_at", Instant),
     Column("table_load", Integer, nullable=False),
+    Column("rules_are_live", Boolean, nullable=False, server_default=false()),
 )
 
 rule_sets = Table(

@@ -32,6 +32,7 @@ from engine.campaigns.tables import (
     suppressions,
 )
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.messaging.replies import is_dead_address
 from engine.scheduler import occurrences
 from engine.store import bulk
@@ -136,6 +137,8 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
     For a recurring campaign, it covers only each zone's latest occurrence.
     """
     states = _states_to_retry(unknown_too)
+    if unknown_too:
+        actor.require(Guarded.RESEND_UNKNOWN)
     with context.changing(name) as connection:
         bulk.plan_for_whole_tables(connection)
         campaign = read_campaign(connection, name)
@@ -146,7 +149,7 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
                 campaign=name,
                 state=MailingStage.CANCELLED,
             )
-        count = 0
+        count = unsuppressed = 0
         for mailing in _retriable(connection, campaign):
             theirs = deliveries.c.mailing_id == mailing.id, text(TROUBLED), deliveries.c.state.in_(states)
             # The operator overrules the relay's refusal. A bounce or an unsubscribe still stands.
@@ -154,7 +157,9 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
                 suppressions.c.bar == SuppressionReason.REFUSED.value,
                 suppressions.c.address.in_(select(deliveries.c.address).where(*theirs)),
             )
-            connection.execute(suppressions.delete().where(*refused))
+            if lifted := connection.execute(suppressions.delete().where(*refused)).rowcount:
+                actor.require(Guarded.UNSUPPRESS)
+                unsuppressed += lifted
             again = (
                 deliveries.update()
                 .where(*theirs)
@@ -171,7 +176,15 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
                 advice="" if unknown_too else "Add $unknown for those who may have had it.",
                 campaign=name,
             )
-        audit.record(connection, actor, "campaign retry", name, recipients=count, unknown_too=unknown_too)
+        audit.record(
+            connection,
+            actor,
+            "campaign retry",
+            name,
+            recipients=count,
+            unknown_too=unknown_too,
+            unsuppressed=unsuppressed,
+        )
     return count
 
 

@@ -8,11 +8,11 @@ from dataclasses import asdict
 from datetime import datetime
 from functools import cached_property
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from engine.campaigns.context import JOB, MailContext
 from engine.exports import Export
-from engine.job import Details, Gauge, Job, JobReport, Page
+from engine.job import Details, Gauge, Job, JobReport, Page, Scheduled
 from engine.scheduler.attention import Finding, JobStatus
 from engine.scheduler.engine import Worker
 from engine.text import counted
@@ -97,6 +97,13 @@ class CampaignJob(Job):
         zones = list(attention.pending_zones(connection, now)) if self.config.mail else []
         to_come = {each.job for each in zones}
         return [each for each in super().pending(connection, now) if each.job not in to_come] + zones
+
+    def schedules(self, connection: Connection) -> dict[str, Scheduled]:
+        from engine.campaigns.scheduling.timetable import job_name
+        from engine.campaigns.tables import campaigns
+
+        named = connection.execute(select(campaigns.c.id, campaigns.c.name))
+        return {job_name(number): Scheduled(job=JOB, label=name) for number, name in named}
 
     def page(self, method: str, path: str) -> Page | None:
         from engine.campaigns.consent.unsubscribe_page import unsubscribe_page

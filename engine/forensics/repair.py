@@ -1,5 +1,6 @@
 """Converting another application's wall times to UTC: by zone and not by offset, on the record, and once."""
 
+import socket
 import uuid
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Column, DateTime, MetaData, String, Table, Text, bindparam, func, inspect, select, text
 
-from engine import audit, jsontext
+from engine import audit, identity, jsontext
 from engine.clock.walltime import Fold, Gap, passes, resolve
 from engine.clock.zones import zone
 from engine.errors import Refusal, option_flag
@@ -85,7 +86,7 @@ def repair(address: Address, conversion: Conversion, actor: audit.Actor | None) 
         summary = {"from_zone": conversion.zone, "since": str(conversion.since), "until": str(conversion.until)}
         summary |= {
             "only_where": jsontext.dumps(address.only or {}),
-            "actor": actor.name,
+            "actor": f"{identity.login()}@{socket.gethostname()}",
             "reason": actor.reason or "",
         }
         target.connection.execute(

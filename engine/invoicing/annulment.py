@@ -2,6 +2,7 @@
 
 from engine import audit
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.invoicing import outcomes
 from engine.invoicing.context import IntegratorDown, IntegratorRefuses, Invoice, InvoicingContext, read_invoice
 from engine.invoicing.integrator import Kind, Verdict
@@ -11,6 +12,7 @@ from engine.invoicing.tables import InvoiceState
 
 def annul(context: InvoicingContext, invoice: Invoice, actor: audit.Actor) -> None:
     """The integrator goes first. If Vade then dies, a repeat or the daily reconciliation finds it cancelled there."""
+    actor.require(Guarded.ANNUL)
     invoice.require_present_integrator()
     try:
         cancel_there(context, invoice.seal.uuid)
@@ -26,6 +28,10 @@ def annul(context: InvoicingContext, invoice: Invoice, actor: audit.Actor) -> No
 
 def cancel_there(context: InvoicingContext, uuid: str) -> None:
     """Returns only if the document is cancelled. After a refusal or a lost reply, its status tells."""
+    if footprint := context.db.footprint:
+        footprint.outside.append(f"the integrator cancels the document {uuid}")
+        if footprint.is_rehearsal:
+            return
     try:
         context.ask_if_offered("cancel", Kind.EARSIV, uuid)
     except IntegratorDown:

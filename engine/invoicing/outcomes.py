@@ -2,9 +2,10 @@
 
 from sqlalchemy import Connection, bindparam, select
 
-from engine.invoicing.context import Invoice, InvoicingContext
+from engine.invoicing.context import JOB, Invoice, InvoicingContext
 from engine.invoicing.documents.sale import figures_of
 from engine.invoicing.tables import InvoiceState, invoice_attempts, invoice_series, invoices
+from engine.logbook.incidents import Reportable, report
 from engine.messaging import outbox
 from engine.messaging.restores import KEY_TAG
 from engine.money import currency
@@ -73,7 +74,13 @@ def settle(
     key = f"invoice:{after.request_id}:{event}:{invoice.announced + 1}{after.key_tag}"
     day = after.issue_date or context.day_of(instant)
     outbox.add(connection, [outbox.message(key, f"invoice.{event}", None, day, data)], instant)
+    if state is InvoiceState.VOID:
+        note_voided(connection, after.number, detail)
     return True
+
+
+def note_voided(connection: Connection, number: str, why: str | None) -> None:
+    report(connection, JOB, [Reportable(f"voided:{number}", "number_voided", f"{number} was voided: {why}", number)])
 
 
 def note(connection: Connection, request_id: str, outcome: str, detail: str | None = None) -> None:

@@ -7,6 +7,8 @@ from datetime import date
 from functools import partial
 from math import ceil
 
+from sqlalchemy import select, text
+
 from engine import audit
 from engine.config import Broker
 from engine.errors import Refusal
@@ -17,12 +19,15 @@ from engine.invoicing.issuing.routing import Router
 from engine.invoicing.months import reconciling
 from engine.invoicing.series import ownership
 from engine.invoicing.series.catch_up import series_behind
+from engine.invoicing.tables import QUEUED, invoices
 from engine.messaging.broker import Consumer, parameters
 from engine.scheduler.engine import SWEEP_SECONDS, Worker, WorkerContext
 from engine.scheduler.sender_pool import SenderPool
 from engine.store.locks import holding
 
 _PREFETCH_MESSAGES = 100
+# Issuing comes first: the daily reconciliation waits this long while so many invoices are queued.
+_RECONCILING_WAITS_SECONDS, _BACKLOG = 3600, 50
 
 
 def invoicing_workers(context: InvoicingContext) -> list[Worker]:
@@ -135,14 +140,21 @@ class _Reconciling(Worker):
     def __init__(self, context: InvoicingContext) -> None:
         self._context = context
         self.patience_seconds += 2 * context.deadline_seconds
+        self._last_chance = time.monotonic() + _RECONCILING_WAITS_SECONDS
 
     def perform(self, worker_context: WorkerContext) -> None:
-        if self._due():
+        if not self._due():
+            self._last_chance = time.monotonic() + _RECONCILING_WAITS_SECONDS
+        elif time.monotonic() > self._last_chance or not self._has_backlog():
             with holding(self._context.db.locks, self.name, take_over=True) as lock:
                 for month_end in self._due() if lock else ():
                     # An adapter that cannot list is noted with the month, and is not asked again today.
                     with suppress(Refusal):
                         reconciling.reconcile(self._context, month_end, audit.engine_actor(), worker_context.progressed)
+
+    def _has_backlog(self) -> bool:
+        with self._context.db.reading() as connection:
+            return connection.scalar(select(invoices.c.id).where(text(QUEUED)).offset(_BACKLOG).limit(1)) is not None
 
     def _due(self) -> list[date]:
         context = self._context

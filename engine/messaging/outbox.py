@@ -12,6 +12,7 @@ from engine import jsontext
 from engine.checksums import checksum
 from engine.store import bulk
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
+from engine.store.footprint import footprint_of
 
 JOB = "outbox"
 
@@ -87,6 +88,10 @@ def message(
 def add(connection: Connection, messages: Sequence[Message], instant: datetime) -> None:
     rows = [(*each, instant, checksum_of(each.key, each.topic, each.payload)) for each in messages]
     bulk.insert(connection, outbox, (*Message._fields, "created_at", "checksum"), rows)
+    if footprint := footprint_of(connection):
+        for each in messages:
+            footprint.topics[each.topic] += 1
+            footprint.include(each.payload)
 
 
 def checksum_of(key: str, topic: str, payload: str) -> int:

@@ -62,6 +62,10 @@ class AlertSender(Worker):
         self._lost_at = None
         back = f"The engine on {socket.gethostname()} has its database again."
         self._told_of_outage = {name for name in self._told_of_outage if not self._send(name, back, cleared=True)}
+        self.send_due(worker_context.goes_on)
+
+    def send_due(self, may_go_on: Callable[[], bool]) -> None:
+        """Sends what is new and what has cleared, unless another process is doing so."""
         with holding(self._installation.db.locks, self.name, take_over=True) as lock:
             if not lock:
                 return
@@ -75,7 +79,7 @@ class AlertSender(Worker):
             quiet = None if in_doubt else {item.id for item in found.acknowledged}
 
             def goes_on() -> bool:
-                return worker_context.goes_on() and lock.is_held()
+                return may_go_on() and lock.is_held()
 
             failed = [
                 place

@@ -44,6 +44,7 @@ class PauseJob(Command[None]):
     """Stop a job on every engine, until it is resumed."""
 
     words = "pause"
+    is_urgent = True
 
     job: JobChoice
 

@@ -9,11 +9,12 @@ from engine.audit import audit
 from engine.errors import Refusal
 from engine.exports import Export, Format, Json, Selection, Writer
 from engine.job import BaseInstallation
+from engine.oversight import history
 from engine.store import bulk
 from engine.store.selecting import selected
 from engine.text import quoted
 
-_AUDIT_COLUMNS = ("at", "actor", "action", "subject", "reason", "detail")
+_AUDIT_COLUMNS = ("at", "actor", "action", "subject", "reason", "detail", "host", "login", "approver")
 
 
 def export(
@@ -21,6 +22,7 @@ def export(
 ) -> None:
     tables = {name: table for job in installation.jobs for name, table in job.exports().items()}
     tables["audit"] = Export(_AUDIT_COLUMNS, _audit_rows)
+    tables |= history.exports(installation)
     if what not in tables:
         raise Refusal("unknown_export", f"There is no export {quoted(what)}. Choose from {', '.join(tables)}.")
     if selection.policy_id is not None and not tables[what].by_policy:
@@ -34,4 +36,8 @@ def export(
 def _audit_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
     rows = selected(connection, select(*audit.c[_AUDIT_COLUMNS]).order_by(audit.c.id), selection, audit.c.at)
     named = f" {selection.policy_id} "
-    return ((*row[:5], Json(row.detail)) for row in rows if selection.policy_id is None or named in f" {row.subject} ")
+    return (
+        (*row[:5], Json(row.detail), *row[6:])
+        for row in rows
+        if selection.policy_id is None or named in f" {row.subject} "
+    )

@@ -12,6 +12,7 @@ from engine.errors import Refusal, VadeError, option_flag
 from engine.job import BaseInstallation
 from engine.messaging import outbox
 from engine.messaging.restores import message_key, record_restore
+from engine.oversight.approvals import restoring as approvals
 from engine.scheduler import pauses
 from engine.store import schema
 from engine.store.clock import now
@@ -58,6 +59,7 @@ def enter_restored_state(
             if replaced:
                 with reading_another(replaced) as theirs:  # if it fails half-way, what was read is still true
                     lost_actions = _actions_since(theirs, since)
+                    notes += approvals.carry_over_policy(theirs, connection)
                     for job in jobs:
                         notes += job.carry_over(theirs, connection, since)
         except VadeError as error:
@@ -65,6 +67,7 @@ def enter_restored_state(
                 raise
             why_not = str(error)
         pauses.apply_pause(connection, installation.job_names(), actor)
+        notes += approvals.expire_pending(connection)
         today = max(calendar_date(instant, zone) for zone in installation.config.zones)
         tag = record_restore(connection, instant, today)
         for job in jobs:

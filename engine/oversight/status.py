@@ -6,13 +6,16 @@ from datetime import date, datetime
 from typing import TypeVar
 
 from engine import audit
+from engine.approval_policy import Policy, read_policy
 from engine.calendars.todays import Todays, calendar_date
 from engine.clock.walltime import utc_text
 from engine.command import Remedy
 from engine.errors import Refusal
 from engine.forensics.doctor import ClockReport, Diagnosis, checkup
 from engine.job import BaseInstallation, Detail, Details
+from engine.logbook.incidents import note_quieted
 from engine.oversight import acknowledgements, clocks
+from engine.oversight.approvals import attention as approvals
 from engine.oversight.commands import ResumeJob
 from engine.scheduler import pauses, presence
 from engine.scheduler.attention import Attention, JobStatus, Severity
@@ -21,9 +24,11 @@ from engine.scheduler.pauses import Pause
 from engine.scheduler.presence import LiveEngine
 from engine.scheduler.zone_rules import is_older, newest_seen
 from engine.store.clock import now
-from engine.text import duration, quoted
+from engine.text import duration, printable, quoted
 
 T = TypeVar("T")
+
+NO_ENGINE = "engine:none"
 
 # Like all that is late, these are judged by the clock. A wrong one would have them advise the wrong thing.
 _BY_THE_CLOCK = ("ahead", "stalled")
@@ -40,6 +45,8 @@ class StatusReport:
     jobs: list[JobStatus]
     engines: list[LiveEngine]
     paused: list[Pause]
+    approvals: Policy | None
+    """None while they are off."""
     details: Details
 
     def detail(self, which: Detail[T]) -> T:
@@ -61,7 +68,9 @@ def status(installation: BaseInstallation, *, expect_engine: bool = False) -> St
             *(item for report in reports for item in report.attention),
             *_engines(engines, instant, newest_seen(connection), clock_is_listed=bool(about_clock)),
             *_pauses(paused),
+            *approvals.attention(connection, instant),
         ]
+        policy = read_policy(connection)
         acknowledged = acknowledgements.in_force(connection, calendar_date(instant, zone))
     closed_through = max((report.closed_through for report in reports if report.closed_through), default=None)
     todays = Todays.at(instant, zone, closed_through)
@@ -71,7 +80,7 @@ def status(installation: BaseInstallation, *, expect_engine: bool = False) -> St
         ]
     if expect_engine and not engines:
         attention.append(
-            Attention("engine:none", Severity.FAILED, "engine", "absent", "No engine is running", "vade serve")
+            Attention(NO_ENGINE, Severity.FAILED, "engine", "absent", "No engine is running", "vade serve")
         )
     # One that has grown since it was acknowledged is news again.
     quiet = [item for item in attention if item.count <= acknowledged.get(item.id, 0)]
@@ -89,6 +98,7 @@ def status(installation: BaseInstallation, *, expect_engine: bool = False) -> St
         jobs=[schedule for report in reports for schedule in report.schedules],
         engines=engines,
         paused=list(paused.values()),
+        approvals=policy,
         details={which.name: fact for report in reports for which, fact in report.details.items()},
     )
 
@@ -116,6 +126,8 @@ def acknowledge(installation: BaseInstallation, item_id: str, until: date, actor
             f"Nothing with the id {quoted(item_id)} needs attention. `vade status` shows each item's id.",
             item_id=item_id,
         )
+    if item.job == approvals.JOB:
+        raise Refusal("not_quietable", "Only an approver's decision ends this item. See `vade approvals list`.")
     if until < found.todays.calendar:
         raise Refusal(
             "past_date",
@@ -124,6 +136,7 @@ def acknowledge(installation: BaseInstallation, item_id: str, until: date, actor
         )
     with installation.db.writing() as connection:
         acknowledgements.put(connection, item, until)
+        note_quieted(connection, item, f"{actor.name_on(connection)}, through {until}: {printable(actor.reason or '')}")
         audit.record(connection, actor, "ack", item_id, until=until, summary=item.summary)
     return item
 

@@ -46,7 +46,7 @@ def _as_far_as_it_gets(name: str, findings: Iterator[Finding]) -> Iterator[Findi
 
 
 def audit_is_whole(connection: Connection) -> Iterator[Finding]:
-    texts = audit.c["actor", "action", "subject", "reason", "detail"]
+    texts = audit.c["actor", "action", "subject", "reason", "detail", "host", "login", "approver"]
     query = select(audit.c.id, audit_seals.c.checksum, *texts).outerjoin(audit_seals, audit_seals.c.id == audit.c.id)
     for entry_id, checksum, *entry in bulk.stream(connection, query):
         if checksum != seal_of(entry):

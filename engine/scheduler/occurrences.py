@@ -6,12 +6,13 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Protocol
 
-from sqlalchemy import Column, Connection, Index, Integer, Table, UniqueConstraint, func, select
+from sqlalchemy import Column, Connection, Index, Integer, Table, Text, UniqueConstraint, func, select
 
 from engine.clock.walltime import Firing
 from engine.store import bulk
 from engine.store.clock import now
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
+from engine.store.database import Database
 
 occurrences = Table(
     "occurrences",
@@ -24,6 +25,9 @@ occurrences = Table(
     Column("due_at", Instant, nullable=False),
     Column("started_at", Instant),
     Column("finished_at", Instant),
+    Column("noticed_at", Instant),
+    Column("waited_for", Text),
+    Index("occurrences_by_time", "due_at", "id"),
     # Not on due_at: a change in the zone's law moves the instant, and must not make a second occurrence.
     UniqueConstraint("job", "zone", "wall", "fold", name="occurrences_once"),
     Index("occurrences_latest", "job", "zone", "due_at"),
@@ -53,6 +57,7 @@ class Occurrence:
     job: str
     firing: Firing
     started_at: datetime | None
+    waited_for: str | None
 
 
 def unrecorded(connection: Connection, timetable: Timetable) -> Iterator[Firing]:
@@ -65,7 +70,7 @@ def unrecorded(connection: Connection, timetable: Timetable) -> Iterator[Firing]
 def create_due(connection: Connection, timetable: Timetable, instant: datetime) -> None:
     for firing in takewhile(lambda firing: firing.instant <= instant, unrecorded(connection, timetable)):
         identity = {"job": timetable.job, "zone": firing.zone, "wall": firing.wall.isoformat(" "), "fold": firing.fold}
-        bulk.insert_if_new(connection, occurrences, **identity, due_at=firing.instant)
+        bulk.insert_if_new(connection, occurrences, **identity, due_at=firing.instant, noticed_at=instant)
 
 
 def owed(connection: Connection, job: str, *, unstarted_only: bool = False) -> list[Occurrence]:
@@ -73,7 +78,11 @@ def owed(connection: Connection, job: str, *, unstarted_only: bool = False) -> l
     query = query.where(occurrences.c.started_at.is_(None)) if unstarted_only else query
     found = [
         Occurrence(
-            row.id, job, Firing(datetime.fromisoformat(row.wall), row.zone, row.fold, row.due_at), row.started_at
+            row.id,
+            job,
+            Firing(datetime.fromisoformat(row.wall), row.zone, row.fold, row.due_at),
+            row.started_at,
+            row.waited_for,
         )
         for row in connection.execute(query)
     ]
@@ -83,6 +92,17 @@ def owed(connection: Connection, job: str, *, unstarted_only: bool = False) -> l
 def mark_started(connection: Connection, ids: list[int]) -> None:
     fresh = occurrences.c.id.in_(ids), occurrences.c.started_at.is_(None)
     connection.execute(occurrences.update().where(*fresh).values(started_at=now(connection)))
+
+
+def note_wait(db: Database, occurrence: Occurrence, cause: str) -> None:
+    """Keeps why an occurrence could not start, if that is not known yet."""
+    if occurrence.waited_for is None:
+        with db.writing() as connection:
+            set_wait(connection, occurrence.id, cause)
+
+
+def set_wait(connection: Connection, occurrence_id: int, cause: str) -> None:
+    connection.execute(occurrences.update().where(occurrences.c.id == occurrence_id).values(waited_for=cause))
 
 
 def mark_finished(connection: Connection, ids: list[int]) -> None:

@@ -43,7 +43,9 @@ def apply_pause(connection: Connection, jobs: list[str], actor: audit.Actor) -> 
     """Stops jobs, inside a transaction of the caller's."""
     connection.execute(brakes.delete().where(brakes.c.job.in_(jobs)))
     for job in jobs:
-        bulk.insert_if_new(connection, brakes, job=job, since=now(connection), actor=actor.name, reason=actor.reason)
+        bulk.insert_if_new(
+            connection, brakes, job=job, since=now(connection), actor=actor.name_on(connection), reason=actor.reason
+        )
     audit.record(connection, actor, "pause", ", ".join(jobs))
 
 

@@ -3,13 +3,13 @@
 import os
 import socket
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Connection, Integer, Select, Table, Text, select
+from sqlalchemy import Boolean, Column, Connection, Integer, Select, Table, Text, func, select
 
 from engine import jsontext
 from engine.clock.zones import RULES_VERSION
@@ -35,6 +35,31 @@ engines = Table(
     Column("heartbeat_at", Instant, nullable=False),
     Column("troubles", Text, nullable=False),
 )
+
+
+# The engines that have gone. One that died ended with its last heartbeat.
+engine_lives = Table(
+    "engine_lives",
+    metadata,
+    Column("id", Identifier, primary_key=True),
+    Column("host", Text, nullable=False),
+    Column("started_at", Instant, nullable=False),
+    Column("ended_at", Instant, nullable=False),
+    Column("died", Boolean, nullable=False),
+)
+
+
+class Span(NamedTuple):
+    """A stretch of time. With no start it has always been so, and with no end it still is."""
+
+    start: datetime | None
+    end: datetime | None
+
+    def overlap(self, bounded: "Span") -> timedelta:
+        """How long it has in common with a span that has both ends."""
+        assert bounded.start and bounded.end  # noqa: PT018
+        start, end = max(self.start or bounded.start, bounded.start), min(self.end or bounded.end, bounded.end)
+        return max(end - start, timedelta())
 
 
 class Trouble(NamedTuple):
@@ -77,6 +102,29 @@ def alive(db: Database, connection: Connection) -> list[LiveEngine]:
     return found
 
 
+def downtime(db: Database, connection: Connection, since: datetime) -> list[Span]:
+    """The times, ending after `since`, in which no engine was running."""
+    ended = select(*engine_lives.c["started_at", "ended_at"])
+    lives = [tuple(row) for row in connection.execute(ended.where(engine_lives.c.ended_at >= since))]
+    covered = connection.scalar(select(func.max(engine_lives.c.ended_at)).where(engine_lives.c.ended_at < since))
+    instant, gaps = now(connection), []
+    for row in connection.execute(select(engines)).all():
+        is_awake = is_alive(db, row.id) and row.heartbeat_at >= instant - SILENT_AFTER
+        lives.append((row.started_at, instant if is_awake else row.heartbeat_at))
+    for start, end in sorted(lives):
+        if start > max(covered or since, since):
+            gaps.append(Span(covered, start))
+        covered = max(covered or end, end)
+    return gaps if covered and covered >= instant else [*gaps, Span(covered, None)]
+
+
+def _retire(connection: Connection, ids: Sequence[str], *, died: bool) -> None:
+    instant = now(connection)
+    for row in connection.execute(engines.delete().where(engines.c.id.in_(ids)).returning(engines)).all():
+        ended_at = row.heartbeat_at if died else instant
+        connection.execute(engine_lives.insert().values((row.id, row.host, row.started_at, ended_at, died)))
+
+
 class Presence:
     """This engine's locks and row.
 
@@ -105,7 +153,7 @@ class Presence:
     def leave(self) -> None:
         self._release()
         with suppress(Unavailable), self._db.writing(dated=False) as connection:
-            connection.execute(engines.delete().where(engines.c.id == self.id))
+            _retire(connection, [self.id], died=False)
 
     def _join(self) -> None:
         self._release()
@@ -118,7 +166,7 @@ class Presence:
             exists(self._db)  # it may have been upgraded while we were cut off
             with self._db.writing(dated=False) as connection:
                 dead = [each for each in connection.scalars(select(engines.c.id)).all() if not is_alive(self._db, each)]
-                connection.execute(engines.delete().where(engines.c.id.in_(dead)))
+                _retire(connection, dead, died=True)
                 note_ours(connection)
                 instant = now(connection)
                 row = engine_id, socket.gethostname(), os.getpid(), RULES_VERSION, instant, instant, "{}"

@@ -102,19 +102,21 @@ def update(
 
 def insert_if_new(connection: Connection, table: Table, **values: object) -> Any:
     """Inserts a row and returns its first column, or returns None if a unique key had it already."""
-    return connection.scalar(_insert(connection, table).values(values).on_conflict_do_nothing().returning(table.c[0]))
+    return connection.scalar(
+        insert_statement(connection, table).values(values).on_conflict_do_nothing().returning(table.c[0])
+    )
 
 
 def insert_those_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
     """Inserts the rows that no unique key has already, even if another transaction is inserting the same."""
     if rows:
-        connection.execute(_insert(connection, table).on_conflict_do_nothing(), rows)
+        connection.execute(insert_statement(connection, table).on_conflict_do_nothing(), rows)
 
 
 def insert_or_lock(connection: Connection, table: Table, **values: object) -> None:
     """Inserts a row, or else locks the one that has its primary key, and leaves that as it is."""
     key = list(table.primary_key)
-    statement = _insert(connection, table).values(values)
+    statement = insert_statement(connection, table).values(values)
     connection.execute(statement.on_conflict_do_update(index_elements=key, set_={key[-1].name: key[-1]}))
 
 
@@ -143,7 +145,8 @@ def plan_by_index_order(connection: Connection) -> None:
         connection.exec_driver_sql(BY_INDEX_ORDER)
 
 
-def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+def insert_statement(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT in the connection's own dialect, which can say what to do on a conflict."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 

@@ -14,6 +14,7 @@ from engine.errors import Refusal, Unavailable
 from engine.store.clock import GUARD_OPTION, ClockGuard, now
 from engine.store.eviction import Evictor
 from engine.store.failures import Busy, translated
+from engine.store.footprint import FOOTPRINT_OPTION, Footprint, footprint_of
 from engine.store.locks import LOCK_PATIENCE_SECONDS, AdvisoryLocks, FileLocks, Lock, Locks, lock_folder
 from engine.store.sqlite import sqlite_engine
 from engine.store.wakeup import FileWakeup, NotifyWakeup, Wakeup
@@ -62,6 +63,7 @@ class Database:
         self.wakeup: Wakeup
         self._in_use: Lock | None = None
         self._evictor = Evictor()
+        self._of_thread = threading.local()
         # SQLite's busy handler polls, and can starve one thread among many.
         self._one_sqlite_writer = threading.Lock()
         if self.file:
@@ -82,6 +84,10 @@ class Database:
 
         Pass `dated` if work will be planned by its clock, so that readings of the clock are checked.
         """
+        if shared := self._shared:
+            with translated(self.name):
+                yield shared
+            return
         with translated(self.name), self._engine.connect() as connection:
             connection.execution_options(**{GUARD_OPTION: self.clock if dated else None})
             if not self.file:
@@ -98,12 +104,41 @@ class Database:
         """
         if self.read_only:
             raise Refusal("read_only", "This console is read-only.")
+        if shared := self._shared:
+            with translated(self.name), shared.begin_nested():
+                yield shared
+            return
         with self._turn_to_write(), translated(self.name), self._engine.connect() as connection:
             connection.execution_options(writer=True, **{GUARD_OPTION: self.clock if dated else None})
             with connection.begin():
                 yield connection
         if wake:
             self.wakeup.send()
+
+    @contextmanager
+    def as_one(self, footprint: Footprint) -> Iterator[Connection]:
+        """Makes all that this thread reads and writes in the block one transaction, whose footprint is kept.
+
+        A rehearsal is rolled back at the end.
+        """
+        with self.writing(wake=not footprint.is_rehearsal) as connection:
+            self._of_thread.shared = connection.execution_options(**{FOOTPRINT_OPTION: footprint})
+            try:
+                with connection.begin_nested() as everything:
+                    yield connection
+                    if footprint.is_rehearsal:
+                        everything.rollback()
+            finally:
+                self._of_thread.shared = None
+
+    @property
+    def footprint(self) -> Footprint | None:
+        """That of the `as_one` block that this thread is in, if it is in one."""
+        return footprint_of(self._shared) if self._shared else None
+
+    @property
+    def _shared(self) -> Connection | None:
+        return getattr(self._of_thread, "shared", None)
 
     def now(self) -> datetime:
         """Returns the database's time, or raises WrongClock if it cannot be trusted."""

@@ -6,6 +6,7 @@ A holder gives a sign of life every few seconds. One that gives none is frozen o
 import fcntl
 import hashlib
 import os
+import stat
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -198,14 +199,13 @@ class FileLocks:
     """
 
     def __init__(self, database: Path) -> None:
-        self._folder = lock_folder(database)
+        self._database, self._folder = database, lock_folder(database)
 
     def acquire(self, name: str, *, shared: bool = False, take_over: bool = False) -> Lock | None:
         path = self._folder / quote(name, safe="")
         while True:
             try:
-                self._folder.mkdir(mode=0o700, exist_ok=True)
-                descriptor = os.open(path, os.O_CREAT | (os.O_RDONLY if shared else os.O_RDWR), 0o600)
+                descriptor = self._open(path, os.O_RDONLY if shared else os.O_RDWR)
             except OSError as error:
                 raise Unavailable(f"The lock folder {self._folder} cannot be used: {error.strerror}") from None
             if take_over and not os.fstat(descriptor).st_size:
@@ -230,6 +230,15 @@ class FileLocks:
 
     def is_attended(self, name: str) -> bool:
         return self._has_holder(name, even_frozen=False)
+
+    def _open(self, path: Path, access: int) -> int:
+        """Opens a lock's file, which is private unless the database's owner has opened that to a group."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        descriptor = os.open(path, os.O_CREAT | access, 0o600)
+        with suppress(OSError):  # there is no database yet, or the file is another account's
+            if self._database.stat().st_mode & stat.S_IWGRP:
+                os.fchmod(descriptor, 0o660)
+        return descriptor
 
     def _has_holder(self, name: str, *, even_frozen: bool) -> bool:
         try:

@@ -9,8 +9,8 @@ from textual.content import Content
 from engine.anniversary.commands.loads import ImportPolicies
 from engine.anniversary.loading.import_report import ImportReport
 from engine.audit import Actor
-from engine.command import execute
 from engine.errors import Refusal, VadeError, option_flag
+from engine.execution import execute
 from engine.progress import Progress, RunControl
 from engine.text import counted
 from screens.actions import Action

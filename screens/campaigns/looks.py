@@ -10,7 +10,8 @@ from engine.campaigns.commands.planning import CreateCampaign, SendSample, Updat
 from engine.campaigns.queries.lookup import campaign_detail
 from engine.campaigns.scheduling.planning import FIRINGS_SHOWN
 from engine.campaigns.scheduling.timetable import When
-from engine.command import Command, execute
+from engine.command import Command
+from engine.execution import execute
 from engine.parameters import BLANK
 from screens.actions import Answers, Field
 from screens.host import Host

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Self
 
-from engine.anniversary.commands import book_of
+from engine.anniversary.commands import book_in_force, book_of
 from engine.command import Command
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.parameters import About, DryRunField
-from engine.progress import RunControl
+from engine.progress import Figures, RunControl, Work, WorkKind
 from engine.tabular.file_fields import Constants, DateOrderField, DecimalField, FileFields, Translations
 from engine.text import counted
 
@@ -44,6 +45,12 @@ class InputFields(FileFields):
         if bool(self.file) == bool(self.query) or (self.url and not self.query):
             raise Refusal("conflicting_options", advice="Give either FILE, or $query with its $url.")
 
+    def to_be_kept(self) -> Self:
+        if self.query:
+            advice = "This needs approval, and a $query may give other rows by then. Save its rows as a file."
+            raise Refusal("query_needs_file", advice=advice)
+        return replace(self, out=None)
+
     @property
     def source(self) -> Input:
         from engine.anniversary.loading.inputs import Input
@@ -65,6 +72,7 @@ class ImportPolicies(InputFields, Command["ImportReport"]):
     """Load the book, or the day's changes to it: all of the rows, or none."""
 
     words = "policy import"
+    guarded_as = (Guarded.CORRECTION,)
     reason_is_optional = shows_progress = True
 
     as_of: Annotated[date, About("The day on which the file was true.")]
@@ -74,6 +82,10 @@ class ImportPolicies(InputFields, Command["ImportReport"]):
     no_changes: Annotated[bool, About("The file is empty on purpose.")] = False
     correction: Annotated[bool, About("Its terms and opening figures were always so.")] = False
     dry_run: DryRunField = False
+
+    @property
+    def actions(self) -> tuple[Guarded, ...]:
+        return self.guarded_as if self.correction else ()
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         how = "a correction, as if they had always been so" if self.correction else "an endorsement from the day after"
@@ -94,6 +106,13 @@ class ImportPolicies(InputFields, Command["ImportReport"]):
             watcher=control.watcher,
         )
 
+    @property
+    def work(self) -> Work:
+        return Work(kind=WorkKind.IMPORT, day=self.as_of, subject=self.source.name)
+
+    def figures(self, result: ImportReport) -> Figures:
+        return Figures({"done": result.rows, "failed": result.skipped, "new": result.new, "changed": result.changed})
+
     def summary(self, result: ImportReport) -> str:
         verb = "would load" if result.dry_run else "loaded"
         known = f", {result.changed:,} changed, {result.unchanged:,} unchanged" if result.new < result.rows else ""
@@ -112,11 +131,16 @@ class LoadPayments(InputFields, Command["FeedReport"]):
     """Load the premium feed: policy_id and paid_to."""
 
     words = "policy payments"
+    guarded_as = (Guarded.CORRECTION,)
     reason_is_optional = True
 
     through: Annotated[date, About("The file has every payment up to and on this day.")]
     nobody_paid: NobodyPaid = False
     correction: Annotated[bool, About("Let paid_to go back, as after a payment that bounced.")] = False
+
+    @property
+    def actions(self) -> tuple[Guarded, ...]:
+        return self.guarded_as if self.correction else ()
 
     @property
     def needs_reason(self) -> bool:
@@ -129,9 +153,22 @@ class LoadPayments(InputFields, Command["FeedReport"]):
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> FeedReport:
         from engine.anniversary.loading.payments import load_payments
 
-        book = book_of(installation)
+        book = book_in_force(installation)
         return load_payments(
             book, self.source, self.through, actor, correction=self.correction, nobody_paid=self.nobody_paid
+        )
+
+    @property
+    def work(self) -> Work:
+        return Work(kind=WorkKind.PAYMENTS, day=self.through, subject=self.source.name)
+
+    def figures(self, result: FeedReport) -> Figures:
+        return Figures(
+            {
+                "done": result.advanced + result.corrected,
+                "already_done": result.unchanged,
+                "failed": len(result.rejected),
+            }
         )
 
     def summary(self, result: FeedReport) -> str:
@@ -148,6 +185,7 @@ class LoadReceipts(InputFields, Command["ReceiptsReport"]):
     """Load receipts: receipt_id, policy_id, received_on, amount and kind."""
 
     words = "policy receipts"
+    guarded_as = (Guarded.CORRECTION,)
     reason_is_optional = True
 
     through: Annotated[date, About("The file has every receipt up to and on this day.")]
@@ -155,6 +193,10 @@ class LoadReceipts(InputFields, Command["ReceiptsReport"]):
     decimal: DecimalField = None
     nobody_paid: NobodyPaid = False
     correction: Annotated[bool, About("Replace known receipts that no anniversary has taken.")] = False
+
+    @property
+    def actions(self) -> tuple[Guarded, ...]:
+        return self.guarded_as if self.correction else ()
 
     @property
     def needs_reason(self) -> bool:
@@ -167,12 +209,21 @@ class LoadReceipts(InputFields, Command["ReceiptsReport"]):
         from engine.anniversary.loading.receipts import load_receipts
 
         return load_receipts(
-            book_of(installation),
+            book_in_force(installation),
             self.source,
             self.through,
             actor,
             correction=self.correction,
             nobody_paid=self.nobody_paid,
+        )
+
+    @property
+    def work(self) -> Work:
+        return Work(kind=WorkKind.RECEIPTS, day=self.through, subject=self.source.name)
+
+    def figures(self, result: ReceiptsReport) -> Figures:
+        return Figures(
+            {"done": result.new + result.corrected, "already_done": result.known, "failed": len(result.rejected)}
         )
 
     def summary(self, result: ReceiptsReport) -> str:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-from engine.anniversary.commands import book_of
+from engine.anniversary.commands import book_in_force, book_of
 from engine.calendars.months import parse_month
 from engine.command import Command
+from engine.guarded import Guarded
 from engine.parameters import About
 from engine.progress import RunControl
 from engine.text import counted
@@ -31,6 +32,7 @@ class ClosePeriod(Command[Closed]):
     """Close a month and all before it."""
 
     words = "period close"
+    guarded_as = actions = (Guarded.CLOSE,)
 
     month: Month
     force: Annotated[bool, About("Even with events owed.")] = False
@@ -42,7 +44,7 @@ class ClosePeriod(Command[Closed]):
         from engine.anniversary.ledger import periods
 
         month_end = parse_month(self.month)
-        return Closed(month_end, periods.close(book_of(installation), month_end, actor, force=self.force))
+        return Closed(month_end, periods.close(book_in_force(installation), month_end, actor, force=self.force))
 
     def summary(self, result: Closed) -> str:
         later = f" The events still owed to {counted(result.owed, 'policy')} will post as prior-period items."
@@ -54,6 +56,7 @@ class ReopenPeriod(Command[date | None]):
     """Reopen a month and all after it."""
 
     words = "period reopen"
+    guarded_as = actions = (Guarded.REOPEN,)
 
     month: Month
 

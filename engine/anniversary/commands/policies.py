@@ -8,10 +8,11 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from engine.anniversary.commands import book_of
+from engine.anniversary.commands import book_in_force, book_of
 from engine.anniversary.commands.runs import Run
 from engine.command import Command
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.parameters import About, Day
 from engine.progress import RunControl
 from engine.tabular.file_fields import Constants, DateOrderField, FileFields
@@ -37,6 +38,7 @@ class Endorse(Command[list["Endorsed"]]):
     """Change a policy for its events from a date on, or correct it."""
 
     words = "policy endorse"
+    guarded_as = (Guarded.CORRECTION,)
 
     policy_ids: PolicyIds
     set: Annotated[Mapping[str, str], About("A change, such as to sum_assured.", "COLUMN=VALUE")]
@@ -52,7 +54,12 @@ class Endorse(Command[list["Endorsed"]]):
         from engine.anniversary.policies.endorsement import endorse
 
         return endorse(
-            book_of(installation), self.policy_ids, dict(self.set), self.effective, actor, correction=self.correction
+            book_in_force(installation, values=self.correction),
+            self.policy_ids,
+            dict(self.set),
+            self.effective,
+            actor,
+            correction=self.correction,
         )
 
     def summary(self, result: list[Endorsed]) -> str:
@@ -64,6 +71,7 @@ class Terminate(FileFields, Command[list["Terminated"]]):
     """End a policy: reverse its later events, and release its reserve."""
 
     words = "policy terminate"
+    guarded_as = actions = (Guarded.TERMINATE,)
 
     policy_id: Annotated[str | None, About(metavar="[ID]", positional=True)] = None
     date: Annotated[Day | None, About("The day on which it ended.")] = None
@@ -84,9 +92,9 @@ class Terminate(FileFields, Command[list["Terminated"]]):
         from engine.anniversary.policies.termination import TerminationCause, terminate, terminate_file
 
         if self.file:
-            return terminate_file(book_of(installation), self.file, actor, self.read_options)
+            return terminate_file(book_in_force(installation), self.file, actor, self.read_options)
         assert self.policy_id and self.date and self.cause  # noqa: PT018
-        return [terminate(book_of(installation), self.policy_id, self.date, TerminationCause(self.cause), actor)]
+        return [terminate(book_in_force(installation), self.policy_id, self.date, TerminationCause(self.cause), actor)]
 
     def summary(self, result: list[Terminated]) -> str:
         released = "" if self.file else f" Released {result[0].reserve_released:,} {result[0].currency}."
@@ -102,6 +110,7 @@ class Reinstate(Command["Reinstated"]):
     """Undo a lapse, a conversion or a termination, as continuous cover or as a new contract."""
 
     words = "policy reinstate"
+    guarded_as = actions = (Guarded.REINSTATE,)
 
     policy_id: Annotated[str, About(metavar="ID", positional=True)]
     new_contract: Annotated[date | None, About("Start afresh on this date; otherwise cover is continuous.")] = None
@@ -118,7 +127,7 @@ class Reinstate(Command["Reinstated"]):
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Reinstated:
         from engine.anniversary.policies.reinstatement import reinstate
 
-        return reinstate(book_of(installation), self.policy_id, actor, self.new_contract)
+        return reinstate(book_in_force(installation), self.policy_id, actor, self.new_contract)
 
     def summary(self, result: Reinstated) -> str:
         how = f"under a new contract from {self.new_contract}" if self.new_contract else "with continuous cover"
@@ -139,6 +148,7 @@ class MakePaidUp(Command["Converted"]):
     """Make a policy paid-up on request: premiums stop, and the cover is reduced."""
 
     words = "policy paid-up"
+    guarded_as = actions = (Guarded.PAID_UP,)
 
     policy_id: Annotated[str, About(metavar="ID", positional=True)]
     date: Annotated[Day, About("The day from which it is paid-up.")]
@@ -149,7 +159,7 @@ class MakePaidUp(Command["Converted"]):
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Converted:
         from engine.anniversary.policies.conversion import make_paid_up
 
-        return make_paid_up(book_of(installation), self.policy_id, self.date, actor)
+        return make_paid_up(book_in_force(installation, letters=True), self.policy_id, self.date, actor)
 
     def summary(self, result: Converted) -> str:
         figures = f"a sum assured of {result.sum_assured:,} and a reserve of {result.reserve:,} {result.currency}"
@@ -180,9 +190,9 @@ class RecordService(FileFields, Command["ServiceReport"]):
         from engine.anniversary.policies.service import record_service, record_service_file
 
         if self.file:
-            return record_service_file(book_of(installation), self.file, actor, self.read_options)
+            return record_service_file(book_in_force(installation), self.file, actor, self.read_options)
         assert self.policy_id and self.on  # noqa: PT018
-        return record_service(book_of(installation), self.policy_id, self.on, actor)
+        return record_service(book_in_force(installation), self.policy_id, self.on, actor)
 
     def summary(self, result: ServiceReport) -> str:
         if not self.file:

@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-from engine.anniversary.commands import book_of
-from engine.command import Command, fields_of
+from engine.anniversary.commands import book_in_force, book_of
+from engine.command import Command, Effect, fields_of
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.parameters import About, Day, DryRunField
-from engine.progress import RunControl
+from engine.progress import Figures, RunControl, Work, WorkKind
 from engine.text import counted
 
 if TYPE_CHECKING:
     from engine.anniversary.ledger.reversal import Reversed
+    from engine.anniversary.rules.forecast import Forecast
     from engine.anniversary.runs.previews.compare import Comparison
     from engine.anniversary.runs.request import RunRequest
     from engine.anniversary.runs.tally import RunSummary
@@ -35,7 +37,8 @@ class Run(Command[RunResult]):
     """Run a date's anniversaries, notices and lapses. What is done is never repeated."""
 
     words = "run"
-    shows_progress = can_stop_early = True
+    guarded_as = (Guarded.ALLOW_LAPSES,)
+    shows_progress = can_stop_early = commits_in_parts = True
 
     date: Annotated[Day, About("The effective date.")]
     to: Annotated[Day | None, About("Run each date up to this one.")] = None
@@ -47,6 +50,10 @@ class Run(Command[RunResult]):
     out: Annotated[Path | None, About("For a dry run: write its rows here.", "DIR")] = None
     compare: Annotated[Path | None, About("For a dry run: what would this config change?", "OTHER.toml")] = None
     expect: Annotated[str | None, About("Refuse unless it is as previewed.", "DIGEST")] = None
+
+    @property
+    def actions(self) -> tuple[Guarded, ...]:
+        return self.guarded_as if self.allow_lapses else ()
 
     @classmethod
     def between(cls, first: Day, last: Day, policy: tuple[str, ...] = ()) -> Run:
@@ -95,13 +102,32 @@ class Run(Command[RunResult]):
             return self._dry_run(installation, control)
         return RunResult(launch(book_of(installation), self.request, actor, control, expect=self.expect))
 
+    def forecast_effect(self, installation: BaseInstallation, control: RunControl) -> Effect:
+        from engine.anniversary.runs.launch import check_launch, previewed_as
+
+        book = book_of(installation)
+        check_launch(book, self.request)
+        found, _ = previewed_as(book, self.request, control, self.expect)
+        endings = f"{found.notices:,} given notice, {found.lapsed:,} lapsed, {found.paid_up:,} paid-up"
+        lines = [f"result: {self.summary(RunResult(found))} Of those, {endings}."]
+        lines += (
+            f"journal: {each.account} {each.currency}, debit {each.debit:,}, credit {each.credit:,}"
+            for each in found.accounts
+        )
+        return Effect(lines, str(found.digest))
+
+    def held_to(self, digest: str) -> Run:
+        return replace(self, expect=digest)
+
     def summary(self, result: RunResult) -> str:
         run = result.summary
         if self.out:
             return f"Wrote {self.out}."
         counts = {"failed": run.failed, "waiting": run.waiting, "held": run.held}
         text = ", ".join([f"{run.done:,} done", *(f"{count:,} {name}" for name, count in counts.items() if count)])
-        return f"{run.first_date}: {text}. {run.stopped or ''}".strip()
+        return "\n".join(
+            [f"{run.first_date}: {text}. {run.stopped or ''}".strip(), *([] if run.dry_run else run.notes)]
+        )
 
     def document(self, result: RunResult) -> object:
         return fields_of(result.summary) | ({"compare": result.comparison} if result.comparison else {})
@@ -134,6 +160,7 @@ class Reverse(Command["Reversed"]):
     """Undo a date's events, and those policies' later ones, with compensating entries."""
 
     words = "reverse"
+    guarded_as = actions = (Guarded.REVERSE,)
     shows_progress = True
 
     date: Annotated[Day, About("The effective date to undo.")]
@@ -155,7 +182,7 @@ class Reverse(Command["Reversed"]):
         from engine.anniversary.ledger.reversal import reverse
 
         return reverse(
-            book_of(installation),
+            book_in_force(installation),
             self.date,
             actor,
             policy_ids=self.policy,
@@ -164,6 +191,18 @@ class Reverse(Command["Reversed"]):
             dry_run=self.dry_run,
             watcher=control.watcher,
         )
+
+    @property
+    def work(self) -> Work:
+        return Work(
+            kind=WorkKind.REVERSAL,
+            day=self.date,
+            subject=" ".join(filter(None, [self.product, *self.policy, "corrected values" * self.used_corrected]))
+            or None,
+        )
+
+    def figures(self, result: Reversed) -> Figures:
+        return Figures({"done": result.policies, "events": result.events}, result.accounts)
 
     def summary(self, result: Reversed) -> str:
         verb = "Would reverse" if self.dry_run else "Reversed"
@@ -182,26 +221,43 @@ class Adopted(NamedTuple):
     fingerprint: str
     changes: list[str] | None
     """None if these rules were in force already."""
+    forecast: Forecast | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdoptRules(Command[Adopted]):
-    """Put this config's rules in force, even if they were superseded."""
+    """Put this config's rules in force, and show what that does to the next 30 days."""
 
     words = "rules adopt"
-    reason_is_optional = True
+    guarded_as = (Guarded.ADOPT_RULES,)
+    reason_is_optional = shows_progress = True
+
+    dry_run: DryRunField = False
 
     def preview(self, installation: BaseInstallation) -> list[str]:
-        from engine.anniversary.rules.adoption import rules_status
-
-        return rules_status(book_of(installation)).differences or ["No rule changes."]
+        _, changes, forecast = self._trial(installation, RunControl())
+        return [*(changes or ["No rule changes."]), *(forecast.lines() if forecast else ())]
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Adopted:
         from engine.anniversary.rules.adoption import adopt
 
         book = book_of(installation)
-        return Adopted(book.rules.fingerprint, adopt(book, actor))
+        # A request for approval has the forecast in its preview.
+        if not self.dry_run and (Guarded.ADOPT_RULES in actor.held or installation.db.footprint):
+            return Adopted(book.rules.fingerprint, adopt(book, actor))
+        trial = self._trial(installation, control)
+        return trial if self.dry_run else trial._replace(changes=adopt(book, actor))
 
     def summary(self, result: Adopted) -> str:
-        first = f"Rules {result.fingerprint} are {'already' if result.changes is None else 'now'} in force."
-        return "\n  ".join([first, *(result.changes or ())])
+        state = "are already" if result.changes is None else "would be" if self.dry_run else "are now"
+        said = "\n  ".join([f"Rules {result.fingerprint} {state} in force.", *(result.changes or ())])
+        return "\n".join([said, *(result.forecast.lines() if result.forecast else ())])
+
+    def _trial(self, installation: BaseInstallation, control: RunControl) -> Adopted:
+        from engine.anniversary.rules.adoption import rules_status
+        from engine.anniversary.rules.forecast import forecast
+
+        book = book_of(installation)
+        found = rules_status(book)
+        changes = None if found.fingerprint == found.in_force else found.differences
+        return Adopted(found.fingerprint, changes, forecast(book, control))

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from engine.anniversary.commands import book_of
 from engine.command import Command
+from engine.guarded import Guarded
 from engine.parameters import BLANK, About, Day, DryRunField
-from engine.progress import RunControl
+from engine.progress import Figures, RunControl, Work, WorkKind
 from engine.tabular.file_fields import Constants, DateOrderField, DecimalField, FileFields
 from engine.text import counted
 
@@ -28,6 +29,7 @@ class LoadTable(FileFields, Command["TableReport"]):
     """Load values by date and name into a table. Every version is kept."""
 
     words = "table load"
+    guarded_as = (Guarded.CORRECTION,)
     reason_is_optional = True
 
     name: TableName
@@ -49,6 +51,13 @@ class LoadTable(FileFields, Command["TableReport"]):
         from engine.anniversary.dated_tables.loading import load_table
 
         return load_table(book_of(installation), self.name, self.file, actor, self.read_options, dry_run=self.dry_run)
+
+    @property
+    def work(self) -> Work:
+        return Work(kind=WorkKind.TABLE, subject=f"{self.name} {self.file.name}")
+
+    def figures(self, result: TableReport) -> Figures:
+        return Figures({"done": result.added + result.corrected, "already_done": result.unchanged})
 
     def summary(self, result: TableReport) -> str:
         from engine.anniversary.steps.table_reads import lacking

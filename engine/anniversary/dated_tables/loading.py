@@ -23,6 +23,7 @@ from engine.anniversary.steps.table_reads import ValueKey
 from engine.anniversary.tables import book_state, table_loads, table_values
 from engine.anniversary.tables import contradictions as stored_contradictions
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.money import LARGEST_AMOUNT
 from engine.store import bulk
 from engine.store.clock import now
@@ -73,6 +74,8 @@ def load_table(
         report.contradicted = dict(sorted(Counter(day for day, _ in stale).items()))
         report.still_awaited = [key for key in still_awaited(connection) if key.table == name and key not in given]
         if not dry_run:
+            if corrections:
+                actor.require(Guarded.CORRECTION)
             _store(connection, report, changed, actor)
             _name_contradicted_work(connection, uses, changed)
     return report
@@ -136,7 +139,7 @@ def _store(
             table_name=report.table,
             version=report.version,
             loaded_at=now(connection),
-            loaded_by=actor.name,
+            loaded_by=actor.name_on(connection),
             file=report.file,
             added=report.added,
             corrected=report.corrected,

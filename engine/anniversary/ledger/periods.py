@@ -95,7 +95,7 @@ def close(book: Book, month_end: date, actor: audit.Actor, *, force: bool = Fals
 def _seal(connection: Connection, month_end: date, seal: PeriodSeal, instant: datetime, actor: audit.Actor) -> None:
     """Stores a month's seal and sends its digest downstream, out of the reach of whoever can change this database."""
     row = {"month_end": month_end, "lines": seal.lines, "debits": seal.debits, "digest": seal.digest}
-    connection.execute(period_seals.insert().values(**row, closed_at=instant, closed_by=actor.name))
+    connection.execute(period_seals.insert().values(**row, closed_at=instant, closed_by=actor.name_on(connection)))
     revision = len(seals.announced_digests(connection, month_end)) + 1
     data = {
         "month": f"{month_end:%Y-%m}",

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from engine.anniversary.history.records import EventRow
+from engine.anniversary.ledger import reportable
 from engine.anniversary.steps.work import Entry
 from engine.anniversary.tables import journal
 from engine.money import Currency, currency
 from engine.store import bulk
+from engine.store.footprint import Posted, footprint_of
 
 REVERSAL = "reverse-"
 
@@ -94,6 +96,12 @@ def entries_for_message(lines: Sequence[JournalLine], money: Currency) -> list[d
 
 def post(connection: Connection, lines: Sequence[JournalLine]) -> None:
     bulk.insert(connection, journal, JournalLine._fields, lines)
+    if footprint := footprint_of(connection):
+        for line in lines:
+            footprint.net_debits[Posted(line.account, line.currency, line.posting_date)] += line.debit - line.credit
+            footprint.include(repr(line))
+    if moved := [line for line in lines if line.posting_date != line.effective_date]:
+        reportable.note_later_postings(connection, moved)
 
 
 class AccountTotals:

@@ -12,7 +12,7 @@ from engine.anniversary.book import Book, BookState, read_policies, read_policy,
 from engine.anniversary.event import RUN_KINDS, EventKind, EventState
 from engine.anniversary.history import unfinished
 from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN, EventRow, read_done_from
-from engine.anniversary.ledger import postings
+from engine.anniversary.ledger import postings, reportable
 from engine.anniversary.ledger.postings import AccountTotal, AccountTotals, JournalLine, Keys
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.contradictions import ContradictionKind
@@ -44,6 +44,7 @@ class Undo:
     messages: list[outbox.Message] = field(default_factory=list)
     cancelled_messages: list[str] = field(default_factory=list)
     receipts_from: list[dict[str, object]] = field(default_factory=list)
+    reason: str | None = None
 
     @property
     def anniversaries(self) -> int:
@@ -174,7 +175,7 @@ def plan_undo(
     reason: str | None,
 ) -> Undo:
     """Works out what it takes to undo the last events of up to a batch of policies. Each policy's are in order."""
-    undo, state = Undo(), read_state(connection)
+    undo, state = Undo(reason=reason), read_state(connection)
     if not done:
         return undo
     since = min(each.effective_date for theirs in done.values() for each in theirs)
@@ -204,6 +205,7 @@ def write_undo(connection: Connection, undo: Undo) -> None:
         key_columns=len(_KEY),
     )
     postings.post(connection, undo.lines)
+    reportable.note_reversed(connection, undo.events, undo.reason)
     outbox.add(connection, undo.messages, now(connection))
     outbox.withdraw_mail(connection, undo.cancelled_messages)
     if undo.receipts_from:

@@ -50,6 +50,8 @@ class ImportReport:
     as_of: date
     dry_run: bool
     other_columns: list[str]
+    adopted: str | None = None
+    """What it says of new rules that it has put in force."""
     rows: int = 0
     new: int = 0
     changed: int = 0
@@ -108,7 +110,10 @@ class ImportReport:
             ),
             *((count, f"where Vade's own {column} stands against the file's") for column, count in self.kept.items()),
         )
-        return [f"{counted(count, 'policy')} {note}." for count, note in notes if count]
+        return [
+            *filter(None, [self.adopted]),
+            *(f"{counted(count, 'policy')} {note}." for count, note in notes if count),
+        ]
 
     def add_conflict(self, policy_id: str, text: str) -> None:
         self.conflict_count += 1

@@ -18,7 +18,7 @@ from engine.anniversary.policies.contradictions import Contradiction, Contradict
 from engine.anniversary.policies.paid_to import record_payments
 from engine.anniversary.policies.search import index_names
 from engine.anniversary.policy import LIVE, PolicyRow
-from engine.anniversary.rules.adoption import use_rules
+from engine.anniversary.rules.adoption import adopt_or_refuse
 from engine.anniversary.tables import holder_names, policies
 from engine.calendars.todays import posting_date
 from engine.config.anniversary import DailyInput
@@ -107,7 +107,7 @@ def _load_all(
     correction: bool,
 ) -> None:
     with book.changing() as connection:
-        use_rules(book, connection, actor)
+        report.adopted = adopt_or_refuse(book, connection, actor)
         version, loaded = feeds.next_version(connection), 0
         for batch in bulk.batches(spool):
             _load(book, connection, batch, report)

@@ -85,6 +85,12 @@ def _held_by_a_file(book: Book, last_days: Mapping[str, date]) -> tuple[BookStat
             if each.policy_state:
                 done[each.event.policy_id].append(each)
 
+    if ranges and book.files_changed:  # these events would be worked out by files that are not in force
+        raise Refusal(
+            "rules_not_adopted",
+            f"Held events come first, and {book.files_changed[0]} has changed since the rules in force were adopted. "
+            "Put it back, or put it in force with `vade rules adopt`.",
+        )
     for (first, last), ids in ranges.items():
         preview(book, RunRequest(first, last, tuple(ids), status_is_settled=True), readers=[keep])
     return basis, [PolicyOutcome(key, versions[key], theirs, theirs[-1].policy_state) for key, theirs in done.items()]

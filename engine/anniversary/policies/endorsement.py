@@ -25,6 +25,7 @@ from engine.anniversary.policies.paid_to import record_payments, with_paid_to
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.rules.adoption import use_rules
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.money import currency
 from engine.store.clock import now
 from engine.tabular.cell_parser import CellParser
@@ -99,6 +100,10 @@ def _endorse(
             policy_id=policy_id,
             column=fault.column,
         ) from None
+    # These columns can only ever be corrected, and so can a payment that is taken back.
+    takes_back = (row.paid_to or date.min) < (known.row.paid_to or date.min)
+    if correction or takes_back or changes.keys() & {*columns.OPENING, *columns.CONTRACT}:
+        actor.require(Guarded.CORRECTION)
     write_amendments(book, connection, [amendment])
     record_payments(connection, [payment] if payment else [], "an endorsement", today)
     if "product" in changes or "jurisdiction" in changes:

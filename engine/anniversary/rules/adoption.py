@@ -16,7 +16,9 @@ from engine.anniversary.history.records import IS_ANNIVERSARY
 from engine.anniversary.history.unfinished import clear_if_not_owed
 from engine.anniversary.policy import PolicyRow
 from engine.anniversary.tables import OUTSTANDING, book_state, events, policies, rule_sets
+from engine.approval_policy import approvals_are_on
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.store import bulk
 from engine.store.clock import now
 from engine.tabular.spool import Spool
@@ -24,6 +26,7 @@ from engine.tabular.spool import Spool
 # Changing one of these would change the meaning of what is stored about a product's policies.
 # Each has the value that stands where a product lacks the key.
 _FIXED_ONCE_SOLD = {"plan": None, "currency": None, "cycle": None, "premiums": "due"}
+_CHANGES_NOTED = 5
 # These decide the dates of `RuleBook.with_dates`.
 _DATING_KEYS = {
     "products": ("grace_days", "on_arrears", "steps", "level_premiums"),
@@ -49,53 +52,94 @@ class Superseded(Refusal):
         )
 
 
-def ensure_in_force(book: Book, actor: audit.Actor) -> None:
-    """Adopts new rules on their first use, and refuses superseded ones."""
+def may_adopt_in_passing(book: Book, connection: Connection) -> bool:
+    """Whether a run or an import may put this process's rules in force. Otherwise only `vade rules adopt` does."""
+    state = read_state(connection)
+    if state.rules is None:
+        return True
+    is_guarded = book.config.business.production or state.rules_are_live or approvals_are_on(connection)
+    return not is_guarded and read_document(connection, book.rules.fingerprint) is None
+
+
+def not_in_force(book: Book, connection: Connection) -> Refusal:
+    """The refusal for a process whose rules are not those in force."""
+    ours, in_force = book.rules.fingerprint, read_state(connection).rules
+    if read_document(connection, ours) is not None:
+        return Superseded(ours, in_force)
+    first, *others = _changes(book, connection) or ["they were stored by another version of Vade"]
+    return Refusal(
+        "rules_not_adopted",
+        f"This config's rules are not those in force ({first[:200]}{f', and {len(others)} more' if others else ''}). "
+        "Use the config that is in force, or put this one in force with `vade rules adopt`.",
+        in_force=in_force,
+    )
+
+
+def ensure_in_force(book: Book, actor: audit.Actor) -> str | None:
+    """As `adopt_or_refuse`, in a transaction of its own if one is needed."""
     with book.db.reading() as connection:
-        if read_state(connection).rules == book.rules.fingerprint:
-            return
+        state = read_state(connection)
+        if state.rules == book.rules.fingerprint and state.rules_are_live >= book.config.business.production:
+            return None
     book.rules.check()
     with book.changing() as connection:
+        return adopt_or_refuse(book, connection, actor)
+
+
+def adopt_or_refuse(book: Book, connection: Connection, actor: audit.Actor) -> str | None:
+    """For a run or an import: adopts new rules where it may, and returns a note for the operator if it has.
+
+    It is part of the caller's transaction, so if the change is refused, nothing is adopted either.
+    """
+    in_force = read_state(connection).rules
+    if in_force in (None, book.rules.fingerprint) or not may_adopt_in_passing(book, connection):
         use_rules(book, connection, actor)
+        return None
+    book.rules.check()
+    changes = _adopt(book, connection, actor)
+    more = f"; and {len(changes) - _CHANGES_NOTED} more" if changes[_CHANGES_NOTED:] else ""
+    return f"Adopted this config's new rules, {book.rules.fingerprint}: {'; '.join(changes[:_CHANGES_NOTED])}{more}"
 
 
 def use_rules(book: Book, connection: Connection, actor: audit.Actor) -> None:
-    """Adopts new rules, or refuses superseded ones, inside a change to the book.
-
-    Unlike with `ensure_in_force`, if the change is refused, nothing is adopted either.
-    """
-    in_force = read_state(connection).rules
-    if in_force != book.rules.fingerprint:
-        if _document(connection, book.rules.fingerprint) is not None:
-            raise Superseded(book.rules.fingerprint, in_force)
+    """For any other change to the book: refuses rules that are not in force. It adopts only a database's first."""
+    state = read_state(connection)
+    if state.rules is None:
         book.rules.check()
         _adopt(book, connection, actor)
+    elif state.rules != book.rules.fingerprint:
+        raise not_in_force(book, connection)
+    elif book.config.business.production and not state.rules_are_live:
+        connection.execute(book_state.update().values(rules_are_live=True))
 
 
 def adopt(book: Book, actor: audit.Actor) -> list[str] | None:
     """Puts these rules in force even if they were superseded. Returns the differences, or None if they already were."""
     book.rules.check()
     with book.changing() as connection:
-        return None if read_state(connection).rules == book.rules.fingerprint else _adopt(book, connection, actor)
+        if read_state(connection).rules == book.rules.fingerprint:
+            return None
+        actor.require(Guarded.ADOPT_RULES)
+        return _adopt(book, connection, actor)
 
 
 def rules_status(book: Book) -> RulesStatus:
     with book.db.reading() as connection:
         ours, in_force = book.rules.fingerprint, read_state(connection).rules
-        state = "in force" if ours == in_force else "superseded" if _document(connection, ours) else "new"
+        state = "in force" if ours == in_force else "superseded" if read_document(connection, ours) else "new"
         return RulesStatus(ours, state, in_force, _changes(book, connection))
 
 
 def _changes(book: Book, connection: Connection) -> list[str]:
     """Lists the differences from the rules in force to this process's rules."""
-    in_force = _document(connection, read_state(connection).rules)
+    in_force = read_document(connection, read_state(connection).rules)
     return list(_differences("", in_force, book.rules.document)) if in_force else []
 
 
 def rule_changes(book: Book, old: str, new: str) -> list[str]:
     """Lists the differences between two sets of rules that have been in force, given their fingerprints."""
     with book.db.reading() as connection:
-        return list(_differences("", _document(connection, old) or {}, _document(connection, new) or {}))
+        return list(_differences("", read_document(connection, old) or {}, read_document(connection, new) or {}))
 
 
 def check_fit(book: Book, connection: Connection) -> bool:
@@ -103,7 +147,7 @@ def check_fit(book: Book, connection: Connection) -> bool:
     in_force = read_state(connection).rules
     if in_force == book.rules.fingerprint:
         return False
-    before, after = (_document(connection, in_force) or {}).get("products", {}), book.rules.document["products"]
+    before, after = (read_document(connection, in_force) or {}).get("products", {}), book.rules.document["products"]
     for name in before.keys() & after.keys():
         changed = [
             key
@@ -128,7 +172,7 @@ def redated_policies(book: Book, connection: Connection, *, through: date = date
     With `through`, it yields just those whose notice or lapse is by then under either.
     """
     in_force = read_state(connection).rules
-    before = _document(connection, in_force) if in_force != book.rules.fingerprint else None
+    before = read_document(connection, in_force) if in_force != book.rules.fingerprint else None
     if before is None or _dating_keys(before) == _dating_keys(book.rules.document):
         return
     for row in map(PolicyRow._make, bulk.stream(connection, select(policies).where(policies.c.next_date.is_not(None)))):
@@ -151,7 +195,7 @@ def redate(book: Book, connection: Connection) -> None:
 
 def rules_predate_events(connection: Connection) -> bool:
     """Whether the rules in force are Vade 0.1.0's. Whatever rules are adopted next then date every policy again."""
-    in_force = _document(connection, read_state(connection).rules)
+    in_force = read_document(connection, read_state(connection).rules)
     return in_force is not None and any("level_premiums" not in product for product in in_force["products"].values())
 
 
@@ -188,7 +232,11 @@ def _adopt(book: Book, connection: Connection, actor: audit.Actor) -> list[str]:
     redate(book, connection)
     connection.execute(rule_sets.delete().where(rule_sets.c.fingerprint == fingerprint))
     connection.execute(rule_sets.insert().values((fingerprint, now(connection), jsontext.dumps(book.rules.document))))
-    connection.execute(book_state.update().values(rules=fingerprint, version=book_state.c.version + 1))
+    connection.execute(
+        book_state.update().values(
+            rules=fingerprint, version=book_state.c.version + 1, rules_are_live=book.config.business.production
+        )
+    )
     audit.record(connection, actor, "rules adopt", fingerprint, previous=previous, changes=changes, dates_moved=moved)
     return changes
 
@@ -216,7 +264,8 @@ def _move_unfinished(book: Book, connection: Connection) -> None:
             connection.execute(events.update().where(*same, *unfinished).values(effective_date=new))
 
 
-def _document(connection: Connection, fingerprint: str | None) -> dict[str, Any] | None:
+def read_document(connection: Connection, fingerprint: str | None) -> dict[str, Any] | None:
+    """The stored form of rules that have been in force, or None if these never were."""
     stored = connection.scalar(select(rule_sets.c.document).where(rule_sets.c.fingerprint == fingerprint))
     return jsontext.loads(stored) if stored else None
 

@@ -39,6 +39,8 @@ STEPS_BETWEEN_ANNIVERSARIES = {
     EventKind.LAPSE: _WHEN_PREMIUMS_STOP,
     EventKind.PAID_UP: _WHEN_PREMIUMS_STOP,
 }
+SETTINGS = ("products", "jurisdictions", "regulatory", "accounts")
+"""The sections of the config that are rules."""
 _FINGERPRINTED_YEARS = range(2000, 2076)
 
 
@@ -61,6 +63,8 @@ class RuleSources:
     mortality: LifeTables
     templates: dict[str, str]
     plugins: dict[str, Plugin]
+    stands_for: str | None = None
+    """The fingerprint of the stored rules that these were rebuilt from."""
 
     @classmethod
     def read(cls, config: Config) -> Self:
@@ -157,9 +161,7 @@ class RuleBook:
 
     @cached_property
     def document(self) -> dict[str, Any]:
-        sections = self.config.model_dump(
-            mode="json", by_alias=True, include={"products", "jurisdictions", "regulatory", "accounts"}
-        )
+        sections = self.config.model_dump(mode="json", by_alias=True, include=set(SETTINGS))
         days = self.calendar.business_days
         return sections | {
             "holidays": {
@@ -172,7 +174,7 @@ class RuleBook:
 
     @cached_property
     def fingerprint(self) -> str:
-        return _checksum(self.document)
+        return self.sources.stands_for or _checksum(self.document)
 
     def _built_in(self, step: str, product: str) -> Step:
         has_own_plan = self.config.products[product].plan in self.sources.plugins

@@ -7,6 +7,8 @@ from datetime import date
 from engine.anniversary.event import EventKind, EventState
 from engine.anniversary.ledger.postings import AccountTotal, AccountTotals
 from engine.anniversary.runs.outcome import PolicyOutcome
+from engine.command import fields_of
+from engine.progress import Figures
 
 CAUSES_SHOWN = 20
 
@@ -83,6 +85,14 @@ class Tally:
         self.endings.update(other.endings)
         self.causes.update(other.causes)
         self.totals.merge(other.totals)
+        self.already_done += other.already_done
+        self.not_reached += other.not_reached
+
+    def figures(self, due: int | None = None) -> Figures:
+        """What the history of runs keeps. While a date is being run, `due` is how many it found to do."""
+        found = self.summary(date.min, date.min, [], 0.0, None)
+        counts = {name: value for name, value in fields_of(found).items() if type(value) is int}
+        return Figures(counts | ({} if due is None else {"due": due + self.already_done}), found.accounts)
 
     def summary(
         self, first: date, last: date, notes: list[str], seconds: float, digest: str | None, stopped: str | None = None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from engine.campaigns.commands.common import SkipBad, context_of, with_bad_rows
 from engine.command import Command
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.parameters import About, DryRunField
 from engine.progress import RunControl
 from engine.tabular.file_fields import Constants, DateOrderField, FileFields, Translations
@@ -25,6 +26,7 @@ class LoadConsent(FileFields, Command["ConsentLoaded"]):
     """Load who has given or withdrawn consent, and when. The latest word for an address counts."""
 
     words = "campaign consent"
+    guarded_as = actions = (Guarded.CONSENT,)
 
     file: Annotated[Path, About("CSV or xlsx, with email, status and date.", positional=True)]
     date_order: DateOrderField = None
@@ -93,6 +95,7 @@ class Unsuppress(Command[int]):
     """Lift a bounce, or an operator's own entry. A reader's refusal takes a later consent."""
 
     words = "campaign unsuppress"
+    guarded_as = actions = (Guarded.UNSUPPRESS,)
 
     emails: Annotated[tuple[str, ...], About(metavar="EMAIL...", positional=True)]
 

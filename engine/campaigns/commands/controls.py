@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from engine.campaigns.commands.common import Name, context_of, if_over, is_letters
 from engine.command import Command
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.parameters import About
 from engine.progress import RunControl
 from engine.text import counted
@@ -25,6 +26,7 @@ class PauseCampaign(Command[None]):
     """Stop sending it, until it is resumed."""
 
     words = "campaign pause"
+    is_urgent = True
 
     name: Name
 
@@ -152,6 +154,10 @@ class RetryCampaign(Command[int]):
     """Send again to those who failed."""
 
     words = "campaign retry"
+    guarded_as = (
+        Guarded.RESEND_UNKNOWN,
+        Guarded.UNSUPPRESS,
+    )
 
     name: Name
     unknown: Annotated[bool, About("Also those who may have had it already.")] = False

@@ -32,6 +32,7 @@ from engine.scheduler import occurrences
 from engine.store import bulk
 from engine.store.clock import NOW, now
 from engine.tabular.spool import Spool
+from engine.text import duration
 
 _LISTED_AT_ONCE = 2000
 
@@ -99,6 +100,9 @@ def _open(
     progress = {"stage": stage.value, "total": plan.recipients, "listed_through": "", "active_at": firing.instant}
     connection.execute(mailings.insert().values(identity | progress | {"due_at": firing.instant, "progress_at": NOW}))
     occurrences.mark_started(connection, [occurrence.id])
+    if stage is MailingStage.HELD:
+        why = "its campaign was paused" if campaign.paused else f"the limit is {duration(late_after.total_seconds())}"
+        occurrences.set_wait(connection, occurrence.id, f"it was held for an operator: {why}")
     schedule = timetable.when_of(campaign).schedule(firing.zone)
     following = first_without_mailing(connection, campaign, timetable.following(schedule, firing))
     timetable.set_next(connection, campaign.id, firing.zone, following)

@@ -179,7 +179,7 @@ def _move(connection: Connection, row: AnyRow) -> None:
     set_next(connection, row.campaign_id, row.zone, new)
     if new and new.instant != old.instant:
         change = {"zone": row.zone, "wall": row.next_wall, "before": old.instant, "after": new.instant}
-        actor = audit.Actor(f"zone rules {row.zone_rules} became {RULES_VERSION}", audit.engine_actor().name)
+        actor = audit.engine_actor(f"zone rules {row.zone_rules} became {RULES_VERSION}")
         audit.record(connection, actor, "zone rules move", row.name, **change)
 
 

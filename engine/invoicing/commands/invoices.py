@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from engine.command import Command, fields_of
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.invoicing.commands import context_of
 from engine.parameters import About, DryRunField
 from engine.progress import RunControl
@@ -76,6 +77,7 @@ class CancelInvoice(Command[str | None]):
     """Withdraw an invoice that has no number yet, or cancel an issued e-Arşiv invoice at the integrator."""
 
     words = "invoice cancel"
+    guarded_as = (Guarded.ANNUL,)
 
     name: InvoiceId
 
@@ -220,6 +222,7 @@ class VoidInvoice(Command[str | None]):
     """Account for a number that will never be issued."""
 
     words = "invoice void"
+    guarded_as = actions = (Guarded.VOID,)
 
     name: InvoiceId
     reissue: Annotated[bool, About("Queue the sale again, for a new number.")] = False

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from engine.command import Command
 from engine.errors import Refusal
+from engine.guarded import Guarded
 from engine.invoicing.commands import context_of
 from engine.parameters import About, DryRunField
 from engine.progress import RunControl
@@ -23,10 +24,15 @@ class ResumeSeries(Command[str]):
     """Restart a series that is stopped, or that a wrong clock has dated in the future."""
 
     words = "invoice resume"
+    guarded_as = (Guarded.VOID,)
 
     series: Annotated[str, About(metavar="SERIES", positional=True)]
     continue_after: Annotated[str | None, About("The other system's last number, if it has used any.", "NUMBER")] = None
     use: Annotated[str | None, About("Takes its invoices while it is dated ahead.", "SERIES")] = None
+
+    @property
+    def actions(self) -> tuple[Guarded, ...]:
+        return self.guarded_as if self.continue_after else ()
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         said = [f"{self.use} takes its invoices until the date of its last." if self.use else "It takes numbers again."]
@@ -46,6 +52,7 @@ class MoveSeries(Command["Moved"]):
     """Give the series to the integrator that the config now names, or start them afresh after a trial."""
 
     words = "invoice move"
+    guarded_as = actions = (Guarded.MOVE_SERIES,)
 
     afresh: Annotated[bool, About("Its numbers were a trial: set its invoices aside, and count from 1.")] = False
     keep_numbers: Annotated[bool, About("Its numbers are real, though they look like a trial's.")] = False

@@ -9,6 +9,7 @@ from engine.errors import Refusal
 from engine.invoicing.context import InvoicingContext
 from engine.invoicing.issuing.reservation import is_ahead
 from engine.invoicing.numbers import Number
+from engine.invoicing.outcomes import note_voided
 from engine.invoicing.series import handovers, ownership
 from engine.invoicing.series.catch_up import require_catch_up
 from engine.invoicing.series.handovers import Handover, HandoverKind
@@ -76,6 +77,7 @@ def void_missing(context: InvoicingContext, text_of_number: str, actor: audit.Ac
             return False
         handovers.take_out(connection, number)
         handovers.add(connection, Handover.of(number, HandoverKind.VOID.value, actor.reason or ""))
+        note_voided(connection, str(number), actor.reason)
         audit.record(connection, actor, "invoice void", str(number), number=str(number), lost_in_restore=True)
     return True
 

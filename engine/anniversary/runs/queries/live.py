@@ -9,6 +9,7 @@ from datetime import date, datetime
 from sqlalchemy import Connection, select
 
 from engine.anniversary.tables import runs
+from engine.audit import Actor
 from engine.errors import Unavailable
 from engine.progress import Progress
 from engine.scheduler.health import STALLED_AFTER_SECONDS
@@ -59,7 +60,7 @@ def live_runs(db: Database, connection: Connection) -> list[LiveRun]:
 class ProgressReporter:
     """Shows one date's progress for as long as it is open. A killed run's row is ignored, then swept away."""
 
-    def __init__(self, db: Database, day: date, jurisdiction: str | None, actor: str) -> None:
+    def __init__(self, db: Database, day: date, jurisdiction: str | None, actor: Actor) -> None:
         self._db, self._id = db, uuid.uuid4().hex[:12]
         self._day, self._jurisdiction, self._actor = day, jurisdiction, actor
         self._lock: Lock | None = None
@@ -78,7 +79,7 @@ class ProgressReporter:
                         id=self._id,
                         effective_date=self._day,
                         jurisdiction=self._jurisdiction,
-                        actor=self._actor,
+                        actor=self._actor.name_on(connection),
                         started_at=instant,
                         updated_at=instant,
                         total=progress.total,

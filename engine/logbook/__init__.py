@@ -1,0 +1,1 @@
+"""What has happened: every run, how late each occurrence was, and the incidents."""

@@ -1,0 +1,1 @@
+"""A second person's approval of the commands that can do the most harm."""
