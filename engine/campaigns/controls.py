@@ -163,10 +163,11 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
             again = (
                 deliveries.update()
                 .where(*theirs)
-                .values(state=DeliveryState.PENDING.value, due_at=NOW, attempt=deliveries.c.attempt + 1)
+                .values(state=DeliveryState.PENDING.value, due_at=NOW, attempt=deliveries.c.attempt + 1, reply=None)
             )
             if retried := connection.execute(again).rowcount:
                 count += retried
+                connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(real_refusal=None))
                 if mailing.stage != MailingStage.HELD:
                     set_stage(connection, mailing, MailingStage.SENDING, active_at=NOW)
         if not count:

@@ -124,8 +124,9 @@ recipients = Table(
 # Deliveries are made a batch at a time, so that the first goes at once. `listed_through` is null when all are made.
 # `active_at` is when it fell due, was released, or last offered a message to a relay that was working.
 # `progress_at` is when it began or went on, or was last done with a recipient.
-# During an outage, `trouble` is the relay's reply, and nobody is tried before `probe_at`. Without one, it is why the
-# mailing could not be listed. `real_refusal` is the likeness of the refusals that an operator has said are real.
+# During an outage, `trouble` is the relay's reply, and nobody is tried before `probe_at`. Without one, `trouble` is
+# why the mailing could not be listed, and `probe_at` is when the last outage ended.
+# `real_refusal` is the likeness of the refusals that an operator has said are real.
 mailings = Table(
     "mailings",
     metadata,

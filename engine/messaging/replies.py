@@ -22,29 +22,33 @@ _OTHER_STATUS = re.compile(r"1\.(7|8|90)|2\.[23]|3\.[14]|5\.3|[67]\.\d+")
 
 _WHOM = r"(?:user(?: ?name| ?id)?|mailbox|recipients?(?: name| address)?|account|alias|e?-?mail address|addressee)"
 _DEAD_WORDS = _any_of(
-    rf"\b(?:no such|unknown|invalid|illegal|non-?existent|not a valid|no valid) (?:\w+ ){{0,2}}{_WHOM}\b",
+    rf"\b(?:no such|unknown|invalid|illegal|non-?existent|not a valid) (?:\w+ ){{0,2}}{_WHOM}\b",
     rf"\b{_WHOM}\b(?: is| was)? (?:unknown|not (?:known|found|recogni[sz]ed|valid|exist)|invalid|no longer exists)",
     rf"\b{_WHOM}\b[^.;]{{0,40}}(?:does ?n.?o?t exist|(?:could|can) ?n.?o?t be found|wasn.t found)",
     r"\baddress not found|no mailbox (?:here|by that name)|recip(?:ient)?notfound|not our (?:user|customer)",
     r"doesn.t have an? (?:\w+ )?account|not listed in (?:\w+ ){0,3}(?:directory|address book)",
     r"recipient address rejected: access denied",  # Microsoft's way to say that its directory has no such name
-    r"\bno such (?:domain|host)|host unknown|unknown host|host or domain name not found|domain name not found",
+    r"\bno such (?:domain|host)|host unknown|unknown host(?! ?\[)|host or domain name not found|domain name not found",
     r"\bno mx\b|null mx|find (?:any host named|a mail exchanger)|illegal host|unroute?able address|no smtp service",
     r"kullan[ıi]c[ıi] bulunamad|böyle bir (?:kullanıcı|adres|alıcı)|adres bulunamad",
 )
 _OTHER_WORDS = _any_of(
     r"\bfull\b(?! (?:details|headers|message))|quota|storage|disk space|too (?:big|large|many)|exceed|\blimit|kota",
+    r"mailboxfull|\bdolu\b|suspend|password|(?:from|to) header|sending (?:domain|ip|host|server)|listed (?:at|on|by)\b",
     r"spam|virus|\bblock|black.?list|deny.?list|\bbanned|\b(?:r|dns)bl\b|reputation|policy|policies|abuse",
     r"\bspf\b|dkim|dmarc|authenticat|reverse dns|\brdns\b|\bptr\b|\bhelo\b|client host|\byour ip\b|\btls\b",
     r"(?<!to )\bsender|mail ?from\b[:<]?(?! \w)|mail from command|from address|return.path",
     r"relay(?:ing)? (?:access )?(?:denied|not)|\bto relay|no relay|\bloop|try (?:again )?later|temporar|greylist",
 )
+_TEMPORARY = re.compile(r"(?:^|smtp; ?)\s*4\d\d\b", re.I)
+_YANDEX = re.compile(r"5\.7\.1 No such user!")
 _BLOCKLIST_LINK = re.compile(r"spamhaus|spamcop|sorbs|barracudacentral|uribl|abuseat")
 
 _SENDER_STATUSES = frozenset({"1.7", "1.8", "1.90", "7.8"})
 _RELAY_WORDS = _any_of(
     r"sender (?:address|domain|verif|rejected|denied|not|is )|(?:invalid|unknown|bad|unauthenticated) sender",
-    r"from address|client (?:host|was not)|helo command|(?:address|domain|identity) is not verified|send ?as ?denied",
+    r"verification failed for|from address",
+    r"client (?:host|was not)|helo command|(?:address|domain|identity) is not verified|send ?as ?denied",
     r"relay(?:ing)? (?:access )?(?:is )?(?:denied|not|prohibited)|\bto relay|no relay|open relay|rcpthosts",
     r"authenticat\w+ (?:is )?required|not authenticated|must (?:authenticate|issue a starttls)",
     r"(?:sending|submission|daily|hourly|relay) ?(?:\w+ )?(?:limit|quota|rate)|configuration (?:error|problem)",
@@ -54,9 +58,13 @@ _RELAY_WORDS = _any_of(
 def is_dead_address(said: str) -> bool:
     """Whether a refusal, or the text of a report, shows that the recipient's address does not exist."""
     statuses, words = _STATUS.findall(said), _words(said)
+    if _YANDEX.search(said):  # it gives a dead address the status of a policy
+        return True
     if (
         any(kind == "4" or _OTHER_STATUS.fullmatch(status) for kind, status in statuses)
+        or _TEMPORARY.search(said)
         or _OTHER_WORDS.search(words)
+        or blames_relay(said)
         or _BLOCKLIST_LINK.search(said.lower())
     ):
         return False
@@ -76,7 +84,8 @@ def likeness(reply: str) -> str:
     """What refusals with one cause share: their codes and first words, without names, ids and numbers."""
     status = _STATUS.search(reply)
     words = re.findall(r"(?<![\w-])[^\W\d_]+(?![\w-])", _words(reply))
-    return " ".join([reply[:3], *([status[0]] if status else []), *words[:5]])
+    # A dead address may be named in any form, so those words are not compared.
+    return " ".join([reply[:3], *([status[0]] if status else []), *(["dead"] if is_dead_address(reply) else words[:4])])
 
 
 def _words(said: str) -> str:

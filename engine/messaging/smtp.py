@@ -156,4 +156,4 @@ class SmtpConnection:
         if isinstance(cause, smtplib.SMTPResponseException):
             return self._said(cause.smtp_code, cause.smtp_error)
         text = str(cause).replace(self._password, "***") if self._password else str(cause)
-        return printable(text)[:300]
+        return printable(text)[:1000]

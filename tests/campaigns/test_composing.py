@@ -60,6 +60,8 @@ def test_a_zone_in_any_case_and_a_weekend_by_name(lite, relay):
         ('<a href="%7B%7B%20unsubscribe_url%20%7D%7D">', '<a href="https://example.com/u">'),
         ("<a href='http://{{%20unsubscribe_url%20}}'>", "<a href='https://example.com/u'>"),
         ('<a href="/a%20b?i=%7b%7bid%7d%7d&n=%7B%7Bname%7Curlencode%7D%7D">', '<a href="/a%20b?i=7&n=G%C3%BCl">'),
+        ('<a href="../mail/%7B%7Bunsubscribe_url%7D%7D">', '<a href="https://example.com/u">'),
+        ("<a href=/?n=%7B%7B%20name%20%7D%7D>", "<a href=/?n=G%C3%BCl>"),
         ("<p>%7B%7B id %7D%7D</p>", "<p>%7B%7B id %7D%7D</p>"),
     ],
 )
@@ -68,7 +70,9 @@ def test_what_editors_do_to_a_template_is_undone(source, expected):
 
 
 def test_only_pictures_that_are_not_on_the_web_are_looked_for():
-    local = """<IMG alt="x" SRC='1.png'><td background=2.png style="background:#fff url(&quot;3.png&quot;)">"""
+    local = (
+        """<IMG alt="a > b" SRC='1.png'><td background=2.png style="background:rgb(0,0,0) url(&quot;3.png&quot;)">"""
+    )
     others = (
         """<img src="https://x/a.png"><img src="data:image/png,"><img src="{{ photo }}"><!-- <img src="4.png"> -->"""
     )

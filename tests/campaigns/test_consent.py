@@ -94,6 +94,13 @@ def test_a_readers_refusal_takes_a_later_consent_and_no_consent_lifts_another_ba
     assert "not suppressed" in co.refusal("campaign", "unsuppress", B, *BECAUSE)
 
 
+def test_a_bounce_is_lifted_although_the_readers_refusal_stands(lite):
+    bar(lite, A, "unsubscribed")
+    bar(lite, A, "bounced", "5.1.1")
+    assert "refusal of campaigns stands" in lite.vade("campaign", "unsuppress", A, *BECAUSE).out
+    assert barred(lite) == [(A, "unsubscribed")]
+
+
 def test_a_click_during_a_load_of_older_consents_is_not_lost(pg):
     consent(pg, f"{A},RET,2025-01-01")
     with pg.installation() as installation, installation.db.writing() as connection:
@@ -129,6 +136,8 @@ def test_a_bad_row_loads_nothing_unless_it_may_be_left_out(lite):
         (f"email,İzin Durumu\n{A},RET\n{B},ONAY\n", True),
         (f"email,status\n{A},cleaned\n{B},subscribed\n", True),
         (f"email,status\n{A},cleaned\n{B},unsubscribed\n", False),
+        (f"email,status\n{A},HAYIR\n{B},EVET\n", True),
+        (f"email,karar\n{A},RET\n{B},ONAY\n{C},BEKLEMEDE\n", True),
         (f"email,surname\n{A},Onay\n{B},Kaya\n", False),
     ],
 )

@@ -132,6 +132,16 @@ def test_an_mbox_is_read_and_reading_it_again_does_not_undo_a_lifting(co, relay)
     assert barred(co) == [people(2)[1]]
 
 
+def test_a_host_that_is_missing_for_several_domains_is_our_own_next_hop(co, relay):
+    send(co, relay, everyone := ["a@one.example.org", "b@two.example.org", "c@three.example.org"])
+    for place, address in enumerate(everyone):
+        host = "smart.example.com" if place < 2 else "three.example.org"
+        said = f"5.1.2\nDiagnostic-Code: smtp; 550 Host unknown (Name server: {host}: host not found)"
+        co.write(f"reports/{place}.eml", report(address, "failed", said))
+    assert co.json("campaign", "feedback", "reports")["bounced"] == 3
+    assert barred(co) == everyone[2:]
+
+
 def test_many_reports_that_match_nothing_are_an_item(co, relay):
     co.configure(mail=mail(relay))
     for count, kinds in ((9, []), (9, []), (10, ["unmatched"])):

@@ -33,12 +33,15 @@ def nobody_is_blamed(co):
         ("454 4.7.1 <{}>: Relay access denied", 2),
         (DEAD, 40),
         (DEAD, 3),
+        ("550 5.1.1 User {} does not exist", 40),
+        ("550-Verification failed for <news@example.com>\r\n550 5.1.1 user unknown", 2),
         ("451 4.3.0 <{}>: lookup 7F3A failed", 40),
         ("550 computer says no", 40),
     ],
 )
 def test_a_relay_that_refuses_everyone_fails_nobody_and_sending_resumes_by_itself(co, relay, reply, count):
-    relay.recipient_replies = {address: [reply.format(address)] * 99 for address in people(count)}
+    names = {address: address if "<{" in reply else "abcdefghij"[int(address[3])] + "x" for address in people(count)}
+    relay.recipient_replies = {address: [reply.format(name)] * 99 for address, name in names.items()}
     begin(co, relay, count)
     with co.engine():
         eventually(lambda: kinds(co) == ["refusing"])
@@ -80,6 +83,46 @@ def test_an_operator_may_say_that_the_refusals_are_real(co, relay):
         co.vade("campaign", "accept-refusals", "news", *BECAUSE)
         assert reach(co, "finished")["failed"] == 30
     assert len(co.export("suppressions")) == 30
+
+
+def test_a_retry_while_the_relay_is_still_broken_is_an_outage_again(lite, relay):
+    relay.recipient_replies = {address: [DEAD.format(address)] * 99 for address in people(12)}
+    begin(lite, relay, 12)
+    with lite.engine():
+        eventually(lambda: kinds(lite) == ["refusing"])
+        lite.vade("campaign", "accept-refusals", "news", *BECAUSE)
+        reach(lite, "finished")
+        lite.vade("campaign", "retry", "news", *BECAUSE)
+        eventually(lambda: kinds(lite) == ["refusing"])
+    assert nobody_is_blamed(lite)
+
+
+@pytest.mark.parametrize(
+    ("reply", "refused"), [("450 4.1.2 Domain not found", 12), ("454 4.7.1 Relay access denied", 1)]
+)
+def test_some_who_are_always_refused_do_not_keep_the_others_waiting(co, relay, reply, refused):
+    relay.recipient_replies = {address: [reply] * 999 for address in people(40)[5 : 5 + refused]}
+    begin(co, relay, 40, connections=1)
+    with co.engine():
+        co.hurry(lambda: len(relay.received) == 40 - refused, 1)
+    assert nobody_is_blamed(co)
+
+
+def test_a_run_of_refusals_is_seen_across_small_mailings(lite, relay):
+    rows = [
+        {"email": each, "name": "A", "zone": ("Asia/Dubai", "Europe/Istanbul")[n // 2]}
+        for n, each in enumerate(people(4))
+    ]
+    relay.recipient_replies = {address: [DEAD.format(address)] * 99 for address in people(4)}
+    lite.configure(mail=mail(relay))
+    lite.vade(*creation(lite, rows), *AT_NINE, "--recipient-local")
+    lite.travel("2025-03-21T05:00:00Z")
+    with lite.engine():
+        eventually(lambda: show(lite)["counts"]["failed"] == 2)
+    lite.travel(NINE)
+    with lite.engine():
+        eventually(lambda: sorted(kinds(lite)) == ["failed", "refusing"])
+    assert lite.export("suppressions") == []
 
 
 def test_one_campaigns_outage_holds_up_no_other_and_is_held_once_it_is_late(lite, relay):

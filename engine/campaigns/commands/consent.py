@@ -17,7 +17,7 @@ from engine.tabular.file_fields import Constants, DateOrderField, FileFields, Tr
 
 if TYPE_CHECKING:
     from engine.audit import Actor
-    from engine.campaigns.consent.loading import ConsentLoaded, Suppressed
+    from engine.campaigns.consent.loading import ConsentLoaded, Lifted, Suppressed
     from engine.job import BaseInstallation
 
 
@@ -91,7 +91,7 @@ class Suppress(FileFields, Command["Suppressed"]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unsuppress(Command[int]):
+class Unsuppress(Command["Lifted"]):
     """Lift a bounce, or an operator's own entry. A reader's refusal takes a later consent."""
 
     words = "campaign unsuppress"
@@ -104,15 +104,17 @@ class Unsuppress(Command[int]):
 
         with installation.db.reading() as connection:
             found = liftable(connection, self.emails)
-        return [*(f"{address}: {bar}" for address, bars in found.items() for bar in bars), "It will be mailed again."]
+        return [*(f"{address}: {bar}" for address, bars in found.items() for bar in bars), "That is lifted."]
 
-    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> int:
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Lifted:
         from engine.campaigns.consent.loading import unsuppress
 
         return unsuppress(context_of(installation), self.emails, actor)
 
-    def summary(self, result: int) -> str:
-        return f"{result:,} no longer suppressed."
+    def summary(self, result: Lifted) -> str:
+        refusing = ", ".join(result.still_unsubscribed)
+        stays = f" The reader's own refusal of campaigns stands for {refusing}." if refusing else ""
+        return f"Lifted for {result.addresses:,}.{stays}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,24 +10,35 @@ _BLOCKS = ("p", "div", "br", "li", "tr", "table", "h1", "h2", "h3", "h4", "h5", 
 _STYLE_SHEET = re.compile(r"<style\b.*?</style", re.I | re.S)
 # In `@media print{#box{...}}`, a selector and its block follow. A Jinja comment closes first.
 _RULE_FOR_AN_ID = re.compile(r"\{#(?=[\w-][^{}]*\{(?!\{))")
-_LINK = re.compile(r"""\b(?:href|src|background|action)\s*=\s*(?:"[^"]*"|'[^']*')""", re.I)
-_PLACEHOLDER_IN_LINK = re.compile(r"(?:\{|%7B){2}.*?(?:\}|%7D){2}", re.I)
-_SCHEME_BEFORE_LINK = re.compile(r"https?://(?=\{\{\s*unsubscribe_url\s*\}\})")
+_LINK = re.compile(r"""\b(?:href|src|background|action)\s*=\s*(?:"[^"]*"|'[^']*'|[^\s"'<>]+)""", re.I)
+_PLACEHOLDER_IN_LINK = re.compile(r"(?P<query>[?&;][\w.-]+=)?(?P<placeholder>(?:\{|%7B){2}.*?(?:\}|%7D){2})", re.I)
+# Editors put a scheme or a folder before any link that has none.
+_BEFORE_UNSUBSCRIBE_LINK = re.compile(r"""(?<=href=["'])[^"'?{}]*/(?=\{\{\s*unsubscribe_url\s*\}\})""", re.I)
 _PICTURE = re.compile(
     r"""<!--(?!\[if|<!).*?-->"""  # a comment shows nothing, unless it is one of Outlook's conditions
-    r"""|(?P<before><(?:img|v:fill|v:image(?:data)?)\b[^>]*?\ssrc\s*=\s*|<\w+\b[^<>]*?\sbackground\s*=\s*"""
-    r"""|\b(?:background|list-style)(?:-image)?\s*:[^;{}<>()]*?url\(\s*)"""
+    r"""|(?P<before><(?:img|v:fill|v:image(?:data)?)\b(?:[^>"']|"[^"]*"|'[^']*')*?\ssrc\s*=\s*"""
+    r"""|<\w+\b[^<>]*?\sbackground\s*=\s*|\b(?:background|list-style)(?:-image)?\s*:[^;{}<>]*?url\(\s*)"""
     r"""(?P<source>"[^"]*"|'[^']*'|&quot;.*?&quot;|[^\s"'>)]+)""",
     re.I | re.S,
 )
+# It would be preferred to the inline picture, and cannot be found.
+_LOCAL_SRCSET = re.compile(r'\ssrcset\s*=\s*"(?!https?:|//|data:)[^"{]*"', re.I)
 _ELSEWHERE = re.compile(r"https?:|data:|//|#|.*(?:\{[{%]|%7B%7B)", re.I | re.S)
 
 
 def as_template(html: str) -> str:
     """Returns the Jinja source that the author of this HTML meant."""
     html = _STYLE_SHEET.sub(lambda sheet: _RULE_FOR_AN_ID.sub("{{ '{' }}#", sheet[0]), html)
-    html = _LINK.sub(lambda link: _PLACEHOLDER_IN_LINK.sub(lambda found: unquote(found[0]), link[0]), html)
-    return _SCHEME_BEFORE_LINK.sub("", html)  # editors put one before any link that has none
+    html = _LINK.sub(lambda link: _PLACEHOLDER_IN_LINK.sub(_decoded, link[0]), html)
+    return _BEFORE_UNSUBSCRIBE_LINK.sub("", html)
+
+
+def _decoded(found: re.Match[str]) -> str:
+    """Undoes a placeholder's percent-encoding. Its value is then encoded instead, where it is part of a query."""
+    placeholder = unquote(found["placeholder"])
+    if found["query"] and placeholder != found["placeholder"] and "|" not in placeholder:
+        placeholder = f"{{{{ ({placeholder[2:-2]})|urlencode }}}}"
+    return (found["query"] or "") + placeholder
 
 
 def with_pictures(html: str, link_for: Callable[[str], str]) -> str:
@@ -40,7 +51,7 @@ def with_pictures(html: str, link_for: Callable[[str], str]) -> str:
             return found[0]
         return found["before"] + found["source"].replace(written, link_for(source))
 
-    return _PICTURE.sub(relinked, html)
+    return _PICTURE.sub(relinked, _LOCAL_SRCSET.sub("", html))
 
 
 def as_text(html: str) -> str:

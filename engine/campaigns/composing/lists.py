@@ -8,7 +8,7 @@ from typing import NamedTuple
 from engine import jsontext
 from engine.campaigns.composing import addresses
 from engine.campaigns.composing.template import TemplateRenderer
-from engine.campaigns.consent.statuses import GONE, status_word
+from engine.campaigns.consent.statuses import STATUS_COLUMNS, is_gone
 from engine.clock.zones import zone
 from engine.errors import Refusal
 from engine.messaging.mail import Content
@@ -75,7 +75,7 @@ def stage_list(
     """
     table, listing = file.open(_LAYOUT), Listing()
     table.require(["email"] if only_zone else ["email", "zone"])
-    gone = _marked_gone(file) if "status" in table.columns else set()
+    gone = _marked_gone(file) if set(STATUS_COLUMNS) & set(table.columns) else set()
     for number, cells in table.records():
         if number % 1000 == 0:
             watcher(Progress("Checking", number, round(number / (table.fraction_read or 1))))
@@ -110,7 +110,8 @@ def stage_list(
 def _marked_gone(file: ListFile) -> set[str]:
     table = file.open(_LAYOUT)
     table.faults.reads_on = True  # the main reading reports them
-    return {_address_in(cells) for _, cells in table.records() if status_word(cells["status"]) in GONE}
+    columns = set(STATUS_COLUMNS) & set(table.columns)
+    return {_address_in(cells) for _, cells in table.records() if any(is_gone(cells[each]) for each in columns)}
 
 
 def _address_in(cells: dict[str, Cell]) -> str:

@@ -1,5 +1,6 @@
 """What an operator tells Vade of consent: a registry's file, addresses to bar, and bars to lift."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from engine import audit
 from engine.campaigns.composing import addresses
 from engine.campaigns.composing.lists import ListFile, left_out
 from engine.campaigns.consent.bars import Word, add_words
-from engine.campaigns.consent.statuses import CONSENT, WILLING, status_word
+from engine.campaigns.consent.statuses import CONSENT, STATUS_COLUMNS, WILLING, status_word
 from engine.campaigns.context import MailContext
 from engine.campaigns.tables import SuppressionReason, suppressions
 from engine.clock.walltime import start_of
@@ -50,6 +51,12 @@ class Suppressed:
     dry_run: bool
     new: int
     bad_rows: list[str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lifted:
+    addresses: int
+    still_unsubscribed: list[str]
 
 
 def load_consents(context: MailContext, file: ListFile, actor: audit.Actor, *, dry_run: bool) -> ConsentLoaded:
@@ -100,13 +107,14 @@ def suppress(
 
 
 def liftable(connection: Connection, emails: Sequence[str]) -> dict[str, list[str]]:
-    """The bars that `unsuppress` would lift, by address. It refuses if that would leave any address barred."""
+    """The bars that `unsuppress` would lift, by address. It refuses if an address has none that it may."""
     found = {}
     for address in (addresses.given(email).lower() for email in emails):
         rows = connection.execute(select(suppressions).where(suppressions.c.address == address)).all()
         if not rows:
             raise Refusal("not_suppressed", f"{address} is not suppressed.", email=address)
-        if own := next((row for row in rows if row.bar == SuppressionReason.UNSUBSCRIBED), None):
+        own, rows = rows[0], [row for row in rows if row.bar != SuppressionReason.UNSUBSCRIBED]
+        if not rows:
             raise Refusal(
                 "reader_refused",
                 f"{address} refused campaigns on {own.since:%Y-%m-%d} ({own.detail}). "
@@ -117,14 +125,15 @@ def liftable(connection: Connection, emails: Sequence[str]) -> dict[str, list[st
     return found
 
 
-def unsuppress(context: MailContext, emails: Sequence[str], actor: audit.Actor) -> int:
-    """Lifts the bounces and the operators' entries of these addresses, and returns how many addresses that is."""
+def unsuppress(context: MailContext, emails: Sequence[str], actor: audit.Actor) -> Lifted:
+    """Lifts the bounces and the operators' entries of these addresses."""
     with _transaction(context, dry_run=False) as connection:
         lifted = liftable(connection, emails)
         for address in lifted:
             connection.execute(suppressions.delete().where(suppressions.c.address == address, ~_READERS_OWN))
         audit.record(connection, actor, "campaign unsuppress", " ".join(lifted), lifted=lifted)
-    return len(lifted)
+        refusing = select(suppressions.c.address).where(suppressions.c.address.in_(list(lifted)), _READERS_OWN)
+        return Lifted(addresses=len(lifted), still_unsubscribed=sorted(connection.scalars(refusing)))
 
 
 @contextmanager
@@ -184,20 +193,21 @@ def _when(table: Table, place: str, instant: datetime, cell: Cell) -> tuple[date
 
 def _to_suppress(table: Table) -> Iterator[tuple[int, str]]:
     """Yields a file's addresses, and refuses a file that also says who has agreed."""
-    may_be_consent, has_words = set(table.columns), set[str]()
+    filled, about_consent = Counter[str](), Counter[str]()
     for number, cells in table.records():
-        words = {column: status_word(cells[column]) for column in may_be_consent if cells[column] != ""}
-        may_be_consent -= {column for column, word in words.items() if word not in CONSENT}
-        has_words.update(words)
-        if status_word(cells.get("status", "")) in WILLING | CONSENT.keys():
-            raise _holds_consents(table, "status")
+        for column, word in ((column, status_word(cell)) for column, cell in cells.items() if cell != ""):
+            if column in STATUS_COLUMNS and (word in WILLING or word in CONSENT):
+                raise _holds_consents(table, column)
+            filled[column] += 1
+            about_consent[column] += word in CONSENT
         try:
             yield number, _address(cells["email"])
         except ValueError as error:
             table.faults.add(number, str(error), "email", cells["email"])
             table.faults.refuse_if_full()
-    if found := may_be_consent & has_words:
-        raise _holds_consents(table, min(found))
+    # Onay is also a name, so a column by any other heading must be mostly such words.
+    if found := [column for column, count in about_consent.items() if 2 * count > filled[column]]:
+        raise _holds_consents(table, found[0])
 
 
 def _holds_consents(table: Table, column: str) -> Refusal:

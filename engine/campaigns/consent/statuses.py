@@ -1,16 +1,24 @@
 """The words with which registries and mailing tools say whether someone may be sent mail."""
 
+import re
+
 from engine.tabular.cells import Cell
 from engine.text import folded
 
 CONSENT = {"onay": True, "granted": True, "ret": False, "withdrawn": False}
 """Whether each word of a consent file grants consent. The Turkish ones are İYS's."""
 
-WILLING = frozenset({"onay", "granted", "subscribed", "enabled", "confirmed", "active"})
-GONE = frozenset(
-    {"ret", "withdrawn", "unsubscribed", "nonsubscribed", "optedout", "optout", "suppressed"}
-    | {"blocklisted", "blacklisted", "blocked", "cleaned", "bounced", "complained"}
+STATUS_COLUMNS = ("status", "durum", "durumu", "izin_durumu", "consent")
+
+WILLING = frozenset({"onay", "granted", "subscribed", "enabled", "confirmed", "active", "aktif", "evet", "yes"})
+_GONE = re.compile(
+    r"ret|withdrawn|nonsubscribed|opt(ed)?out|suppressed|bl[ao]cklisted|blocked|cleaned|(hard)?bounced?"
+    r"|unsubscribed?|complain\w+|aboneliktencik\w+"
 )
+
+
+def is_gone(cell: Cell) -> bool:
+    return bool(_GONE.fullmatch(status_word(cell)))
 
 
 def status_word(cell: Cell) -> str:

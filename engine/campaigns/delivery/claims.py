@@ -82,15 +82,19 @@ def turns(connection: Connection, context: MailContext) -> list[Turn]:
     return [Turn(**row._asdict()) for row in rows]
 
 
-def claim(context: MailContext, connection: Connection, turn: Turn, engine_id: str, stale: datetime) -> Claim | None:
+def claim(
+    context: MailContext, connection: Connection, turn: Turn, engine_id: str, stale: datetime, *, probes_untried: bool
+) -> Claim | None:
     """Claims the next delivery that is due in a mailing.
 
     Returns None if nobody is due, or if the campaign has been paused, cancelled or rewritten since `turn` was read.
+    In an outage it takes someone who has not been tried or, without `probes_untried`, someone who has.
     """
     arguments = {"mailing": turn.mailing_id, "known": turn.version, "claimed_by": engine_id, "stale": stale}
     arguments["is_marketing"] = turn.name != LETTERS
     plan_by_index_order(connection)
-    if row := connection.execute(_CLAIM_PROBE if turn.in_outage else _CLAIM, arguments).first():
+    statement = _CLAIM if not turn.in_outage else _CLAIM_UNTRIED if probes_untried else _CLAIM_TRIED
+    if row := connection.execute(statement, arguments).first():
         context.db.clock.check(row.changed_at, held=row.held)
         return Claim(delivery_from(row), row.bar)
     return None
@@ -111,7 +115,7 @@ def record(connection: Connection, result: Result, *, settles_doubts: bool, mark
     if result.bar:
         bar_address(connection, delivery.address, result.bar, result.reply)
     doubt = result.doubt if result.offered else None
-    if doubt and outages.weigh_refusal(connection, delivery.mailing_id, result.reply or "", doubt):
+    if doubt and outages.weigh_refusal(connection, delivery, result.reply or "", doubt):
         return True
     if marks_time:
         times = {"active_at": NOW} if is_pending else {"active_at": NOW, "progress_at": NOW}
@@ -196,15 +200,13 @@ def _claiming(*choices: Select[int]) -> Executable:
 
 
 _CLAIM = _claiming(_NEXT)
-# Lists are in order of address, where dead ones cluster, so an outage is probed from the far end. With nobody left
-# there, those in doubt take turns.
-_CLAIM_PROBE = _claiming(
-    _NEXT.order_by(None).order_by(deliveries.c.due_at.desc(), deliveries.c.id.desc()),
-    select(deliveries.c.id)
-    .where(text(PENDING), deliveries.c.mailing_id == bindparam("mailing"))
-    .order_by(deliveries.c.due_at, deliveries.c.id)
-    .limit(1),
+_WAITING = select(deliveries.c.id).where(text(PENDING), deliveries.c.mailing_id == bindparam("mailing")).limit(1)
+_IN_TURN = _WAITING.order_by(deliveries.c.due_at, deliveries.c.id)
+# Lists are in order of address, where dead ones cluster, so an outage is probed from the far end.
+_CLAIM_UNTRIED = _claiming(
+    _WAITING.where(deliveries.c.attempt == 0).order_by(deliveries.c.due_at.desc(), deliveries.c.id.desc()), _IN_TURN
 )
+_CLAIM_TRIED = _claiming(_IN_TURN.where(deliveries.c.attempt > 0), _IN_TURN)
 # An engine that lost only its connection may find its claim given up as unknown. It does know, so it may say.
 _RECORD = (
     deliveries.update()

@@ -6,12 +6,22 @@ mailing: it tries only a few recipients now and then, and once one is accepted, 
 """
 
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from sqlalchemy import ColumnElement, Connection, TextClause, func, select, text
 
 from engine.campaigns.consent.bars import bar_address
-from engine.campaigns.records import Mailing
-from engine.campaigns.tables import IN_DOUBT, PENDING, SENDING, DeliveryState, SuppressionReason, deliveries, mailings
+from engine.campaigns.records import Delivery, Mailing
+from engine.campaigns.tables import (
+    IN_DOUBT,
+    PENDING,
+    SENDING,
+    DeliveryState,
+    SuppressionReason,
+    deliveries,
+    mailings,
+    suppressions,
+)
 from engine.messaging.replies import blames_relay, is_dead_address, likeness
 from engine.scheduler.backoff import LONGEST_WAIT_SECONDS, wait_seconds
 from engine.store.clock import NOW, now
@@ -21,16 +31,22 @@ Condition = ColumnElement[bool] | TextClause
 # Dead addresses and deferrals come in runs by chance more often than other refusals do.
 _RUN, _LONG_RUN = 5, 10
 _RUN_THAT_IS_EVERYONE = 3
+_MAILINGS_LOOKED_BACK = 10
 
 _FOR_GOOD = deliveries.c.doubt.startswith("5")
 # Written so that the planner takes the small index of doubts, and not that of all who are pending.
 _IS_PENDING = text("state || '' = 'pending'")
-_NO_OUTAGE = {"trouble": None, "outage_since": None, "probe_at": None}
+_NO_OUTAGE = {"trouble": None, "outage_since": None, "probe_at": NOW}
 
 
-def weigh_refusal(connection: Connection, mailing_id: int, reply: str, doubt: str) -> bool:
+def weigh_refusal(connection: Connection, delivery: Delivery, reply: str, doubt: str) -> bool:
     """Begins or prolongs an outage if a refusal, just recorded as in doubt, calls for it. Returns whether it does."""
-    since = connection.scalar(select(mailings.c.outage_since).where(mailings.c.id == mailing_id))
+    mailing_id, state = delivery.mailing_id, select(mailings.c.outage_since, mailings.c.probe_at)
+    since, probe_at = connection.execute(state.where(mailings.c.id == mailing_id).with_for_update()).one()
+    if not since and probe_at and probe_at > delivery.changed_at:  # it was offered in an outage that has since ended
+        again = deliveries.update().where(deliveries.c.id == delivery.id, _IS_PENDING)
+        connection.execute(again.values(doubt=None, reply=None, due_at=NOW))
+        return False
     run = _LONG_RUN if not reply.startswith("5") or is_dead_address(reply) else _RUN
     if since or blames_relay(reply) or _addresses_refused(connection, mailing_id, doubt) >= run:
         _wait_out(connection, mailing_id, reply, since)
@@ -73,23 +89,40 @@ def has_only_doubts_left() -> ColumnElement[bool]:
 
 
 def settle_last_doubts(connection: Connection, mailing: Mailing) -> None:
-    """Believes the refusals that a mailing ends with, unless they are alike and the relay has accepted nobody."""
-    alike = select(func.count(deliveries.c.address.distinct()).label("run"), func.min(deliveries.c.reply))
-    runs = connection.execute(alike.where(*_in_doubt(mailing.id), _FOR_GOOD).group_by(deliveries.c.doubt)).all()
-    longest, reply = max(map(tuple, runs), default=(0, ""))
-    gone = [DeliveryState.ACCEPTED.value, DeliveryState.DELIVERED.value, DeliveryState.BOUNCED.value]
-    accepted = select(deliveries.c.id).where(deliveries.c.mailing_id == mailing.id, deliveries.c.state.in_(gone))
-    if longest >= _RUN_THAT_IS_EVERYONE and connection.scalar(accepted.limit(1)) is None:
-        _wait_out(connection, mailing.id, str(reply), None)
+    """Believes the refusals that a mailing ends with, unless they make a run in which the relay has accepted nobody.
+
+    A campaign's mailings may be small, such as a zone's or a day's letters, so a run may reach back into earlier ones.
+    """
+    ours = *_in_doubt(mailing.id), _FOR_GOOD
+    refused = {
+        address: reply for address, reply in connection.execute(select(*deliveries.c["address", "reply"]).where(*ours))
+    }
+    latest = select(mailings.c.id).where(mailings.c.campaign_id == mailing.campaign_id, mailings.c.id <= mailing.id)
+    ids = connection.scalars(latest.order_by(mailings.c.id.desc()).limit(_MAILINGS_LOOKED_BACK)).all()
+    fruitless = list(takewhile(lambda each: not _has_accepted(connection, each), ids))
+    failed = select(deliveries.c.address).where(
+        deliveries.c.mailing_id.in_(fruitless), deliveries.c.state == DeliveryState.FAILED.value, deliveries.c.started
+    )
+    is_run = fruitless and len(refused.keys() | set(connection.scalars(failed))) >= _RUN_THAT_IS_EVERYONE
+    if refused and is_run and not mailing.real_refusal:
+        by_the_relay = suppressions.c.bar == SuppressionReason.REFUSED.value
+        connection.execute(suppressions.delete().where(by_the_relay, suppressions.c.address.in_(failed)))
+        _wait_out(connection, mailing.id, min(refused.values()), None)
     else:
-        fail(connection, *_in_doubt(mailing.id), _FOR_GOOD)
+        fail(connection, *ours)
+
+
+def _has_accepted(connection: Connection, mailing_id: int) -> bool:
+    gone = [DeliveryState.ACCEPTED.value, DeliveryState.DELIVERED.value, DeliveryState.BOUNCED.value]
+    accepted = select(deliveries.c.id).where(deliveries.c.mailing_id == mailing_id, deliveries.c.state.in_(gone))
+    return connection.scalar(accepted.limit(1)) is not None
 
 
 def believe_refusals(connection: Connection, mailing: Mailing) -> int:
     """Ends an outage on an operator's word. Those refused like that fail, now and later. Returns how many do now."""
     real = likeness(mailing.trouble or "")
-    failed = fail(connection, *_in_doubt(mailing.id), deliveries.c.doubt == real)
     connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(real_refusal=real))
+    failed = fail(connection, *_in_doubt(mailing.id), deliveries.c.doubt == real)
     end_outage(connection, mailing.id)
     return failed
 

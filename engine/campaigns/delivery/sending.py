@@ -44,6 +44,7 @@ class Senders:
         self._relay_is_well = False
         self._marks_due: dict[tuple[int, bool], float] = {}
         self._doubted_at: dict[int, float] = {}
+        self._probes = 0
         self._outlook: _Outlook | None = None
 
     def look_again(self) -> None:
@@ -67,6 +68,8 @@ class Senders:
                     claim, result = self._exchange(worker_context, result, turn, stale), None
                     misses = 0 if claim else misses + 1
                     if claim:
+                        # Every other probe is of someone new: the relay may refuse just some, or defer each once.
+                        self._probes = self._probes + 1 if turn.in_outage else self._probes
                         found_work()
                         result = self._deliver(worker_context, smtp, turn, claim)
                     else:
@@ -115,7 +118,14 @@ class Senders:
                 if result and claims.record(connection, result, settles_doubts=settles_doubts, marks_time=marks_time):
                     self.look_again()
                 return (
-                    claims.claim(self._context, connection, turn, worker_context.presence.id, stale)
+                    claims.claim(
+                        self._context,
+                        connection,
+                        turn,
+                        worker_context.presence.id,
+                        stale,
+                        probes_untried=self._probes % 2 == 0,
+                    )
                     if turn and stale
                     else None
                 )

@@ -11,7 +11,7 @@ from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.consent.bars import bar_address
 from engine.campaigns.feedback.reports import Kind, Report, Verdict, read_report
 from engine.campaigns.records import Delivery, delivery_from
-from engine.campaigns.tables import DeliveryState, SuppressionReason, deliveries, feedback_read
+from engine.campaigns.tables import DeliveryState, SuppressionReason, deliveries, feedback_read, suppressions
 from engine.store import bulk
 from engine.store.clock import NOW
 
@@ -100,7 +100,7 @@ def _record(connection: Connection, digest: str, address: str, delivery: Deliver
     if verdict.kind is Kind.UNSUBSCRIBED:
         _bar_once(connection, digest, address, SuppressionReason.UNSUBSCRIBED, verdict.detail)
         return verdict.kind.value
-    if verdict.is_dead:
+    if verdict.is_dead and not (delivery and _is_our_next_hop(connection, delivery, verdict)):
         _bar_once(connection, digest, address, SuppressionReason.BOUNCED, verdict.detail)
     if delivery:
         state = DeliveryState(verdict.kind.value).value
@@ -109,6 +109,23 @@ def _record(connection: Connection, digest: str, address: str, delivery: Deliver
         values = {"started": True, "claimed_by": None, "doubt": None, "reply": verdict.detail, "changed_at": NOW}
         connection.execute(deliveries.update().where(*not_yet).values(state=state, **values))
     return verdict.kind.value
+
+
+def _is_our_next_hop(connection: Connection, delivery: Delivery, verdict: Verdict) -> bool:
+    """Whether the host that was not found has failed another domain's mail too. If so, it lifts those bars."""
+    if not verdict.missing_host:
+        return False
+    alike = select(deliveries.c.address).where(
+        deliveries.c.mailing_id == delivery.mailing_id,
+        deliveries.c.state == DeliveryState.BOUNCED.value,
+        deliveries.c.reply.startswith(said := f"{verdict.missing_host} was not found", autoescape=True),
+    )
+    domain = delivery.address[delivery.address.rfind("@") :]
+    if not connection.scalar(alike.where(~deliveries.c.address.endswith(domain, autoescape=True)).limit(1)):
+        return False
+    theirs = suppressions.c.address.in_(alike), suppressions.c.detail.startswith(said, autoescape=True)
+    connection.execute(suppressions.delete().where(*theirs, suppressions.c.bar == SuppressionReason.BOUNCED.value))
+    return True
 
 
 def _bar_once(connection: Connection, digest: str, address: str, bar: SuppressionReason, detail: str) -> None:

@@ -36,6 +36,9 @@ _RETURNED_MESSAGE = re.compile(
     re.I | re.M,
 )
 _SENDER_REFUSED = re.compile(r"(?:after|reply to|>>>) (?:pipelined )?mail from|sender was rejected", re.I)
+# Narrower than the causes that a server's reply is searched for, since a report's prose is full of general advice.
+_OTHER_CAUSE = re.compile(r"(?:mail|in)box (?:is )?full|over quota|bl[ao]ck.?list|spamhaus|\bSPF (?:check|fail)", re.I)
+_HOST_NOT_FOUND = re.compile(r"(?:Name server: |service error for name=)([a-z][\w.-]*\w)", re.I)
 _UNSUBSCRIBE_SUBJECT = re.compile(r"\W*(?:unsubscribe(?: me)?|abonelikten cik\w*|ret)\W*")
 _COMPLAINTS = {"abuse": "reported it as spam", "opt-out": "opted out through the mail provider"}
 
@@ -54,6 +57,8 @@ class Verdict:
     address: str
     detail: str
     is_dead: bool = False
+    missing_host: str | None = None
+    """The host whose name could not be found. It may be the recipient's, or our own relay's next hop."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -160,8 +165,16 @@ def _from_amazon(words: str) -> list[Verdict]:
 
 
 def _bounce(address: str, detail: str, evidence: str, words: str) -> Verdict:
-    is_dead = is_dead_address(evidence) and not _SENDER_REFUSED.search(" ".join(words.split()))
-    return Verdict(kind=Kind.BOUNCED, address=_address(address), detail=_one_line(detail), is_dead=is_dead)
+    prose, host = " ".join(words.split()), _HOST_NOT_FOUND.search(f"{evidence} {words}")
+    # A status alone is outweighed by the prose. A reply that says so in words is not.
+    is_outweighed = _OTHER_CAUSE.search(prose) and not is_dead_address(re.sub(r"\d", "", evidence))
+    return Verdict(
+        kind=Kind.BOUNCED,
+        address=_address(address),
+        detail=_one_line(f"{host[1]} was not found: {detail}" if host else detail),
+        is_dead=is_dead_address(evidence) and not (is_outweighed or _SENDER_REFUSED.search(prose)),
+        missing_host=host[1] if host else None,
+    )
 
 
 def _own_words(message: Message) -> str:

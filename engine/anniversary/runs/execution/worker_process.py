@@ -46,8 +46,9 @@ class WorkerProcess:
     """A child process that works on one task at a time. Its pipe is ready when it has answered or died."""
 
     def __init__(self, book: Book, *, beside_console: bool) -> None:
-        # A fork starts at once, with the rules ready. It is safe only where no other thread can hold a lock.
-        forks = sys.platform == "linux" and threading.active_count() == 1
+        # A fork starts at once, with the rules ready. It is safe only where no other thread can hold a lock,
+        # and no transaction is open.
+        forks = sys.platform == "linux" and threading.active_count() == 1 and not book.db.footprint
         if forks:
             book.db.drop_idle_connections()
         multiprocessing.set_forkserver_preload(_PRELOADED)
