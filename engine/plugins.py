@@ -19,6 +19,9 @@ from typing import Any, NamedTuple
 from engine.errors import Refusal
 from engine.money import SUMS
 
+_CONFIG_FOLDERS: set[Path] = set()
+"""Those that `Plugin.load` has put on the import path. What is beside one config is not installed for another."""
+
 
 class Source(NamedTuple):
     """A module beside the config, as it was read. A folder with no `__init__.py` is a package with no code."""
@@ -62,6 +65,7 @@ class Plugin:
     def load(self) -> Callable[..., Any]:
         if str(self.folder) not in sys.path:
             sys.path.append(str(self.folder))  # for an import that only the running code can name
+            _CONFIG_FOLDERS.add(self.folder.resolve())
         try:
             with _decimal_settings_kept():
                 importlib.invalidate_caches()
@@ -187,7 +191,7 @@ def _imports(name: str, source: Source) -> Iterator[str]:
 
 
 def _is_installed(top_name: str, folder: Path) -> bool:
-    elsewhere = [entry for entry in sys.path if Path(entry).resolve() != folder.resolve()]
+    elsewhere = [entry for entry in sys.path if Path(entry).resolve() not in {folder.resolve(), *_CONFIG_FOLDERS}]
     spec = PathFinder.find_spec(top_name, elsewhere)
     return top_name in sys.stdlib_module_names or bool(spec and spec.origin)
 

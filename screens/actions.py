@@ -55,7 +55,11 @@ class Answers:
 
     @property
     def actor(self) -> Actor:
-        return Actor(self["reason"] or None)
+        return Actor(self["reason"] or None, emergency=self.is_emergency)
+
+    @property
+    def is_emergency(self) -> bool:
+        return self["emergency"].lower() in ("y", "yes")
 
 
 def say_nothing(answers: Answers) -> Sequence[object]:

@@ -9,6 +9,7 @@ from engine import jsontext
 from engine.audit import AuditEntry, entries
 from engine.clock.walltime import utc_text
 from screens.actions import Action, about
+from screens.control.keys import control_actions
 from screens.forms import export_action
 from screens.literal import labelled, lines
 from screens.widgets.rows import Column, Rows
@@ -19,8 +20,9 @@ def audit_rows() -> Rows[AuditEntry]:
     return Rows[AuditEntry](
         [
             Column("UTC", lambda entry: f"{entry.at:%Y-%m-%d %H:%M}"),
-            Column("who", lambda entry: entry.actor.partition("@")[0], 8),
-            Column("on", lambda entry: entry.actor.partition("@")[2].rstrip(")"), 24, from_width=120),
+            Column("who", lambda entry: entry.actor.partition(" (")[0], 8),
+            Column("approver", lambda entry: entry.approver, 12, from_width=120),
+            Column("on", lambda entry: entry.host, 24, from_width=120),
             Column("action", lambda entry: entry.action, 17),
             Column("subject", lambda entry: entry.subject, 18),
             Column("why", lambda entry: entry.reason, stretch=True),
@@ -54,6 +56,7 @@ class AuditView(View):
         return [
             about(entry, "enter", "open", "Read the entry in full", read, "there is no entry"),
             self._filter.action(),
+            *control_actions(host),
             export_action(host, "audit"),
         ]
 
@@ -65,6 +68,8 @@ def _in_full(entry: AuditEntry) -> Content:
     facts = {
         "when": utc_text(entry.at),
         "who": entry.actor,
+        "approver": entry.approver,
+        "login": entry.login and f"{entry.login} on {entry.host}",
         "action": entry.action,
         "subject": entry.subject,
         "why": entry.reason,

@@ -5,14 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from textual.content import Content
+
+from engine.anniversary.commands.runs import Run
 from engine.audit import Actor
 from engine.command import Command
-from engine.errors import Refusal, VadeError
+from engine.errors import Asked, Refusal, VadeError
 from engine.execution import execute
+from engine.guarded import Guarded
 from engine.parameters import BLANK, Parameter, parameters_of
 from engine.progress import RunControl
 from screens.actions import Action, Answers, Field, Form
 from screens.host import Host
+from screens.literal import MUTED, WARN, plain
 from screens.look import Look
 from screens.looks import look_of
 
@@ -50,6 +55,7 @@ def form_for(
 ) -> Form:
     """A form that edits a command, says what it would do under `note`, and executes it."""
     look, explained = look or look_of(command), dict[str, Sequence[object]]()
+    second_person = _about_approval(host, command)
 
     def edited(answers: Answers) -> Command[Any]:
         return _edited(command, look, answers)
@@ -60,13 +66,14 @@ def form_for(
         except Refusal:  # a date is half typed
             shown = command
         shown = _without_secrets(shown, look)
-        return shown.arguments(answers["reason"] or "R" if command.writes else None, at_most=_LISTED_AT_MOST)
+        words = shown.arguments(answers["reason"] or "R" if command.writes else None, at_most=_LISTED_AT_MOST)
+        return [*words, "--emergency"] if answers.is_emergency else words
 
     def explain(answers: Answers) -> Sequence[object]:
         current = edited(answers)
         if (line := str(current)) not in explained:  # a preview may take long, and the reason is no part of it
             explained[line] = look.explain(host, current) if look.explain else current.preview(host.installation)
-        return [note, *explained[line]] if note else explained[line]
+        return [*filter(None, [note]), *explained[line], *filter(None, [second_person])]
 
     def perform(answers: Answers, control: RunControl) -> str:
         current = edited(answers)
@@ -74,12 +81,17 @@ def form_for(
             raise Refusal("missing_value", "Say what that value is for.")
         if look.refuse:
             look.refuse(current)
-        return current.summary(execute(current, host.installation, answers.actor, control))
+        try:
+            return current.summary(execute(current, host.installation, answers.actor, control))
+        except Asked as asked:
+            return str(asked)
 
     def to_type(answers: Answers) -> str:
         return answers["date"] or str(getattr(command, "date", ""))
 
     fields = [field for each in look.edit for field in _fields(command, look, each)]
+    if second_person and Guarded.APPROVALS not in command.guarded_as:
+        fields.append(Field("emergency", "emergency", placeholder="yes: act now, and be reviewed", required=False))
     if look.start_at_top:
         fields[0] = replace(fields[0], start_here=True)
     return Form(
@@ -114,6 +126,19 @@ def expand_home(path: str) -> str:
     return str(Path.home() / path[2:]) if path.startswith("~/") else path
 
 
+def _about_approval(host: Host, command: Command[Any]) -> Content | None:
+    """The form's warning that its command waits for a second person, if it may."""
+    policy = host.status.approvals if host.status and command.writes else None
+    if not (policy and set(policy.actions) & set(command.guarded_as)):
+        return None
+    approvers = " or ".join(policy.approvers)
+    if set(policy.actions) & set(command.actions):
+        return plain(f"It will wait until {approvers} approves it.", WARN)
+    if isinstance(command, Run):  # only one that lets lapses through is covered, and that has a form of its own
+        return None
+    return plain(f"If it amounts to {' or '.join(command.guarded_as)}, it will wait for {approvers}.", MUTED)
+
+
 def _editable(command: Command[Any], look: Look) -> list[Parameter]:
     return [parameters_of(type(command))[name] for name in look.edit if isinstance(name, str)]
 
@@ -141,14 +166,14 @@ def _fields(command: Command[Any], look: Look, name: str | Field) -> Iterator[Fi
         *others, last = parameter.choices
         hint = f"{hint}: {', '.join(others)} or {last}"
     required = (parameter.required or value is BLANK) and name not in look.optional
-    text = "" if value is BLANK else "".join(parameter.write(value)[:1])
+    text = "" if value is BLANK else "; ".join(parameter.write(value)[: 1 if parameter.kind is Mapping else None])
     if parameter.kind is Mapping:
         key, _, text = text.partition("=")
         yield Field(name, parameter.metavar.partition("=")[0].lower(), key, hint, required)
         yield Field(_value_box(name), "value", text, required=False, start_here=bool(key))
     else:
         hint = f"yes: {hint}" if parameter.kind is bool else hint.removesuffix("; repeatable")
-        hint += "; part several with ;" if parameter.kind is Path and parameter.repeats else ""
+        hint += "; part several with ;" if parameter.repeats else ""
         yield Field(name, name.replace("_", " ").strip(), text, hint, required, secret=name in look.secret)
 
 
@@ -159,8 +184,10 @@ def _edited(command: CommandT, look: Look, answers: Answers) -> CommandT:
         texts = [text]
         if text and parameter.kind is Mapping:
             texts = [f"{text}={answers[_value_box(parameter.name)]}"]
-        elif parameter.kind is Path:
-            texts = [expand_home(each.strip()) for each in (text.split(";") if parameter.repeats else texts) if each]
+        elif parameter.repeats:
+            texts = [each.strip() for each in text.split(";") if each.strip()]
+        if parameter.kind is Path:
+            texts = list(map(expand_home, texts))
         if text:
             changes[parameter.name] = parameter.read(texts)
         elif getattr(command, parameter.name) is not BLANK:

@@ -1,10 +1,12 @@
 """All data reaches the screen through here. A plain str would be read as markup, and escape codes would be obeyed."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from decimal import Decimal
 
 from textual.content import Content
 
+from engine.clock.zones import zone
 from engine.text import printable
 from screens.alignment import paddings
 
@@ -19,8 +21,8 @@ BAD, WARN, GOOD, BUSY, MUTED, KEY = (
 
 # A state is a glyph as well as a colour.
 _LOOKS = {
-    ("✓", GOOD): "done in_force accepted delivered finished whole ok",
-    ("✗", BAD): "failed rejected buyer_rejected conflict bounced stopped",
+    ("✓", GOOD): "done in_force accepted delivered finished whole ok approved reviewed",
+    ("✗", BAD): "failed rejected buyer_rejected conflict bounced stopped died emergency objected",
     ("!", WARN): "held unknown lapsed notice owed notice_unserved",
     ("◷", WARN): "waiting reserved awaiting_payments notice_served",
     ("↩", WARN): "reversed",
@@ -28,7 +30,7 @@ _LOOKS = {
     ("‖", WARN): "paused",
     ("◐", WARN): "paid_up",
     ("·", MUTED): "pending queued scheduled grace",
-    ("–", MUTED): "matured expired terminated cancelled void annulled trial suppressed",
+    ("–", MUTED): "matured expired terminated cancelled void annulled trial suppressed withdrawn",
 }
 _STATES = {state: look for look, states in _LOOKS.items() for state in states.split()}
 
@@ -54,6 +56,12 @@ def lines(parts: Iterable[object]) -> Content:
 def state(name: str, label: str | None = None) -> Content:
     glyph, style = _STATES.get(name, ("·", ""))
     return plain(f"{glyph} {name.replace('_', ' ') if label is None else label}".rstrip(), style)
+
+
+def both_clocks(instant: datetime, zone_name: str, *, seconds: bool = False) -> str:
+    """An instant on a zone's clock and in UTC, such as `03-21 09:00 Istanbul (06:00 UTC)`."""
+    clock, place = "%H:%M:%S" if seconds else "%H:%M", zone_name.rpartition("/")[2]
+    return f"{instant.astimezone(zone(zone_name)):%m-%d {clock}} {place} ({instant:{clock}} UTC)"
 
 
 def heading(text: str) -> Content:

@@ -7,7 +7,7 @@ from typing import Any
 from engine.anniversary.commands.loads import ImportPolicies, LoadPayments, LoadReceipts
 from engine.anniversary.commands.periods import ClosePeriod, ReopenPeriod
 from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, RecordService, Reinstate, Terminate
-from engine.anniversary.commands.runs import Reverse, Run
+from engine.anniversary.commands.runs import AdoptRules, Reverse, Run
 from engine.anniversary.commands.tables import DismissCorrections, LoadTable
 from engine.audit import Actor
 from engine.command import Command
@@ -17,6 +17,7 @@ from engine.invoicing.commands import invoices as invoicing
 from engine.invoicing.commands.months import ReconcileMonth
 from engine.invoicing.commands.series import MoveSeries, ResumeSeries
 from engine.invoicing.queries.lookup import invoice_detail
+from engine.oversight.approvals import commands as approvals
 from engine.oversight.commands import AcceptClock, Acknowledge, PauseJob, ResumeJob
 from engine.parameters import BLANK, parameters_of
 from engine.text import counted
@@ -62,6 +63,8 @@ def _runs(command: Command[Any]) -> Look | None:
         case Reverse():
             edit = [] if command.policy else ["product"]
             return Look("u", "reverse", f"Reverse {command.date}", edit=edit, confirms_date=True, explain=_reversal)
+        case AdoptRules():
+            return Look("U", "adopt rules", "Put this config's rules in force", verb="Adopt")
         case ClosePeriod():
             return Look("c", "close", "Close a period", edit=["month", "force"])
         case ReopenPeriod():
@@ -182,6 +185,17 @@ def _oversight(command: Command[Any]) -> Look | None:
             return Look("g", "resume", f"Resume {job}", f"Resume the {job} job")
         case AcceptClock():
             return Look("g", "accept", "Accept the clock", "Say that the clock is right", "Accept it")
+        case approvals.Approve(id=number):
+            return Look("y", "approve", f"Approve request {number}", "Approve it, which carries it out")
+        case approvals.Reject(id=number):
+            return Look("X", "reject", f"Reject request {number}")
+        case approvals.Withdraw(id=number):
+            return Look("w", "withdraw", f"Withdraw request {number}")
+        case approvals.EnableApprovals():
+            edit = ["approver", "for_", "expire_hours"]
+            return Look("n", "set up", "Set who approves what", verb="Set", edit=edit, start_at_top=True)
+        case approvals.DisableApprovals():
+            return Look("O", "turn off", "Turn approvals off")
         case Acknowledge():
             return Look("A", "ack", "Acknowledge", "Quiet this item until a date", "Quiet it", edit=["until"])
     return None

@@ -7,6 +7,7 @@ from textual.content import Content
 
 from engine.anniversary.job import AnniversaryJob
 from engine.audit import entries
+from engine.oversight.approvals import attention as approvals
 from engine.oversight.commands import Acknowledge
 from engine.oversight.status import StatusReport
 from engine.scheduler.attention import Attention, JobStatus, Severity
@@ -15,6 +16,8 @@ from engine.text import counted, duration
 from screens.actions import Action, about
 from screens.audit import audit_rows
 from screens.commands import action_for
+from screens.control.history import OccurrencesView
+from screens.control.keys import control_actions
 from screens.literal import BAD, GOOD, KEY, MUTED, WARN, bar, joined, labelled, lines, plain
 from screens.remedies import cause_of, fix_for
 from screens.widgets.rows import Column, Rows
@@ -101,14 +104,23 @@ class OverviewView(View):
 
     def actions(self) -> list[Action]:
         host, item = self.host, self._attention.current
+        if self._jobs.has_focus and (job := self._jobs.current):
+            past = Action(
+                "enter",
+                "occurrences",
+                "When it was due, and why it was late",
+                lambda: host.open(OccurrencesView(job.job)),
+            )
+            return [past, *control_actions(host)]
         if item is None or host.status is None or not self._attention.has_focus:
-            return []
+            return control_actions(host)
         cause, fix = cause_of(item), fix_for(host, item)
         go = about(
             cause, "enter", "go to the cause", "Go to the cause", lambda view: host.open(view()), "it has no screen"
         )
         quiet = Acknowledge(item_id=item.id, until=host.status.todays.calendar)
-        return [go, *([fix] if fix else []), action_for(host, quiet, note=item.summary)]
+        ack = action_for(host, quiet, note=item.summary).unless(item.job == approvals.JOB, "only an approver ends it")
+        return [go, *([fix] if fix else []), ack, *control_actions(host)]
 
     def _fix_hint(self, item: Attention) -> Content:
         fix = fix_for(self.host, item)

@@ -13,6 +13,7 @@ import pytest
 
 import engine
 from console.commands import actions
+from engine import identity
 from engine.anniversary.commands import loads, periods, policies, runs, tables
 from engine.audit import Actor
 from engine.campaigns.commands import consent, controls, planning
@@ -20,12 +21,15 @@ from engine.commands import COMMANDS
 from engine.config_file import load_config
 from engine.errors import Refusal
 from engine.execution import execute
+from engine.guarded import Guarded
 from engine.invoicing.commands import invoices as invoice
 from engine.invoicing.commands import months, series
 from engine.invoicing.incoming import intake
 from engine.oversight import commands as oversight
+from engine.oversight.approvals import commands as approvals
 from engine.parameters import BLANK, parameters_of
 from engine.service import open_for_reading
+from engine.store.columns import metadata
 from screens.actions import Answers
 from screens.commands import form_for
 from tests.support import campaigns, invoices
@@ -33,6 +37,7 @@ from tests.support.company import BECAUSE, CUT_OVER, DAY, NOW, policy, product
 from tests.support.invoices import line, reach, request, submit
 from tests.support.life import load_values
 from tests.support.operator import sit_at
+from tests.support.servers import eventually
 
 ON, WEEKLY = date.fromisoformat(DAY), ("--zone", "Europe/Istanbul", "--cron", "0 9 * * 5")
 
@@ -157,6 +162,20 @@ def all_paused(co):
     co.vade("pause", "all", *BECAUSE)
 
 
+def approving(co):
+    co.vade("approvals", "enable", "--approver", "checker", "--approver", identity.account(), *BECAUSE)
+
+
+def asked(co):
+    approving(co)
+    co.vade("policy", "reinstate", "LAPSED", *BECAUSE, status=1)
+
+
+def asked_by_another(co):
+    asked(co)
+    co.sql("UPDATE approval_requests SET asker = 'maker'")
+
+
 # One of each, with what makes it possible.
 EXAMPLES = [
     (runs.Run(date=ON, to=date(2025, 3, 13), policy=("A", "-B"), workers=1, allow_lapses=True), nothing),
@@ -207,6 +226,11 @@ EXAMPLES = [
     (oversight.PauseJob(job="outbox"), nothing),
     (oversight.ResumeJob(job="outbox"), all_paused),
     (oversight.AcceptClock(), nothing),
+    (approvals.EnableApprovals(approver=("ayşe", "can"), for_=("void", "period reopen"), expire_hours=8), nothing),
+    (approvals.DisableApprovals(), approving),
+    (approvals.Approve(id=1), asked_by_another),
+    (approvals.Reject(id=1), asked_by_another),
+    (approvals.Withdraw(id=1), asked),
 ]
 each_example = pytest.mark.parametrize(("command", "prepare"), EXAMPLES, ids=[each.words for each, _ in EXAMPLES])
 
@@ -236,7 +260,7 @@ def test_every_command_has_an_example():
 def test_it_survives_json_and_its_command_line_parses_back_to_it(lite, monkeypatch, command, prepare):
     assert type(command).from_texts(json.loads(json.dumps(command.to_texts()))) == command
     parsed = []
-    monkeypatch.setattr(actions, "perform", lambda _, *given: parsed.append(given))
+    monkeypatch.setattr(actions, "perform", lambda _, *given, emergency: parsed.append(given))
     lite.vade(*command.arguments("a reason"))
     assert parsed == [(command, "a reason", False)]
 
@@ -255,8 +279,8 @@ def test_it_previews_without_writing_is_refused_read_only_and_is_audited(busy, c
             execute(command, installation, Actor())
     assert busy.snapshot() == before
 
-    assert busy.vade(*command.arguments("contract")).out
-    assert operators_entries(busy)[-1].startswith(command.words)
+    assert busy.vade(*command.arguments("contract"), status=int(prepare is approving)).out
+    assert operators_entries(busy)[-1].startswith("approvals request" if prepare is approving else command.words)
 
 
 @each_example
@@ -273,13 +297,93 @@ def test_its_form_shows_its_command_line_and_executes_it(busy, command, prepare)
         await operator.settles()
 
     sit_at(busy, work)
-    assert operators_entries(busy)[-1].startswith(command.words)
+    assert operators_entries(busy)[-1].startswith("approvals request" if prepare is approving else command.words)
+
+
+def issued(co):
+    submit(co, request("sale", buyer=invoices.PERSON))
+    with co.engine():
+        reach(co, accepted=1)
+
+
+def reloaded_prices(co):
+    load_values(co, "prices", f"{DAY},AAA,2.4")
+    with_prices(co)
+
+
+def mass_lapse(co):
+    co.load(*(policy(f"L{n}", paid_to="2025-02-09") for n in range(60)))
+    co.pay(DAY)
+    co.run("--to", "2025-03-13", status=1)
+
+
+def ended_book(co):
+    co.write_rows("book.csv", [policy("A", sum_assured=90_000)])
+
+
+def dead_address(co):
+    scheduled(co)
+    co.travel("2025-03-21T06:00:01Z")
+    with co.engine():
+        eventually(lambda: campaigns.show(co)["counts"]["accepted"])
+        campaigns.reach(co, "scheduled")
+    co.sql(
+        "UPDATE deliveries SET state = 'failed'",
+        "INSERT INTO suppressions SELECT address, 'refused', due_at, '550' FROM deliveries",
+    )
+
+
+# Each way in which a command comes to need approval.
+GUARDED = [
+    *((command, prepare) for command, prepare in EXAMPLES if command.actions and command.words != "run"),
+    *((command, prepare) for command, prepare in EXAMPLES if command.words in ("rules adopt", "campaign retry")),
+    (runs.Run(date=ON, to=date(2025, 3, 13), allow_lapses=True), mass_lapse),
+    (policies.Endorse(policy_ids=("A",), set={"sum_assured": "90000"}, correction=True), nothing),
+    (policies.Endorse(policy_ids=("A",), set={"cost_basis": "5"}), nothing),
+    (loads.ImportPolicies(file=Path("book.csv"), as_of=date.fromisoformat(CUT_OVER), correction=True), ended_book),
+    (loads.LoadPayments(file=Path("paid.csv"), through=ON, map={"paid_to": "paid until"}, correction=True), nothing),
+    (loads.LoadReceipts(file=Path("receipts.csv"), through=ON, correction=True), saving),
+    (tables.LoadTable(name="prices", file=Path("prices.csv")), reloaded_prices),
+    (invoice.CancelInvoice(name="sale"), issued),
+    (series.ResumeSeries(series="EFT", continue_after="EFT2025000000005"), stopped),
+    (controls.RetryCampaign(name="news"), dead_address),
+]
+
+
+def test_every_guarded_command_and_action_has_an_example():
+    assert {command.words for command, _ in GUARDED} == {kind.words for kind in COMMANDS if kind.guarded_as}
+    assert {action for command, _ in GUARDED for action in command.guarded_as} == set(Guarded)
+
+
+@pytest.mark.parametrize(("command", "prepare"), GUARDED, ids=[each.words for each, _ in GUARDED])
+def test_a_covered_command_acts_only_with_its_approval_and_then_once(busy, integrator, monkeypatch, command, prepare):
+    def everything():
+        stored = {name: busy.sql(f"SELECT * FROM {name}") for name in set(metadata.tables) - kept_anyway}
+        return stored, sorted(map(repr, integrator.stored.values()))
+
+    kept_anyway = {"audit", "audit_seals", "approval_requests", "approval_files", "incidents", "clock_state"}
+    (nothing if prepare is approving else prepare)(busy)
+    every_action = [word for action in Guarded for word in ("--for", action)]
+    busy.vade("approvals", "enable", "--approver", "checker", *every_action, *BECAUSE)
+    before = everything()
+    number = busy.json(*command.arguments("contract"), status=1)["id"]
+    assert "second person" in busy.refusal("approvals", "approve", number, *BECAUSE)
+    assert (everything(), operators_entries(busy)) == (before, ["approvals request"])
+
+    for file in busy.folder.glob("*.csv"):
+        file.unlink()
+    monkeypatch.setattr(identity, "account", lambda: "checker")
+    assert busy.json("approvals", "approve", number, *BECAUSE)["state"] == "approved"
+    assert everything() != before
+    acted = [entry for entry in busy.export("audit") if entry["action"].startswith(command.words) and entry["approver"]]
+    assert {(entry["approver"], entry["reason"]) for entry in acted} == {("checker", "contract")}
+    assert "is approved" in busy.refusal("approvals", "approve", number, *BECAUSE)
 
 
 @each_example
 def test_its_form_answers_boxes_that_are_emptied_or_half_typed_with_a_refusal_at_worst(busy, command, prepare):
     with busy.installation() as installation:
-        form = form_for(SimpleNamespace(installation=installation), command)
+        form = form_for(SimpleNamespace(installation=installation, status=None), command)
         opened = {field.name: field.value for field in form.fields}
         for answers in (Answers(opened | {name: text}) for name in opened for text in ("", "2025-")):
             assert form.command_line(answers).startswith(f"vade {command.words}")

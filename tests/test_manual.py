@@ -80,6 +80,12 @@ def test_the_daily_inputs(reader):
     assert reader.json("verify")["ok"]
 
 
+def test_control_and_the_history(reader):
+    for page in ("book", "control", "history"):
+        follow(reader, f"docs/{page}.md")
+    assert [row["state"] for row in reader.export("approvals")] == ["withdrawn"]
+
+
 def test_arrears(reader):
     for page in ("book", "arrears"):
         follow(reader, f"docs/{page}.md")

@@ -11,7 +11,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from engine.anniversary.commands.periods import ClosePeriod, ReopenPeriod
-from engine.anniversary.commands.runs import Reverse, Run
+from engine.anniversary.commands.runs import AdoptRules, Reverse, Run
 from engine.anniversary.job import RUNNING, AnniversaryJob
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary
@@ -21,6 +21,7 @@ from screens.anniversary.day import DayView, counts, progress
 from screens.anniversary.month_reports import reserves_page, totals_page
 from screens.anniversary.preview import PreviewView
 from screens.commands import action_for, form_for
+from screens.control.history import HistoryView
 from screens.forms import pause_action
 from screens.literal import BAD, BUSY, GOOD, MUTED, WARN, fitted, joined, lines, plain
 from screens.widgets.view import Panel, Text, View
@@ -162,6 +163,7 @@ class RunsView(View):
             ),
             Action("p", "preview", "Preview the date", lambda: host.open(PreviewView(day))),
             action_for(host, Reverse(date=day)).unless(not found.done, "nothing is done on it"),
+            Action("h", "history", "Every run, reversal and load", lambda: host.open(HistoryView())),
             Action("[", "month", "The month before", lambda: month.move_to(add_months(day, -1)), in_footer=False),
             Action("]", "month", "The month after ([ is the one before)", lambda: month.move_to(add_months(day, 1))),
             action_for(host, period),
@@ -170,6 +172,7 @@ class RunsView(View):
             Action(
                 "v", "reserves", "The month's reserves, rolled forward", lambda: host.open(reserves_page(book, day))
             ),
+            action_for(host, AdoptRules()),
             Action("t", "today", "Go to today", lambda: month.move_to(month.today)),
             Action("g", "go to", "Go to a date", lambda: host.ask(jump)),
         ]

@@ -22,7 +22,9 @@ POSTGRESQL_CLOCK = """
     CREATE TABLE test.clock AS SELECT 1.0::float8 AS speed, 0.0::float8 AS shift;
     CREATE FUNCTION test.clock_timestamp() RETURNS timestamptz LANGUAGE sql AS
         'SELECT to_timestamp(extract(epoch FROM pg_catalog.clock_timestamp()) * speed + shift) FROM test.clock';
-    ALTER ROLE vade SET search_path = public, test, pg_catalog;
+    GRANT USAGE ON SCHEMA test TO PUBLIC;
+    GRANT SELECT ON test.clock TO PUBLIC;
+    ALTER ROLE ALL SET search_path = public, test, pg_catalog;
 """
 
 

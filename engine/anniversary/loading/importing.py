@@ -18,7 +18,7 @@ from engine.anniversary.policies.contradictions import Contradiction, Contradict
 from engine.anniversary.policies.paid_to import record_payments
 from engine.anniversary.policies.search import index_names
 from engine.anniversary.policy import LIVE, PolicyRow
-from engine.anniversary.rules.adoption import adopt_or_refuse
+from engine.anniversary.rules.adoption import ensure_in_force, use_rules
 from engine.anniversary.tables import holder_names, policies
 from engine.calendars.todays import posting_date
 from engine.config.anniversary import DailyInput
@@ -51,10 +51,11 @@ def import_policies(
     refuse_future(book, as_of, "Give $as_of the day on which the file was true.")
     book.rules.check()
 
-    def attempt(table: Table, listed_twice: Collection[str]) -> ImportReport:
+    def attempt(table: Table, listed_twice: Collection[str], adopted: str | None = None) -> ImportReport:
         ours = {*columns.LAYOUT.columns, *(column for plan in book.rules.plans.values() for column in plan.columns)}
         others = [column for column in table.columns if column not in ours]
         report = ImportReport(table.name, as_of, dry_run, others)
+        report.adopted = adopted
         with closing(Spool[Staged]()) as spool, DifferenceReport(source, report) as differences:
             check = ImportCheck(
                 book, table, spool, report, differences, correction=correction, listed_twice=listed_twice
@@ -65,7 +66,9 @@ def import_policies(
             if not (report.rows or may_be_empty):
                 advice = "If nothing has changed, add $no_changes."
                 raise Refusal("empty_file", f"{table.name} has a header and no policies.", advice=advice)
-            if not check.duplicates:
+            # Neither of two rows for one policy can be believed, and the first has been counted already. And new rules,
+            # which only a good file may bring in, can date anew the policies that it was checked against.
+            if not check.duplicates and (dry_run or not (adopted := ensure_in_force(book, actor))):
                 if complete:
                     check.find_missing(source)
                 report.rejected = rejected_rows(table.faults.found[:LISTED_AT_MOST])
@@ -82,9 +85,8 @@ def import_policies(
                         correction=correction,
                     )
                 return report
-        # Neither of two rows for one policy can be believed, and the first has been counted already.
         table.faults.found.clear()
-        return attempt(table, check.duplicates)
+        return attempt(table, check.duplicates or listed_twice, adopted)
 
     try:
         with open_input(book, source, columns.LAYOUT, may_be_empty=may_be_empty) as table:
@@ -107,7 +109,7 @@ def _load_all(
     correction: bool,
 ) -> None:
     with book.changing() as connection:
-        report.adopted = adopt_or_refuse(book, connection, actor)
+        use_rules(book, connection, actor)
         version, loaded = feeds.next_version(connection), 0
         for batch in bulk.batches(spool):
             _load(book, connection, batch, report)

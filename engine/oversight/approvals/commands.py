@@ -25,12 +25,10 @@ class EnableApprovals(Command["Policy"]):
     """Require a second person's approval, or change who approves and what."""
 
     words = "approvals enable"
-    guarded_as = (Guarded.APPROVALS,)
+    guarded_as = actions = (Guarded.APPROVALS,)
 
-    approver: Annotated[tuple[str, ...], About("A PostgreSQL role, or on SQLite an account; repeatable.")]
-    for_: Annotated[
-        tuple[str, ...], About("An action to cover, in place of the default ones; repeatable.", "ACTION")
-    ] = ()
+    approver: Annotated[tuple[str, ...], About("A database role, or on SQLite an account; repeatable.")]
+    for_: Annotated[tuple[str, ...], About("An action, in place of the default ones; repeatable.", "ACTION")] = ()
     expire_hours: Annotated[int, About("How long a request stands.", "N", at_most=720)] = 72
 
     def preview(self, installation: BaseInstallation) -> list[str]:
@@ -51,7 +49,7 @@ class DisableApprovals(Command[None]):
     """Let one person act alone again. This needs approval itself."""
 
     words = "approvals disable"
-    guarded_as = (Guarded.APPROVALS,)
+    guarded_as = actions = (Guarded.APPROVALS,)
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["One person can then reverse, terminate, void and adopt rules alone."]
