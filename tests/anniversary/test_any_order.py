@@ -20,8 +20,8 @@ from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, R
 from engine.anniversary.commands.runs import Reverse, Run
 from engine.anniversary.ledger import periods
 from engine.audit import Actor
-from engine.command import execute
 from engine.errors import Refusal
+from engine.execution import execute
 from engine.exports import Selection
 from engine.oversight.export import export
 from engine.oversight.status import status

@@ -45,7 +45,7 @@ def test_a_relay_that_refuses_everyone_fails_nobody_and_sending_resumes_by_itsel
     begin(co, relay, count)
     with co.engine():
         eventually(lambda: kinds(co) == ["refusing"])
-        assert reply[:9] in co.attention()[0]["summary"]
+        assert reply[:9].replace("-", " ") in co.attention()[0]["summary"]
         assert nobody_is_blamed(co)
         assert show(co)["counts"]["started"] < 30, "it does not go through the list"
         relay.recipient_replies = {}

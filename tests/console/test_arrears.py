@@ -39,7 +39,7 @@ def test_each_stage_of_arrears_is_moved_on_by_its_key(lite, demo, journey):
         await operator.no_longer_sees("1 owed")
         await operator.press("f", "Arrears › awaiting feed", cases.AWAITING_FEED.holder)
         await operator.press("F", "Load the premium feed")
-        await operator.confirm(cases.LATE_FEED, TODAY, *[""] * 7, "it came late")
+        await operator.confirm(cases.LATE_FEED, TODAY, *[""] * 8, "it came late")
         await operator.no_longer_sees("1 awaiting feed")
         await operator.press("f", "Arrears › unserved")
         await find(operator, cases.UNSERVED)
@@ -160,7 +160,7 @@ def test_all_that_is_owed_is_run_and_served_from_a_file_without_reading_the_list
         await operator.sees("2 unserved")
         await operator.settles()
         await operator.press("S", "Record the services in a file")
-        await operator.confirm("served.csv", "", "", "the courier's list")
+        await operator.confirm("served.csv", "", "", "", "the courier's list")
         await operator.sees("2 served")
 
     with chdir(lite.folder):

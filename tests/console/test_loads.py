@@ -61,7 +61,7 @@ def test_a_query_is_imported_and_its_url_is_never_shown(lite):
     async def work(operator):
         await operator.press("3", "The book is empty")
         await operator.press("I", "vade policy import FILE")
-        await operator.press(" ".join(["tab", *CUT_OVER, *["tab"] * 7, *"book.sql", "tab"]))
+        await operator.press(" ".join(["tab", *CUT_OVER, *["tab"] * 8, *"book.sql", "tab"]))
         await operator.type("sqlite:///hunter2.db", "--query book.sql --url URL")
         assert "hunter2" not in operator.screen
         await operator.confirm("", "the first load")
@@ -80,10 +80,10 @@ def test_a_long_refusal_leaves_every_box_and_button_of_a_load_in_view(lite):
     async def work(operator):
         await operator.press("3", "Gül Işık")
         await operator.press("R", "Load receipts")
-        await operator.confirm("in.csv", TODAY, *[""] * 7, "daily")
+        await operator.confirm("in.csv", TODAY, *[""] * 8, "daily")
         await operator.sees("unknown policy", "Load receipts", "in.csv", "reason", "Cancel")
-        await operator.press(" ".join([*["shift+tab"] * 7, "y"]), "--skip-bad")
-        await operator.confirm(*[""] * 6)
+        await operator.press(" ".join([*["shift+tab"] * 8, "y"]), "--skip-bad")
+        await operator.confirm(*[""] * 7)
         await operator.settles()
 
     sit_at(lite, work)
@@ -97,7 +97,7 @@ def test_a_feed_takes_a_payment_back(lite):
     async def work(operator):
         await operator.press("3", "Gül Işık")
         await operator.press("F", "Load the premium feed")
-        await operator.confirm("in.csv", TODAY, "TR", "", "yes", *[""] * 4, "it bounced")
+        await operator.confirm("in.csv", TODAY, "TR", "", "yes", *[""] * 5, "it bounced")
         await operator.sees("1 taken back")
 
     sit_at(lite, work)

@@ -12,7 +12,7 @@ def test_load_the_missing_price_and_read_a_pensions_working(journey, demo):
         await operator.press("V", "Load a dated table")
         operator.app.focused.value = str(demo.config.folder / pensions.LATE_PRICE)
         await operator.sees("1 new, 0 corrected")
-        await operator.confirm("", "", "", "", "it came late")
+        await operator.confirm("", "", "", "", "", "it came late")
         await operator.no_longer_sees("1 awaited")
         await operator.settles()
         await operator.press("escape", "a arrears")

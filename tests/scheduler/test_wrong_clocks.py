@@ -80,7 +80,7 @@ def test_a_number_and_a_claim_each_check_the_clock_for_themselves(busy):
         with pytest.raises(WrongClock):
             reserve(installation.invoicing, "EFT", "engine")
         with pytest.raises(WrongClock), installation.db.writing() as connection:
-            claims.claim(installation.mail, connection, turn, "engine", stale)
+            claims.claim(installation.mail, connection, turn, "engine", stale, probes_untried=False)
     assert {row["state"] for what in ("invoices", "deliveries") for row in busy.export(what)} == {"queued", "pending"}
 
 

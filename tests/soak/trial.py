@@ -22,8 +22,8 @@ _FAULTS_A_DAY = 5
 SAFEGUARDS = {
     "unknown-mail": (
         "campaigns/delivery/sending.py",
-        "UNKNOWN: DeliveryState.UNKNOWN",
-        "UNKNOWN: DeliveryState.PENDING",
+        "else DeliveryState.UNKNOWN",
+        "else DeliveryState.PENDING",
     ),
     "dead-engines-mail": (
         "campaigns/delivery/claims.py",

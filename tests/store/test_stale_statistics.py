@@ -180,7 +180,7 @@ def test_taking_the_next_invoice_or_recipient_costs_the_same_however_many_there_
                     claims.turns(connection, installation.mail),
                     installation.db.now() - installation.mail.late_after,
                 )
-                assert claims.claim(installation.mail, connection, turn, "engine", stale)
+                assert claims.claim(installation.mail, connection, turn, "engine", stale, probes_untried=False)
             assert outbox._unpublished(1)
 
         take_the_next()  # the first time also clears away the old row versions that this test has left
