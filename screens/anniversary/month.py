@@ -163,7 +163,7 @@ class RunsView(View):
             ),
             Action("p", "preview", "Preview the date", lambda: host.open(PreviewView(day))),
             action_for(host, Reverse(date=day)).unless(not found.done, "nothing is done on it"),
-            Action("h", "history", "Every run, reversal and load", lambda: host.open(HistoryView())),
+            Action("H", "history", "Every run, reversal and load", lambda: host.open(HistoryView())),
             Action("[", "month", "The month before", lambda: month.move_to(add_months(day, -1)), in_footer=False),
             Action("]", "month", "The month after ([ is the one before)", lambda: month.move_to(add_months(day, 1))),
             action_for(host, period),

@@ -73,15 +73,14 @@ class HistoryView(View):
         self._detail.display = run is not None
         if run:
             self._detail.retitle(" ".join(str(each) for each in (run.kind, run.effective_date, run.subject) if each))
-            times = joined(
-                labelled("due", run.due_at and both_clocks(run.due_at, self._home)),
-                labelled("started", both_clocks(run.started_at, self._home)),
-                between="  ",
-            )
+            due = labelled("due", run.due_at and both_clocks(run.due_at, self._home))
+            started = labelled("started", both_clocks(run.started_at, self._home))
             who = joined(labelled("by", f"{run.actor} on {run.host}"), labelled("why", run.reason), between="  ")
             money = labelled("posted", ", ".join(f"{amount:,} {code}" for code, amount in run.money.items()))
             style = BAD if run.outcome in (Outcome.STOPPED, Outcome.DIED) else WARN if run.odd else ""
-            self._facts.show(lines(each for each in (plain(describe_run(run), style), times, who, money) if each.plain))
+            self._facts.show(
+                lines(each for each in (plain(describe_run(run), style), due, started, who, money) if each.plain)
+            )
 
     def actions(self) -> list[Action]:
         host, run = self.host, self._rows.current

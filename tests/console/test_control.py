@@ -60,7 +60,7 @@ def test_read_what_happened_in_the_night(lite):
 
     async def work(operator):
         await operator.press("2", "March 2025")
-        await operator.press("h", "History", "1 failed", "import")
+        await operator.press("H", "History", "1 failed", "import")
         await operator.press("down", "1 done in", "posted")
         await operator.press("1", "anniversary TR")
         await operator.press("tab enter", "noticed", "no engine ran until")

@@ -46,7 +46,7 @@ class LoadConsent(FileFields, Command["ConsentLoaded"]):
         return load_consents(context_of(installation), file, actor, dry_run=self.dry_run)
 
     def summary(self, result: ConsentLoaded) -> str:
-        verb = "would be" if self.dry_run else "are"
+        verb = "would be" if self.dry_run else "is" if result.barred == 1 else "are"
         said = (
             f"Of {result.addresses:,} in the file, {result.barred:,} {verb} newly barred and {result.lifted:,} freed."
         )
@@ -114,7 +114,7 @@ class Unsuppress(Command["Lifted"]):
     def summary(self, result: Lifted) -> str:
         refusing = ", ".join(result.still_unsubscribed)
         stays = f" The reader's own refusal of campaigns stands for {refusing}." if refusing else ""
-        return f"Lifted for {result.addresses:,}.{stays}"
+        return f"Lifted for {result.addresses:,} {'address' if result.addresses == 1 else 'addresses'}.{stays}"
 
 
 @dataclass(frozen=True, kw_only=True)
