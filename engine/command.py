@@ -68,9 +68,17 @@ class Command(ABC, Generic[ResultT]):
         """What the history of runs keeps of its result."""
         return Figures()
 
-    def to_be_kept(self) -> Self:
-        """It as a request for approval stores it, which someone may carry out on another host."""
+    def to_be_kept(self, *, is_done: bool) -> Self:
+        """It as a request for approval stores it. Unless it `is_done`, someone may carry it out on another host."""
         return self
+
+    def particulars(self, result: ResultT) -> Sequence[str]:
+        """For an approver: what it changed, where its audit entries have only counts."""
+        return ()
+
+    def outlook(self, installation: BaseInstallation, control: RunControl) -> Sequence[str]:
+        """What it would do to later work. An approval stands only while this stays the same."""
+        return ()
 
     def forecast_effect(self, installation: BaseInstallation, control: RunControl) -> Effect:
         raise NotImplementedError

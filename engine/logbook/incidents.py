@@ -13,6 +13,7 @@ from engine.store import bulk
 from engine.store.clock import now
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 from engine.store.database import Database
+from engine.store.footprint import footprint_of
 from engine.store.paging import Seek, page
 from engine.text import printable
 
@@ -71,7 +72,7 @@ class Incident:
     opened_at: datetime
     cleared_at: datetime | None
     caused_by: str | None
-    """For a reportable event, the role or account whose transaction made it."""
+    """For a reportable event, the role or account that made it, and any approver."""
     quieted_by: str | None
     mended_by: list[str]
     """The operators' commands that bore on it, each with who gave it and why."""
@@ -83,7 +84,8 @@ def report(connection: Connection, job: str, events: Sequence[Reportable]) -> No
         return
     instant = now(connection)
     same = {"job": job, "reportable": True, "opened_at": instant, "cleared_at": instant}
-    same["caused_by"] = audit.role_of(connection)
+    footprint = footprint_of(connection)
+    same["caused_by"] = (footprint and footprint.by) or audit.role_of(connection)
     rows = [
         {"item": each.key, "kind": each.kind, "summary": printable(each.summary), "count": each.how_many}
         | {"subject": each.subject, "effective_date": each.effective_date, **same}

@@ -20,6 +20,7 @@ from engine.logbook.incidents import Incident
 from engine.logbook.nights import with_oddities
 from engine.logbook.runs import Outcome, PastRun, read_runs, run_history
 from engine.oversight import lateness
+from engine.oversight.approvals.requests import RequestState
 from engine.oversight.lateness import PastOccurrence
 from engine.oversight.status import status
 from engine.scheduler import presence
@@ -80,10 +81,13 @@ class Handover:
         is_run = {f"anniversary {run.jurisdiction}" for run in self.runs if run.by_engine}
         others = [each for each in self.occurrences if each.job not in is_run]
         still_open = [f"{each.summary} -> {each.remedy}" for each in self.open]
+        # A request and its approval are both named by the deed that they led to, or under "Still open".
+        deeds = [each for each in self.deeds if each.action not in ("approvals request", "approvals approve")]
+        deeds.sort(key=lambda each: not (each.approver or each.action in ("approvals emergency", "restore")))
         return [
             _section("What ran", [*map(self._run, runs), *map(self._occurrence, others)], "runs"),
             _section("What went wrong", list(self._troubles()), "incidents"),
-            _section("Who did what", list(map(self._deed, self.deeds)), "export audit"),
+            _section("Who did what", list(map(self._deed, deeds)), "export audit"),
             _section("Still open", [*still_open, *(f"(quieted) {each.summary}" for each in self.quieted)], "status"),
         ]
 
@@ -114,7 +118,11 @@ class Handover:
             how = f"started {duration(late.late_seconds)} late" if late.started_at else "has not started"
             yield f"{self._clock(late.due_at)} {late.job} {'; '.join([how, *late.why_late])}"
         for each in self.incidents:
-            if not each.reportable and (each.cleared_at or each.opened_at >= self.since):
+            if (
+                not each.reportable
+                and each.kind != RequestState.PENDING
+                and (each.cleared_at or each.opened_at >= self.since)
+            ):
                 ended = f"cleared {self._clock(each.cleared_at)}" if each.cleared_at else "still open"
                 yield f"{self._clock(each.opened_at)} {each.summary} ({ended})"
 

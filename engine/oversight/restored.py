@@ -60,6 +60,7 @@ def enter_restored_state(
                 with reading_another(replaced) as theirs:  # if it fails half-way, what was read is still true
                     lost_actions = _actions_since(theirs, since)
                     notes += approvals.carry_over_policy(theirs, connection)
+                    approvals.carry_over_emergencies(theirs, connection)
                     for job in jobs:
                         notes += job.carry_over(theirs, connection, since)
         except VadeError as error:
@@ -68,6 +69,7 @@ def enter_restored_state(
             why_not = str(error)
         pauses.apply_pause(connection, installation.job_names(), actor)
         notes += approvals.expire_pending(connection)
+        notes += approvals.leave_for_review(connection, actor, source, lost_actions)
         today = max(calendar_date(instant, zone) for zone in installation.config.zones)
         tag = record_restore(connection, instant, today)
         for job in jobs:

@@ -23,6 +23,8 @@ class Posted(NamedTuple):
 @dataclass(slots=True)
 class Footprint:
     is_rehearsal: bool
+    by: str | None = None
+    """Whose work it is, if that is not just the connection's role."""
     changes: list[str] = field(default_factory=list)
     """The audit entries, in words."""
     net_debits: Counter[Posted] = field(default_factory=Counter)

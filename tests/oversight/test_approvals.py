@@ -2,6 +2,7 @@
 
 import json
 import re
+import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from engine.audit import Actor
 from engine.errors import Refusal
 from engine.execution import execute
 from engine.oversight.approvals.commands import Approve
-from tests.support.company import BECAUSE, DAY, ROOT, policy
+from tests.support.company import BECAUSE, DAY, ROOT, policy, product
 from tests.support.servers import eventually
 
 REVERSE = "reverse", "--date", DAY, *BECAUSE
@@ -170,9 +171,65 @@ def test_a_restore_neither_turns_approvals_off_nor_revives_a_request(co):
     co.vade("approvals", "enable", "--approver", "checker", *BECAUSE)
     ask(co, *REVERSE)
     co.restore(co.back_up())
-    assert states(co) == ["expired"]
+    assert states(co) == ["emergency", "expired"]
     co.restore(before_approvals)
     ask(co, *REVERSE)
+
+
+def test_a_restore_is_reviewed_and_so_is_an_emergency_that_it_undid(lite, become):
+    backup = lite.back_up()
+    lite.vade(*REVERSE, "--emergency")
+    lite.restore(backup, readable=True)
+    waiting = {row["command"].split()[1]: row["id"] for row in lite.json("approvals", "list", status=None)}
+    assert (sorted(waiting), states(lite)) == (["restore", "reverse"], ["emergency"] * 2)
+    become("checker")
+    for number in waiting.values():
+        lite.vade("approvals", "approve", number, *BECAUSE)
+    assert states(lite) == ["reviewed"] * 2
+
+
+def test_an_edited_config_does_not_let_held_lapses_through(lite, become):
+    lite.configure(anniversary={"max_lapse_share": 1})
+    assert "anniversary.max_lapse_share: none -> 1" in lite.refusal("run", "--date", DAY)
+
+
+def test_an_import_that_changes_a_contract_is_a_correction_and_shows_each_change(lite, become):
+    file = lite.write("moved.csv", "policy_id,issue_date\nB,2014-03-12\n")
+    request = lite.json("policy", "import", file, "--as-of", "2025-03-11", *BECAUSE, status=1)
+    assert "change: B issue_date: 2015-03-12 -> 2014-03-12" in request["effect"]
+    assert lite.policies()["B"]["issue_date"] == "2015-03-12"
+
+
+def test_new_rules_are_approved_only_while_they_would_change_what_was_shown(lite, become):
+    lite.configure(product(bonus_rate=0.3))
+    stale = ask(lite, "rules", "adopt", *BECAUSE)
+    lite.configure()
+    lite.load(policy("LARGE", sum_assured=90_000_000))
+    lite.configure(product(bonus_rate=0.3))
+    fresh = ask(lite, "rules", "adopt", *BECAUSE)
+    become("checker")
+    assert "outlook: bonus_cost TRY" in lite.refusal("approvals", "approve", stale, *BECAUSE)
+    lite.vade("approvals", "approve", fresh, *BECAUSE)
+
+
+def test_an_emergency_may_read_a_query_and_keeps_no_url(lite, become):
+    query = lite.write("feed.sql", "SELECT 'B' AS policy_id, '2025-03-12' AS paid_to")
+    sqlite3.connect(lite.folder / "hunter2.db").close()
+    source = "--query", query, "--url", "sqlite:///hunter2.db", "--through", "2025-03-19"
+    lite.vade("policy", "payments", *source, "--correction", "--emergency", *BECAUSE, status=None)
+    assert (lite.policies()["B"]["paid_to"], states(lite)) == ("2025-03-12", ["emergency"])
+    assert "hunter2" not in str(lite.sql("SELECT * FROM approval_requests"))
+
+
+def test_an_incident_and_the_hand_over_name_both_people_however_busy_the_shift(lite, become):
+    lite.vade("period", "close", "2025-03", "--force", *BECAUSE)
+    for count in range(13):
+        lite.vade("policy", "endorse", "B", "--set", f"email=b{count}@example.org", "--reason", f"move {count}")
+    number = ask(lite, *REVERSE)
+    become("checker")
+    lite.vade("approvals", "approve", number, *BECAUSE)
+    assert {row["caused_by"] for row in lite.json("incidents", "--reportable")} == {"maker, approved by checker"}
+    assert f"maker reverse {DAY}, approved by checker" in lite.vade("handover", status=None).out
 
 
 def test_an_alert_goes_out_with_no_engine(lite, become, relay):

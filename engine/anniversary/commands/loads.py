@@ -45,11 +45,11 @@ class InputFields(FileFields):
         if bool(self.file) == bool(self.query) or (self.url and not self.query):
             raise Refusal("conflicting_options", advice="Give either FILE, or $query with its $url.")
 
-    def to_be_kept(self) -> Self:
-        if self.query:
+    def to_be_kept(self, *, is_done: bool) -> Self:
+        if self.query and not is_done:
             advice = "This needs approval, and a $query may give other rows by then. Save its rows as a file."
             raise Refusal("query_needs_file", advice=advice)
-        return replace(self, out=None)
+        return replace(self, out=None, url=None)
 
     @property
     def source(self) -> Input:
@@ -112,6 +112,9 @@ class ImportPolicies(InputFields, Command["ImportReport"]):
 
     def figures(self, result: ImportReport) -> Figures:
         return Figures({"done": result.rows, "failed": result.skipped, "new": result.new, "changed": result.changed})
+
+    def particulars(self, result: ImportReport) -> list[str]:
+        return [f"{policy_id} {column}: {old} -> {new}" for policy_id, column, old, new in result.changes]
 
     def summary(self, result: ImportReport) -> str:
         verb = "would load" if result.dry_run else "loaded"

@@ -248,6 +248,10 @@ class AdoptRules(Command[Adopted]):
         trial = self._trial(installation, control)
         return trial if self.dry_run else trial._replace(changes=adopt(book, actor))
 
+    def outlook(self, installation: BaseInstallation, control: RunControl) -> list[str]:
+        forecast = self._trial(installation, control).forecast
+        return forecast.differences() if forecast else []
+
     def summary(self, result: Adopted) -> str:
         state = "are already" if result.changes is None else "would be" if self.dry_run else "are now"
         said = "\n  ".join([f"Rules {result.fingerprint} {state} in force.", *(result.changes or ())])

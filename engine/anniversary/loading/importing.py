@@ -23,6 +23,7 @@ from engine.anniversary.tables import holder_names, policies
 from engine.calendars.todays import posting_date
 from engine.config.anniversary import DailyInput
 from engine.errors import Refusal, VadeError
+from engine.guarded import Guarded
 from engine.progress import Progress, Watcher, unwatched
 from engine.store import bulk
 from engine.tabular.faults import Fault
@@ -73,6 +74,8 @@ def import_policies(
                     check.find_missing(source)
                 report.rejected = rejected_rows(table.faults.found[:LISTED_AT_MOST])
                 if not dry_run:
+                    if report.changes_by_column.keys() & columns.CONTRACT:  # these can only ever be corrected
+                        actor.require(Guarded.CORRECTION)
                     _load_all(
                         book,
                         spool,

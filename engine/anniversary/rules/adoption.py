@@ -273,6 +273,8 @@ def read_document(connection: Connection, fingerprint: str | None) -> dict[str, 
 def _differences(key: str, before: Any, after: Any) -> Iterator[str]:
     if before == after:
         return
+    if key == "anniversary":  # it is stored only where it differs from the default
+        before, after = before or {}, after or {}
     if isinstance(before, dict) and isinstance(after, dict):
         for name in before | after:
             yield from _differences(f"{key}.{name}" if key else name, before.get(name), after.get(name))

@@ -50,11 +50,23 @@ class Forecast:
         said += (
             f"  {each.policies:,} would fail: {each.error}" for each in self.after.causes if each.state == "failed"
         )
+        if not said[1:]:
+            said.append("  Nothing falls due.")
         if self.not_compared:
             said.append(
                 f"  Both sides use the new {', '.join(self.not_compared)}, so that change is not in the difference."
             )
         return said
+
+    def differences(self) -> list[str]:
+        """Just what the new rules change. With no old ones to compare, it is all that they would post."""
+        olds, news = _net(self.before.accounts) if self.before else {}, _net(self.after.accounts)
+        changes: dict[str, Decimal | int] = {
+            f"{account} {code}, net debit": news.get((account, code), 0) - olds.get((account, code), 0)
+            for account, code in sorted(olds.keys() | news.keys())
+        }
+        changes |= {name: getattr(self.after, name) - getattr(self.before, name, 0) for name in _COUNTS}
+        return [f"{name.replace('paid_up', 'paid-up')} {change:+,}" for name, change in changes.items() if change]
 
 
 def forecast(book: Book, control: RunControl | None = None) -> Forecast | None:

@@ -47,7 +47,9 @@ def rebuild(book: Book, fingerprint: str, document: dict[str, Any]) -> Rebuilt |
     """Builds rules from their stored document and the present files. Returns None if a file of theirs has gone."""
     config = book.config
     try:
-        theirs = type(config).model_validate(dict(config) | {name: document[name] for name in SETTINGS})
+        anniversary = config.anniversary.model_dump(exclude={"max_lapse_share"}) | document.get("anniversary", {})
+        settings = {name: document[name] for name in SETTINGS} | {"anniversary": anniversary}
+        theirs = type(config).model_validate(dict(config) | settings)
         rules = RuleBook(replace(RuleSources.read(theirs), stands_for=fingerprint))
         now_has = rules.document
     except (ValidationError, Refusal, KeyError):

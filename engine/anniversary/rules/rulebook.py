@@ -162,6 +162,9 @@ class RuleBook:
     @cached_property
     def document(self) -> dict[str, Any]:
         sections = self.config.model_dump(mode="json", by_alias=True, include=set(SETTINGS))
+        # Or an edited config could let held lapses through with nobody's approval.
+        if limit := self.config.anniversary.model_dump(mode="json", include={"max_lapse_share"}, exclude_defaults=True):
+            sections["anniversary"] = limit
         days = self.calendar.business_days
         return sections | {
             "holidays": {

@@ -42,11 +42,12 @@ def ask(
 ) -> Request:
     """Stores a request, with what the command would do. To ask again for the very same thing gives the same request."""
     _require_reason(actor)
-    command = command.to_be_kept()
+    command = command.to_be_kept(is_done=False)
     files = effects.files_of(command)
     with effects.reading_from(command, files) as on_copies:
         effect = effects.rehearse(on_copies, installation, replace(actor, approver="an approver"), control)
         said = [*on_copies.preview(installation), *effects.about_files(files), *effect.lines]
+        said += effects.outlook(on_copies, installation, control)
     with installation.db.writing(wake=True) as connection:
         enter_gate(connection, "approval requests", alone=True)
         asker = actor.name_on(connection)
@@ -74,7 +75,7 @@ def act_in_emergency(
     if action is Guarded.APPROVALS:
         raise Refusal("no_emergency", "No emergency changes the approvals themselves.", advice="Leave out $emergency.")
     _require_reason(actor)
-    db, kept = installation.db, command.to_be_kept()
+    db, kept = installation.db, command.to_be_kept(is_done=True)
     files = effects.files_of(kept)
     with effects.reading_from(command, files) as on_copies:
         if command.commits_in_parts:  # so it is stored first, in case it dies

@@ -35,12 +35,14 @@ def approve(installation: BaseInstallation, number: int, actor: audit.Actor, con
             raise Refusal("request_in_hand", f"Someone else is carrying out request {number} just now.", id=number)
         with db.reading(dated=True) as connection:
             request = for_an_approver(connection, number, actor)
-            command, files = _command_of(connection, number), read_files(connection, number)
             asker = audit.Actor(request.reason, request.asker, approver=actor.name_on(connection))
         if request.state is RequestState.EMERGENCY:
             with db.writing() as connection:
                 return Decided(_decide(connection, number, actor, RequestState.REVIEWED, "approvals review"))
+        with db.reading() as connection:
+            command, files = _command_of(connection, number), read_files(connection, number)
         with effects.reading_from(command, files) as on_copies:
+            _require_same_outlook(request, effects.outlook(on_copies, installation, control))
             carry_out = _in_parts if on_copies.commits_in_parts else _as_one
             result = carry_out(on_copies, installation, request, asker, actor, control)
     with db.reading() as connection:
@@ -93,7 +95,7 @@ def _as_one(
     control: RunControl,
 ) -> object:
     """The decision and the command commit together, and only if the command has done what was shown."""
-    db, footprint = installation.db, Footprint(is_rehearsal=False)
+    db, footprint = installation.db, Footprint(is_rehearsal=False, by=f"{asker.name}, approved by {asker.approver}")
     if any(line.startswith(effects.OUTSIDE) for line in request.effect):  # no rollback would take that back
         _require_as_shown(request, effects.rehearse(command, installation, asker, control))
     with remembered(db, command.work, asker) as entry, db.as_one(footprint) as connection:
@@ -131,12 +133,21 @@ def _in_parts(
 
 def _require_as_shown(request: Request, effect: Effect) -> None:
     if effect.digest != request.digest:
-        new = [line for line in effect.lines if line not in request.effect][:_DIFFERENCES_SHOWN]
-        message = (
-            f"Request {request.id} would no longer do what was shown, so nothing was done. Check that you have "
-            "the asker's config. If so, reject it and have it asked for again."
-        )
-        raise Refusal("effect_changed", "\n  ".join([f"{message} Now:" if new else message, *new]), id=request.id)
+        raise _changed(request, effect.lines)
+
+
+def _require_same_outlook(request: Request, outlook: list[str]) -> None:
+    if outlook != [line for line in request.effect if line.startswith(effects.OUTLOOK)]:
+        raise _changed(request, outlook)
+
+
+def _changed(request: Request, lines: list[str]) -> Refusal:
+    new = [line for line in lines if line not in request.effect][:_DIFFERENCES_SHOWN]
+    message = (
+        f"Request {request.id} would no longer do what was shown, so nothing was done. Check that you have "
+        "the asker's config. If so, reject it and have it asked for again."
+    )
+    return Refusal("effect_changed", "\n  ".join([f"{message} Now:" if new else message, *new]), id=request.id)
 
 
 def _command_of(connection: Connection, number: int) -> Command[Any]:

@@ -23,7 +23,7 @@ from engine.text import counted, printable
 ResultT = TypeVar("ResultT")
 
 MAX_FILE_BYTES = 200 * 2**20
-OUTSIDE = "outside: "
+OUTSIDE, OUTLOOK = "outside: ", "outlook: "
 _LINES_OF_A_KIND = 40
 
 
@@ -82,12 +82,16 @@ def effect_of(command: Command[ResultT], result: ResultT, footprint: Footprint) 
     messages = ", ".join(f"{count:,} {topic}" for topic, count in sorted(footprint.topics.items()))
     lines = [
         *_first_of(f"result: {line.strip()}" for line in command.summary(result).split("\n")),
-        *_first_of(f"change: {change}" for change in footprint.changes),
+        *_first_of(f"change: {change}" for change in (*command.particulars(result), *footprint.changes)),
         *_first_of(f"journal: {posting}" for posting in postings),
         *([f"messages: {messages}"] if messages else []),
         *(OUTSIDE + each for each in footprint.outside),
     ]
     return Effect(lines=lines, digest=footprint.digest)
+
+
+def outlook(command: Command[Any], installation: BaseInstallation, control: RunControl) -> list[str]:
+    return [OUTLOOK + printable(line) for line in command.outlook(installation, control)]
 
 
 def about_files(files: Files) -> list[str]:
