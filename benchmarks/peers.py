@@ -28,7 +28,9 @@ from engine.anniversary.tables import events, journal
 from engine.messaging.outbox import Message, outbox
 
 _CONCURRENCY = 8
-_STATE = BookState(version=0, rules=None, closed_through=None, key_tag="", upgraded_at=None, table_load=0)
+_STATE = BookState(
+    version=0, rules=None, closed_through=None, key_tag="", upgraded_at=None, table_load=0, rules_are_live=False
+)
 _WATCH = StepWatch()
 
 
