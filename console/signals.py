@@ -39,6 +39,12 @@ def stop_requested(exit_status: int = 1) -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
+def wait_for(stop: threading.Event) -> None:
+    """Waits in short spells. A signal may land on any thread, and is only handled once the main one wakes."""
+    while not stop.wait(0.2):
+        pass
+
+
 def end_process_unless(ended: threading.Event, exit_status: int) -> None:
     """Ends this process and its workers, unless the event is set in time. That loses no more than a crash would."""
 

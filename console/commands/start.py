@@ -68,7 +68,7 @@ def sandbox(
     """Serve a local integrator and a mail sink to try things on, until SIGTERM. Needs no config."""
     from console.sandbox.integrator import SandboxIntegrator, parse_faults
     from console.sandbox.mail import MailSink
-    from console.signals import stop_requested
+    from console.signals import stop_requested, wait_for
 
     switched = parse_faults({"latency_ms": str(latency_ms), **pairs("fault", faults)})
     with (
@@ -79,7 +79,7 @@ def sandbox(
         say(f"Integrator at {integrator.url}, with any key. POST JSON to {integrator.url}/sandbox to switch faults.")
         say(f'Mail sink at 127.0.0.1:{sink.port}, with tls = "none". It writes to {folder / "mail"}.')
         sys.stdout.flush()
-        stop.wait()
+        wait_for(stop)
 
 
 @app.command()
@@ -89,7 +89,7 @@ def serve(
 ) -> None:
     """Run the engine alone, until SIGTERM."""
     from console.logs import log_to
-    from console.signals import stop_requested
+    from console.signals import stop_requested, wait_for
     from engine.service import build_engine
 
     log_to(sys.stderr)
@@ -98,5 +98,5 @@ def serve(
         if paused:
             execute(PauseJob(job="all"), installation, actor("started with serve --paused"))
         engine.start()
-        stop.wait()
+        wait_for(stop)
         engine.stop()
