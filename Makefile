@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint check wheel soak bench constraints
+.PHONY: demo install test lint check wheel soak bench pictures constraints
 
 demo: install
 	$(BIN)/vade demo
@@ -30,6 +30,9 @@ soak: install
 bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(WHAT)
+
+pictures: install
+	COLORTERM=truecolor TERM=xterm-256color $(BIN)/python -m docs.pictures
 
 # Pins what is installed now. To move a version, upgrade it in .venv first.
 constraints:

@@ -58,7 +58,8 @@ def _console(site: Site, *options: str) -> Iterator[Terminal]:
 def browsing(site: Site, size: str) -> None:
     with _console(site, "--no-engine") as terminal:
         steps = {
-            "first screen": terminal.milliseconds("", "Needs attention|All is well"),
+            "first screen": terminal.milliseconds("", "Needs attention|No engine|All is well"),
+            "open Runs": terminal.milliseconds("2", "last 30 nights"),
             "open Policies": terminal.milliseconds("3", "▸ P00000000"),
             "its last page": terminal.milliseconds("G", r"▸ P\d+999"),
             "filter by name": terminal.milliseconds("/zey", r"(P\d+ +Zeynep.*){8}"),

@@ -1,9 +1,13 @@
 """What the console keeps open: the installation, the embedded engine, and the actions in progress."""
 
 import threading
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from datetime import datetime
+from multiprocessing import resource_tracker
 
+from console.last_look import last_look, note_look
 from engine.config import Config
 from engine.config_file import load_config
 from engine.errors import Refusal
@@ -11,14 +15,21 @@ from engine.installation import Installation
 from engine.progress import Progress
 from engine.scheduler.engine import Engine
 from engine.service import build_engine, open_for_reading, open_for_writing
+from screens.activity import Doing
 
 
 @dataclass(eq=False)
 class BackgroundTask:
-    label: str
+    doing: Doing
     stop: threading.Event = field(default_factory=threading.Event)
     thread: threading.Thread | None = None
     progress: Progress | None = None
+    phase_began: float = field(default_factory=time.monotonic)
+
+    def note(self, progress: Progress) -> None:
+        if self.progress and self.progress.phase != progress.phase:
+            self.phase_began = time.monotonic()
+        self.progress = progress
 
 
 class Session(ExitStack):
@@ -39,9 +50,13 @@ class Session(ExitStack):
         except BaseException:
             self.close()
             raise
+        self.last_looked = None if sealed else last_look(self.installation.db)
+        self.looked_at: datetime | None = None
         self.callback(self._finish)
 
     def start(self) -> None:
+        # It inherits stderr, which has no file behind it once Textual has the terminal.
+        resource_tracker.ensure_running()
         if self.engine:
             self.engine.start()
 
@@ -62,6 +77,8 @@ class Session(ExitStack):
         self.start()
 
     def _finish(self) -> None:
+        if self.looked_at and not self._sealed:
+            note_look(self.installation.db, self.looked_at)
         for task in list(self.tasks):
             task.stop.set()
         if self.engine:

@@ -5,7 +5,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from multiprocessing import resource_tracker
 
 import typer
 
@@ -33,8 +32,6 @@ def open_console(
     require_terminal()
     # The engine's troubles are on the Overview; a log line would tear the screen.
     logging.basicConfig(handlers=[logging.NullHandler()], force=True)
-    # It inherits stderr, which has no file behind it once Textual has the terminal.
-    resource_tracker.ensure_running()
     with Session(config, engine=engine, read_only=read_only, sealed=tour is not None) as session:
         app = Console(session, badge="DEMO" if tour else "", tour=tour)
 

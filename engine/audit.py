@@ -15,9 +15,10 @@ from engine.store.clock import now
 from engine.store.columns import Instant, Serial, metadata
 from engine.store.database import Database
 from engine.store.footprint import footprint_of
-from engine.store.paging import Seek, page
+from engine.store.paging import Seek, by_name, page, split_filter
 from engine.text import printable
 
+_LOOKED_THROUGH = 2000
 ENGINE_PREFIX = "engine ("
 """How the actor of an engine's own entries starts."""
 
@@ -139,9 +140,20 @@ def _in_words(detail: Mapping[str, object]) -> str:
 
 def entries(db: Database, text: str, seek: Seek) -> list[AuditEntry]:
     """A page of the entries that have every word of `text`, newest first."""
-    query = select(audit)
-    for word in text.split():
+    words, conditions = split_filter(
+        text, {"who": audit.c.actor, **by_name(*audit.c["action", "subject", "approver", "host"])}
+    )
+    query = select(audit).where(*conditions)
+    for word in words.split():
         searched = audit.c["actor", "action", "subject", "reason", "approver"]
         query = query.where(or_(*(column.icontains(word, autoescape=True) for column in searched)))
     with db.reading() as connection:
         return [AuditEntry(*row) for row in page(connection, query, audit.c.id, seek, descending=True)]
+
+
+def recent_reasons(db: Database) -> list[str]:
+    """The reasons that this person has given lately, the latest first."""
+    with db.reading() as connection:
+        latest = select(audit.c.actor, audit.c.reason).order_by(audit.c.id.desc()).limit(_LOOKED_THROUGH)
+        name, rows = role_of(connection), connection.execute(latest).all()
+    return list(dict.fromkeys(reason for actor, reason in rows if reason and actor == name))

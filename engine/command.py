@@ -119,6 +119,10 @@ class Command(ABC, Generic[ResultT]):
         """Whether it left something for the operator, which makes the exit status 1."""
         return False
 
+    def has_failures(self, result: ResultT) -> bool:
+        """Whether some of what it was to do has failed, which is worse than waiting."""
+        return False
+
     @final
     def check(self, reason: str | None) -> None:
         """Refuses a command that is incomplete or contradicts itself."""

@@ -57,7 +57,7 @@ def _alone(command: Command[ResultT], installation: BaseInstallation, actor: Act
     for action in command.actions:
         actor.require(action)
     with remembered(installation.db, command.work, actor) as entry:
-        result = command.apply(installation, actor, control)
+        result = command.apply(installation, actor, replace(control, watcher=entry.watched_by(control.watcher)))
         entry.figures = command.figures(result)
     return result
 

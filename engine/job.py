@@ -16,6 +16,7 @@ from engine.exports import Export
 from engine.scheduler import pauses
 from engine.scheduler.attention import Attention, Finding, JobStatus
 from engine.scheduler.engine import Worker
+from engine.scheduler.occurrences import Firings
 from engine.store.database import Database
 from engine.text import quoted
 
@@ -127,6 +128,10 @@ class Job(ABC):
         """Every instant that `vade doctor` should show. By default, those of the schedules in the job's report."""
         report = self.report(connection, now, paused=self.name in pauses.paused(connection), engine_alive=True)
         return [schedule for schedule in report.schedules if schedule.next_utc]
+
+    def upcoming(self, connection: Connection, now: datetime, until: datetime) -> Iterable[tuple[str, Firings]]:
+        """Its schedules that may fire by then, each with the name that an operator knows it by."""
+        return ()
 
     def schedules(self, connection: Connection) -> Mapping[str, Scheduled]:
         """Each of its schedules, past ones too, by the name under which its occurrences are stored."""

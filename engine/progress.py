@@ -41,6 +41,24 @@ class Progress:
     done: int
     total: int
     """How much there is to do in all. It is an estimate while a file is still being read."""
+    day: date | None = None
+    """For a run, the date in hand. `done` and `total` are that date's."""
+    failed: int = 0
+    part: int = 1
+    parts: int = 1
+    """How many dates it has, of which this is number `part`."""
+    earlier: int = 0
+    """How much it did on its earlier dates."""
+
+    @property
+    def phase(self) -> str:
+        """What it is busy with, where that is more than running its dates."""
+        return self.label.removesuffix(str(self.day or "")).strip().lower()
+
+    @property
+    def share(self) -> float:
+        """How much of the whole is behind it, counting each date alike."""
+        return (self.part - 1 + min(self.done / max(self.total, 1), 1)) / self.parts
 
 
 Watcher = Callable[[Progress], None]

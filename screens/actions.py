@@ -10,6 +10,8 @@ from typing import TypeVar
 from engine.audit import Actor
 from engine.clock.walltime import parse_date
 from engine.progress import RunControl
+from screens.activity import Doing
+from screens.messages import Message
 
 T = TypeVar("T")
 
@@ -27,6 +29,10 @@ class Action:
     def unless(self, condition: object, why_not: str) -> "Action":
         return replace(self, why_not=self.why_not or why_not) if condition else self
 
+    def unlisted(self) -> "Action":
+        """It, for the help and the palette but not the footer."""
+        return replace(self, in_footer=False)
+
 
 @dataclass(frozen=True, slots=True)
 class Field:
@@ -39,6 +45,8 @@ class Field:
     """Otherwise the form opens on the first thing that must be filled in."""
     secret: bool = False
     """What is typed shows as dots."""
+    options: "Callable[[Answers], Sequence[str]] | None" = None
+    """What could go in it, found off the UI thread."""
 
 
 class Answers:
@@ -74,7 +82,7 @@ class Form:
     verb: str
     command: Callable[[Answers], Sequence[str]] | None
     """The same on the command line, after `vade`."""
-    perform: Callable[[Answers, RunControl], str]
+    perform: Callable[[Answers, RunControl], Message | str]
     explain: Callable[[Answers], Sequence[object]] = say_nothing
     fields: Sequence[Field] = ()
     writes: bool = True
@@ -82,6 +90,18 @@ class Form:
     """What must be typed to confirm, in production."""
     then: Callable[[Answers], object] | None = None
     """On the UI thread, once it is under way."""
+    reason: str = ""
+    """What its box for the reason opens with."""
+    doing: Callable[[Answers], Doing | None] | None = None
+    """How the activity line names it."""
+    more: "Callable[[Answers], Form] | None" = None
+    """The same form, with a box for every option."""
+    preview: Callable[[Answers], object] | None = None
+    """Opens a dry run of it."""
+    is_list: bool = False
+    """Enter goes from box to box, although it writes nothing."""
+    check: Callable[[Answers], object] = say_nothing
+    """Refuses answers that `more` and `preview` could not read."""
 
     def command_line(self, answers: Answers) -> str:
         if self.command is None:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from textual.app import ComposeResult
+from textual.containers import Horizontal
 from textual.content import Content
 
 from engine import jsontext
@@ -10,10 +11,10 @@ from engine.audit import AuditEntry, entries
 from engine.clock.walltime import utc_text
 from screens.actions import Action, about
 from screens.control.keys import control_actions
-from screens.forms import export_action
+from screens.forms import export_action, in_view
 from screens.literal import labelled, lines
 from screens.widgets.rows import Column, Rows
-from screens.widgets.view import Filter, Page, Panel, View
+from screens.widgets.view import Filter, Page, Panel, Side, View
 
 
 def audit_rows() -> Rows[AuditEntry]:
@@ -35,11 +36,16 @@ def audit_rows() -> Rows[AuditEntry]:
 class AuditView(View):
     def __init__(self) -> None:
         super().__init__()
-        self._filter = Filter("who, action, subject or reason", self._narrow)
-        self._rows = audit_rows()
+        self._filter = Filter("words, or who:, action:, approver:", self._narrow)
+        self._rows, self._side = audit_rows(), Side("The entry")
 
     def compose(self) -> ComposeResult:
-        yield Panel("Audit", self._filter, self._rows)
+        with Horizontal():
+            yield Panel("Audit", self._filter, self._rows)
+            yield self._side
+
+    def on_rows_moved(self) -> None:
+        self._side.describe(partial(_in_full, self._rows.current) if self._rows.current else None)
 
     def on_mount(self) -> None:
         self._narrow("")
@@ -57,7 +63,9 @@ class AuditView(View):
             about(entry, "enter", "open", "Read the entry in full", read, "there is no entry"),
             self._filter.action(),
             *control_actions(host),
-            export_action(host, "audit"),
+            export_action(
+                host, "audit", in_view=in_view(self._rows, self._filter.value, "at", "actor", "action", "subject")
+            ),
         ]
 
     def _narrow(self, text: str) -> None:

@@ -1,9 +1,9 @@
 """Any of the engine's commands as a form, and as the key that opens that form."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from functools import partial
+from typing import Any, TypeVar
 
 from textual.content import Content
 
@@ -13,13 +13,16 @@ from engine.command import Command
 from engine.errors import Asked, Refusal, VadeError
 from engine.execution import execute
 from engine.guarded import Guarded
-from engine.parameters import BLANK, Parameter, parameters_of
+from engine.parameters import BLANK, parameters_of
 from engine.progress import RunControl
 from screens.actions import Action, Answers, Field, Form
+from screens.activity import Doing
+from screens.boxes import boxes_of, edited, refuse_lone_values
 from screens.host import Host
 from screens.literal import MUTED, WARN, plain
 from screens.look import Look
 from screens.looks import look_of
+from screens.messages import Message, Tone
 
 CommandT = TypeVar("CommandT", bound=Command[Any])
 
@@ -30,19 +33,25 @@ def action_for(host: Host, command: Command[Any], *, key: str | None = None, not
     """The key for a command, which as a rule opens its form."""
     look = look_of(command)
 
-    def execute_now(control: RunControl) -> str:
+    def execute_now(control: RunControl) -> Message:
         try:
-            return command.summary(execute(command, host.installation, Actor(), control))
+            return outcome_of(command, execute(command, host.installation, Actor(), control))
         except VadeError as error:
-            return str(error)
+            return Message(str(error), Tone.BAD)
 
     def pressed() -> None:
         if look.asks_first:
             host.ask(form_for(host, command, note=note))
         else:
-            host.start(look.title, execute_now, str, str)
+            host.start(Doing(look.title), execute_now, str, str)
 
     return Action(key or look.key, look.label, look.description or look.title, pressed, writes=command.writes)
+
+
+def outcome_of(command: Command[Any], result: object) -> Message:
+    """What a command has done. It is good news only if that leaves nothing for the operator."""
+    tone = Tone.BAD if command.has_failures(result) else Tone.WARN if command.needs_attention(result) else Tone.GOOD
+    return Message(command.summary(result), tone)
 
 
 def form_for(
@@ -52,17 +61,16 @@ def form_for(
     note: str = "",
     then: Callable[[Answers], object] | None = None,
     look: Look | None = None,
+    reason: str = "",
 ) -> Form:
     """A form that edits a command, says what it would do under `note`, and executes it."""
     look, explained = look or look_of(command), dict[str, Sequence[object]]()
     second_person = _about_approval(host, command)
-
-    def edited(answers: Answers) -> Command[Any]:
-        return _edited(command, look, answers)
+    current = partial(edited, command, look)
 
     def arguments(answers: Answers) -> list[str]:
         try:
-            shown = edited(answers)
+            shown = current(answers)
         except Refusal:  # a date is half typed
             shown = command
         shown = _without_secrets(shown, look)
@@ -70,30 +78,42 @@ def form_for(
         return [*words, "--emergency"] if answers.is_emergency else words
 
     def explain(answers: Answers) -> Sequence[object]:
-        current = edited(answers)
-        if (line := str(current)) not in explained:  # a preview may take long, and the reason is no part of it
-            explained[line] = look.explain(host, current) if look.explain else current.preview(host.installation)
+        now = current(answers)
+        if (line := str(now)) not in explained:  # a preview may take long, and the reason is no part of it
+            explained[line] = look.explain(host, now) if look.explain else now.preview(host.installation)
         return [*filter(None, [note]), *explained[line], *filter(None, [second_person])]
 
-    def perform(answers: Answers, control: RunControl) -> str:
-        current = edited(answers)
-        if any(answers[_value_box(each.name)] and not answers[each.name] for each in _editable(command, look)):
-            raise Refusal("missing_value", "Say what that value is for.")
+    def perform(answers: Answers, control: RunControl) -> Message:
+        now = current(answers)
+        refuse_lone_values(command, look, answers)
         if look.refuse:
-            look.refuse(current)
+            look.refuse(now)
         try:
-            return current.summary(execute(current, host.installation, answers.actor, control))
+            return outcome_of(now, execute(now, host.installation, answers.actor, control))
         except Asked as asked:
-            return str(asked)
+            return Message(str(asked), Tone.WARN)
+
+    def doing(answers: Answers) -> Doing | None:
+        try:
+            current(answers).check(answers["reason"] or None)
+        except Refusal:
+            return None
+        return Doing.of(current(answers))
+
+    def more(answers: Answers) -> Form:
+        so_far = current(answers, may_be_incomplete=True)
+        return form_for(host, so_far, note=note, then=then, look=with_every_box(so_far, look), reason=answers["reason"])
 
     def to_type(answers: Answers) -> str:
         return answers["date"] or str(getattr(command, "date", ""))
 
-    fields = [field for each in look.edit for field in _fields(command, look, each)]
+    fields = list(boxes_of(host, command, look))
     if second_person and Guarded.APPROVALS not in command.guarded_as:
-        fields.append(Field("emergency", "emergency", placeholder="yes: act now, and be reviewed", required=False))
-    if look.start_at_top:
+        hint = "yes: act now, and be reviewed"
+        fields.append(Field("emergency", "emergency", placeholder=hint, required=False, options=lambda _: ["yes", ""]))
+    if look.start_at_top and fields:
         fields[0] = replace(fields[0], start_here=True)
+    can_preview = isinstance(command, Run) and command.writes and not command.expect
     return Form(
         title=look.title,
         verb=look.verb or look.label.capitalize(),
@@ -104,26 +124,88 @@ def form_for(
         writes=command.writes,
         launches=to_type if look.confirms_date else None,
         then=then,
+        reason=reason,
+        doing=doing,
+        more=more if _lacks_boxes(command, look) else None,
+        preview=(lambda answers: host.preview(_as_run(current(answers)))) if can_preview else None,
+        check=partial(current, may_be_incomplete=not can_preview),
+    )
+
+
+def blank_form(host: Host, kind: type[Command[Any]]) -> Form:
+    """The form of any command, with nothing filled in."""
+    command = kind.from_texts({})
+    usual = look_of(command)
+    look = Look(
+        "", kind.words.split()[-1], f"vade {kind.words}", confirms_date=usual.confirms_date, options=usual.options
+    )
+    return form_for(host, command, look=with_every_box(command, replace(look, explain=_once_complete)))
+
+
+def with_every_box(command: Command[Any], look: Look) -> Look:
+    names = _options_of(command)
+    return replace(
+        look,
+        edit=[*(name for name in look.edit if name in names), *(name for name in names if name not in look.edit)],
+        values=lambda answers: {"file": None} if answers["query"] else {},
+        secret=[name for name in names if name == "url"],
     )
 
 
 def handing_over(
-    host: Host, command: CommandT, take: Callable[[CommandT, Actor], object], *, look: Look | None = None
+    host: Host,
+    command: CommandT,
+    take: Callable[[CommandT, Actor], object],
+    *,
+    look: Look | None = None,
+    reason: str = "",
 ) -> Form:
     """A form that edits and checks a command, and leaves `take` to execute it."""
     look = look or look_of(command)
 
     def check(answers: Answers, _: RunControl) -> str:
-        _edited(command, look, answers).check(answers.actor.reason)
+        edited(command, look, answers).check(answers.actor.reason)
         return ""
 
-    form = form_for(host, command, look=look)
-    return replace(form, perform=check, then=lambda answers: take(_edited(command, look, answers), answers.actor))
+    def more(answers: Answers) -> Form:
+        so_far = edited(command, look, answers, may_be_incomplete=True)
+        return handing_over(host, so_far, take, look=with_every_box(so_far, look), reason=answers["reason"])
+
+    form = form_for(host, command, look=look, reason=reason)
+    return replace(
+        form,
+        perform=check,
+        then=lambda answers: take(edited(command, look, answers), answers.actor),
+        doing=None,
+        more=form.more and more,
+    )
 
 
-def expand_home(path: str) -> str:
-    """Replaces a leading `~/` with the home folder, as a shell would."""
-    return str(Path.home() / path[2:]) if path.startswith("~/") else path
+def _options_of(command: Command[Any]) -> list[str]:
+    """The fields that a form may edit. Whether it is a dry run, or held to one, is decided by how it was opened."""
+    return [name for name in parameters_of(type(command)) if name not in ("dry_run", "expect")]
+
+
+def _lacks_boxes(command: Command[Any], look: Look) -> bool:
+    """Whether it has options with no box. One that is bound to a preview, or to a long list, is not to be widened."""
+    is_bound = getattr(command, "expect", None) or any(len(texts) > 50 for texts in command.to_texts().values())
+    has_own_boxes = any(isinstance(name, Field) for name in look.edit)
+    parameters = parameters_of(type(command))
+    lacking = (name for name in _options_of(command) if name not in look.edit and not parameters[name].about.positional)
+    return not is_bound and (has_own_boxes or any(lacking))
+
+
+def _as_run(command: Command[Any]) -> Run:
+    assert isinstance(command, Run)
+    return command
+
+
+def _once_complete(host: Host, command: Command[Any]) -> Sequence[object]:
+    if any(getattr(command, name) is BLANK for name in parameters_of(type(command))):
+        return [plain((type(command).__doc__ or "").split("\n")[0].replace("`", ""), MUTED)]
+    command.check_values()
+    explain = look_of(command).explain
+    return explain(host, command) if explain else command.preview(host.installation)
 
 
 def _about_approval(host: Host, command: Command[Any]) -> Content | None:
@@ -139,60 +221,7 @@ def _about_approval(host: Host, command: Command[Any]) -> Content | None:
     return plain(f"If it amounts to {' or '.join(command.guarded_as)}, it will wait for {approvers}.", MUTED)
 
 
-def _editable(command: Command[Any], look: Look) -> list[Parameter]:
-    return [parameters_of(type(command))[name] for name in look.edit if isinstance(name, str)]
-
-
 def _without_secrets(command: Any, look: Look) -> Command[Any]:
     """The command with a stand-in for each secret. All of a URL goes: half typed, its password looks like a port."""
     shown: Command[Any] = replace(command, **{name: BLANK for name in look.secret if getattr(command, name)})
     return shown
-
-
-def _value_box(name: str) -> str:
-    """The name of a mapping's second box, which no field of a command can have."""
-    return f"{name}.value"
-
-
-def _fields(command: Command[Any], look: Look, name: str | Field) -> Iterator[Field]:
-    """The boxes for one of a command's fields. A mapping has two: a name and its value."""
-    if isinstance(name, Field):
-        yield name
-        return
-    parameter, value = parameters_of(type(command))[name], getattr(command, name)
-    hint = parameter.about.help.removesuffix(".")
-    hint = hint if hint[:2].isupper() and hint[1] != " " else hint[:1].lower() + hint[1:]
-    if parameter.choices:
-        *others, last = parameter.choices
-        hint = f"{hint}: {', '.join(others)} or {last}"
-    required = (parameter.required or value is BLANK) and name not in look.optional
-    text = "" if value is BLANK else "; ".join(parameter.write(value)[: 1 if parameter.kind is Mapping else None])
-    if parameter.kind is Mapping:
-        key, _, text = text.partition("=")
-        yield Field(name, parameter.metavar.partition("=")[0].lower(), key, hint, required)
-        yield Field(_value_box(name), "value", text, required=False, start_here=bool(key))
-    else:
-        hint = f"yes: {hint}" if parameter.kind is bool else hint.removesuffix("; repeatable")
-        hint += "; part several with ;" if parameter.repeats else ""
-        yield Field(name, name.replace("_", " ").strip(), text, hint, required, secret=name in look.secret)
-
-
-def _edited(command: CommandT, look: Look, answers: Answers) -> CommandT:
-    changes = dict(look.values(answers))
-    for parameter in _editable(command, look):
-        text = answers[parameter.name]
-        texts = [text]
-        if text and parameter.kind is Mapping:
-            texts = [f"{text}={answers[_value_box(parameter.name)]}"]
-        elif parameter.repeats:
-            texts = [each.strip() for each in text.split(";") if each.strip()]
-        if parameter.kind is Path:
-            texts = list(map(expand_home, texts))
-        if text:
-            changes[parameter.name] = parameter.read(texts)
-        elif getattr(command, parameter.name) is not BLANK:
-            if parameter.required:  # a preview may rely on what the form opened with
-                raise Refusal("missing_value", f"Fill in {parameter.name.replace('_', ' ')}.")
-            changes[parameter.name] = parameter.default
-    edited: CommandT = replace(cast(Any, command), **changes)
-    return edited

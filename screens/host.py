@@ -1,16 +1,23 @@
 """What a screen may ask of the app around it."""
 
 from collections.abc import Callable
-from typing import Protocol, cast
+from datetime import datetime
+from typing import Protocol, TypeVar, cast
 
+from textual.app import App
 from textual.dom import DOMNode
 from textual.widget import Widget
 
+from engine.anniversary.commands.runs import Run
 from engine.errors import VadeError
 from engine.installation import Installation
 from engine.oversight.status import StatusReport
 from engine.progress import Progress, RunControl
 from screens.actions import Form
+from screens.activity import Activity, Doing
+from screens.messages import Message
+
+T = TypeVar("T")
 
 
 class Host(Protocol):
@@ -21,17 +28,39 @@ class Host(Protocol):
     def status(self) -> StatusReport | None:
         """The latest, refreshed every second."""
 
-    def open(self, view: Widget) -> None:
-        """Shows a `View` in place of the present one, which Escape brings back."""
+    @property
+    def is_stale(self) -> bool:
+        """Whether the database has stopped answering, so that `status` may no longer be true."""
+
+    @property
+    def activities(self) -> list[Activity]:
+        """The runs, reversals, loads and previews that are going on."""
+
+    @property
+    def last_looked(self) -> datetime | None:
+        """When this person last closed a console on this database."""
+
+    def open(self, view: Widget, *, under: str | None = None) -> None:
+        """Shows a `View` in place of the present one, which Escape brings back. `under` names another tab for it."""
 
     def back(self) -> None: ...
 
     def ask(self, form: Form) -> None: ...
 
+    def once_found(self, query: Callable[[], T], use: Callable[[T], object]) -> None:
+        """Runs a query that a form needs. What is typed meanwhile waits for that form."""
+
+    def refuse_typed_ahead(self) -> None:
+        """Forgets the keys that are waiting, since what they were typed for has been refused."""
+
+    def preview(self, run: Run) -> None: ...
+
+    def say(self, message: Message) -> None: ...
+
     def start(
         self,
-        label: str,
-        work: Callable[[RunControl], str | None],
+        doing: Doing,
+        work: Callable[[RunControl], Message | str | None],
         on_progress: Callable[[Progress], object],
         on_end: Callable[[VadeError | None], object],
     ) -> Callable[[], None]:
@@ -42,4 +71,4 @@ class Host(Protocol):
 
 
 def host_of(node: DOMNode) -> Host:
-    return cast(Host, node.app)
+    return cast(Host, node if isinstance(node, App) else node.app)

@@ -10,12 +10,13 @@ from engine.clock.zones import zone
 from engine.text import printable
 from screens.alignment import paddings
 
-BAD, WARN, GOOD, BUSY, MUTED, KEY = (
-    "$text-error",
+BAD, WARN, GOOD, BUSY, MUTED, FAINT, KEY = (
+    "$bad",
     "$text-warning",
     "$text-success",
     "$text-primary",
-    "$foreground 65%",
+    "$muted",
+    "$faint",
     "bold $text-accent",
 )
 

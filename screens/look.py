@@ -1,7 +1,7 @@
 """What the console needs to know of a command, beyond its fields, to give it a key and a form."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from screens.actions import Answers, Field
@@ -22,6 +22,8 @@ class Look:
     edit: Sequence[str | Field] = ()
     """The names of the fields that the form edits. A Field is a box of the form's own, which `values` reads."""
     values: Callable[[Answers], Mapping[str, object]] = lambda _: {}
+    options: Mapping[str, Callable[[Host, Any, Answers], Sequence[str]]] = field(default_factory=dict)
+    """What could go in some of its boxes, beyond a field's own choices."""
     optional: Sequence[str] = ()
     """The fields whose boxes may stay empty although they open blank, since another box can stand in."""
     secret: Sequence[str] = ()

@@ -9,21 +9,21 @@ from engine.anniversary.commands.periods import ClosePeriod, ReopenPeriod
 from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, RecordService, Reinstate, Terminate
 from engine.anniversary.commands.runs import AdoptRules, Reverse, Run
 from engine.anniversary.commands.tables import DismissCorrections, LoadTable
-from engine.audit import Actor
 from engine.command import Command
 from engine.errors import Refusal
-from engine.execution import execute
 from engine.invoicing.commands import invoices as invoicing
 from engine.invoicing.commands.months import ReconcileMonth
 from engine.invoicing.commands.series import MoveSeries, ResumeSeries
 from engine.invoicing.queries.lookup import invoice_detail
 from engine.oversight.approvals import commands as approvals
-from engine.oversight.commands import AcceptClock, Acknowledge, PauseJob, ResumeJob
+from engine.oversight.commands import AcceptClock, Acknowledge, PauseJob, ResumeJob, StopWork
 from engine.parameters import BLANK, parameters_of
 from engine.text import counted
+from screens.actions import Answers
+from screens.anniversary import choices
 from screens.campaigns.looks import campaign_look
 from screens.host import Host
-from screens.literal import BAD, MUTED, columns, labelled, plain
+from screens.literal import BAD, MUTED, labelled, plain
 from screens.look import Look
 
 
@@ -48,7 +48,12 @@ def _runs(command: Command[Any]) -> Look | None:
                 refuse=_refuse_old_folder,
             )
         case Run(expect=str()):
-            return Look("l", "launch", f"Launch {command.date} as previewed", confirms_date=True)
+            return Look(
+                "l",
+                "launch",
+                f"Launch {command.date}{f' to {command.to}' if command.to else ''} as previewed",
+                confirms_date=True,
+            )
         case Run(allow_lapses=True):
             return Look(
                 "a", "allow", "Let the held lapses through", verb="Run", edit=["date", "to"], confirms_date=True
@@ -57,12 +62,21 @@ def _runs(command: Command[Any]) -> Look | None:
             title, description = "Run without the day's inputs", "Run it although its inputs have not come"
             return Look("W", "run anyway", title, description, "Run", edit=["date", "to"], confirms_date=True)
         case Run():
+            title, description = "Run an effective date", f"Run {command.date}"
             return Look(
-                "r", "run", "Run an effective date", f"Run {command.date}", edit=["date", "to"], confirms_date=True
+                "r", "run", title, description, edit=["date", "to"], confirms_date=True, explain=choices.rerun_explained
             )
         case Reverse():
             edit = [] if command.policy else ["product"]
-            return Look("u", "reverse", f"Reverse {command.date}", edit=edit, confirms_date=True, explain=_reversal)
+            return Look(
+                "u",
+                "reverse",
+                f"Reverse {command.date}",
+                edit=edit,
+                confirms_date=True,
+                explain=choices.reversal_explained,
+                options={"product": choices.products},
+            )
         case AdoptRules():
             return Look("U", "adopt rules", "Put this config's rules in force", verb="Adopt")
         case ClosePeriod():
@@ -75,7 +89,10 @@ def _runs(command: Command[Any]) -> Look | None:
 def _policies(command: Command[Any]) -> Look | None:
     match command:
         case Endorse(policy_ids=ids):
-            return Look("n", "endorse", f"Endorse {_whom(ids)}", edit=["set", "effective", "correction"])
+            options = {"set": choices.endorsable_columns, "set.value": choices.values_of_column}
+            return Look(
+                "n", "endorse", f"Endorse {_whom(ids)}", edit=["set", "effective", "correction"], options=options
+            )
         case RecordService(policy_id=str(policy_id)):
             title = f"Record the service of {policy_id}'s notice"
             return Look("s", "served", title, "Record that its notice was served", "Record", edit=["on"])
@@ -125,6 +142,7 @@ def _load(key: str, label: str, title: str, own_fields: Sequence[str]) -> Look:
         title,
         verb="Load",
         edit=["file", *own_fields, "encoding", "hidden_rows", "date_order", "query", "url"],
+        options={"jurisdiction": choices.jurisdictions, "product": choices.products},
         values=lambda answers: {"file": None} if answers["query"] else {},
         optional=["file"],
         secret=["url"],
@@ -142,6 +160,7 @@ def _invoicing(command: Command[Any]) -> Look | None:
                 edit=["set", "corrected"],
                 start_at_top=True,
                 explain=_rejection,
+                options={"set": _correctable},
             )
         case invoicing.ResendInvoice():
             return Look("R", "resend all", "Resend every rejected invoice")
@@ -149,11 +168,18 @@ def _invoicing(command: Command[Any]) -> Look | None:
             return Look("c", "check", f"Checking {name}", "Ask the integrator about it now", asks_first=False)
         case invoicing.VoidInvoice(name=name):
             edit = ["reissue", "set", "corrected"]
-            return Look("v", "void", f"Void {name}", "Account for its number as never issued", edit=edit)
+            return Look(
+                "v",
+                "void",
+                f"Void {name}",
+                "Account for its number as never issued",
+                edit=edit,
+                options={"set": _correctable},
+            )
         case invoicing.CancelInvoice(name=name):
             return Look("X", "cancel", f"Cancel {name}", "Withdraw it, or annul an issued e-Arşiv invoice", "Withdraw")
         case invoicing.RejectInvoice(name=name):
-            return Look("j", "reject", f"Reject {name}", "Take the integrator's refusal as its own fault")
+            return Look("J", "reject", f"Reject {name}", "Take the integrator's refusal as its own fault")
         case ResumeSeries(series=series):
             return Look("g", "resume", f"Resume series {series}", edit=["continue_after", "use"])
         case MoveSeries():
@@ -180,9 +206,11 @@ def _invoicing(command: Command[Any]) -> Look | None:
 def _oversight(command: Command[Any]) -> Look | None:
     match command:
         case PauseJob(job=job):
-            return Look("P", "pause", f"Pause {job}", f"Pause the {job} job")
+            return Look("P", "pause", f"Pause {job}", f"Pause the {job} job", options={"job": _jobs})
         case ResumeJob(job=job):
-            return Look("g", "resume", f"Resume {job}", f"Resume the {job} job")
+            return Look("g", "resume", f"Resume {job}", f"Resume the {job} job", options={"job": _jobs})
+        case StopWork(id=number):
+            return Look("x", "stop", f"Stop run {number}", verb="Stop it")
         case AcceptClock():
             return Look("g", "accept", "Accept the clock", "Say that the clock is right", "Accept it")
         case approvals.Approve(id=number):
@@ -202,18 +230,12 @@ def _oversight(command: Command[Any]) -> Look | None:
 
 
 def _whom(ids: Sequence[str]) -> str:
-    return ids[0] if len(ids) == 1 else counted(len(ids), "policy")
+    return "policies" if ids is BLANK else ids[0] if len(ids) == 1 else counted(len(ids), "policy")
 
 
 def _refuse_old_folder(command: Run) -> None:
     if command.out is None or command.out.exists():
         raise Refusal("file_exists" if command.out else "missing_value", "Give the name of a new folder.")
-
-
-def _reversal(host: Host, command: Reverse) -> list[object]:
-    found = execute(replace(command, dry_run=True), host.installation, Actor())
-    rows = [(each.account, each.currency, each.debit, each.credit) for each in found.accounts[:5]]
-    return [command.forecast(found), *columns(rows, ("account", "", "debit", "credit"))]
 
 
 def _rejection(host: Host, command: invoicing.ResendInvoice) -> list[object]:
@@ -222,3 +244,14 @@ def _rejection(host: Host, command: invoicing.ResendInvoice) -> list[object]:
     note = [labelled("note", found.request["note"][:140])] if "note" in found.request else []
     effect = (plain(line, MUTED) for line in command.preview(host.installation))
     return [plain(found.invoice.error, BAD), buyer, *note, *effect]
+
+
+def _correctable(host: Host, command: invoicing.ResendInvoice | invoicing.VoidInvoice, _: Answers) -> list[str]:
+    """The fields of an invoice's buyer, which is what is usually wrong, and its other plain ones."""
+    request = invoice_detail(host.installation.invoicing, command.name or "").request
+    buyer = sorted(request.get("buyer", {}), key=lambda name: name != "tax_id")
+    return [*(f"buyer.{name}" for name in buyer), *(name for name, value in request.items() if isinstance(value, str))]
+
+
+def _jobs(host: Host, *_: object) -> list[str]:
+    return [*host.installation.job_names(), "all"]

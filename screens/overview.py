@@ -1,30 +1,40 @@
 """Overview: is anything wrong, what, and which key mends it."""
 
+import time
+from dataclasses import replace
 from functools import partial
 
 from textual.app import ComposeResult
+from textual.containers import Horizontal
 from textual.content import Content
 
+from engine.anniversary.commands.loads import ImportPolicies
+from engine.anniversary.event import EventState
 from engine.anniversary.job import AnniversaryJob
-from engine.audit import entries
 from engine.oversight.approvals import attention as approvals
 from engine.oversight.commands import Acknowledge
 from engine.oversight.status import StatusReport
+from engine.parameters import BLANK
 from engine.scheduler.attention import Attention, JobStatus, Severity
 from engine.scheduler.presence import LiveEngine
 from engine.text import counted, duration
 from screens.actions import Action, about
-from screens.audit import audit_rows
+from screens.anniversary.importing import import_action
+from screens.anniversary.mending import mend_action
 from screens.commands import action_for
 from screens.control.history import OccurrencesView
 from screens.control.keys import control_actions
+from screens.glance import Glance, glance
 from screens.literal import BAD, GOOD, KEY, MUTED, WARN, bar, joined, labelled, lines, plain
 from screens.remedies import cause_of, fix_for
+from screens.verdict import verdict
+from screens.widgets.fetcher import Fetcher
 from screens.widgets.rows import Column, Rows
-from screens.widgets.view import Panel, Text, View
+from screens.widgets.view import Panel, Side, Text, View
 
+_GLANCE_SECONDS = 30
 _GLYPHS = {
-    Severity.FAILED: plain("✗", f"bold {BAD}"),
+    Severity.FAILED: plain("✗", BAD),
     Severity.HELD: plain("!", f"bold {WARN}"),
     Severity.LATE: plain("◷", WARN),
     Severity.NOTICE: plain("‖", MUTED),
@@ -44,19 +54,20 @@ class OverviewView(View):
         super().__init__()
         self._attention = Rows[Attention](
             [
-                Column("", lambda item: _GLYPHS[item.severity]),
-                Column("", lambda item: item.summary, stretch=True),
+                Column("", lambda item: plain("z", MUTED) if self._is_quieted(item) else _GLYPHS[item.severity]),
+                Column("", self._summary_of, stretch=True),
                 Column("", self._fix_hint, right=True),
             ],
             lambda item: item.id,
-            "✓ Nothing needs attention.",
+            "",
         )
+        self._attention.shows_cut_cells = False
         self._jobs = Rows[JobStatus](
             [
                 Column("job", lambda job: job.job, 18),
                 Column("local", lambda job: job.next_local and f"{job.next_local:%m-%d %H:%M}"),
                 Column("", lambda job: plain(self._place(job), MUTED), 30),
-                Column("UTC", lambda job: job.next_utc and f"{job.next_utc:%m-%d %H:%M}"),
+                Column("UTC", lambda job: job.next_utc and f"{job.next_utc:%H:%M}"),
                 Column(
                     "due",
                     lambda job: plain(job.due_text, WARN if job.paused or (job.seconds_until_due or 0) < 0 else ""),
@@ -69,33 +80,45 @@ class OverviewView(View):
         self._detail, self._engines = Text(id="detail"), Text(classes="summary")
         self._attention_panel = Panel("Needs attention", self._attention, self._detail)
         self._jobs_panel = Panel("Jobs", self._jobs)
-        self._changes = audit_rows()
-        self._changes.can_focus = False
-        self._changes_panel = Panel("Latest changes", self._changes, id="changes")
-        self._past_grace = 0
+        self._since, self._side = Text(classes="summary"), Side("Since you last looked")
+        self._glance: Glance | None = None
+        self._glances, self._glanced_at = Fetcher(self), 0.0
 
     def compose(self) -> ComposeResult:
-        yield self._attention_panel
-        yield self._jobs_panel
-        yield self._changes_panel
+        with Horizontal():
+            with Panel("", classes="plain"):
+                yield self._attention_panel
+                yield self._jobs_panel
+            yield self._side
+        yield self._since
         yield self._engines
 
     def reload(self, *, routine: bool = False) -> None:
         if not (status := self.host.status):
             return
-        self._attention.show(status.attention)
+        self._attention.show([*status.attention, *status.acknowledged])
         self._jobs.show(status.jobs)
-        self._attention_panel.retitle(
-            f"Needs attention ({len(status.attention)})" if status.attention else "All is well"
-        )
-        self._attention_panel.set_class(bool(status.attention), "alarmed")
-        self._jobs_panel.styles.height = 3 + min(max(len(status.jobs), 1), max(self.app.size.height // 4 - 1, 2))
+        self._jobs_panel.styles.height = 3 + min(max(len(status.jobs), 1), max(self.app.size.height // 4 - 3, 2))
         self._show_engines(status)
-        if self._changes_panel.display:
-            self._changes.restart(partial(entries, self.host.installation.db, ""))
-        if not routine or status.now.second == 0:
-            installation = self.host.installation
-            self.fetcher.poll(installation.job(AnniversaryJob).past_grace, self._counted)
+        is_unsure = self._glance is None or self._glance.is_empty
+        if not routine or is_unsure or time.monotonic() - self._glanced_at > _GLANCE_SECONDS:
+            self._glanced_at = time.monotonic()
+            query = partial(glance, self.host.installation, status, self.host.last_looked)
+            self._glances.fetch(query, self._glanced, is_awaited=self._glance is None and not status.attention)
+
+    def show_what_is_live(self) -> None:
+        host = self.host
+        found = verdict(
+            host.status,
+            host.activities,
+            is_stale=host.is_stale,
+            is_empty=self._glance.is_empty if self._glance else None,
+        )
+        self._attention_panel.retitle(plain(found.title, found.style))
+        self._attention_panel.set_class(found.style == BAD, "alarmed")
+        if self._attention.empty != found.explanation:
+            self._attention.empty = found.explanation
+            self._attention.refresh()
 
     def on_rows_moved(self) -> None:
         item = self._attention.current
@@ -112,27 +135,55 @@ class OverviewView(View):
                 lambda: host.open(OccurrencesView(job.job)),
             )
             return [past, *control_actions(host)]
+        first_book = ImportPolicies(file=BLANK, as_of=BLANK, dry_run=True)
+        always = (
+            [replace(import_action(host, first_book), key="I", label="import a book")]
+            if self._glance and self._glance.is_empty
+            else []
+        )
+        always += control_actions(host)
         if item is None or host.status is None or not self._attention.has_focus:
-            return control_actions(host)
-        cause, fix = cause_of(item), fix_for(host, item)
+            return always
+        cause, fixes = cause_of(item), self._fixes(item)
         go = about(
             cause, "enter", "go to the cause", "Go to the cause", lambda view: host.open(view()), "it has no screen"
         )
         quiet = Acknowledge(item_id=item.id, until=host.status.todays.calendar)
         ack = action_for(host, quiet, note=item.summary).unless(item.job == approvals.JOB, "only an approver ends it")
-        return [go, *([fix] if fix else []), ack, *control_actions(host)]
+        return [*fixes, go, ack, *always]
+
+    def _fixes(self, item: Attention) -> list[Action]:
+        """Its keys, the first of which stands beside it. Until a failure's cause is mended, a rerun can only fail."""
+        fixes = [fix] if (fix := fix_for(self.host, item)) else []
+        if item.job == AnniversaryJob.name and item.kind == EventState.FAILED and item.effective_date:
+            is_mended = self._glance and item.effective_date in self._glance.mended_dates
+            fixes.insert(1 if is_mended else 0, mend_action(self.host, item.effective_date, item.subject))
+        return fixes
+
+    def _is_quieted(self, item: Attention) -> bool:
+        return bool(self.host.status and item in self.host.status.acknowledged)
+
+    def _summary_of(self, item: Attention) -> Content:
+        if self._is_quieted(item):
+            return plain(f"quieted: {item.summary}", MUTED)
+        return plain(item.summary, BAD if item.severity is Severity.FAILED else "")
 
     def _fix_hint(self, item: Attention) -> Content:
-        fix = fix_for(self.host, item)
+        fix = next(iter(self._fixes(item)), None)
         return joined(plain(fix.key, KEY), fix.label, between=" ") if fix else Content()
 
     def _place(self, job: JobStatus) -> str:
-        return (job.zone or "") if self.app.size.width >= 100 else (job.zone or "").rpartition("/")[2][:9]
+        return (job.zone or "") if self.app.size.width >= 100 else (job.zone or "").rpartition("/")[2]
 
-    def _counted(self, count: int) -> None:
-        self._past_grace = count
+    def _glanced(self, found: Glance) -> None:
+        self._glance = found
+        self._since.show(found.in_a_line())
+        self._since.display = not self._side.display
+        self._side.describe(partial(found.in_full, max(self._side.size.width - 3, 40)))
+        self._attention.refresh()
         if self.host.status:
             self._show_engines(self.host.status)
+        self.host.redraw_frame()
 
     def _show_engines(self, status: StatusReport) -> None:
         def heartbeat(engine: LiveEngine) -> Content:
@@ -145,5 +196,6 @@ class OverviewView(View):
             )
 
         engines = joined(*map(heartbeat, status.engines), between="  ") or plain("○ none is running", WARN)
-        late = plain(f"{counted(self._past_grace, 'policy')} past grace" if self._past_grace else "", MUTED)
+        past_grace = self._glance and self._glance.past_grace
+        late = plain(f"{counted(past_grace, 'policy')} past grace" if past_grace else "", MUTED)
         self._engines.show(joined(labelled("engines", engines), late, between="   "))

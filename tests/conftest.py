@@ -33,10 +33,13 @@ def started(server, *arguments):
 
 
 @pytest.fixture(autouse=True)
-def environment(monkeypatch):
+def environment(monkeypatch, tmp_path_factory):
     """None of the developer's settings, and a client library that asks for the wrong zone."""
     for name in [name for name in os.environ if name.startswith("VADE_") or name == "NO_COLOR"]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+    monkeypatch.setenv("COLORTERM", "truecolor")
+    monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.setenv("PGTZ", "America/Lima")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
 

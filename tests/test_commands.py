@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import threading
 from contextlib import chdir, suppress
 from dataclasses import replace
 from datetime import date
@@ -25,9 +26,11 @@ from engine.guarded import Guarded
 from engine.invoicing.commands import invoices as invoice
 from engine.invoicing.commands import months, series
 from engine.invoicing.incoming import intake
+from engine.logbook.runs import remembered
 from engine.oversight import commands as oversight
 from engine.oversight.approvals import commands as approvals
 from engine.parameters import BLANK, parameters_of
+from engine.progress import Work, WorkKind
 from engine.service import open_for_reading
 from engine.store.columns import metadata
 from screens.actions import Answers
@@ -162,6 +165,24 @@ def all_paused(co):
     co.vade("pause", "all", *BECAUSE)
 
 
+def reversing(co):
+    """A reversal on another host, which ends when it is asked to."""
+
+    def work():
+        with (
+            co.installation() as installation,
+            suppress(Refusal),
+            remembered(installation.db, Work(kind=WorkKind.REVERSAL), Actor()) as entry,
+        ):
+            co.sql("UPDATE run_history SET id = 999 WHERE outcome = 'running'")
+            begun.set()
+            eventually(entry.is_asked_to_stop)
+
+    begun = threading.Event()
+    threading.Thread(target=work, daemon=True).start()
+    begun.wait()
+
+
 def approving(co):
     co.vade("approvals", "enable", "--approver", "checker", "--approver", identity.account(), *BECAUSE)
 
@@ -226,6 +247,7 @@ EXAMPLES = [
     (oversight.PauseJob(job="outbox"), nothing),
     (oversight.ResumeJob(job="outbox"), all_paused),
     (oversight.AcceptClock(), nothing),
+    (oversight.StopWork(id=999), reversing),
     (approvals.EnableApprovals(approver=("ayşe", "can"), for_=("void", "period reopen"), expire_hours=8), nothing),
     (approvals.DisableApprovals(), approving),
     (approvals.Approve(id=1), asked_by_another),
@@ -291,7 +313,7 @@ def test_its_form_shows_its_command_line_and_executes_it(busy, command, prepare)
         await operator.sees("engines")
         operator.app.ask(form_for(operator.app, command))
         await operator.sees(f"vade {command.words}")
-        operator.app.screen.query("Input").last().focus()
+        operator.app.screen.set_focus(operator.app.screen.query("Input").last())
         await operator.confirm("contract")
         await operator.until(lambda: len(operator.app.screen_stack) == 1, "the form stayed open")
         await operator.settles()

@@ -27,6 +27,8 @@ LEAP_DAY, LEAP_POLICY, LEAP_HOLDER = date(2020, 2, 29), "P-0100003", "Nilüfer K
 FAILURES = 12
 
 _STOP_PAYING = 0.04
+_ONE_IN = 3
+"""So many policies fall due on the missed date, as if they had been sold in one drive, that its run can be watched."""
 
 
 class Row(NamedTuple):
@@ -56,16 +58,12 @@ class Dates:
 
     @property
     def cut_over(self) -> date:
-        """Early enough that there is a month to close before the dates that are left to the operator."""
-        return (self.missed - timedelta(days=1)).replace(day=1) - timedelta(days=3)
+        """Early enough for a month of history, and for a month's end before the dates that are left to the operator."""
+        return min(self.closed_through - timedelta(days=2), self.today - timedelta(days=31))
 
     @property
     def closed_through(self) -> date:
-        return self.cut_over + timedelta(days=2)
-
-    @property
-    def first_open_day(self) -> date:
-        return self.closed_through + timedelta(days=1)
+        return (self.missed - timedelta(days=1)).replace(day=1) - timedelta(days=1)
 
     @property
     def failed(self) -> date:
@@ -124,6 +122,8 @@ def policies(dates: Dates, size: int) -> Iterator[Row]:
                 add_months(dates.failed, -12 * chance.randrange(2, 12)),
                 CLOSED_AGENCY,
             )
+        elif number % _ONE_IN == 0:
+            product, issued = "endowment", add_months(dates.missed, -12 * chance.randrange(2, 12))
         years = whole_months(issued, dates.cut_over) // 12
         term = (
             None
@@ -140,7 +140,7 @@ def policies(dates: Dates, size: int) -> Iterator[Row]:
         bonus = cover * (1.02**years - 1) if product in ("endowment", "whole_life") else 0
         balance = premium * whole_months(issued, dates.cut_over) / 12 * 1.03**years if product == "savings" else None
         # Some stop paying. None is past its grace at the cut-over, or all of them would get notice on the day after.
-        stops = years > 1 and number not in failing and chance.random() < _STOP_PAYING
+        stops = years > 1 and number not in failing and number % _ONE_IN and chance.random() < _STOP_PAYING
         years_paid = whole_months(issued, dates.cut_over - timedelta(days=30)) // 12 + 1 if stops else years + 2
         yearly = int(round(premium, -1))
         yield Row(

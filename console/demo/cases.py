@@ -23,6 +23,7 @@ OWED = Case("P-0100006", "Berna Akyürek")
 LAPSED = Case("P-0100007", "Orhan Bayraktar")
 PAID_UP = Case("P-0100008", "Sevgi Dalkıran")
 PAID_LATE = Case("P-0100009", "Kerem Soylu")
+LEAVING = Case("P-0100012", "Onur Bayraktar")
 SAVER = Case("P-0100011", "Ece Yurdakul")
 
 RAISED_SUM = 600_000
@@ -37,19 +38,20 @@ _YEARS_IN_FORCE = 8  # a multiple of four, so that a 29 February has one to be i
 
 def rows(dates: Dates) -> Iterator[Row]:
     """Each is paid so far that its notice, lapse or conversion falls on the day that its story needs."""
-    early = dates.first_open_day
+    early = dates.cut_over + 3 * _DAY
     yield _behind(IN_GRACE, "endowment", dates.today + 19 * _DAY)
     yield _behind(UNSERVED, "term", dates.missed - _DAY)
     yield _behind(SERVED, "term", early)
     yield _behind(AWAITING_FEED, "term", dates.today - _DAY)
     yield _behind(OWED, "term", dates.missed)
     yield _behind(PAID_UP, "endowment", early)
+    yield _behind(LEAVING, "endowment", dates.today + 200 * _DAY)
     for case in (LAPSED, PAID_LATE):  # the former system had served their notices
         yield _behind(case, "term", early - 14 * _DAY)._replace(notice_served_on=early - _NOTICE_TO_LAPSE)
     yield Row(
         policy_id=SAVER.policy_id,
         product="flexible",
-        issue_date=add_months(early, -30),
+        issue_date=add_months(dates.closed_through + _DAY, -30),
         issue_age=31,
         term_years=15,
         sum_assured=0,

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from multiprocessing import get_context
@@ -13,8 +13,11 @@ from pydantic import SecretStr
 
 from console.demo import book, cases, mailshots, pensions, sales
 from console.demo.book import Dates
+from console.demo.nights import spread_over_nights
 from console.sandbox.integrator import SandboxIntegrator
 from console.sandbox.mail import MailSink
+from engine import identity
+from engine.anniversary.commands.policies import Terminate
 from engine.anniversary.dated_tables.loading import load_table
 from engine.anniversary.ledger import periods
 from engine.anniversary.loading.importing import import_policies
@@ -30,12 +33,16 @@ from engine.audit import Actor
 from engine.config import Config, Secrets
 from engine.config.anniversary import Cycle
 from engine.config_file import load_config
+from engine.errors import Asked
+from engine.execution import execute
+from engine.guarded import Guarded
 from engine.installation import Installation
 from engine.interpreter import tune_interpreter
+from engine.oversight.approvals.commands import EnableApprovals
 from engine.progress import Progress, RunControl, Watcher, WorkerOptions, unwatched
 from engine.service import open_for_writing
 
-POLICIES, RECIPIENTS = 50_000, 1200
+POLICIES, RECIPIENTS = 24_000, 1200
 _WORTH_A_SECOND_PROCESS = 10_000
 
 _HERE = Path(__file__).parent
@@ -71,6 +78,8 @@ def demo_company(
             watcher(Progress("Invoices and campaigns", 0, 1))
             sales.seed_invoices(installation.invoicing, integrator)
             mailshots.seed_campaigns(installation.mail, recipients, _by("this month's plan"))
+            spread_over_nights(installation.book, dates.today)
+            _ask_for_approval(installation, dates)
         yield Demo(config, dates, integrator)
 
 
@@ -122,10 +131,11 @@ def _has_nothing_to_run(config: Config, dates: Dates) -> Callable[[book.Row], bo
     """Tells the policies that are paid far ahead, and have no anniversary within a week of the dates to be run."""
     days = (dates.cut_over + offset * _DAY for offset in range(-7, (dates.today - dates.cut_over).days + 8))
     busy = {(day.month, day.day) for day in days} | {(2, 29)}
+    missed = "endowment", dates.missed.month, dates.missed.day
     annual = {name for name, product in config.products.items() if product.cycle is Cycle.ANNUAL}
     return lambda row: (
         row.product in annual
-        and (row.issue_date.month, row.issue_date.day) not in busy
+        and ((day := (row.issue_date.month, row.issue_date.day)) not in busy or (row.product, *day) == missed)
         and (row.paid_to or date.max) > dates.today
     )
 
@@ -149,6 +159,17 @@ def _after_the_runs(installation: Installation, dates: Dates) -> None:
     cases.write_feed(feed := folder / "payments.csv", dates, with_late_payment=True)
     load_payments(installation.book, Input(file=feed), dates.today, _by("the daily feed"))
     cases.write_files_to_load(folder, dates)
+
+
+def _ask_for_approval(installation: Installation, dates: Dates) -> None:
+    """Only terminations need a second person here, so that one person can try everything else."""
+    approvals = EnableApprovals(approver=(identity.account(),), for_=(Guarded.TERMINATE.value,))
+    execute(approvals, installation, _by("four eyes on payouts"))
+    surrender = Terminate.from_texts(
+        {"policy_id": [cases.LEAVING.policy_id], "date": [str(dates.today)], "cause": ["surrender"]}
+    )
+    with suppress(Asked):
+        execute(surrender, installation, _by("the holder's letter"))
 
 
 def _run_past_dates(installation: Installation, dates: Dates, watcher: Watcher) -> None:

@@ -13,13 +13,14 @@ from screens.widgets.view import Page, View
 def tour(dates: Dates, folder: Path) -> View:
     stops = {
         f"{book.FAILURES} policies failed on {dates.failed}": (
-            "|1| and |enter| on the first line. |n| endorses them all: column |agency|, value "
-            "|ANK-01|. "
-            "Then |r| reruns just those."
+            "|n| on the first line endorses them all. |ctrl+n| picks the value |ANK-01|; give a reason, and |ctrl+s| "
+            "confirms. Their rerun is then offered."
         ),
         f"{dates.missed} was never run": (
-            "|2|, move to it, and |p| previews it. |enter| reads a letter, and |l| launches exactly that."
+            "|2|, move to it, and |p| previews it. |enter| reads a letter, and |l| launches exactly that. Watch it on "
+            "any screen; |x| stops it."
         ),
+        f"{cases.LEAVING.holder}'s surrender waits for your approval": "|1|, and |enter| on it shows it; |y| approves.",
         "A policy was issued on 29 February": (
             f"|3|, then |/| and |{book.LEAP_HOLDER.split()[1]}|. |enter| shows why its date is 1 March. "
             "|u| reverses it, and |r| runs "

@@ -21,6 +21,7 @@ from engine.logbook.runs import run_history
 from engine.scheduler import pauses
 from engine.scheduler.attention import Attention, Finding, JobStatus, Severity
 from engine.scheduler.engine import Worker
+from engine.scheduler.occurrences import Firings
 from engine.store.clock import now as database_now
 
 RUNNING = Detail[list[LiveRun]]("running")
@@ -50,6 +51,10 @@ class AnniversaryJob(Job):
 
     def schedules(self, connection: Connection) -> dict[str, Scheduled]:
         return {name: Scheduled(job=JOB, label=name) for name in map(owed.job_name, self.config.jurisdictions)}
+
+    def upcoming(self, connection: Connection, now: datetime, until: datetime) -> Iterator[tuple[str, Firings]]:
+        for place in self.config.jurisdictions if self.config.products else ():
+            yield owed.job_name(place), owed.timetable(self.book, place, now).firings
 
     def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
         running = live_runs(self.db, connection)

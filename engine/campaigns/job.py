@@ -15,6 +15,7 @@ from engine.exports import Export
 from engine.job import Details, Gauge, Job, JobReport, Page, Scheduled
 from engine.scheduler.attention import Finding, JobStatus
 from engine.scheduler.engine import Worker
+from engine.scheduler.occurrences import Firings
 from engine.text import counted
 
 
@@ -95,8 +96,14 @@ class CampaignJob(Job):
         from engine.campaigns.queries import attention
 
         zones = list(attention.pending_zones(connection, now)) if self.config.mail else []
+        zones += attention.held_for_lateness(connection, now) if self.config.mail else []
         to_come = {each.job for each in zones}
         return [each for each in super().pending(connection, now) if each.job not in to_come] + zones
+
+    def upcoming(self, connection: Connection, now: datetime, until: datetime) -> list[tuple[str, Firings]]:
+        from engine.campaigns.scheduling.timetable import firing_by
+
+        return list(firing_by(connection, until)) if self.config.mail else []
 
     def schedules(self, connection: Connection) -> dict[str, Scheduled]:
         from engine.campaigns.scheduling.timetable import job_name

@@ -14,7 +14,7 @@ from engine.store.clock import now
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 from engine.store.database import Database
 from engine.store.footprint import footprint_of
-from engine.store.paging import Seek, page
+from engine.store.paging import Seek, by_name, page, split_filter
 from engine.text import printable
 
 OPEN = "cleared_at IS NULL"
@@ -114,7 +114,10 @@ def listed(
     db: Database, words: str, seek: Seek, *, open_only: bool = False, reportable_only: bool = False
 ) -> list[Incident]:
     """A page of the incidents whose summary has every one of `words`, newest first."""
-    query = select(incidents).where(*(incidents.c.summary.icontains(word, autoescape=True) for word in words.split()))
+    words, conditions = split_filter(words, by_name(*incidents.c["job", "kind"]))
+    query = select(incidents).where(
+        *conditions, *(incidents.c.summary.icontains(word, autoescape=True) for word in words.split())
+    )
     query = query.where(*([text(OPEN)] * open_only), *([text(REPORTABLE)] * reportable_only))
     with db.reading() as connection:
         return list(map(incident_from, page(connection, query, incidents.c.id, seek, descending=True)))

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from decimal import Decimal
 from statistics import median
+from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
@@ -66,6 +67,20 @@ def oddities(db: Database, connection: Connection, days: Sequence[date]) -> dict
     known = nights(db, connection, min(days) - _LOOK_BACK, max(days)) if days else {}
     found = {day: list(_differences(known[day], _comparable(day, known))) for day in set(days) & known.keys()}
     return {day: said for day, said in found.items() if said}
+
+
+class RecentNight(NamedTuple):
+    day: date
+    done: int
+    odd: Sequence[str]
+
+
+def recent_nights(db: Database, last: date, count: int) -> list[RecentNight]:
+    """Each of so many dates up to `last`, whether or not it has been run."""
+    days = [last - timedelta(days=back) for back in reversed(range(count))]
+    with db.reading() as connection:
+        ran, odd = nights(db, connection, days[0], last), oddities(db, connection, days)
+    return [RecentNight(day, ran[day].done if day in ran else 0, odd.get(day, ())) for day in days]
 
 
 def with_oddities(db: Database, connection: Connection, runs: Sequence[PastRun]) -> list[PastRun]:

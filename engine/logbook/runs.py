@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any
@@ -14,16 +14,20 @@ from typing import Any
 from sqlalchemy import Boolean, Column, ColumnElement, Date, Index, Row, Table, Text, select
 
 from engine import audit, jsontext
-from engine.errors import Unavailable, VadeError
+from engine.errors import Refusal, Unavailable, VadeError
 from engine.guarded import ApprovalNeeded
-from engine.progress import Figures, Work, WorkKind
+from engine.progress import Figures, Progress, Watcher, Work, WorkKind
 from engine.store.clock import NOW, now
 from engine.store.columns import Identifier, Instant, Serial, metadata
 from engine.store.database import Database
-from engine.store.locks import Lock
+from engine.store.locks import Lock, holding
 from engine.text import printable
 
+STOPPED_ON_REQUEST = "It was stopped on request."
+
 _UPDATE_SECONDS = 1.0
+_STOP_CHECK_SECONDS, _STOP_HELD_SECONDS, _STOP_PATIENCE_SECONDS = 0.2, 0.5, 60
+_LONGEST_SILENCE = timedelta(days=1)
 _ALWAYS_COUNTED = (
     *("due", "done", "already_done", "failed", "waiting", "held"),
     *("notices", "lapsed", "paid_up", "matured", "expired"),
@@ -117,7 +121,9 @@ class Entry:
         self._db, self._actor = db, actor
         self._id: int | None = None
         self._lock: Lock | None = None
-        self._noted_at = 0.0
+        self._token = uuid.uuid4().hex[:12]
+        self._noted_at = self._listened_at = 0.0
+        self._is_asked_to_stop = False
         self.figures = Figures()
 
     @property
@@ -125,7 +131,7 @@ class Entry:
         return self._id is not None
 
     def begin(self, work: Work) -> None:
-        token, actor = uuid.uuid4().hex[:12], self._actor
+        token, actor = self._token, self._actor
         self._lock = self._db.locks.acquire(_lock_name(token))
         with self._db.writing() as connection:
             instant = now(connection)
@@ -150,6 +156,25 @@ class Entry:
         """Stores the figures so far, now and then, so that they outlive a death."""
         if time.monotonic() - self._noted_at > _UPDATE_SECONDS:
             self._store()
+
+    def is_asked_to_stop(self) -> bool:
+        if self.has_begun and not self._is_asked_to_stop and time.monotonic() - self._listened_at > _STOP_CHECK_SECONDS:
+            self._is_asked_to_stop = self._db.locks.is_taken(_stop_name(self._token))
+            self._listened_at = time.monotonic()
+        return self._is_asked_to_stop
+
+    def watched_by(self, watcher: Watcher) -> Watcher:
+        """For work that is one transaction: a watcher that shows others its progress, and ends it if they ask."""
+
+        def watch(progress: Progress) -> None:
+            if self.is_asked_to_stop():
+                raise Refusal("stopped", f"{STOPPED_ON_REQUEST} Nothing has changed.")
+            if self.has_begun and not self._db.file:  # on SQLite, the work itself is the one writer
+                self.figures = Figures({"due": progress.total, "reached": progress.done})
+                self.note_progress()
+            watcher(progress)
+
+        return watch
 
     def end(self, stopped: str | None) -> None:
         """With its database lost it cannot say so, and counts as having died."""
@@ -209,6 +234,49 @@ def read_runs(db: Database, rows: Sequence[Row[*tuple[Any, ...]]]) -> list[PastR
     return [_record(_as_it_now_is(db, row)) for row in rows]
 
 
+def under_way(db: Database) -> list[PastRun]:
+    """The work that is going on now, on any host, oldest first."""
+    with db.reading() as connection:
+        lately = run_history.c.updated_at > now(connection) - _LONGEST_SILENCE
+        rows = connection.execute(
+            select(run_history).where(lately, run_history.c.outcome == Outcome.RUNNING.value)
+        ).all()
+    return sorted((run for run in read_runs(db, rows) if run.outcome is Outcome.RUNNING), key=lambda run: run.id)
+
+
+def stop(db: Database, number: int, actor: audit.Actor) -> PastRun:
+    """Asks a piece of work to stop, and returns its record once it has.
+
+    It asks by holding a lock, since on SQLite it could not write while that work does.
+    """
+
+    def read() -> tuple[PastRun, str]:
+        with db.reading() as connection:
+            row = connection.execute(select(run_history).where(run_history.c.id == number)).first()
+        if row is None:
+            raise Refusal("not_running", f"There is no run {number}. `vade runs --all` lists them.", id=number)
+        return read_runs(db, [row])[0], row.token
+
+    run, token = read()
+    if run.outcome is not Outcome.RUNNING:
+        raise Refusal("not_running", f"That {run.kind} is not running: it has {run.outcome}.", id=number)
+    if run.by_engine:
+        raise Refusal("engines_run", "An engine would take that run up again. Use `vade pause anniversary`.", id=number)
+    with holding(db.locks, _stop_name(token)):
+        give_up_at = time.monotonic() + _STOP_PATIENCE_SECONDS
+        while db.locks.is_taken(_lock_name(token)):
+            if time.monotonic() > give_up_at:
+                message = (
+                    f"That {run.kind} has not stopped in {_STOP_PATIENCE_SECONDS} s. End its process on {run.host}."
+                )
+                raise Refusal("not_stopping", message, id=number)
+            time.sleep(0.05)
+        time.sleep(_STOP_HELD_SECONDS)  # a range of dates listens once more, between this date and its next
+    with db.writing() as connection:
+        audit.record(connection, actor, "stop", str(number), kind=run.kind, effective_date=run.effective_date)
+    return read()[0]
+
+
 def of_kinds(kinds: Sequence[WorkKind]) -> ColumnElement[bool]:
     return run_history.c.kind.in_([kind.value for kind in kinds])
 
@@ -232,3 +300,7 @@ def _record(columns: dict[str, Any]) -> PastRun:
 
 def _lock_name(token: str) -> str:
     return f"work:{token}"
+
+
+def _stop_name(token: str) -> str:
+    return f"stop:{token}"

@@ -13,6 +13,7 @@ from engine.progress import RunControl
 if TYPE_CHECKING:
     from engine.audit import Actor
     from engine.job import BaseInstallation
+    from engine.logbook.runs import PastRun
     from engine.oversight.clocks import Accepted
 
 JobChoice = Annotated[str, About("anniversary, campaigns, invoicing, outbox or all.", "JOB", positional=True)]
@@ -58,6 +59,33 @@ class PauseJob(Command[None]):
 
     def summary(self, result: None) -> str:
         return f"Paused {self.job}. What is in flight will finish."
+
+
+@dataclass(frozen=True, kw_only=True)
+class StopWork(Command["PastRun"]):
+    """Stop an operator's run, reversal or import, on whichever host it is."""
+
+    words = "stop"
+    is_urgent = True
+
+    id: Annotated[int, About("As `vade runs --all` shows it.", "ID", positional=True)]
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        return [
+            "A run keeps what it has committed, and a rerun does the rest. A reversal or an import changes nothing."
+        ]
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> PastRun:
+        from engine.logbook.runs import stop
+
+        return stop(installation.db, self.id, actor)
+
+    def summary(self, result: PastRun) -> str:
+        how = "has stopped" if result.stopped else f"had {result.outcome} before it could be stopped"
+        return f"The {result.kind} of {result.effective_date} {how}, with {result.counts['done']:,} done."
+
+    def document(self, result: PastRun) -> object:
+        return result.fields
 
 
 @dataclass(frozen=True, kw_only=True)

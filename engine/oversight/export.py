@@ -1,7 +1,8 @@
 """Exporting any job's table, or the audit trail, streamed from one snapshot."""
 
-from collections.abc import Iterator, Sequence
-from typing import TextIO
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count
+from typing import NamedTuple, TextIO
 
 from sqlalchemy import Connection, select
 
@@ -17,9 +18,23 @@ from engine.text import quoted
 _AUDIT_COLUMNS = ("at", "actor", "action", "subject", "reason", "detail", "host", "login", "approver")
 
 
+class Only(NamedTuple):
+    """The rows that have one of these sets of values in these columns."""
+
+    columns: Sequence[str]
+    values: Collection[tuple[object, ...]]
+
+
 def export(
-    installation: BaseInstallation, what: str, selection: Selection, file: TextIO, form: Format = Format.CSV
-) -> None:
+    installation: BaseInstallation,
+    what: str,
+    selection: Selection,
+    file: TextIO,
+    form: Format = Format.CSV,
+    *,
+    only: Only | None = None,
+) -> int:
+    """Returns how many rows it has written."""
     tables = {name: table for job in installation.jobs for name, table in job.exports().items()}
     tables["audit"] = Export(_AUDIT_COLUMNS, _audit_rows)
     tables |= history.exports(installation)
@@ -30,7 +45,12 @@ def export(
     with installation.db.reading() as connection:
         if selection.policy_id is None:
             bulk.plan_for_whole_tables(connection)
-        Writer(file, tables[what].columns, form).write(tables[what].rows(connection, selection))
+        columns, rows, written = tables[what].columns, tables[what].rows(connection, selection), count()
+        if only:
+            places = [columns.index(name) for name in only.columns]
+            rows = (row for row in rows if tuple(row[place] for place in places) in only.values)
+        Writer(file, columns, form).write(row for row, _ in zip(rows, written, strict=False))
+    return next(written)
 
 
 def _audit_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:

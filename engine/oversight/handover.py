@@ -22,7 +22,7 @@ from engine.logbook.runs import Outcome, PastRun, read_runs, run_history
 from engine.oversight import lateness
 from engine.oversight.approvals.requests import RequestState
 from engine.oversight.lateness import PastOccurrence
-from engine.oversight.status import status
+from engine.oversight.status import StatusReport, status
 from engine.scheduler import presence
 from engine.scheduler.attention import OVERDUE_AFTER, Attention
 from engine.scheduler.occurrences import occurrences
@@ -143,8 +143,12 @@ def describe_run(run: PastRun) -> str:
 
 
 def handover(installation: BaseInstallation, since_text: str | None = None) -> Handover:
-    db, found, place = installation.db, status(installation), installation.config.business.zone
-    since = _start_of_shift(since_text, found.now, place) if since_text else found.now - SHIFT
+    found, place = status(installation), installation.config.business.zone
+    return handover_since(installation, found, _start_of_shift(since_text, found.now, place) if since_text else None)
+
+
+def handover_since(installation: BaseInstallation, found: StatusReport, since: datetime | None) -> Handover:
+    db, place, since = installation.db, installation.config.business.zone, since or found.now - SHIFT
     with db.reading() as connection:
         ran = select(run_history).where(run_history.c.updated_at >= since).order_by(run_history.c.id)
         due = select(occurrences).where(func.coalesce(occurrences.c.finished_at, found.now) >= since)

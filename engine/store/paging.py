@@ -1,7 +1,7 @@
 """Paging by key, so that a page costs the same wherever it is and however long the list."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -41,6 +41,23 @@ def page(
     order = (part.desc() if descending != seek.backwards else part for part in parts)
     rows = list(connection.execute(query.order_by(*order).limit(seek.limit)))
     return rows[::-1] if seek.backwards else rows
+
+
+def named_in(text: str, names: Collection[str]) -> tuple[str, list[tuple[str, str]]]:
+    """Takes a filter apart: its plain words, and each name and value of its terms such as `status:lapsed`."""
+    terms = [(word, *word.partition(":")) for word in text.split()]
+    named = [(name.lower(), value) for _, name, colon, value in terms if colon and name.lower() in names]
+    return " ".join(word for word, name, colon, _ in terms if not (colon and name.lower() in names)), named
+
+
+def split_filter(text: str, columns: Mapping[str, ColumnElement[Any]]) -> tuple[str, list[ColumnElement[bool]]]:
+    """A filter's plain words, and the conditions that these columns start with the values that it gives them."""
+    words, named = named_in(text, columns)
+    return words, [columns[name].istartswith(value, autoescape=True) for name, value in named]
+
+
+def by_name(*columns: ColumnElement[Any]) -> dict[str, ColumnElement[Any]]:
+    return {str(column.key): column for column in columns}
 
 
 def starts_with(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:

@@ -118,6 +118,7 @@ class Table:
                 f"or give every row one value with $set {missing[0]}=VALUE.",
                 path=self._path,
                 columns=missing,
+                headings=self.headings,
             )
 
     def records(self) -> Iterator[tuple[int, dict[str, Cell]]]:

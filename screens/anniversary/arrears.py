@@ -6,6 +6,7 @@ from datetime import date, datetime
 from functools import partial
 
 from textual.app import ComposeResult
+from textual.containers import Horizontal
 from textual.content import Content
 
 from engine.anniversary.book import Book
@@ -18,12 +19,12 @@ from engine.parameters import BLANK
 from engine.text import folded
 from screens.actions import Action, about
 from screens.anniversary.details import kind_name
-from screens.anniversary.policy import PolicyView
+from screens.anniversary.policy import PolicyView, in_brief
 from screens.commands import action_for, form_for
 from screens.literal import MUTED, joined, plain, state
 from screens.widgets.fetcher import Fetcher
 from screens.widgets.rows import Column, Rows
-from screens.widgets.view import Filter, Panel, Text, View
+from screens.widgets.view import Filter, Panel, Side, Text, View
 
 _REFRESH_SECONDS = 30
 _NAMES = {
@@ -91,11 +92,18 @@ class ArrearsView(View):
             "",
         )
         self._panel = Panel("Policies › Arrears", self._filter, self._rows)
+        self._side = Side("The policy")
         self._matches = Fetcher(self)
 
     def compose(self) -> ComposeResult:
         yield self._counts
-        yield self._panel
+        with Horizontal():
+            yield self._panel
+            yield self._side
+
+    def on_rows_moved(self) -> None:
+        row = self._rows.current
+        self._side.describe(partial(in_brief, self.host.installation.book, row.policy_id) if row else None)
 
     def reload(self, *, routine: bool = False) -> None:
         if not routine or time.monotonic() - self._asked_at >= _REFRESH_SECONDS:

@@ -4,46 +4,57 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
+from typing import TypeVar
 
 from textual.app import ComposeResult
+from textual.containers import Horizontal
 from textual.content import Content
 
+from engine.anniversary.book import Book
 from engine.anniversary.commands.loads import LoadPayments, LoadReceipts
-from engine.anniversary.commands.policies import Endorse
 from engine.anniversary.commands.runs import Reverse, Run
-from engine.anniversary.event import EventKind, Obstacle
+from engine.anniversary.event import EventKind, EventState, Obstacle
 from engine.anniversary.job import AnniversaryJob
+from engine.anniversary.policies.lookup import policy_history
 from engine.anniversary.runs.queries import grid
-from engine.anniversary.runs.queries.grid import DaySummary, GridFilter, GridRow, Mark
-from engine.anniversary.runs.queries.live import LiveRun
+from engine.anniversary.runs.queries.grid import GridFilter, GridRow, Mark
 from engine.anniversary.runs.tally import FailureCause
+from engine.errors import Refusal
 from engine.exports import Selection
 from engine.parameters import BLANK
-from engine.text import duration
+from engine.progress import WorkKind
 from screens.actions import Action, Form, about
-from screens.anniversary.details import MARKS, kind_name
-from screens.anniversary.policy import PolicyView
-from screens.anniversary.preview import PreviewView
+from screens.anniversary.details import MARKS, counts, kind_name
+from screens.anniversary.mending import endorse_then_rerun
+from screens.anniversary.policy import PolicyView, facts
+from screens.anniversary.timeline import moments_of
 from screens.commands import action_for, form_for
-from screens.forms import export_action, pause_action
-from screens.literal import MUTED, WARN, bar, joined, plain, state
-from screens.widgets.fetcher import Fetcher
+from screens.forms import InView, export_action, pause_action
+from screens.literal import BAD, BUSY, MUTED, WARN, joined, lines, plain, state
+from screens.widgets.ordering import every_row
 from screens.widgets.rows import Column, Rows
-from screens.widgets.view import Filter, Panel, Text, View
+from screens.widgets.view import Filter, Panel, Side, Text, View
+
+T = TypeVar("T")
 
 _SHORT = {"lapse": "lap", "valuation": "val", "bonus": "bon", "regulatory": "reg", "journal": "GL ", "letter": "ltr"}
 _WIDE = 120
 
 
-def counts(day: DaySummary) -> list[Content]:
-    names = "done", "failed", "held", "waiting", "reversed", "pending"
-    return [state(name, f"{count:,} {name}") for name in names if (count := getattr(day, name))]
+def step_totals(totals: Sequence[grid.StepTotal], *, short: bool = False) -> Content:
+    def total(each: grid.StepTotal) -> Content:
+        name = _SHORT.get(each.step, each.step[:3]).strip() if short else each.step
+        return joined(
+            plain(name, MUTED), each.passed, plain(f"✗{each.stopped:,}" if each.stopped else "", BAD), between="\xa0"
+        )
+
+    return joined(*map(total, totals), between="  ")
 
 
-def progress(run: LiveRun) -> Content:
-    left = "–" if run.seconds_left is None else duration(run.seconds_left)
-    figures = f"{run.settled:,} of {run.total:,}  {run.per_second:,.0f}/s  ETA {left}"
-    return joined(bar(run.settled / run.total, 16), figures, between=" ")
+def _in_full(book: Book, policy_id: str, day: date) -> Content:
+    found = policy_history(book, policy_id)
+    shown = next((moment.in_full() for moment in moments_of(found) if moment.event and moment.day == day), None)
+    return lines([facts(found), "", shown or ""])
 
 
 def _mark(step: str, row: GridRow) -> Content:
@@ -65,7 +76,7 @@ class DayView(View):
         self._wanted = GridFilter(unfinished_only=unfinished_only)
         self._found: grid.DayDetail | None = None
         self._summary = Text(classes="summary")
-        self._filter = Filter("id, product, event or cause", lambda text: self._narrow(text=text))
+        self._filter = Filter("id or cause, or state:held, product:, step:", lambda text: self._narrow(text=text))
         self._causes = Rows[FailureCause](
             [
                 Column("", lambda cause: state(cause.state, f"{cause.policies:,} {cause.state}")),
@@ -80,19 +91,21 @@ class DayView(View):
         self._cause_panel.display = False
         self._grid = Rows[GridRow]([], lambda row: row.policy_id, "No policy is due. Esc goes back to the calendar.")
         self._panel = Panel("", self._filter, self._grid)
-        self._ids = Fetcher(self)
+        self._side, self._follows = Side("The policy"), False
 
     def compose(self) -> ComposeResult:
         yield self._summary
         yield self._cause_panel
-        yield self._panel
+        with Horizontal():
+            yield self._panel
+            yield self._side
 
     def on_mount(self) -> None:
         self.on_resize()
         self._narrow()
 
     def on_resize(self) -> None:
-        wide = self.app.size.width >= _WIDE
+        wide = self.app.size.width >= _WIDE and not self._side.display
         steps = grid.step_names(self.host.installation.book)
         self._grid.columns = [
             Column("policy", lambda row: row.policy_id, 24),
@@ -114,9 +127,13 @@ class DayView(View):
         return True
 
     def on_rows_moved(self) -> None:
+        row = self._grid.current
+        self._side.describe(partial(_in_full, self.host.installation.book, row.policy_id, self._day) if row else None)
         marked, hidden = len(self._grid.marks), self._grid.hidden_marks
         note = joined(
-            f"{marked:,} marked" if marked else "", plain(f", {hidden:,} hidden by the filter" if hidden else "", WARN)
+            f"{marked:,} marked" if marked else "",
+            plain(f", {hidden:,} hidden by the filter" if hidden else "", WARN),
+            plain("following" * self._follows, BUSY),
         )
         only = "one cause" if self._wanted.cause else "unfinished only" if self._wanted.unfinished_only else ""
         recovery = self._found and self._day < self._found.today
@@ -127,8 +144,10 @@ class DayView(View):
     def actions(self) -> list[Action]:
         host, day, found, row = self.host, self._day, self._found, self._grid.current
         cause = self._causes.current if self._causes.has_focus else None
-        whom = "these policies" if cause else "the marked policies" if self._grid.marks else "the date"
+        whom = "the marked policies" if self._grid.marks and not cause else "these policies"
+        whom = whom if self._is_narrowed else "the date"
         held = found and any(each.obstacle == Obstacle.MASS_LAPSE for each in found.causes)
+        chosen = self._chosen()
         waits = bool(host.installation.config.anniversary.wait_for)
         anyway = action_for(host, Run(date=day, without_inputs=True)).unless(not waits, "runs wait for no input")
         if cause:
@@ -147,17 +166,21 @@ class DayView(View):
                 "r",
                 "rerun",
                 f"Rerun {whom}",
-                self._with_ids(lambda ids: form_for(host, Run(date=day, policy=tuple(ids)))),
+                partial(self._with_chosen, lambda ids: form_for(host, Run(date=day, policy=ids)), host.ask),
                 writes=True,
             ).unless(found and day > found.today, "it is in the future; p previews it"),
             Action(
-                "n", "endorse", "Endorse them, to mend the cause", self._with_ids(self._endorse_form), writes=True
+                "n",
+                "endorse",
+                "Endorse them, to mend the cause",
+                partial(self._with_chosen, self._endorse_form, host.ask),
+                writes=True,
             ).unless(not (cause or row), "there is no policy"),
             Action(
                 "p",
                 "preview",
-                "Preview the date",
-                lambda: host.open(PreviewView(day, [str(key) for key in self._grid.marks])),
+                f"Preview {whom}",
+                partial(self._with_chosen, lambda ids: Run(date=day, policy=ids), host.preview),
             ),
             self._filter.action(),
             Action(
@@ -176,49 +199,97 @@ class DayView(View):
                 in_footer=bool(held),
             ).unless(not held, "no lapse is held"),
             replace(anyway, in_footer=waits),
-            Action("space", "mark", "Mark the policy; x clears the marks", self._grid.toggle_mark).unless(
+            Action("space", "mark", "Mark the policy; esc clears the marks", self._grid.toggle_mark).unless(
                 not self._grid.has_focus, "tab goes to the policies"
             ),
-            Action("x", "unmark", "Clear the marks", self._grid.clear_marks, in_footer=False),
+            Action("w", "stay" if self._follows else "follow", "Keep the cursor where a run has come to", self._follow),
             Action(
                 "u",
                 "reverse",
-                "Reverse the marked policies, or the date",
-                lambda: host.ask(form_for(host, Reverse(date=day, policy=tuple(map(str, self._grid.marks))))),
+                f"Reverse {whom}",
+                partial(
+                    self._with_chosen,
+                    lambda ids: form_for(host, Reverse(date=day, policy=ids)),
+                    host.ask,
+                    EventState.DONE,
+                ),
                 writes=True,
             ).unless(not (found and found.day.done), "nothing is done on it"),
             action_for(host, LoadPayments(file=BLANK, through=BLANK)),
             action_for(host, LoadReceipts(file=BLANK, through=BLANK)),
-            export_action(host, "anniversaries", Selection(day, day)),
+            export_action(
+                host,
+                "anniversaries",
+                Selection(day, day),
+                InView(["policy_id"], lambda: zip(chosen())) if self._is_narrowed else None,
+            ),
             pause_action(host, AnniversaryJob.name),
         ]
 
-    def _with_ids(self, form: Callable[[Sequence[str]], Form]) -> Callable[[], None]:
-        """A way to open a form for the policies of the cause in view, or else for the marked ones."""
+    def show_what_is_live(self) -> None:
+        if found := self._found:
+            figures: list[object] = [f"{found.day.due:,} due", *counts(found.day)]
+            if busy := next((each for each in self.host.activities if each.changes(self._day)), None):
+                figures = [
+                    plain(f"▸ {busy.doing.kind} under way", BUSY),
+                    *(figures if busy.doing.kind == WorkKind.RUN else ()),
+                ]
+            ahead = plain("in the future", MUTED) if self._day > found.today else ""
+            first = joined(plain(f"{self._day:%a} {self._day}", "bold"), *figures, ahead, between="  ")
+            totals = [step_totals(found.steps, short=self.app.size.width < _WIDE)] if found.steps else []
+            self._summary.show(lines([first, *totals]))
 
-        def ask() -> None:
-            cause = self._causes.current if self._causes.has_focus else None if self._grid.marks else self._wanted.cause
-            if cause:
-                self._ids.fetch(
-                    partial(grid.policies_with, self.host.installation.book, cause),
-                    lambda ids: self.host.ask(form(ids)) if ids else None,
+    @property
+    def _is_narrowed(self) -> bool:
+        return bool(self._causes.has_focus or self._grid.marks or self._wanted != GridFilter())
+
+    def _chosen(self, state: EventState | None = None) -> Callable[[], list[str]]:
+        """A way to list what is chosen now: the cause under the cursor, else the marks, else all in the list."""
+        book, cause, marked = self.host.installation.book, self._causes.current, list(self._grid.marks.values())
+        wanted = GridFilter(cause=cause) if cause and self._causes.has_focus else None if marked else self._wanted
+
+        def ids() -> list[str]:
+            rows = (
+                every_row(partial(grid.grid, book, self._day, wanted), lambda row: row.policy_id) if wanted else marked
+            )
+            return [row.policy_id for row in rows if state in (None, row.state)]
+
+        return ids
+
+    def _with_chosen(
+        self, make: Callable[[tuple[str, ...]], T], use: Callable[[T], object], state: EventState | None = None
+    ) -> None:
+        """Makes something for the chosen policies, or with no ids for the whole date, and uses it."""
+        chosen = self._chosen(state) if self._is_narrowed else None
+
+        def made() -> T:
+            ids = tuple(chosen()) if chosen else ()
+            if chosen and not ids:
+                raise Refusal(
+                    "nothing_chosen", f"None of the chosen policies is {state}." if state else "No policy is chosen."
                 )
-            else:
-                self.host.ask(form([str(key) for key in self._grid.marks]))
+            return make(ids)
 
-        return ask
+        self.host.once_found(made, use)
 
     def _endorse_form(self, ids: Sequence[str]) -> Form:
         row, cause = self._grid.current, self._causes.current if self._causes.has_focus else self._wanted.cause
-        command = Endorse(policy_ids=tuple(ids or [row.policy_id if row else ""]), set=BLANK, effective=self._day)
-        return form_for(self.host, command, note=cause.error if cause else "")
+        return endorse_then_rerun(
+            self.host, self._day, ids or [row.policy_id if row else ""], cause.error if cause else ""
+        )
+
+    def _follow(self) -> None:
+        self._follows = not self._follows
+        self.screen.set_focus(self._grid)
+        self.reload()
 
     def _show_cause(self, cause: FailureCause) -> None:
         self._narrow(cause=cause)
-        self._grid.focus()
+        self.screen.set_focus(self._grid)
 
     def _narrow(self, **changes: object) -> None:
         self._wanted = replace(self._wanted, **changes)  # type: ignore[arg-type]
+        self._grid.total = None
         if self._wanted != GridFilter():
             self._grid.empty = "No policy is left here. f shows them all."
         self._grid.restart(partial(grid.grid, self.host.installation.book, self._day, self._wanted))
@@ -230,10 +301,11 @@ class DayView(View):
             self._grid.focus()
         self._cause_panel.display = self._causes.can_focus = bool(found.causes)
         self._cause_panel.styles.height = 2 + min(len(found.causes), max(self.size.height // 5, 1))
-        if first and found.causes:
-            self._causes.focus()
-        figures = [progress(found.running)] if found.running else [f"{found.day.due:,} due", *counts(found.day)]
-        ahead = plain("in the future", MUTED) if self._day > found.today else ""
-        self._summary.show(joined(plain(f"{self._day:%a} {self._day}", "bold"), *figures, ahead, between="  "))
+        if first and found.causes and not self._filter.has_focus and self.display:
+            self.screen.set_focus(self._causes)
+        self._grid.total = found.day.due if self._wanted == GridFilter() else None
+        if self._follows and found.furthest:
+            self._grid.go_to(found.furthest)
+            self._grid.reload()
         self.on_rows_moved()
         self.host.redraw_frame()

@@ -7,12 +7,13 @@ from textual.content import Content
 from engine.anniversary.history.revisions import RevisionComparison
 from engine.anniversary.ledger.postings import AccountTotal
 from engine.anniversary.policies.lookup import EventDetail, StepView
-from engine.anniversary.runs.queries.grid import Mark
-from screens.literal import BAD, GOOD, MUTED, columns, fitted, heading, joined, labelled, lines, plain, state
+from engine.anniversary.runs.queries.grid import DaySummary, Mark
+from screens.literal import BAD, GOOD, MUTED, WARN, columns, fitted, heading, joined, labelled, lines, plain, state
 
 MARKS = {
     Mark.DONE: plain("✓", GOOD),
     Mark.NOTHING_TO_DO: plain("–", MUTED),
+    Mark.NOT_COMMITTED: plain("○", WARN),
     Mark.FAILED: plain("✗", f"bold {BAD}"),
     Mark.NOT_REACHED: plain("·", MUTED),
     Mark.ABSENT: Content(),
@@ -24,22 +25,30 @@ def kind_name(kind: str) -> str:
     return kind.replace("_", "-")
 
 
+def counts(day: DaySummary) -> list[Content]:
+    names = "done", "failed", "held", "waiting", "reversed", "pending"
+    return [state(name, f"{count:,} {name}") for name in names if (count := getattr(day, name))]
+
+
 def accounts(totals: Sequence[AccountTotal]) -> list[Content]:
     return columns(
         [(each.account, each.currency, each.debit, each.credit) for each in totals], ("account", "", "debit", "credit")
     )
 
 
-def event(view: EventDetail, *, letter_first: bool = False) -> Content:
+def event(view: EventDetail, *, is_preview: bool = False) -> Content:
+    """A preview has its letter first, and says of nothing that it has been done."""
     name = joined(kind_name(view.kind).capitalize(), view.number, between=" ")
     title = joined(
         plain(f"{name} on {view.effective_date}", "bold"),
         labelled("revision", view.revision),
-        state(view.state),
+        plain(f"○ would be {view.state}".replace("be failed", "fail"), WARN) if is_preview else state(view.state),
         view.note,
         between="  ",
     )
-    steps = [heading("Steps"), *(line for step in view.steps for line in _working(step))] if view.steps else []
+    steps = (
+        [heading("Steps"), *(line for step in view.steps for line in _working(step, is_preview))] if view.steps else []
+    )
     read = [(each.key.table, each.key.name, each.key.day, each.value) for each in view.values_read]
     values = [heading("Values read"), *columns(read)] if read else []
     postings = [
@@ -53,7 +62,12 @@ def event(view: EventDetail, *, letter_first: bool = False) -> Content:
         for line in view.journal
     ]
     journal = (
-        [heading("Journal"), *columns(postings, ("entry", "posted", "account", "debit", "credit"))] if postings else []
+        [
+            heading("Journal"),
+            *columns(postings, ("entry", "to post" if is_preview else "posted", "account", "debit", "credit")),
+        ]
+        if postings
+        else []
     )
     letter = []
     if view.letter:
@@ -62,7 +76,7 @@ def event(view: EventDetail, *, letter_first: bool = False) -> Content:
             plain(view.letter["subject"], "bold"),
             *map(plain, view.letter["body"].rstrip().split("\n")),
         ]
-    sections = (letter, journal, steps, values) if letter_first else (steps, values, journal, letter)
+    sections = (letter, journal, steps, values) if is_preview else (steps, values, journal, letter)
     return lines(
         [
             title,
@@ -91,7 +105,8 @@ def comparison(found: RevisionComparison) -> Content:
     return lines([plain(found.title.capitalize(), "bold"), *shown, *same])
 
 
-def _working(step: StepView) -> Iterator[Content]:
+def _working(step: StepView, is_preview: bool) -> Iterator[Content]:
     first, *rest = step.lines
-    yield joined(fitted(MARKS[step.mark], 2), plain(step.name, "bold"), f" {first}")
+    mark = Mark.NOT_COMMITTED if is_preview and step.mark is Mark.DONE else step.mark
+    yield joined(fitted(MARKS[mark], 2), plain(step.name, "bold"), f" {first}")
     yield from (plain(f"    {line}", MUTED) for line in rest)

@@ -2,22 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.content import Content
 
 from engine.anniversary.commands.loads import ImportPolicies
+from engine.anniversary.commands.runs import Run
 from engine.anniversary.loading.import_report import ImportReport
+from engine.anniversary.runs.queries.grid import next_due
 from engine.audit import Actor
 from engine.errors import Refusal, VadeError, option_flag
 from engine.execution import execute
-from engine.progress import Progress, RunControl
+from engine.progress import RunControl
 from engine.text import counted
 from screens.actions import Action
-from screens.commands import action_for, handing_over
+from screens.activity import Doing
+from screens.anniversary.mapping import mapping_form
+from screens.commands import action_for, handing_over, outcome_of
 from screens.host import Host
-from screens.literal import BAD, MUTED, WARN, bar, columns, heading, joined, lines, plain
+from screens.literal import BAD, MUTED, WARN, columns, heading, lines, plain
 from screens.looks import look_of
+from screens.messages import Message, Tone
 from screens.widgets.view import Panel, Scroller, Text, View
 
 _CHANGES_SHOWN = 20
@@ -37,6 +43,7 @@ class ImportView(View):
         self._command, self._actor = command, actor
         self._report: ImportReport | None = None
         self._working = True
+        self._headings: Sequence[str] = ()
         self._summary, self._text = Text(plain("Reading it…", MUTED), classes="summary"), Text()
 
     def compose(self) -> ComposeResult:
@@ -45,7 +52,7 @@ class ImportView(View):
         yield Panel(f"Policies › {what} › {self._command.source.name}", Scroller(self._text))
 
     def on_mount(self) -> None:
-        app, installation, command, reports = self.app, self.host.installation, self._command, list[ImportReport]()
+        host, installation, command, reports = self.host, self.host.installation, self._command, list[ImportReport]()
 
         def work(control: RunControl) -> None:
             reports.append(execute(command, installation, self._actor, control))
@@ -54,11 +61,10 @@ class ImportView(View):
             self._working = False
             if self.is_attached:
                 self._refused(error) if error else self._arrived(reports[0])
-            elif command.writes:
-                said = plain(error or command.summary(reports[0])).plain
-                app.notify(said, severity="error" if error else "information", timeout=20, markup=False)
+            if command.writes and not (self.is_attached and self.display):
+                host.say(Message(str(error), Tone.BAD) if error else outcome_of(command, reports[0]))
 
-        self.host.start(f"The import of {command.source.name}", work, self._progressed, ended)
+        host.start(Doing.of(command), work, str, ended)
 
     def actions(self) -> list[Action]:
         host, command = self.host, self._command
@@ -79,23 +85,37 @@ class ImportView(View):
             description="Open its form again, as it was filled in",
             run=lambda: host.ask(handing_over(host, command, instead)),
         )
-        actions = [Action("l", "load", "Load it for real", load, writes=True)] if command.dry_run else []
+
+        def map_columns() -> None:
+            host.ask(mapping_form(command, self._headings, lambda mapped: instead(mapped, self._actor)))
+
+        def preview_next() -> None:
+            host.once_found(partial(next_due, host.installation.book), lambda day: host.preview(Run(date=day)))
+
+        mapping = Action("m", "map columns", "Say which of the file's columns is which", map_columns)
+        actions = [
+            Action("l", "load", "Load it for real", load, writes=True)
+            if command.dry_run
+            else Action("p", "preview a date", "Preview the next date that has policies due", preview_next)
+        ]
         return [
             *(
                 each.unless(self._working, "it is still going").unless(not self._report, "it was refused")
                 for each in actions
             ),
+            mapping.unless(not self._headings, "its columns have not been read"),
             again.unless(self._working, "it is still going"),
         ]
 
-    def _progressed(self, progress: Progress) -> None:
-        if self.is_attached and self._working:
-            share = progress.done / max(progress.total, 1)
-            self._summary.show(joined(bar(share, 20), progress.label, progress.done, between=" "))
-
     def _arrived(self, report: ImportReport) -> None:
-        self._report = report
-        self._summary.show(plain(self._command.summary(report), f"bold {WARN}" if report.needs_attention else "bold"))
+        self._report, self._headings = report, report.headings
+        said = plain(self._command.summary(report), f"bold {WARN}" if report.needs_attention else "bold")
+        next_step = (
+            "Nothing is loaded yet: l loads it."
+            if report.dry_run
+            else "p previews the next date that has policies due."
+        )
+        self._summary.show(lines([said, plain(next_step, MUTED)]))
         sections = [section for section in _sections(report) if section[1:]]
         if self._command.out:
             sections.append([plain(f"The full lists are in {self._command.out}/.", MUTED)])
@@ -106,10 +126,13 @@ class ImportView(View):
         look = look_of(self._command)
 
         def box(name: str) -> str:
-            return f"“{name.replace('_', ' ')}”" if name in look.edit else option_flag(name)
+            return f"“{name.replace('_', ' ')}”" if name in look.edit else f"{option_flag(name)} (ctrl+o in the form)"
 
         said = error.explain(box) if isinstance(error, Refusal) else str(error)
-        self._summary.show(plain(f"✗ Nothing was loaded. {look.key} opens the form again.", f"bold {BAD}"))
+        headings = error.facts.get("headings") if isinstance(error, Refusal) else None
+        self._headings = headings if isinstance(headings, list) else ()
+        way_on = f"m maps its columns, and {look.key}" if self._headings else look.key
+        self._summary.show(plain(f"✗ Nothing was loaded. {way_on} opens the form again.", BAD))
         self._text.show(lines(said.split("\n")))
         self.host.redraw_frame()
 

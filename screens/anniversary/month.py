@@ -1,169 +1,150 @@
-"""Runs: a calendar of effective dates."""
+"""Runs: a calendar of effective dates, and under it what has run."""
 
-from calendar import Calendar
-from datetime import date, timedelta
-from typing import ClassVar
+from datetime import date
+from functools import partial
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
 from textual.content import Content
-from textual.message import Message
-from textual.widget import Widget
 
+from engine.anniversary.book import Book
 from engine.anniversary.commands.periods import ClosePeriod, ReopenPeriod
 from engine.anniversary.commands.runs import AdoptRules, Reverse, Run
-from engine.anniversary.job import RUNNING, AnniversaryJob
+from engine.anniversary.job import AnniversaryJob
 from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary
 from engine.calendars.months import add_months, last_day
-from screens.actions import Action, Answers, Field, Form
-from screens.anniversary.day import DayView, counts, progress
+from engine.logbook.nights import RecentNight, recent_nights
+from engine.oversight.history import past_runs
+from screens.actions import Action, Answers, Field, Form, about
+from screens.anniversary.calendar import LEGEND, Month
+from screens.anniversary.day import DayView, step_totals
+from screens.anniversary.details import counts
 from screens.anniversary.month_reports import reserves_page, totals_page
-from screens.anniversary.preview import PreviewView
+from screens.charts import bars, sparkline
 from screens.commands import action_for, form_for
-from screens.control.history import HistoryView
+from screens.control.history import OF_A_DATE, HistoryView, run_rows
 from screens.forms import pause_action
-from screens.literal import BAD, BUSY, GOOD, MUTED, WARN, fitted, joined, lines, plain
-from screens.widgets.view import Panel, Text, View
+from screens.literal import BUSY, MUTED, heading, joined, labelled, lines, plain, state
+from screens.widgets.fetcher import Fetcher
+from screens.widgets.view import Panel, Side, Text, View
 
-_LOOKS = {"✓ done": GOOD, "◐ partly done": BAD, "○ never run": WARN, "▸ running": BUSY, "· to come": MUTED}
-_LEGEND = joined(*(plain(*look) for look in _LOOKS.items()), between="  ")
+NIGHTS = 30
+_CHART_LINES = 6
 
 
-class Month(Widget, can_focus=True):
-    DEFAULT_CSS = "Month { height: 1fr; text-wrap: nowrap; text-overflow: clip; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("left,h", "move(-1)"),
-        Binding("right,l", "move(1)"),
-        Binding("up,k", "move(-7)"),
-        Binding("down,j", "move(7)"),
-    ]
-
-    class Moved(Message):
-        pass
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.cursor = self.today = date.min
-        self.days: dict[date, DaySummary] = {}
-        self.running: set[date] = set()
-
-    def move_to(self, day: date) -> None:
-        if 1900 < day.year < 2199:
-            self.cursor = day
-            self.refresh()
-            self.post_message(self.Moved())
-
-    def action_move(self, days: int) -> None:
-        if self.cursor != date.min:
-            self.move_to(self.cursor + timedelta(days=days))
-
-    def render(self) -> Content:
-        if self.cursor == date.min:
-            return plain(" Loading…", MUTED)
-        weeks = Calendar().monthdatescalendar(self.cursor.year, self.cursor.month)
-        width, height = self.size.width // 7, max(1, min((self.size.height - 1) // len(weeks), 7))
-        drawn = [joined(*(fitted(plain(f" {day:%a}", MUTED), width) for day in weeks[0]))]
-        for week in weeks:
-            cells = [self._cell(day, width, height) for day in week]
-            drawn += [Content().join(cell[line] for cell in cells) for line in range(height)]
-        return lines(drawn)
-
-    def _cell(self, day: date, width: int, height: int) -> list[Content]:
-        if day.month != self.cursor.month:
-            return [Content(" " * width)] * height
-        found = self.days.get(day, DaySummary(day))
-        glyph, style = self._look(found)
-        number = plain(
-            f"{day.day:>2}" + (" today" if day == self.today and height > 1 else ""),
-            "bold" if day <= self.today else MUTED,
-        )
-        figure = plain(f"{glyph} {found.left if glyph == '◐' else found.due:,}" if found.due else "", style)
-        if width >= 18 and height > 3:
-            text = [
-                number,
-                plain(f"{glyph} {found.due:,} {'due' if found.left else 'done'}" if found.due else "", style),
-                *(counts(found) if found.left and found.left != found.pending else []),
-            ]
-        else:
-            text = [number, figure] if height > 1 else [joined(number, figure, between=" ")]
-        rows = max(height - (height > 2), 1)
-        padded = [fitted(Content(" ") + line, width - 1) for line in [*text, *[Content()] * rows][:rows]]
-        if day == self.cursor:
-            padded = [line.stylize("$block-cursor-foreground on $block-cursor-background") for line in padded]
-        elif height > 2:
-            padded = [line.stylize_before("on $foreground 6%") for line in padded]
-        return [line + Content(" ") for line in padded] + [Content(" " * width)] * (height - rows)
-
-    def _look(self, found: DaySummary) -> tuple[str, str]:
-        if found.effective_date in self.running:
-            return "▸", BUSY
-        if found.effective_date > self.today:
-            return "·", MUTED
-        if not found.left:
-            return "✓", GOOD
-        return ("○", WARN) if found.pending == found.due else ("◐", BAD)
+def nights_line(nights: list[RecentNight]) -> Content:
+    odd = [place for place, night in enumerate(nights) if night.odd]
+    return labelled(f"last {NIGHTS} nights", sparkline([night.done for night in nights], odd))
 
 
 class RunsView(View):
     def __init__(self) -> None:
         super().__init__()
-        self._month, self._summary = Month(), Text(classes="summary")
-        self._panel = Panel("Runs", self._month)
+        self._month, self._summary, self._history = Month(), Text(classes="summary"), run_rows(self, with_kinds=False)
+        self._panel, self._side = Panel("Runs", self._month), Side("The date and its month")
+        self._history_panel = Panel("History", self._history, id="history")
+        self._nights = Fetcher(self)
 
     def compose(self) -> ComposeResult:
-        yield self._panel
+        with Horizontal(id="month"):
+            yield self._panel
+            yield self._side
         yield self._summary
+        yield self._history_panel
+
+    def on_mount(self) -> None:
+        self._history.restart(partial(past_runs, self.host.installation.db, OF_A_DATE))
 
     def reload(self, *, routine: bool = False) -> None:
         if not (status := self.host.status):
             return
-        month = self._month
-        month.today, month.running = status.todays.calendar, {run.effective_date for run in status.detail(RUNNING)}
+        month, installation = self._month, self.host.installation
+        month.today = status.todays.calendar
         if month.cursor == date.min:
             month.cursor = month.today
-        book, first, last = (
-            self.host.installation.book,
-            month.cursor.replace(day=1),
-            last_day(month.cursor.year, month.cursor.month),
+        first, last = month.cursor.replace(day=1), last_day(month.cursor.year, month.cursor.month)
+        self.load(partial(grid.days, installation.book, first, last), self._arrived, routine=routine)
+        self._history.reload(routine=routine)
+        self._nights.poll(
+            partial(recent_nights, installation.db, month.today, NIGHTS),
+            lambda nights: self._history_panel.retitle(joined("History", nights_line(nights), between="  ")),
         )
-        self.load(lambda: grid.days(book, first, last), self._arrived, routine=routine)
         self._describe()
+
+    def show_what_is_live(self) -> None:
+        month, activities = self._month, self.host.activities
+        if month.cursor != date.min:
+            in_hand = {day for week in month.weeks for day in week if any(each.changes(day) for each in activities)}
+            if in_hand != month.in_hand:
+                month.in_hand = in_hand
+                month.refresh()
+                self._describe()
+
+    def leave(self) -> bool:
+        if self._month.mark:
+            self._month.toggle_mark()
+        return False
 
     def on_month_moved(self) -> None:
         same_month = self.effective_date and self.effective_date.replace(day=1) == self._month.cursor.replace(day=1)
         self._describe() if same_month else self.reload()
 
+    def on_month_opened(self) -> None:
+        self.host.open(DayView(self._month.cursor))
+
     def actions(self) -> list[Action]:
         host, month, book = self.host, self._month, self.host.installation.book
-        day = month.cursor
+        day, (first, last) = month.cursor, month.chosen
         if day == date.min:
             return []
+        history = Action("H", "history", "Every run, reversal and load, in full", lambda: host.open(HistoryView()))
+        if self._history.has_focus:
+            its_day = self._history.current.effective_date if self._history.current else None
+            return [
+                about(
+                    its_day, "enter", "open", "Open its date", lambda day: host.open(DayView(day)), "nothing has run"
+                ),
+                history,
+            ]
         found, closed = month.days.get(day, DaySummary(day)), self._is_closed(day)
 
         def go(answers: Answers, _: object) -> str:
             answers.day("date")
             return ""
 
+        def launched(answers: Answers) -> None:
+            month.mark = None
+            if not answers["to"]:
+                host.open(DayView(answers.day("date")))
+
+        box = Field("date", "date", placeholder=str(day))
         jump = Form(
             "Go to a date",
             "Go",
             None,
             go,
-            fields=[Field("date", "date", placeholder=str(day))],
+            fields=[box],
             writes=False,
             then=lambda answers: month.move_to(answers.day("date")),
         )
-        run = form_for(host, Run(date=day), then=lambda answers: host.open(DayView(answers.day("date"))))
+        run, what = Run.between(first, last), "range" if first != last else "date"
         period = ReopenPeriod(month=f"{day:%Y-%m}") if closed else ClosePeriod(month=f"{day:%Y-%m}")
         return [
             Action("enter", "open", "Open the date, policy by policy", lambda: host.open(DayView(day))),
-            Action("r", "run", "Run or rerun the date", lambda: host.ask(run), writes=True).unless(
-                day > month.today, "it is in the future; p previews it"
-            ),
-            Action("p", "preview", "Preview the date", lambda: host.open(PreviewView(day))),
-            action_for(host, Reverse(date=day)).unless(not found.done, "nothing is done on it"),
-            Action("H", "history", "Every run, reversal and load", lambda: host.open(HistoryView())),
+            Action(
+                "r",
+                "run",
+                f"Run or rerun the {what}",
+                lambda: host.ask(form_for(host, run, then=launched)),
+                writes=True,
+            ).unless(last > month.today, "it is in the future; p previews it"),
+            Action("p", "preview", f"Preview the {what}", lambda: host.preview(run)),
+            Action("space", "unmark" if month.mark else "mark a range", "Mark one end of a range", month.toggle_mark),
+            action_for(host, Reverse(date=day))
+            .unless(first != last, "a reversal starts from one date; esc drops the range")
+            .unless(month.days and not found.done, "nothing is done on it"),
+            history,
             Action("[", "month", "The month before", lambda: month.move_to(add_months(day, -1)), in_footer=False),
             Action("]", "month", "The month after ([ is the one before)", lambda: month.move_to(add_months(day, 1))),
             action_for(host, period),
@@ -172,9 +153,9 @@ class RunsView(View):
             Action(
                 "v", "reserves", "The month's reserves, rolled forward", lambda: host.open(reserves_page(book, day))
             ),
-            action_for(host, AdoptRules()),
             Action("t", "today", "Go to today", lambda: month.move_to(month.today)),
             Action("g", "go to", "Go to a date", lambda: host.ask(jump)),
+            action_for(host, AdoptRules()),
         ]
 
     def _arrived(self, days: dict[date, DaySummary]) -> None:
@@ -187,21 +168,44 @@ class RunsView(View):
         return bool(closed_through and day <= closed_through)
 
     def _describe(self) -> None:
-        day = self.effective_date = self._month.cursor
-        self._panel.retitle(f"Runs › {day:%B %Y}" + (" (closed)" if self._is_closed(day) else ""), _LEGEND)
-        found = self._month.days.get(day)
-        running = next(
-            (
-                run
-                for run in (self.host.status.detail(RUNNING) if self.host.status else ())
-                if run.effective_date == day
-            ),
-            None,
-        )
+        month, (first, last) = self._month, self._month.chosen
+        day = self.effective_date = month.cursor
+        self._panel.retitle(f"Runs › {day:%B %Y}" + (" (closed)" if self._is_closed(day) else ""), LEGEND)
+        found = month.days.get(day)
         figures = (
             [f"{found.due:,} due", *counts(found)] if found and found.due else [plain("no policy's next event", MUTED)]
         )
-        self._summary.show(
-            joined(plain(f"{day:%a} {day}", "bold"), *([progress(running)] if running else figures), between="  ")
-        )
+        if busy := next((each for each in self.host.activities if each.changes(day)), None):
+            figures = [plain(f"▸ its {busy.doing.kind} is under way", BUSY)]
+        if first != last:
+            self._summary.show(plain(f"{first} to {last}: {(last - first).days + 1} dates. p previews them.", "bold"))
+        else:
+            self._summary.show(joined(plain(f"{day:%a} {day}", "bold"), *figures, between="  "))
+        self._side.describe(partial(_in_detail, self.host.installation.book, day, self._volume()))
         self.host.redraw_frame()
+
+    def _volume(self) -> list[Content]:
+        month = self._month
+        days = [
+            month.days.get(day, DaySummary(day))
+            for week in month.weeks
+            for day in week
+            if day.month == month.cursor.month
+        ]
+        most = max(each.due for each in days)
+        styles = [month.look(each)[1] for each in days]
+        scale = "".join(f"{each.effective_date.day:<10}" for each in days[::5])
+        cursor = " " * 2 * (month.cursor.day - 1) + "▲"
+        chart = bars([each.due for each in days], _CHART_LINES, styles, gap=" ")
+        return [heading(f"Policies by day, up to {most:,}"), *chart, plain(cursor), plain(scale, MUTED)]
+
+
+def _in_detail(book: Book, day: date, volume: list[Content]) -> Content:
+    found = grid.day_view(book, day)
+    causes = [
+        joined(state(each.state, f"{each.policies:,} {each.state}"), each.error, between=": ") for each in found.causes
+    ]
+    steps = [heading("Past each step"), step_totals(found.steps)] if found.steps else []
+    return lines(
+        [*volume, "", heading(f"{day:%A} {day}"), joined(*counts(found.day), between="  "), *causes[:6], "", *steps]
+    )

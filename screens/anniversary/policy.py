@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
+from engine.anniversary.book import Book
 from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, RecordService, Reinstate, Terminate
 from engine.anniversary.commands.runs import Reverse, Run
 from engine.anniversary.event import RUN_KINDS, EventKind, EventState
@@ -19,7 +20,7 @@ from screens.actions import Action, about
 from screens.anniversary import details
 from screens.anniversary.timeline import Moment, moments_of
 from screens.commands import action_for, form_for
-from screens.literal import MUTED, WARN, joined, labelled, lines, plain, state
+from screens.literal import MUTED, WARN, heading, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Page, Panel, Scroller, Text, View
 
@@ -72,6 +73,13 @@ def facts(found: PolicyHistory) -> Content:
     if more := len(found.contradictions[_CONTRADICTIONS_SHOWN:]):
         text.append(plain(f"! And {more:,} more; c on Policies lists them.", WARN))
     return lines(text)
+
+
+def in_brief(book: Book, policy_id: str) -> Content:
+    """A policy's facts and the latest of its timeline, for the side of a list."""
+    found = policy_history(book, policy_id)
+    moments = [joined(plain(each.day, MUTED), each.what, each.how, between="  ") for each in moments_of(found)[:20]]
+    return lines([facts(found), *(["", heading("Timeline"), *moments] if moments else [])])
 
 
 def _owed(found: PolicyHistory, today: date) -> list[date]:

@@ -1,11 +1,13 @@
 """Preview: a dry run, and the launch of exactly that."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
@@ -20,16 +22,16 @@ from engine.anniversary.runs.previews.preview import preview
 from engine.anniversary.runs.request import RunRequest
 from engine.anniversary.runs.tally import RunSummary
 from engine.errors import VadeError
-from engine.progress import Progress, RunControl
-from engine.store.paging import Seek, page_of
+from engine.progress import RunControl
+from engine.store.paging import Seek, named_in, page_of
 from engine.text import counted, folded
 from screens.actions import Action, about
+from screens.activity import Doing
 from screens.anniversary import details
 from screens.commands import action_for, form_for
-from screens.literal import BAD, MUTED, WARN, bar, joined, labelled, lines, plain, state
-from screens.widgets.fetcher import Fetcher
+from screens.literal import BAD, BUSY, MUTED, WARN, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
-from screens.widgets.view import Filter, Page, Panel, Scroller, Text, View
+from screens.widgets.view import Filter, Page, Panel, Scroller, Side, Text, View
 
 
 def _amount(text: str | None) -> Decimal | None:
@@ -41,39 +43,70 @@ def _key(brief: OutcomeSummary) -> tuple[str, date, bool, str]:
     return brief.policy_id, brief.effective_date, brief.kind != EventKind.NOTICE, brief.kind
 
 
-def _outcome(day: date, brief: OutcomeSummary) -> Content:
-    """What an event comes to. One that is no anniversary is named, with its date if that is not the preview's."""
+def _outcome(day: date | None, brief: OutcomeSummary) -> Content:
+    """What an event would come to, with its date if that is not `day`. One that is no anniversary is named."""
     name = "" if brief.kind == EventKind.ANNIVERSARY else details.kind_name(brief.kind)
-    if brief.effective_date != day:
-        name = f"{name} of {brief.effective_date:%m-%d}"
-    elif brief.kind == EventKind.PAID_UP:
-        name = "goes paid-up"  # unlike the anniversary of a policy that is so already
+    when = plain("" if brief.effective_date == day else f"{brief.effective_date:%m-%d}", MUTED)
     if brief.status_after is None:
-        return joined(state(brief.state, f"{name} {brief.state}".strip()), brief.error, between=" ")
-    if name:
-        return state(brief.kind if brief.kind == EventKind.NOTICE else brief.status_after, name)
-    return (
-        state(brief.status_after)
-        if brief.status_after == brief.status_before
-        else state(brief.status_after, f"now {brief.status_after}".replace("_", " "))
-    )
+        said = joined(state(brief.state, f"{name} {brief.state}".strip()), brief.error, between=" ")
+    elif name:
+        name = "goes paid-up" if brief.kind == EventKind.PAID_UP else name  # unlike a paid-up policy's anniversary
+        said = state(brief.kind if brief.kind == EventKind.NOTICE else brief.status_after, name)
+    elif brief.status_after == brief.status_before:
+        said = plain(f"○ stays {brief.status_after}".replace("paid_up", "paid-up").replace("_", " "))
+    else:
+        said = state(brief.status_after, f"then {brief.status_after}".replace("_", " "))
+    return joined(when, said, between=" ")
 
 
 def _is_notable(brief: OutcomeSummary) -> bool:
     return brief.status_after != brief.status_before or brief.kind != EventKind.ANNIVERSARY
 
 
+class _OfDate(NamedTuple):
+    day: date
+    counts: Counter[str]
+
+
+def _by_date(request: RunRequest, briefs: Sequence[OutcomeSummary]) -> list[_OfDate]:
+    counts = {day: Counter[str]() for day in request.days()}
+    for brief in briefs:
+        its = counts.setdefault(brief.effective_date, Counter())
+        its[brief.state] += 1
+        if brief.status_after and _is_notable(brief):
+            its[brief.kind if brief.kind == EventKind.NOTICE else brief.status_after] += 1
+    return [_OfDate(*each) for each in sorted(counts.items())]
+
+
+def _notable_counts(counts: Counter[str]) -> list[Content]:
+    return [
+        state(name, f"{count:,} {name.replace('_', '-')}") for name, count in counts.items() if count and name != "done"
+    ]
+
+
 class PreviewView(View):
-    def __init__(self, day: date, ids: Sequence[str] = ()) -> None:
+    def __init__(self, run: Run) -> None:
         super().__init__()
-        self.effective_date = day
-        self._request = RunRequest(day, day, tuple(ids))
+        self.effective_date = day = run.date
+        self._run, self._request = run, RunRequest(day, day)
+        self._title = f"Preview › {day}" + (f" to {run.to}" if run.to else "")
+        self._only_day: date | None = None
+        self._dates = Rows[_OfDate](
+            [
+                Column("date", lambda row: f"{row.day:%a} {row.day}"),
+                Column("to commit", lambda row: row.counts["done"], right=True),
+                Column("", lambda row: joined(*_notable_counts(row.counts), between="  "), stretch=True),
+            ],
+            lambda row: row.day,
+            "",
+        )
+        self._dates_panel = Panel(f"{self._title} › By date", self._dates)
         self._result: RunSummary | None = None
         self._briefs: list[OutcomeSummary] = []
         self._notable_only = False
         self._stop: Callable[[], None] | None = None
-        self._summary, self._money, self._detail = Text(classes="summary"), Text(), Text()
-        self._filter = Filter("id or holder", lambda _: self._narrow())
+        self._summary, self._money = Text(classes="summary"), Text()
+        self._filter = Filter("id or holder, or state:, kind:, product:", lambda _: self._narrow())
         self._rows = Rows[OutcomeSummary](
             [
                 Column("policy", lambda brief: brief.policy_id, 20),
@@ -81,20 +114,20 @@ class PreviewView(View):
                 Column("reserve", lambda brief: _amount(brief.reserve_before), right=True),
                 Column("after", lambda brief: _amount(brief.reserve_after), right=True),
                 Column("bonus", lambda brief: _amount(brief.bonus_added) or None, right=True),
-                Column("outcome", partial(_outcome, day), stretch=True),
+                Column("outcome", partial(_outcome, None if run.to else day), stretch=True),
             ],
             _key,
             "No policy would be run.",
         )
-        self._panel = Panel(f"Preview › {day}", self._filter, self._rows)
-        self._side = Panel("Letter, journal and steps", Scroller(self._detail, can_focus=False), classes="side")
-        self._details = Fetcher(self)
+        self._panel = Panel(self._title, self._filter, self._rows)
+        self._side = Side("Letter, journal and steps")
 
     def compose(self) -> ComposeResult:
         yield self._summary
         with Horizontal():
             with Panel("", classes="plain"):
-                yield Panel("Money", Scroller(self._money), id="money")
+                yield Panel("Money that would be posted", Scroller(self._money), id="money")
+                yield self._dates_panel
                 yield self._panel
             yield self._side
 
@@ -102,6 +135,7 @@ class PreviewView(View):
         book, briefs, results = self.host.installation.book, list[OutcomeSummary](), list[RunSummary]()
 
         def work(how: RunControl) -> None:
+            self._request = self._run.request
             results.append(preview(book, self._request, how, briefs=briefs))
             briefs.sort(key=_key)
 
@@ -110,22 +144,32 @@ class PreviewView(View):
             if self.is_attached:
                 self._summary.show(plain(error, BAD)) if error else self._arrived(results[0], briefs)
 
-        self.last_focused = self._rows
+        self._show_list(self._dates if self._run.to else self._rows)
         self._summary.show(plain("Working it out. Nothing is written.", MUTED))
-        self._stop = self.host.start(f"Preview of {self._request.first}", work, self._progressed, ended)
+        self._stop = self.host.start(Doing.of(replace(self._run, dry_run=True)), work, str, ended)
 
     def on_unmount(self) -> None:
         if self._stop:
             self._stop()
 
     def on_rows_moved(self) -> None:
-        if self._side.display and (brief := self._rows.current):
-            self._details.fetch(partial(_in_full, self.host.installation.book, self._request, brief), self._detail.show)
+        brief = self._rows.current
+        self._side.describe(partial(_in_full, self.host.installation.book, self._request, brief) if brief else None)
+
+    def leave(self) -> bool:
+        if not super().leave():
+            return False
+        if self._run.to and self._panel.display:
+            self._only_day = None
+            self._show_list(self._dates)
+            self._narrow()
+            return False
+        return True
 
     def actions(self) -> list[Action]:
         host, result, brief, request = self.host, self._result, self._rows.current, self._request
 
-        run = Run.between(request.first, request.last, request.policy_ids)
+        run, of_date = self._run, self._dates.current if self._dates.has_focus else None
 
         def launch(result: RunSummary) -> None:
             command, note = replace(run, expect=result.digest), f"{result.done:,} to commit."
@@ -137,10 +181,17 @@ class PreviewView(View):
 
         return [
             about(result, "l", "launch", "Launch exactly this", launch, "the preview is not complete", writes=True)
+            .unless(result and result.stopped, "the preview was stopped")
             .unless(result and not result.launchable, "the date is in the future")
             .unless(result and not result.done, "nothing would be done"),
-            about(brief, "enter", "letter", "Read the event's letter, journal and steps", read, "there is no policy"),
-            self._filter.action(),
+            Action("enter", "its policies", "List that date's policies", partial(self._show_date, of_date.day))
+            if of_date
+            else about(
+                brief, "enter", "letter", "Read the event's letter, journal and steps", read, "there is no policy"
+            ),
+            Action("a", "all policies", "List every date's policies", partial(self._show_date, None))
+            if of_date
+            else self._filter.action(),
             Action(
                 "f",
                 "all" if self._notable_only else "notable",
@@ -150,11 +201,18 @@ class PreviewView(View):
             action_for(host, replace(run, dry_run=True, out=Path(f"preview-{run.date}"))),
         ]
 
-    def _progressed(self, progress: Progress) -> None:
-        if self.is_attached:
-            self._summary.show(
-                joined(bar(progress.done / progress.total, 20), f"{progress.done:,} of {progress.total:,}", between=" ")
-            )
+    def _show_list(self, rows: Rows[Any]) -> None:
+        """The dates or the policies, which take turns in one place."""
+        self._dates_panel.display = self._dates.can_focus = rows is self._dates
+        self._panel.display = self._rows.can_focus = rows is self._rows
+        self.last_focused = rows
+        if self.has_entered:
+            self.screen.set_focus(rows)
+
+    def _show_date(self, day: date | None) -> None:
+        self._only_day = day
+        self._show_list(self._rows)
+        self._narrow()
 
     def _arrived(self, result: RunSummary, briefs: list[OutcomeSummary]) -> None:
         self._result, self._briefs = result, briefs
@@ -169,7 +227,7 @@ class PreviewView(View):
             plain("Dry run", "bold"),
             f"{result.due:,} due",
             already,
-            state("done", f"{result.done:,} to commit"),
+            plain(f"○ {result.done:,} to commit", BUSY),
             between="  ",
         )
         self._summary.show(
@@ -177,30 +235,39 @@ class PreviewView(View):
                 [
                     first,
                     *([joined(*counts, between="  ")] if counts else []),
-                    *(plain(note, WARN) for note in result.notes),
+                    *(plain(note, WARN) for note in (*result.notes, result.stopped) if note),
                 ]
             )
         )
         self._money.show(lines(details.accounts(result.accounts) or [plain("Nothing would be posted.", MUTED)]))
-        self._panel.retitle(f"Preview › {self._request.first}", labelled("digest", result.digest))
+        self._dates.show(_by_date(self._request, briefs))
         self._narrow()
 
     def _toggle(self) -> None:
         self._notable_only = not self._notable_only
+        self._show_list(self._rows)
         self._narrow()
 
     def _narrow(self) -> None:
-        briefs, notable_only, words = self._briefs, self._notable_only, folded(self._filter.value).split()
-        kept: list[list[OutcomeSummary]] = []
+        briefs, notable_only, day = self._briefs, self._notable_only, self._only_day
+        typed, named = named_in(self._filter.value, ("state", "kind", "product"))
+        words, kept = folded(typed).split(), list[list[OutcomeSummary]]()
+        self._panel.retitle(
+            f"Preview › {day}" if day else self._title, labelled("digest", self._result and self._result.digest)
+        )
+
+        def matches(brief: OutcomeSummary) -> bool:
+            return (
+                day in (None, brief.effective_date)
+                and (not notable_only or _is_notable(brief))
+                and all(getattr(brief, name).startswith(value) for name, value in named)
+                and all(word in folded(f"{brief.policy_id} {brief.holder_name}") for word in words)
+            )
 
         def source(seek: Seek) -> list[OutcomeSummary]:
             if not kept:
-                matching = (
-                    each
-                    for each in briefs
-                    if all(word in folded(f"{each.policy_id} {each.holder_name}") for word in words)
-                )
-                kept.append([each for each in matching if not notable_only or _is_notable(each)])
+                kept.append(list(filter(matches, briefs)))
+                self._rows.total = len(kept[0])
             return page_of(kept[0], _key, seek)
 
         self._rows.restart(source)
@@ -208,8 +275,8 @@ class PreviewView(View):
 
 def _in_full(book: Book, request: RunRequest, brief: OutcomeSummary) -> Content:
     outcomes: list[Outcome] = []
-    preview(book, RunRequest(request.first, request.last, (brief.policy_id,)), readers=[outcomes.extend])
+    preview(book, replace(request, policy_ids=(brief.policy_id,)), readers=[outcomes.extend])
     for outcome in outcomes:
         if _key(outcome.brief()) == _key(brief):
-            return details.event(view_of(book, outcome), letter_first=True)
+            return details.event(view_of(book, outcome), is_preview=True)
     return plain("It is no longer due.", MUTED)

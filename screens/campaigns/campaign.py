@@ -1,6 +1,10 @@
 """Campaigns: one campaign's funnel, and each recipient's state."""
 
+import time
+from collections import defaultdict, deque
 from functools import partial
+from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 from textual.app import ComposeResult
@@ -16,11 +20,14 @@ from engine.command import Command
 from engine.parameters import BLANK
 from engine.text import duration
 from screens.actions import Action, about
+from screens.charts import sparkline
 from screens.commands import action_for, form_for
 from screens.host import Host
 from screens.literal import BAD, GOOD, MUTED, bar, fitted, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Filter, Panel, Text, View
+
+_SECONDS_DRAWN = 70
 
 
 def countdown(campaign: CampaignSummary) -> str:
@@ -57,7 +64,26 @@ def funnel(counts: Counts, width: int) -> list[Content]:
     return [joined(line, other, between="   ") for line, other in zip(drawn, [*beside, *[""] * 4], strict=False)]
 
 
-def facts(found: CampaignDetail, width: int) -> Content:
+class Pace:
+    """How many messages a campaign has started in each second that it has been watched."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, deque[tuple[float, int]]] = defaultdict(lambda: deque(maxlen=_SECONDS_DRAWN + 1))
+
+    def drawn(self, found: CampaignDetail, width: int) -> list[Content]:
+        seen, counts = self._seen[found.campaign.id], found.counts
+        if found.campaign.state is not MailingStage.SENDING:
+            seen.clear()
+            return []
+        if not seen or time.monotonic() - seen[-1][0] > 0.5:
+            seen.append((time.monotonic(), counts.started))
+        rates = [max(after - before, 0) / (later - earlier) for (earlier, before), (later, after) in pairwise(seen)]
+        rate, left = fmean(rates[-10:] or [0]), counts.scheduled - counts.started - counts.suppressed
+        figures = f"{rate:,.0f}/s" + (f"  ETA {duration(left / rate)}" if rate and left > 0 else "")
+        return [joined(fitted(plain("pace", MUTED), 10), fitted(sparkline(rates[-width:]), width), f"  {figures}")]
+
+
+def facts(found: CampaignDetail, width: int, pace: Pace) -> Content:
     campaign = found.campaign
     when: list[object] = []
     if campaign.send_at_local and campaign.send_at_utc:
@@ -91,7 +117,7 @@ def facts(found: CampaignDetail, width: int) -> Content:
     )
     refusing = plain(campaign.refusing and f"✗ The relay refuses it: {campaign.refusing}", BAD)
     shown = [first, joined(*when, between="  "), *(each for each in (refusing, particulars) if each.plain)]
-    return lines([*shown, aligned, *funnel(found.counts, width)])
+    return lines([*shown, aligned, *funnel(found.counts, width), *pace.drawn(found, width)])
 
 
 def campaign_actions(host: Host, campaign: CampaignSummary) -> list[Action]:
@@ -123,7 +149,8 @@ class CampaignView(View):
         super().__init__()
         self._campaign, self._back, self._troubled_only = name, 0, False
         self._found: CampaignDetail | None = None
-        self._facts, self._filter = Text(), Filter("address", lambda _: self._narrow())
+        self._facts, self._filter = Text(), Filter("address, or state:bounced", lambda _: self._narrow())
+        self._pace = Pace()
         self._rows = Rows[RecipientView](
             [
                 Column("email", lambda row: row.email, 34),
@@ -180,7 +207,7 @@ class CampaignView(View):
 
     def _arrived(self, found: CampaignDetail) -> None:
         before, self._found = self._found, found
-        self._facts.show(facts(found, 30 if self.app.size.width < 120 else 70))
+        self._facts.show(facts(found, 30 if self.app.size.width < 120 else 70, self._pace))
         if before is None or before.occurrences != found.occurrences:
             self._narrow(afresh=before is None)
         self.host.redraw_frame()

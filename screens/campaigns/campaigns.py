@@ -3,6 +3,7 @@
 from functools import partial
 
 from textual.app import ComposeResult
+from textual.containers import Container
 
 from engine.campaigns.commands.planning import CreateCampaign
 from engine.campaigns.job import CampaignJob
@@ -10,11 +11,11 @@ from engine.campaigns.queries import lookup
 from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary
 from engine.parameters import BLANK
 from screens.actions import Action, about
-from screens.campaigns.campaign import CampaignView, campaign_actions, countdown, facts
+from screens.campaigns.campaign import CampaignView, Pace, campaign_actions, countdown, facts
 from screens.campaigns.suppressions import SuppressionsView
 from screens.commands import action_for
-from screens.forms import export_action, pause_action
-from screens.literal import MUTED, plain, state
+from screens.forms import export_action, in_view, pause_action
+from screens.literal import MUTED, columns, heading, lines, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Filter, Panel, Text, View
 
@@ -28,8 +29,8 @@ class CampaignsView(View):
                 Column("campaign", lambda row: row.name, stretch=True),
                 Column("state", lambda row: state(row.state)),
                 Column("next, local", lambda row: row.send_at_local and f"{row.send_at_local:%m-%d %H:%M}"),
-                Column("", lambda row: plain(row.zone.rpartition("/")[2], MUTED), 12, from_width=90),
-                Column("UTC", lambda row: row.send_at_utc and f"{row.send_at_utc:%m-%d %H:%M}"),
+                Column("", lambda row: plain(row.zone.rpartition("/")[2], MUTED), 12),
+                Column("UTC", lambda row: row.send_at_utc and f"{row.send_at_utc:%H:%M}"),
                 Column("due", countdown),
                 Column("schedule", lambda row: row.schedule, from_width=120),
             ],
@@ -39,10 +40,12 @@ class CampaignsView(View):
         self._detail = Panel("", self._facts, classes="fitted")
         self._detail.display = False
         self._described: int | None = None
+        self._pace = Pace()
 
     def compose(self) -> ComposeResult:
-        yield Panel("Campaigns", self._filter, self._rows)
-        yield self._detail
+        with Container(classes="beside"):
+            yield Panel("Campaigns", self._filter, self._rows)
+            yield self._detail
 
     def on_mount(self) -> None:
         if self.host.installation.config.mail:
@@ -79,7 +82,7 @@ class CampaignsView(View):
             Action("S", "suppressions", "Who is barred, and why", lambda: host.open(SuppressionsView())),
             *(campaign_actions(host, row) if row else []),
             self._filter.action(),
-            export_action(host, "deliveries"),
+            export_action(host, "deliveries", in_view=in_view(self._rows, self._filter.value, campaign="name")),
             pause_action(host, CampaignJob.name),
         ]
 
@@ -93,7 +96,10 @@ class CampaignsView(View):
 
     def _arrived(self, found: CampaignDetail) -> None:
         self._detail.retitle(found.campaign.name)
-        self._facts.show(facts(found, 30 if self.app.size.width < 120 else 70))
+        is_beside = self.screen.has_class("wide")
+        past = [(each.occurrence[:16], each.zone, state(each.state), each.recipients) for each in found.occurrences]
+        more = ["", heading("Occurrences"), *columns(past)] if is_beside and past else []
+        self._facts.show(lines([facts(found, 24 if is_beside else 30, self._pace), *more]))
 
     def _narrow(self, text: str) -> None:
         self._rows.restart(partial(lookup.listed, self.host.installation.mail, text.strip()))

@@ -14,7 +14,7 @@ from engine.clock.zones import zone
 from engine.parameters import BLANK
 from screens.actions import Action
 from screens.commands import action_for
-from screens.forms import export_action
+from screens.forms import export_action, in_view
 from screens.literal import MUTED, joined, lines, plain
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Filter, Panel, Text, View
@@ -70,7 +70,9 @@ class SuppressionsView(View):
             lift.unless(not row, "there is none").unless(is_readers, "the reader refused; it takes a later consent"),
             action_for(host, Suppress(emails=BLANK)),
             action_for(host, LoadConsent(file=BLANK)),
-            export_action(host, "suppressions"),
+            export_action(
+                host, "suppressions", in_view=in_view(self._rows, self._filter.value, "reason", email="address")
+            ),
             action_for(host, Suppress(file=BLANK)),
             action_for(host, ReadFeedback(paths=BLANK)),
         ]

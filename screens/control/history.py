@@ -15,43 +15,59 @@ from engine.progress import WorkKind
 from engine.text import duration
 from screens.actions import Action, about
 from screens.anniversary.day import DayView
-from screens.forms import export_action
+from screens.forms import export_action, in_view
 from screens.literal import BAD, MUTED, WARN, both_clocks, fitted, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Panel, Text, View
 
-_OF_A_DATE = (WorkKind.RUN, WorkKind.REVERSAL)
+OF_A_DATE = (WorkKind.RUN, WorkKind.REVERSAL)
 
 
 def _outcome(run: PastRun) -> Content:
     if run.outcome is not Outcome.FINISHED:
-        return state(run.outcome)
+        return joined(state(run.outcome), run.stopped, between=": ")
     if run.counts["failed"]:
         return state("failed", f"{run.counts['failed']:,} failed")
     if left := run.counts["held"] + run.counts["waiting"]:
         return state("held", f"{left:,} left")
-    return state("held", "odd night") if run.odd else state(run.outcome)
+    return state("held", f"odd: {run.odd[0]}") if run.odd else state(run.outcome)
+
+
+def run_rows(view: View, *, with_kinds: bool) -> Rows[PastRun]:
+    def started(run: PastRun) -> str:
+        return f"{run.started_at.astimezone(zone(view.host.installation.config.business.zone)):%m-%d %H:%M}"
+
+    def lapsed(run: PastRun) -> str:
+        return f"{run.counts['lapsed'] / run.counts['done']:.1%}" if run.counts["lapsed"] and run.counts["done"] else ""
+
+    def outcome(run: PastRun) -> Content:
+        is_named = with_kinds or run.kind is WorkKind.RUN
+        return joined("" if is_named else state("reversed", run.kind), _outcome(run), between=" ")
+
+    kind: Column[PastRun] = Column("kind", lambda run: run.kind.value)
+    return Rows[PastRun](
+        [
+            *([kind] if with_kinds else []),
+            Column("date", lambda run: run.effective_date),
+            Column("of", lambda run: run.subject or run.jurisdiction, 24, from_width=100),
+            Column("by", lambda run: "engine" if run.by_engine else run.actor, 10),
+            Column("local", started),
+            Column("UTC", lambda run: f"{run.started_at:%H:%M}"),
+            Column("took", lambda run: duration(run.seconds), right=True),
+            Column("done", lambda run: run.counts["done"], right=True),
+            Column("lapsed", lapsed, right=True, from_width=100),
+            Column("outcome", outcome, stretch=True),
+        ],
+        lambda run: run.id,
+        "Nothing has run yet.",
+    )
 
 
 class HistoryView(View):
     def __init__(self) -> None:
         super().__init__()
         self._with_loads, self._facts = True, Text()
-        self._rows = Rows[PastRun](
-            [
-                Column("kind", lambda run: run.kind.value),
-                Column("date", lambda run: run.effective_date),
-                Column("of", lambda run: run.subject or run.jurisdiction, 24, from_width=100),
-                Column("by", lambda run: "engine" if run.by_engine else run.actor, 10),
-                Column("local", lambda run: f"{run.started_at.astimezone(zone(self._home)):%m-%d %H:%M}"),
-                Column("UTC", lambda run: f"{run.started_at:%H:%M}"),
-                Column("took", lambda run: duration(run.seconds), right=True),
-                Column("done", lambda run: run.counts["done"], right=True),
-                Column("outcome", _outcome, stretch=True),
-            ],
-            lambda run: run.id,
-            "Nothing has run yet.",
-        )
+        self._rows = run_rows(self, with_kinds=True)
         self._detail = Panel("", self._facts, classes="fitted")
 
     @property
@@ -84,11 +100,11 @@ class HistoryView(View):
 
     def actions(self) -> list[Action]:
         host, run = self.host, self._rows.current
-        day = run.effective_date if run and run.kind in _OF_A_DATE else None
+        day = run.effective_date if run and run.kind in OF_A_DATE else None
         return [
             about(day, "enter", "open", "Open its date", lambda day: host.open(DayView(day)), "it is no date's run"),
             Action("f", "runs only" if self._with_loads else "loads too", "Show or hide the loads", self._toggle),
-            export_action(host, "runs"),
+            export_action(host, "runs", in_view=in_view(self._rows, not self._with_loads, "id")),
         ]
 
     def _toggle(self) -> None:
@@ -96,7 +112,7 @@ class HistoryView(View):
         self._narrow()
 
     def _narrow(self) -> None:
-        kinds = tuple(WorkKind) if self._with_loads else _OF_A_DATE
+        kinds = tuple(WorkKind) if self._with_loads else OF_A_DATE
         self._rows.restart(partial(past_runs, self.host.installation.db, kinds))
 
 
@@ -146,4 +162,4 @@ class OccurrencesView(View):
             self._facts.show(lines([*rows, *(plain(why, WARN) for why in each.why_late)]))
 
     def actions(self) -> list[Action]:
-        return [export_action(self.host, "occurrences")]
+        return [export_action(self.host, "occurrences", in_view=in_view(self._rows, True, "job"))]

@@ -14,8 +14,8 @@ from engine.oversight.handover import Handover, handover
 from engine.progress import RunControl
 from engine.text import duration, printable
 from screens.actions import Action, Answers, Field, Form
-from screens.commands import expand_home
-from screens.forms import export_action
+from screens.boxes import expand_home
+from screens.forms import export_action, in_view
 from screens.literal import MUTED, both_clocks, heading, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Filter, Panel, Scroller, Text, View
@@ -36,7 +36,7 @@ class IncidentsView(View):
     def __init__(self) -> None:
         super().__init__()
         self._shown, self._facts = _SHOWN[0], Text()
-        self._filter = Filter("words", lambda _: self._narrow())
+        self._filter = Filter("words, or job:, kind:", lambda _: self._narrow())
         self._rows = Rows[Incident](
             [
                 Column("opened, UTC", lambda row: f"{row.opened_at:%m-%d %H:%M}"),
@@ -78,7 +78,9 @@ class IncidentsView(View):
         return [
             self._filter.action(),
             Action("f", following, "Show all, the open or the reportable", partial(self._show, following)),
-            export_action(self.host, "incidents"),
+            export_action(
+                self.host, "incidents", in_view=in_view(self._rows, self._filter.value or self._shown != "all", "id")
+            ),
         ]
 
     def _show(self, which: str) -> None:

@@ -20,7 +20,8 @@ from engine.invoicing.tables import ISSUED
 from engine.progress import RunControl
 from engine.text import counted
 from screens.actions import Action, Answers, Field, Form
-from screens.commands import action_for, expand_home
+from screens.boxes import expand_home
+from screens.commands import action_for
 from screens.host import Host
 from screens.literal import BAD, MUTED, WARN, columns, heading, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
@@ -141,7 +142,7 @@ class InvoiceView(View):
             return lines(lookup.document(host.installation.invoicing, name).decode().split("\n")[:2000])
 
         host, name = self.host, self._request_id
-        xml = Action("x", "XML", "Read the document", lambda: host.open(Page(f"Invoices › {name} › XML", document)))
+        xml = Action("w", "XML", "Read the document", lambda: host.open(Page(f"Invoices › {name} › XML", document)))
         if not self._found:
             return []
         invoice = self._found.invoice

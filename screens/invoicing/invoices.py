@@ -1,6 +1,7 @@
 """Invoices: each series' counter and window, and the invoices, newest first."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 
 from textual.app import ComposeResult
@@ -8,23 +9,35 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from engine.invoicing.commands.series import MoveSeries, ResumeSeries
+from engine.invoicing.context import InvoicingContext
 from engine.invoicing.job import INVOICING, InvoicingJob
 from engine.invoicing.queries import lookup
 from engine.invoicing.queries.lookup import InvoiceSummary, SeriesStatus
 from engine.invoicing.series.series_audit import SeriesAudit, audit_series, numbers_missing
 from screens.actions import Action, about
+from screens.charts import sparkline
 from screens.commands import action_for
-from screens.forms import export_action, pause_action
+from screens.forms import export_action, in_view, pause_action
 from screens.invoicing.invoice import InvoiceView, ParkedView, described, invoice_actions
 from screens.invoicing.month import InvoiceMonthView
-from screens.literal import BAD, MUTED, WARN, heading, joined, labelled, lines, plain, state
-from screens.widgets.fetcher import Fetcher
+from screens.literal import BAD, MUTED, WARN, columns, heading, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
-from screens.widgets.view import Filter, Page, Panel, Scroller, Text, View
+from screens.widgets.view import Filter, Page, Panel, Side, View
+
+_POINTS = 18
 
 
 def _lock(series: SeriesStatus) -> str:
     return "" if series.lock_hold_p99_ms is None else f"{series.lock_wait_p99_ms:.0f}/{series.lock_hold_p99_ms:.0f} ms"
+
+
+def _pace(context: InvoicingContext, names: list[str]) -> Content:
+    rows: list[Sequence[object]] = []
+    for name in names:
+        pace = lookup.pace_of(context, name, _POINTS)
+        locks = f"{max(pace.lock_ms, default=0):.0f} ms"
+        rows.append((name, sparkline(pace.per_minute), f"{max(pace.per_minute):,}", sparkline(pace.lock_ms), locks))
+    return lines(columns(rows, ("", f"a minute, for {_POINTS}", "most", "each lock", "most")))
 
 
 def _audit_text(audits: list[SeriesAudit]) -> Content:
@@ -73,7 +86,7 @@ class InvoicesView(View):
             lambda row: row[0].series,
             "Invoicing is off. Add an [invoicing] section to the config, then press L.",
         )
-        self._filter, self._detail = Filter("id, number, buyer or state", lambda _: self._narrow()), Text()
+        self._filter = Filter("id, number or buyer, or state:rejected, series:", lambda _: self._narrow())
         self._rows = Rows[InvoiceSummary](
             [
                 Column("number", lambda row: row.number or "–"),
@@ -84,21 +97,23 @@ class InvoicesView(View):
                 Column("state", lambda row: state(row.state)),
             ],
             lambda row: row.id,
-            "None here. f and esc clear the filters; new ones come by vade invoice submit.",
+            "None here. f and esc clear the filters; ctrl+p finds invoice submit.",
         )
         self._top, self._panel = Panel("Series", self._series), Panel("Invoices", self._filter, self._rows)
-        self._side = Panel("Attempts and lines", Scroller(self._detail, can_focus=False), classes="side")
-        self._details = Fetcher(self)
+        self._side = Side("Attempts and lines")
+        self._pace = Side("Pace")
 
     def compose(self) -> ComposeResult:
-        yield self._top
+        with Horizontal(id="series"):
+            yield self._top
+            yield self._pace
         with Horizontal():
             yield self._panel
             yield self._side
 
     def on_mount(self) -> None:
         settings = self.host.installation.config.invoicing
-        self._top.styles.height = 3 + (min(len(settings.series), 4) if settings else 1)
+        self.query_one("#series").styles.height = 3 + (min(len(settings.series), 4) if settings else 1)
         self.last_focused = self._rows
         self._narrow() if settings else self._rows.show([])
 
@@ -109,9 +124,10 @@ class InvoicesView(View):
             self.load(partial(numbers_missing, self.host.installation.invoicing), self._counted, routine=routine)
 
     def on_rows_moved(self) -> None:
-        if self._side.display and (row := self._rows.current):
-            invoicing = self.host.installation.invoicing
-            self._details.fetch(lambda: described(lookup.invoice_detail(invoicing, row.request_id)), self._detail.show)
+        installation, row = self.host.installation, self._rows.current
+        self._side.describe(
+            (lambda: described(lookup.invoice_detail(installation.invoicing, row.request_id))) if row else None
+        )
 
     def actions(self) -> list[Action]:
         host, row = self.host, self._rows.current
@@ -147,7 +163,9 @@ class InvoicesView(View):
             self._filter.action(),
             Action("m", "parked", "The parked messages", lambda: host.open(ParkedView())),
             *own[3:],
-            export_action(host, "invoices"),
+            export_action(
+                host, "invoices", in_view=in_view(self._rows, self._filter.value or self._troubled_only, "request_id")
+            ),
             pause_action(host, InvoicingJob.name),
         ]
 
@@ -163,6 +181,8 @@ class InvoicesView(View):
         self._series.show([(series, self._health(series)) for series in invoicing.series] if invoicing else [])
         if invoicing:
             parked = plain(f"{invoicing.parked:,} parked" if invoicing.parked else "", WARN)
+            names = [each.series for each in invoicing.series]
+            self._pace.describe(partial(_pace, self.host.installation.invoicing, names))
             self._top.retitle("Series", joined(f"{invoicing.queued:,} queued", parked, between=", "))
 
     def _health(self, series: SeriesStatus) -> Content:

@@ -17,7 +17,8 @@ from engine.invoicing.months.vat import VatReport, vat_report
 from engine.progress import RunControl
 from engine.text import counted
 from screens.actions import Action, Answers, Field, Form
-from screens.commands import action_for, expand_home
+from screens.boxes import expand_home
+from screens.commands import action_for
 from screens.host import Host
 from screens.literal import BAD, MUTED, WARN, columns, heading, joined, lines, plain, state
 from screens.widgets.view import Panel, Scroller, Text, View

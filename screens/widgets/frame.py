@@ -1,7 +1,8 @@
 """The header and the footer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
+from functools import partial
 
 from textual.content import Content
 
@@ -9,10 +10,13 @@ from engine.clock.zones import zone
 from engine.config import Config
 from engine.errors import BrokerUnavailable
 from engine.oversight.status import StatusReport
+from engine.scheduler.attention import Severity
 from screens.actions import Action
-from screens.literal import BAD, GOOD, KEY, MUTED, WARN, fitted, joined, labelled, lines, plain
+from screens.literal import BAD, FAINT, GOOD, KEY, MUTED, WARN, fitted, joined, labelled, lines, plain
+from screens.widgets.view import Link
 
 _WIDE = 100
+_ONE_LINE_OF_KEYS_FROM = 140
 _KEY_NAMES = {"enter": "⏎", "escape": "esc", "ctrl+p": "^p"}
 
 
@@ -34,33 +38,45 @@ def header(
     return lines([fitted(left, width - right.cell_length) + right, _todays(status, effective, width) if status else ""])
 
 
-def tabs(names: Sequence[str], current: int, width: int) -> Content:
-    gap = " " if width >= _WIDE else ""
-    return joined(
-        *(
-            plain(f" {number} {name} ", "bold $block-cursor-foreground on $block-cursor-background")
-            if number == current + 1
-            else joined(plain(f" {number}", KEY), f" {name} ")
-            for number, name in enumerate(names, 1)
-        ),
-        between=gap,
-    )
+def tabs(
+    names: Sequence[str], current: int, status: StatusReport | None, go: Callable[[int], object], width: int
+) -> list[list[Link]]:
+    """The tabs, and after them how many things need attention."""
+    gap, links = " " if width >= _WIDE else "", list[Link]()
+    for place, name in enumerate(names):
+        text = joined(plain(f" {place + 1}", KEY), f" {name} ")
+        if place == current:
+            text = plain(text.plain, "bold $block-cursor-foreground on $block-cursor-background")
+        links.append(Link(joined(text, gap), partial(go, place)))
+    if status and (items := status.attention):
+        glyph, style = ("✗", BAD) if any(item.severity is Severity.FAILED for item in items) else ("!", WARN)
+        links.append(Link(plain(f"{glyph}{min(len(items), 99)}", style), partial(go, 0)))
+    return [links]
 
 
-def footer(actions: Sequence[Action], always: Sequence[Action], width: int) -> Content:
-    """The footer, with as many keys as fit. The help has them all."""
+def footer(
+    actions: Sequence[Action], always: Sequence[Action], run: Callable[[Action], object], width: int
+) -> list[list[Link]]:
+    """As many keys as fit, with those that work ahead of those that are dimmed. The help has them all."""
 
-    def shown(action: Action) -> Content:
-        if action.why_not:
-            return plain(f" {key_name(action.key)} {action.label} ", "$foreground 40%")
-        return joined(plain(f" {key_name(action.key)}", KEY), f" {action.label} ")
+    def link(action: Action) -> Link:
+        text = joined(plain(f" {key_name(action.key)}", KEY), f" {action.label} ")
+        return Link(plain(text.plain, FAINT) if action.why_not else text, partial(run, action))
 
-    tail = joined(*map(shown, always))
-    line = Content()
-    for part in (shown(action) for action in actions if action.in_footer):
-        if line.cell_length + part.cell_length + tail.cell_length <= width:
-            line += part
-    return fitted(line, width - tail.cell_length) + tail
+    def length(links: Sequence[Link]) -> int:
+        return sum(each.text.cell_length for each in links)
+
+    tail = list(map(link, always))
+    rooms = [*[width] * (width < _ONE_LINE_OF_KEYS_FROM), width - length(tail)]
+    rows: list[list[Link]] = [[] for _ in rooms]
+    for action in sorted((each for each in actions if each.in_footer), key=lambda each: bool(each.why_not)):
+        new = link(action)
+        if (
+            row := next((row for row, room in zip(rows, rooms, strict=True) if length([*row, new]) <= room), None)
+        ) is not None:
+            row.append(new)
+    rows[-1] += [Link(Content(" " * (rooms[-1] - length(rows[-1])))), *tail]
+    return rows
 
 
 def _clocks_and_lights(config: Config, status: StatusReport, stale: bool, width: int) -> Content:

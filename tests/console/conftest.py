@@ -22,6 +22,7 @@ def journey(demo, snap_compare):
             await operator.sees("Needs attention")
             await steps(operator)
             await operator.settles()
+            pilot.app.clear_message()
 
         with console(demo.config, engine=engine, badge="DEMO") as app:
             return snap_compare(app, run_before=sitting)

@@ -76,7 +76,7 @@ def test_a_timeline_has_receipts_services_and_more_cover(lite, demo):
     async def work(operator):
         for case, texts in {
             cases.SAVER: ["withdrawal 1,500.00  not yet taken", "premium 2,500.00  taken on 2025-03-01", "anniversary"],
-            cases.SERVED: ["service", "of the notice of 2025-03-01", "notice was served on 2025-03-19; lapse on"],
+            cases.SERVED: ["service", "of the notice of 2025-02-20", "notice was served on 2025-03-19; lapse on"],
             cases.IN_GRACE: ["endorsement", "of which added 100,000.00", "unpaid since 2025-03-08; paid-up on"],
         }.items():
             await operator.press("3", "holder")
@@ -177,7 +177,7 @@ def test_a_preview_has_a_row_for_each_of_a_policys_events(lite):
     async def work(operator):
         await operator.press("2", "March 2025")
         await operator.press("up left enter", "2 pending", "paid-up owed")
-        await operator.press("p", "paid-up of 02-12", "goes paid-up", "2 paid-up")
+        await operator.press("p", "02-12 ◐ goes paid-up", "stays paid-up", "goes paid-up", "2 paid-up")
         await operator.press("enter", "Paid-up on 2025-02-12")
         await operator.press("escape j enter", f"Anniversary 10 on {DAY}")
         await operator.press("escape j enter", "› B", f"Paid-up on {DAY}")

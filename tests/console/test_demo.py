@@ -45,6 +45,8 @@ def test_the_story_is_there_on_any_day(lite, now):
         assert [row["policy_id"] for row in lite.json("policy", "contradictions", status=1)] == [
             cases.PAID_LATE.policy_id
         ]
+        assert "asks for approval" in items["pending"]
+        assert len({row["effective_date"] for row in lite.json("runs", "--limit", 99) if row["by_engine"]}) >= 29
         assert lite.json("verify")["ok"]
 
 

@@ -49,7 +49,7 @@ def test_a_confirmation_rests_on_cancel_and_wants_the_date_in_production(lite):
     async def work(operator):
         await operator.sees("PRODUCTION", DAY)
         await operator.press("r", f"vade run --date {DAY}")
-        await operator.press("r enter enter enter")
+        await operator.press("enter enter enter")
         await operator.settles()
         await operator.press("r", "type the date")
         await operator.confirm("go", "2025-03-13")

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from console.demo import book, mailshots, sales
+from tests.support.operator import sit_at
 
 
 def of_day(co, day):
@@ -18,10 +19,9 @@ def test_mend_the_failures_and_rerun_just_those(lite, demo, journey):
         await operator.sees("12 policies failed")
         await operator.press("enter", "By cause", book.CLOSED_AGENCY)
         await operator.press("n", "Endorse 12 policies")
-        await operator.confirm("agency", "ANK-01", "", "", "merged")
-        await operator.settles()
-        await operator.press("r", "4 already done", "just 12 policies")
-        await operator.confirm("mended")
+        await operator.confirm("ANK-01", "", "", "merged")
+        await operator.sees(f"{len(done)} already done", "just 12 policies", "--reason merged")
+        await operator.confirm("")
         await operator.no_longer_sees("By cause")
         await operator.press("f", f"{len(before)} done")
 
@@ -110,3 +110,34 @@ def test_correct_the_rejected_invoice_and_see_the_series_whole(lite, demo, journ
     assert invoices()[sales.REJECTED]["number"] == number
     assert sales.NEW_TAX_ID.encode() in demo.integrator.stored[demo.integrator.issued()[number]].xml
     assert looks_right
+
+
+def test_the_first_five_items_are_cleared_from_the_overview_in_few_keys(lite, demo):
+    demo.integrator.switch(stuck=[])
+    pressed = []
+
+    async def work(operator):
+        async def press(keys, *texts):
+            pressed.extend(keys.split())
+            await operator.press(keys, *texts)
+            await operator.until(lambda: getattr(operator.app.screen, "has_explained", True), "it never explained")
+
+        async def confirm(next_item):
+            await press("ctrl+s")
+            await operator.until(lambda: next_item in operator.app.status.attention[0].summary, next_item)
+            await operator.settles()
+
+        await operator.sees("12 policies failed", "n endorse")
+        first_five = {item.id for item in operator.app.status.attention[:5]}
+        await press("n ctrl+n ctrl+s m e r g e d", "agency=ANK-01")
+        await press("ctrl+s", "just 12 policies")
+        await confirm("is paid to")
+        for key, next_item in (("i", "asks for approval"), ("y", "late and held"), ("g", "rejected")):
+            await press(f"{key} ctrl+n", "--reason merged")
+            await confirm(next_item)
+        await press(f"r ctrl+n enter {' '.join(sales.NEW_TAX_ID)} ctrl+s ctrl+n", "merged", "buyer.tax_id=")
+        await press("ctrl+s")
+        await operator.until(lambda: not first_five & {item.id for item in operator.app.status.attention}, "some stay")
+
+    sit_at(lite, work, config=demo.config)
+    assert len(pressed) <= 36

@@ -22,7 +22,7 @@ def test_load_consents_find_an_address_and_lift_an_entry(lite, relay):
         await operator.sees("unsubscribed")
         await operator.press("home", "2025-03-01 14:30  withdrawn  iys.csv", "2025-01-05        granted")
         await operator.press("u", "later consent")
-        await operator.press("slash d e n enter")
+        await operator.press("/ d e n enter")
         await operator.no_longer_sees("ayse@")
         await operator.press("u", "operator since 2025-03-20: asked by phone")
         await operator.confirm("another Deniz")

@@ -125,15 +125,17 @@ class Run(Command[RunResult]):
             return f"Wrote {self.out}."
         counts = {"failed": run.failed, "waiting": run.waiting, "held": run.held}
         text = ", ".join([f"{run.done:,} done", *(f"{count:,} {name}" for name, count in counts.items() if count)])
-        return "\n".join(
-            [f"{run.first_date}: {text}. {run.stopped or ''}".strip(), *([] if run.dry_run else run.notes)]
-        )
+        dates = f"{run.first_date} to {run.last_date}" if run.last_date != run.first_date else run.first_date
+        return "\n".join([f"{dates}: {text}. {run.stopped or ''}".strip(), *([] if run.dry_run else run.notes)])
 
     def document(self, result: RunResult) -> object:
         return fields_of(result.summary) | ({"compare": result.comparison} if result.comparison else {})
 
     def needs_attention(self, result: RunResult) -> bool:
         return result.summary.needs_attention
+
+    def has_failures(self, result: RunResult) -> bool:
+        return bool(result.summary.failed)
 
     def _dry_run(self, installation: BaseInstallation, control: RunControl) -> RunResult:
         from engine.anniversary.rules.rulebook import RuleBook, RuleSources

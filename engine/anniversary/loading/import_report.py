@@ -73,6 +73,7 @@ class ImportReport:
     totals: list[ControlTotal] = field(default_factory=list)
     changes_by_column: Counter[str] = field(default_factory=Counter)
     changes: list[Difference] = field(default_factory=list)
+    headings: list[str] = field(default_factory=list)
     kept: Counter[str] = field(default_factory=Counter)
     conflict_count: int = 0
     conflicts: list[str] = field(default_factory=list)

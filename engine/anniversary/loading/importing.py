@@ -56,7 +56,7 @@ def import_policies(
         ours = {*columns.LAYOUT.columns, *(column for plan in book.rules.plans.values() for column in plan.columns)}
         others = [column for column in table.columns if column not in ours]
         report = ImportReport(table.name, as_of, dry_run, others)
-        report.adopted = adopted
+        report.adopted, report.headings = adopted, table.headings
         with closing(Spool[Staged]()) as spool, DifferenceReport(source, report) as differences:
             check = ImportCheck(
                 book, table, spool, report, differences, correction=correction, listed_twice=listed_twice

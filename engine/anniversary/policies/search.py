@@ -4,18 +4,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, select, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, false, func, select, tuple_
 
+from engine import jsontext
 from engine.anniversary.book import Book
 from engine.anniversary.tables import holder_names, policies
 from engine.money import currency
 from engine.store import bulk
 from engine.store.bulk import Query
-from engine.store.paging import Seek, page, starts_with
+from engine.store.paging import Seek, by_name, page, split_filter, starts_with
 from engine.text import folded
 
+_SAMPLED = 500
 _WORDS_INDEXED = 4
 _CHARACTERS_INDEXED = 60
 
@@ -36,11 +38,18 @@ class _Listed(NamedTuple):
 
 
 _LISTED = select(*policies.c[_Listed._fields])
+_FILTERED = by_name(*policies.c["status", "product", "jurisdiction", "currency"])
+ORDERS: dict[str, ColumnElement[Any]] = {
+    **by_name(*policies.c["policy_id", "search_name", "product", "status", "issue_date", "bonus"]),
+    "paid_to": func.coalesce(policies.c.paid_to, date.max),
+    "next_date": func.coalesce(policies.c.next_date, date.max),
+    "sum_assured": func.coalesce(policies.c.paid_up_sum, policies.c.sum_assured),
+}
 
 
 @dataclass(frozen=True, slots=True)
 class PolicySummary:
-    position: tuple[str, str]
+    position: tuple[Any, str]
     """The key by which this policy is ordered and paged in the search results."""
     policy_id: str
     holder_name: str | None
@@ -54,27 +63,63 @@ class PolicySummary:
     bonus: Decimal
 
 
-def search(book: Book, text: str, seek: Seek) -> list[PolicySummary]:
-    typed, words = text.strip(), folded(text).split()
-    by_id = Seek(seek.start and seek.start[1], seek.backwards, seek.limit)
+def search(book: Book, text: str, seek: Seek, *, order: str | None = None) -> list[PolicySummary]:
+    """A page of the policies that match. They are in the order of the index that found them, or of one of `ORDERS`."""
     with book.db.reading() as connection:
-        for prefix in dict.fromkeys((typed, typed.upper())):
-            query = _LISTED.where(starts_with(policies.c.policy_id, prefix)) if prefix else _LISTED
-            if _any(connection, query, policies.c.policy_id) or not words:
-                return [_listed("", row) for row in page(connection, query, policies.c.policy_id, by_id)]
-        # A name typed as it is filed narrows the index itself. Otherwise its longest word does.
-        for prefix in dict.fromkeys((" ".join(words)[:_CHARACTERS_INDEXED], max(words, key=len))):
-            query = _LISTED.add_columns(holder_names.c.name).join(
-                holder_names, holder_names.c.policy_id == policies.c.policy_id
+        query, prefix = _matching(connection, text)
+        if order:
+            ids = query.with_only_columns(policies.c.policy_id).correlate(None)
+            query = (_LISTED.where(policies.c.policy_id.in_(ids)) if prefix else query).add_columns(
+                ORDERS[order].label("place")
             )
-            query = query.where(starts_with(holder_names.c.name, prefix), *_named(words))
-            if _any(connection, query, holder_names.c.name):
-                return _by_name(connection, query, prefix, seek)
-        # Only now read the whole book, for the middle of an id.
-        if len(words) > 1 or not any(character.isdigit() for character in typed):
-            return []
-        query = _LISTED.where(policies.c.policy_id.icontains(typed, autoescape=True))
+            return [
+                _listed(row.place, row)
+                for row in page(connection, query, tuple_(ORDERS[order], policies.c.policy_id), seek)
+            ]
+        if prefix:
+            return _by_name(connection, query, prefix, seek)
+        by_id = Seek(seek.start and seek.start[1], seek.backwards, seek.limit)
         return [_listed("", row) for row in page(connection, query, policies.c.policy_id, by_id)]
+
+
+def count_matching(book: Book, text: str) -> int:
+    with book.db.reading() as connection:
+        query, prefix = _matching(connection, text)
+        counted = func.count(policies.c.policy_id.distinct()) if prefix else func.count()
+        return connection.scalar(query.with_only_columns(counted, maintain_column_froms=True)) or 0
+
+
+def own_columns(book: Book, ids: Sequence[str]) -> dict[str, list[str]]:
+    """The columns that are none of Vade's, with their values, in these policies or else in the book's first."""
+    query = select(policies.c.extra).order_by(policies.c.policy_id).limit(_SAMPLED)
+    found: dict[str, set[str]] = {}
+    with book.db.reading() as connection:
+        for extra in connection.scalars(query.where(policies.c.policy_id.in_(ids[:_SAMPLED])) if ids else query):
+            for name, value in jsontext.loads(extra or "{}").items():
+                found.setdefault(name, set()).add(str(value))
+    return {name: sorted(values) for name, values in found.items()}
+
+
+def _matching(connection: Connection, text: str) -> tuple[Query, str | None]:
+    """The query for a filter and, if it goes by the index of names, the prefix that it looks up there."""
+    typed, conditions = split_filter(text, _FILTERED)
+    listed, words = _LISTED.where(*conditions), folded(typed).split()
+    for prefix in dict.fromkeys((typed, typed.upper())):
+        query = listed.where(starts_with(policies.c.policy_id, prefix)) if prefix else listed
+        if not words or _any(connection, query, policies.c.policy_id):
+            return query, None
+    # A name typed as it is filed narrows the index itself. Otherwise its longest word does.
+    for prefix in dict.fromkeys((" ".join(words)[:_CHARACTERS_INDEXED], max(words, key=len))):
+        query = listed.add_columns(holder_names.c.name).join(
+            holder_names, holder_names.c.policy_id == policies.c.policy_id
+        )
+        query = query.where(starts_with(holder_names.c.name, prefix), *_named(words))
+        if _any(connection, query, holder_names.c.name):
+            return query, prefix
+    # Only now read the whole book, for the middle of an id.
+    if len(words) > 1 or not any(character.isdigit() for character in typed):
+        return listed.where(false()), None
+    return listed.where(policies.c.policy_id.icontains(typed, autoescape=True)), None
 
 
 def index_names(connection: Connection, changes: Iterable[tuple[str, str, str]]) -> None:
@@ -119,11 +164,11 @@ def _by_name(connection: Connection, query: Query, prefix: str, seek: Seek) -> l
     return [_listed(row.name, row) for row in (first[-seek.limit :] if seek.backwards else first[: seek.limit])]
 
 
-def _listed(name: str, columns: Sequence[object]) -> PolicySummary:
+def _listed(place: object, columns: Sequence[object]) -> PolicySummary:
     row = _Listed._make(columns[: len(_Listed._fields)])
     amount = currency(row.currency).from_minor
     return PolicySummary(
-        position=(name, row.policy_id),
+        position=(place, row.policy_id),
         policy_id=row.policy_id,
         holder_name=row.holder_name,
         product=row.product,

@@ -20,7 +20,7 @@ from engine.anniversary.runs.request import RunRequest, Scope, awaited_inputs, n
 from engine.anniversary.runs.tally import RunSummary, Tally
 from engine.errors import Refusal, Unavailable, VadeError
 from engine.logbook.nights import oddities
-from engine.logbook.runs import Entry
+from engine.logbook.runs import STOPPED_ON_REQUEST, Entry
 from engine.progress import Progress, RunControl, Work, WorkKind
 from engine.scheduler import occurrences, pauses
 from engine.store.clock import now
@@ -59,13 +59,16 @@ def launch(
         if pause and pause != paused_before:
             stopped = f"{pause.actor} paused the job: {pause.reason}"
         elif not control.goes_on():
-            stopped = "It was stopped on request."
+            stopped = STOPPED_ON_REQUEST
         return stopped is None
+
+    def why_stopped() -> str | None:
+        return stopped
 
     tally, lapses = Tally(), Lapses.ALLOWED if request.allow_lapses else Lapses.NOT_JUDGED
     try:
         with closing(ChunkWorkers(book, control.worker_options)) as workers:
-            runner = Runner(book, workers, tally, goes_on, control.watcher)
+            runner = Runner(book, workers, tally, goes_on, request.watched_by(control.watcher))
             for day in request.days():
                 scope = Scope(request.policy_ids, tuple(name for name, today in todays.items() if day <= today))
                 task = ChunkTask(
@@ -74,9 +77,10 @@ def launch(
                     must_match_preview=expect is not None,
                     previewed=previewed.get(day, {}),
                 )
-                run_with_progress(
-                    runner, task, scope, actor, lambda: stopped, is_expected=request.first == request.last
-                )
+                if run_with_progress(
+                    runner, task, scope, actor, why_stopped, is_expected=request.first == request.last
+                ):
+                    stopped = STOPPED_ON_REQUEST
                 if stopped:
                     break
                 if not request.policy_ids:
@@ -124,10 +128,11 @@ def run_with_progress(
     why_stopped: Callable[[], str | None],
     *,
     is_expected: bool,
-) -> None:
+) -> bool:
     """Runs one date, with its progress in the database for others to watch, and its record in the history of runs.
 
     A date with nobody due is recorded only if its run `is_expected`. Nor is an engine's retry that changes nothing.
+    Returns whether someone has asked, through that record, for it to stop.
     """
     book, tally = runner.book, Tally()
     jurisdiction = scope.jurisdictions[0] if len(scope.jurisdictions) == 1 else None
@@ -146,9 +151,12 @@ def run_with_progress(
         reporter.show(progress)
         runner.watcher(progress)
 
+    def goes_on() -> bool:
+        return not entry.is_asked_to_stop() and runner.goes_on()
+
     try:
         with closing(ProgressReporter(book.db, task.day, jurisdiction, actor)) as reporter:
-            replace(runner, tally=tally, watcher=watcher).run(task, scope)
+            replace(runner, tally=tally, watcher=watcher, goes_on=goes_on).run(task, scope)
         entry.figures = tally.figures()
         if is_expected and not entry.has_begun:
             entry.begin(work)
@@ -159,7 +167,9 @@ def run_with_progress(
         ):
             entry.forget()
         else:
-            entry.end((why_stopped() or "It was stopped.") if tally.not_reached else None)
+            why = STOPPED_ON_REQUEST if entry.is_asked_to_stop() else why_stopped() or "It was stopped."
+            entry.end(why if tally.not_reached else None)
+        return entry.is_asked_to_stop()
     except VadeError as error:
         entry.figures = tally.figures()
         entry.end(str(error))

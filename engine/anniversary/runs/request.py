@@ -1,7 +1,7 @@
 """What to run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
 from sqlalchemy import Connection
@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from engine.anniversary.book import Book, read_policies, unknown_policy
 from engine.anniversary.loading.feeds import Evidence
 from engine.errors import Refusal
+from engine.progress import Progress, Watcher
 
 MAX_DAYS = 3660
 
@@ -42,6 +43,18 @@ class RunRequest:
                 f"{self.first} to {self.last} is more than the limit of {MAX_DAYS:,} days. Split it.",
                 limit=MAX_DAYS,
             )
+
+    def watched_by(self, watcher: Watcher) -> Watcher:
+        """A watcher of one date after another, which tells `watcher` how far the whole range has come."""
+        done: dict[date, int] = {}
+
+        def watch(progress: Progress) -> None:
+            day = progress.day or self.first
+            done[day] = progress.done
+            part, parts = (day - self.first).days + 1, (self.last - self.first).days + 1
+            watcher(replace(progress, part=part, parts=parts, earlier=sum(done.values()) - progress.done))
+
+        return watch
 
     def days(self) -> Iterator[date]:
         return (self.first + timedelta(days=offset) for offset in range((self.last - self.first).days + 1))

@@ -34,6 +34,7 @@ from engine.campaigns.tables import (
     mailings,
     suppressions,
 )
+from engine.clock.zones import zone
 from engine.command import Remedy
 from engine.messaging.mail import MARK_HEADER
 from engine.scheduler.attention import OVERDUE_AFTER, Attention, Finding, JobStatus, Severity
@@ -196,6 +197,19 @@ def pending_zones(connection: Connection, now: datetime) -> Iterator[JobStatus]:
             next_local=firing.local,
             seconds_until_due=round((firing.instant - now).total_seconds()),
             paused=row.paused,
+        )
+
+
+def held_for_lateness(connection: Connection, now: datetime) -> Iterator[JobStatus]:
+    """What has not gone although it was due, which a recurring campaign's next firing would hide."""
+    held = select(campaigns.c.name, mailings.c.zone, func.min(mailings.c.due_at)).where(
+        _OF_CAMPAIGN, text(OPEN), mailings.c.stage == MailingStage.HELD.value
+    )
+    for name, place, due_at in connection.execute(held.group_by(campaigns.c.name, mailings.c.zone)):
+        seconds = round((due_at - now).total_seconds())
+        local = due_at.astimezone(zone(place))
+        yield JobStatus(
+            job=name, zone=place, next_utc=due_at, next_local=local, seconds_until_due=seconds, paused=False
         )
 
 

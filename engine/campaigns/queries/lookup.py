@@ -25,7 +25,7 @@ from engine.campaigns.tables import (
 from engine.clock.zones import zone
 from engine.exports import Export, Selection
 from engine.store.clock import now
-from engine.store.paging import Seek, page
+from engine.store.paging import Seek, by_name, page, split_filter
 from engine.store.selecting import selected
 
 _OCCURRENCES_SHOWN = 50
@@ -211,10 +211,11 @@ def recipients_of(
     troubled_only: bool = False,
 ) -> list[RecipientView]:
     """Returns one page of a mailing's recipients or, before it has any deliveries, of the campaign's list."""
+    words, conditions = split_filter(words, by_name(deliveries.c.state))
     with context.db.reading() as connection:
         if mailing and connection.scalar(select(deliveries.c.id).where(deliveries.c.mailing_id == mailing.id).limit(1)):
             query = select(*deliveries.c["item", "email", "state", "changed_at", "reply"]).where(
-                deliveries.c.mailing_id == mailing.id
+                deliveries.c.mailing_id == mailing.id, *conditions
             )
             if troubled_only:
                 query = query.where(
@@ -240,7 +241,7 @@ def recipients_of(
             recipients.c.campaign_id == campaign_id, recipients.c.zone.in_(zones)
         )
         query = query.where(recipients.c.address.contains(words.lower(), autoescape=True)) if words else query
-        rows = [] if troubled_only else page(connection, query, recipients.c.address, seek)
+        rows = [] if troubled_only or conditions else page(connection, query, recipients.c.address, seek)
         return [
             RecipientView(item=row.address, email=row.email, state=MailingStage.SCHEDULED, changed_at=None, reply=None)
             for row in rows

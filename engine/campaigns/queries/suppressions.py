@@ -10,7 +10,7 @@ from engine.campaigns.consent.bars import Word, histories_of
 from engine.campaigns.context import MailContext
 from engine.campaigns.tables import SuppressionReason, consents, suppressions
 from engine.exports import Export, Selection
-from engine.store.paging import Seek, page
+from engine.store.paging import Seek, page, split_filter
 from engine.store.selecting import selected
 from engine.text import folded
 
@@ -25,7 +25,8 @@ class Suppression:
 
 def listed(context: MailContext, words: str, seek: Seek) -> list[Suppression]:
     """Returns one page of the bars whose address contains `words`, or whose reason is that word."""
-    query = select(suppressions)
+    words, conditions = split_filter(words, {"reason": suppressions.c.bar})
+    query = select(suppressions).where(*conditions)
     if wanted := folded(words):
         query = query.where(suppressions.c.address.contains(wanted, autoescape=True) | (suppressions.c.bar == wanted))
     with context.db.reading() as connection:

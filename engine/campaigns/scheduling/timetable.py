@@ -17,7 +17,7 @@ from engine.clock.recurrence import Once, Recurrence, schedule_of
 from engine.clock.walltime import Firing, Fold, Gap, utc_text
 from engine.clock.zones import RULES_VERSION, zone
 from engine.errors import Refusal
-from engine.scheduler.occurrences import Timetable
+from engine.scheduler.occurrences import Firings, Timetable
 from engine.scheduler.zone_rules import is_older
 
 _LOOK_AHEAD = timedelta(seconds=10)
@@ -143,6 +143,12 @@ def timetables(connection: Connection, now: datetime) -> list[Timetable]:
             firings = _FromStored(stored_firing(row), _zone_schedule(row))
             found.append(Timetable(job_name(row.campaign_id), firings, row.next_due_at - timedelta(microseconds=1)))
     return found
+
+
+def firing_by(connection: Connection, until: datetime) -> Iterator[tuple[str, Firings]]:
+    """Each zone of each campaign that is not paused and fires by then, under the campaign's name."""
+    for row in connection.execute(UPCOMING.where(campaign_zones.c.next_due_at <= until, ~campaigns.c.paused)):
+        yield row.name, _FromStored(stored_firing(row), _zone_schedule(row))
 
 
 def follow_zone_rules(context: MailContext) -> bool:

@@ -1,10 +1,11 @@
 """Invoices and series as an operator sees them."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, func, or_, select, text
 
@@ -32,10 +33,11 @@ from engine.invoicing.tables import (
 )
 from engine.money import currency
 from engine.store.clock import now
-from engine.store.paging import Seek, page, starts_with
+from engine.store.paging import Seek, by_name, page, split_filter, starts_with
 from engine.store.selecting import selected
 from engine.text import folded
 
+_PACE_FROM = 5000
 _TIMED_INVOICES = 1000
 _COLUMNS = (
     "request_id", "state", "number", "uuid", "issue_date", "gib_status", "kind", "buyer_name", "buyer_tax_id",
@@ -105,7 +107,9 @@ class InvoicingStatus:
 
 def listed(context: InvoicingContext, words: str, seek: Seek, *, troubled_only: bool = False) -> list[InvoiceSummary]:
     """Returns one page of the invoices that match every search word, newest first."""
-    query = select(*invoices.c[_COLUMNS], invoices.c.id)
+    named = by_name(*invoices.c["state", "series", "kind", "currency"]) | {"status": invoices.c.state}
+    words, conditions = split_filter(words, named)
+    query = select(*invoices.c[_COLUMNS], invoices.c.id).where(*conditions)
     for word in folded(words).split():
         searched = invoices.c.search_name, func.lower(invoices.c.number), invoices.c.state
         query = query.where(or_(*(column.contains(word, autoescape=True) for column in searched)))
@@ -118,6 +122,25 @@ def listed(context: InvoicingContext, words: str, seek: Seek, *, troubled_only: 
             descending=True,
         )
     return [_listed(row) for row in rows]
+
+
+class Pace(NamedTuple):
+    """A series' latest invoices."""
+
+    per_minute: list[int]
+    """For each of the last minutes, the oldest first."""
+    lock_ms: list[float]
+    """How long each held the series' lock, the oldest first."""
+
+
+def pace_of(context: InvoicingContext, series: str, points: int) -> Pace:
+    latest = select(*invoices.c["series", "issued_at", "lock_hold_microseconds"]).order_by(invoices.c.id.desc())
+    with context.db.reading() as connection:
+        instant = now(connection)
+        rows = [row for row in connection.execute(latest.limit(_PACE_FROM)) if row.series == series and row.issued_at]
+    ago = Counter(int((instant - row.issued_at).total_seconds() // 60) for row in rows)
+    locks = [(row.lock_hold_microseconds or 0) / 1000 for row in rows[:points]]
+    return Pace([ago[minutes] for minutes in reversed(range(points))], locks[::-1])
 
 
 def invoice_detail(context: InvoicingContext, name: str) -> InvoiceDetail:

@@ -121,7 +121,8 @@ class _Day:
             time.sleep(0.2)
 
     def _show(self) -> None:
-        self._runner.watcher(Progress(str(self._template.day), self._settled, self._total))
+        day, failed = self._template.day, (self._runner.tally.states - self._states_before)[EventState.FAILED]
+        self._runner.watcher(Progress(str(day), self._settled, self._total, day=day, failed=failed))
 
 
 def _tasks(

@@ -72,7 +72,7 @@ def preview(
             reader(report.outcomes)
 
     with closing(ChunkWorkers(book, control.worker_options)) as workers:
-        runner = Runner(book, workers, Tally(), control.goes_on, control.watcher, note)
+        runner = Runner(book, workers, Tally(), control.goes_on, request.watched_by(control.watcher), note)
         for day in request.days():
             begun = tuple(name for name, today in todays.items() if day <= today or not launchable)
             lapses = Lapses.ALLOWED if request.allow_lapses else Lapses.NOT_JUDGED

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, case, func, or_, select, text
+from sqlalchemy import ColumnElement, Connection, and_, case, func, literal, or_, select, text
 
 from engine import jsontext
 from engine.anniversary import owed
@@ -17,15 +18,19 @@ from engine.anniversary.event import EventKind, EventState
 from engine.anniversary.history.records import IS_ANNIVERSARY, IS_OF_A_RUN, EventRow
 from engine.anniversary.policy import PolicyRow
 from engine.anniversary.rules.rulebook import STEPS_BETWEEN_ANNIVERSARIES
-from engine.anniversary.runs.queries.live import LiveRun, live_runs
 from engine.anniversary.runs.tally import FailureCause
 from engine.anniversary.tables import NOT_ANNIVERSARY, NOT_DONE, OUTSTANDING, events, policies
+from engine.audit import audit
 from engine.config.anniversary import BUILT_IN_STEPS
+from engine.errors import Refusal
+from engine.logbook.runs import of_kinds, run_history
+from engine.progress import WorkKind
 from engine.store.bulk import Query
 from engine.store.clock import now
-from engine.store.paging import Seek, page
+from engine.store.paging import Seek, by_name, page, split_filter
 
 _CAUSES_SHOWN = 50
+_LOADS, _ENTRIES_READ = ("policy import", "table load"), 500
 _NAMES = {EventKind.NOTICE: "notice", EventKind.LAPSE: "lapse", EventKind.PAID_UP: "paid-up"}
 # A policy that was reversed and run again is shown once, as it now stands.
 _CURRENT = or_(events.c.state != EventState.REVERSED.value, events.c.outstanding)
@@ -43,6 +48,7 @@ _STANDS_FOR_ITS_POLICY = or_(IS_ANNIVERSARY, and_(IS_OF_A_RUN, _HAS_ANNIVERSARY.
 class Mark(StrEnum):
     DONE = "done"
     NOTHING_TO_DO = "nothing to do"
+    NOT_COMMITTED = "worked out, and not committed"
     FAILED = "failed"
     NOT_REACHED = "not reached"
     ABSENT = "not in its chain"
@@ -72,12 +78,20 @@ class DaySummary:
         return self.done + self.left
 
 
+class StepTotal(NamedTuple):
+    step: str
+    passed: int
+    stopped: int
+
+
 @dataclass(frozen=True, slots=True)
 class DayDetail:
     day: DaySummary
     today: date
     causes: list[FailureCause]
-    running: LiveRun | None
+    steps: list[StepTotal]
+    furthest: str | None
+    """The last policy that a run has come to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +142,15 @@ def days(book: Book, first: date, last: date) -> dict[date, DaySummary]:
         return _days(book, connection, first, last)
 
 
+def next_due(book: Book) -> date:
+    """The earliest date on which a policy has its next anniversary."""
+    with book.db.reading() as connection:
+        day: date | None = connection.scalar(select(func.min(policies.c.next_date)))
+    if day is None:
+        raise Refusal("nothing_due", "No policy has an anniversary to come.")
+    return day
+
+
 def day_view(book: Book, day: date) -> DayDetail:
     groups = events.c["state", "obstacle", "step", "error"]
     causes: Query = select(*groups, func.count()).where(text(OUTSTANDING), events.c.effective_date == day)
@@ -142,8 +165,23 @@ def day_view(book: Book, day: date) -> DayDetail:
                 )
                 for state, obstacle, step, error, n in connection.execute(causes)
             ],
-            next((run for run in live_runs(book.db, connection) if run.effective_date == day), None),
+            _step_totals(book, connection, day),
+            connection.scalar(select(func.max(events.c.policy_id)).where(events.c.effective_date == day)),
         )
+
+
+def _step_totals(book: Book, connection: Connection, day: date) -> list[StepTotal]:
+    """How many of a date's events have got past each step of their chains, and how many it has stopped."""
+    groups, passed, stopped = events.c["product", "kind", "state", "step"], Counter[str](), Counter[str]()
+    query: Query = select(*groups, func.count()).where(events.c.effective_date == day, IS_OF_A_RUN).group_by(*groups)
+    for product, kind, state, step, count in connection.execute(query):
+        chain = [name for name, mark in _unreached(book, product, kind, Mark.DONE).items() if mark is Mark.DONE]
+        if state == EventState.DONE:
+            passed.update(dict.fromkeys(chain, count))
+        elif state != EventState.REVERSED and step in chain:
+            passed.update(dict.fromkeys(chain[: chain.index(step)], count))
+            stopped[step] += count
+    return [StepTotal(name, passed[name], stopped[name]) for name in step_names(book) if passed[name] or stopped[name]]
 
 
 def _days(book: Book, connection: Connection, first: date, last: date) -> dict[date, DaySummary]:
@@ -175,8 +213,10 @@ def grid(book: Book, day: date, wanted: GridFilter, seek: Seek) -> list[GridRow]
         for place in () if wanted.cause or wanted.unfinished_only else book.config.jurisdictions:
             for dated, conditions in owed.untried_by(book.today(now(connection), place)):
                 pending = select(policies).where(dated == day, policies.c.jurisdiction == place, *conditions)
-                if wanted.text:
-                    pending = pending.where(policies.c.policy_id.icontains(wanted.text, autoescape=True))
+                words, named = split_filter(wanted.text, _of_pending(day))
+                pending = pending.where(
+                    *named, *([policies.c.policy_id.icontains(words, autoescape=True)] if words else [])
+                )
                 rows += [
                     _pending(book, PolicyRow._make(row), day)
                     for row in page(connection, pending, policies.c.policy_id, seek)
@@ -184,6 +224,13 @@ def grid(book: Book, day: date, wanted: GridFilter, seek: Seek) -> list[GridRow]
     rows = list({row.policy_id: row for row in reversed(rows)}.values())
     rows.sort(key=lambda row: row.policy_id)
     return rows[-seek.limit :] if seek.backwards else rows[: seek.limit]
+
+
+def _of_pending(day: date) -> dict[str, ColumnElement[Any]]:
+    """What a filter's names stand for in a policy that no run has reached."""
+    kind = case((policies.c.next_date == day, EventKind.ANNIVERSARY.value), else_="")
+    state = literal(EventState.PENDING.value)
+    return {"product": policies.c.product, "state": state, "status": state, "kind": kind, "step": literal("")}
 
 
 def _pending(book: Book, row: PolicyRow, day: date) -> GridRow:
@@ -211,6 +258,16 @@ def policies_with(book: Book, cause: FailureCause) -> list[str]:
         return sorted(set(connection.scalars(query)))
 
 
+def failed_policies(book: Book, day: date, among: Sequence[str], limit: int) -> list[str]:
+    """The first policies that stand failed on a date: of all, or of the first of `among`."""
+    failed = text(OUTSTANDING), events.c.effective_date == day, events.c.state == EventState.FAILED.value
+    query = select(events.c.policy_id).where(*failed).order_by(events.c.policy_id).limit(limit)
+    with book.db.reading() as connection:
+        return list(
+            dict.fromkeys(connection.scalars(query.where(events.c.policy_id.in_(among[:500])) if among else query))
+        )
+
+
 def _conditions(day: date, wanted: GridFilter) -> Sequence[Any]:
     conditions: list[Any] = [events.c.effective_date == day]
     conditions.append(text(OUTSTANDING) if wanted.unfinished_only or wanted.cause else _CURRENT)
@@ -218,10 +275,13 @@ def _conditions(day: date, wanted: GridFilter) -> Sequence[Any]:
     if cause := wanted.cause:
         error: ColumnElement[str] = func.coalesce(events.c.error, "")
         conditions += [events.c.state == cause.state, events.c.step == cause.step, error == cause.error]
-    if wanted.text:
+    words, named = split_filter(
+        wanted.text, by_name(*events.c["product", "state", "kind", "step"]) | {"status": events.c.state}
+    )
+    if words:
         searched = events.c["policy_id", "product", "kind", "error"]
-        conditions.append(or_(*(column.icontains(wanted.text, autoescape=True) for column in searched)))
-    return conditions
+        conditions.append(or_(*(column.icontains(words, autoescape=True) for column in searched)))
+    return [*conditions, *named]
 
 
 def grid_row(book: Book, row: _Shown | EventRow) -> GridRow:
@@ -229,7 +289,8 @@ def grid_row(book: Book, row: _Shown | EventRow) -> GridRow:
     marks = _unreached(book, row.product, row.kind, Mark.ABSENT if row.state == EventState.DONE else Mark.NOT_REACHED)
     for step, result in results.items():
         idle = step == "bonus" and not (result and float(result["amount"]))
-        marks[step] = Mark.NOTHING_TO_DO if idle else Mark.DONE
+        stands = row.state in (EventState.DONE, EventState.FAILED)  # a failure's marks show how far it came
+        marks[step] = Mark.NOTHING_TO_DO if idle else Mark.DONE if stands else Mark.NOT_COMMITTED
     note = row.error or ""
     if row.step in chain:
         marks[row.step] = Mark.FAILED
@@ -241,3 +302,22 @@ def grid_row(book: Book, row: _Shown | EventRow) -> GridRow:
     return GridRow(
         policy_id=row.policy_id, product=row.product, kind=row.kind, state=EventState(row.state), marks=marks, note=note
     )
+
+
+def is_empty(book: Book) -> bool:
+    with book.db.reading() as connection:
+        return connection.scalar(select(policies.c.policy_id).limit(1)) is None
+
+
+def may_be_mended(book: Book, day: date) -> bool:
+    """Whether anything that a date's failures rest on has changed since: the rules, their policies or a table."""
+    failed = text(OUTSTANDING), events.c.effective_date == day, events.c.state == EventState.FAILED.value
+    of_the_date = run_history.c.effective_date == day, of_kinds([WorkKind.RUN])
+    latest = select(*audit.c["at", "action", "subject"]).order_by(audit.c.id.desc()).limit(_ENTRIES_READ)
+    ids = set(failed_policies(book, day, (), _ENTRIES_READ))
+    with book.db.reading() as connection:
+        ran_at = connection.scalar(select(func.max(run_history.c.started_at)).where(*of_the_date))
+        if not ran_at or connection.scalar(select(events.c.rules).where(*failed).limit(1)) != book.rules.fingerprint:
+            return True
+        since = list(takewhile(lambda entry: entry.at > ran_at and entry.action != "run", connection.execute(latest)))
+    return any(entry.action in _LOADS or (entry.action == "policy endorse" and entry.subject in ids) for entry in since)

@@ -1,0 +1,45 @@
+"""Makes the README's pictures, from the demo: `make pictures`."""
+
+import asyncio
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from console.demo.seed import Demo, demo_company
+from tests.support.operator import Operator, console
+
+HERE = Path(__file__).parent
+
+
+def save(operator: Operator, name: str) -> None:
+    (HERE / f"{name}.svg").write_text(operator.app.export_screenshot(title="vade demo", simplify=True), "utf-8")
+
+
+async def the_first_screen(operator: Operator, demo: Demo) -> None:
+    await operator.sees("Needs attention", "The next 24 hours")
+    save(operator, "overview")
+
+
+async def a_run_in_progress(operator: Operator, demo: Demo) -> None:
+    await operator.press("2", "last 30 nights")
+    await operator.type(f"g{demo.dates.missed}")
+    await operator.press("enter r", "not yet tried")
+    await operator.type("missed in the move")
+    await operator.press("ctrl+s", "run under way")
+    await operator.press("w", "/s", "ETA", "✓ done")
+    save(operator, "run")
+
+
+def take(demo: Demo, size: tuple[int, int], steps: Callable[[Operator, Demo], Awaitable[None]]) -> None:
+    async def sitting() -> None:
+        async with app.run_test(size=size) as pilot:
+            await steps(Operator(pilot), demo)
+
+    with console(demo.config, engine=True, badge="DEMO") as app:
+        asyncio.run(sitting())
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, demo_company(Path(folder)) as company:
+        take(company, (160, 44), the_first_screen)
+        take(company, (100, 26), a_run_in_progress)

@@ -1,0 +1,209 @@
+"""Keys typed ahead, forms, lists, the palette and the mouse."""
+
+from contextlib import chdir
+from operator import itemgetter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engine.commands import COMMANDS
+from engine.parameters import parameters_of
+from engine.store.paging import Seek, page_of
+from screens.commands import blank_form
+from screens.widgets import ordering
+from tests.support import invoices
+from tests.support.company import BECAUSE, DAY, policy
+from tests.support.operator import sit_at
+
+
+def test_words_typed_straight_after_a_key_reach_its_form_or_else_nothing(lite):
+    lite.add_step("raise ValueError('no rate')")
+    lite.load(policy("A"))
+    lite.run(status=1)
+
+    async def work(operator):
+        await operator.sees("no rate")
+        operator.burst("enter", *"rquery from holder")
+        await operator.sees("query from holder", "--policy A")
+        await operator.press("enter enter enter", "ctrl+s confirms it", "query from holder")
+        await operator.press("ctrl+c", "By cause")
+        operator.burst(*"aquery")
+        await operator.sees("Cannot allow lapses")
+        await operator.settles()
+        await operator.press("alt+6", "Findings")
+        await operator.press("1", "Needs attention")
+
+    sit_at(lite, work)
+
+
+def test_quitting_asks_while_a_run_is_going_even_from_a_form(lite):
+    lite.add_step("import time\nwhile not os.path.exists('go'):\n    time.sleep(0.02)")
+    lite.load(policy("A"))
+
+    async def work(operator):
+        await operator.sees(DAY)
+        await operator.press("r")
+        await operator.confirm("now")
+        await operator.sees("x stop", "0 of 1")
+        await operator.press("2 g", "Go to a date")
+        await operator.press("ctrl+c ctrl+c", f"Still going: run {DAY}")
+        await operator.press("escape")
+        lite.write("go", "")
+        await operator.sees("1 done")
+
+    with chdir(lite.folder):
+        sit_at(lite, work)
+
+
+def test_a_form_is_not_confirmed_before_it_has_said_what_it_will_do(lite):
+    lite.load(policy("A", issue_date="2015-03-20"))
+    lite.run(day="2025-03-20")
+    lite.vade("pause", "outbox", "--reason", "a wrong rate")
+
+    async def work(operator):
+        await operator.press("2", "1 done")
+        await operator.press("u", "1 anniversary")
+        operator.burst("ctrl+n", "shift+tab", *"other", "ctrl+s")
+        await operator.sees("confirm again", "a wrong rate", "nothing to reverse")
+        assert lite.balances()
+        await operator.press("ctrl+n", "--product plan", "1 anniversary")
+        await operator.press("ctrl+s", "Reversed 1")
+
+    sit_at(lite, work)
+    assert (lite.balances(), lite.export("audit")[-1]["reason"]) == ({}, "a wrong rate")
+
+
+def test_from_an_empty_database_to_a_first_preview_with_no_shell(lite):
+    lite.vade("db", "upgrade")
+    row = policy("A")
+    row = {"Poliçe No": row.pop("policy_id"), **{name: row[name] for name in row if name != "jurisdiction"}}
+    lite.write_rows("theirs.csv", [row])
+
+    async def work(operator):
+        await operator.press("I", "Preview an import")
+        await operator.type("the", "theirs.csv")
+        await operator.press("ctrl+n tab " + " ".join("2025-03-11") + " enter", "m maps its columns")
+        await operator.press("m", "Not yet used: Poliçe No")
+        await operator.press("ctrl+n enter enter")
+        await operator.type("=TR")
+        await operator.press("ctrl+s", "1 policy would load")
+        await operator.press("l", "--map 'policy_id=Poliçe No'")
+        await operator.confirm("the first book")
+        await operator.sees("1 policy loaded")
+        await operator.press("p", f"Preview › {DAY}", "1 to commit")
+
+    with chdir(lite.folder):
+        sit_at(lite, work)
+
+
+def test_a_range_is_previewed_by_date_from_its_form_and_launched_exactly(lite):
+    lite.load(policy("A", issue_date="2015-03-18"), policy("B", issue_date="2015-03-20"), policy("C"))
+
+    async def work(operator):
+        await operator.press("2", "March 2025")
+        await operator.press("space left left r", "--to 2025-03-20")
+        await operator.press("ctrl+r", "By date", "Wed 2025-03-19", "2 to commit")
+        await operator.press("end enter", "Preview › 2025-03-20 ", "1 of 1")
+        await operator.press("l", "Launch 2025-03-18 to 2025-03-20", "--expect")
+        await operator.confirm("checked")
+        await operator.sees("2025-03-18 to 2025-03-20: 2 done")
+
+    sit_at(lite, work)
+    assert sorted(lite.anniversaries()) == ["A", "B"]
+
+
+def test_a_list_counts_filters_by_field_sorts_and_copies(co):
+    ended = {"status": "lapsed"}
+    co.load(
+        *(policy(f"P{n:03}", sum_assured=1000 + n * 7 % 300, **(ended if n % 100 == 5 else {})) for n in range(300))
+    )
+
+    async def work(operator):
+        await operator.press("3", "1 of 300", "┃")
+        await operator.press("end", "300 of 300")
+        await operator.press("pageup", "of 300")
+        await operator.press("> > > > <", "status↓", "▸ P205")
+        await operator.press("C", "clipboard")
+        assert operator.app.clipboard.startswith("P205\tGül Işık\tplan")
+        await operator.type("/status:lapsed gül", "1 of 3")
+        await operator.press("enter 7", "policy import")
+        await operator.type("/action:rules")
+        await operator.press("enter", "rules adopt", "1 of 1")
+
+    sit_at(co, work)
+
+
+@given(st.sets(st.integers(0, 30)), st.none() | st.integers(0, 30), st.booleans(), st.integers(1, 9))
+def test_a_reversed_source_pages_like_the_reversed_list(numbers, start, backwards, limit):
+    rows, key = [(each,) for each in sorted(numbers)], itemgetter(0)
+    source = ordering.backwards(lambda seek: page_of(rows, key, seek), key)
+    negated = Seek(None if start is None else -start, backwards, limit)
+    assert source(Seek(start, backwards, limit)) == page_of(rows[::-1], lambda row: -row[0], negated)
+
+
+def test_the_palette_opens_a_policy_an_invoice_a_date_and_any_command(lite, integrator):
+    lite.configure(invoicing=invoices.settings(integrator.url))
+    lite.load(policy("POL-7"))
+    invoices.submit(lite, invoices.request("sale"))
+    with lite.engine():
+        invoices.reach(lite, accepted=1)
+    number = invoices.numbers(1)[0]
+
+    async def work(operator):
+        await operator.sees("engines")
+        for typed, offered, opened in (
+            ("pol-7", "Open policy POL-7", "Policies › POL-7"),
+            (number.lower(), f"Open invoice {number}", "Attempts"),
+            (DAY, f"Open {DAY}", f"Runs › {DAY}"),
+            ("invoice submit", "vade invoice submit", "^s submit"),
+        ):
+            await operator.press("ctrl+p")
+            await operator.type(typed, offered)
+            await operator.press("enter", opened)
+
+    sit_at(lite, work)
+
+
+def test_every_command_has_a_form_with_a_box_for_every_option(lite):
+    lite.load(policy("A"))
+
+    async def work(operator):
+        await operator.sees("engines")
+        for kind in COMMANDS:
+            operator.app.ask(form := blank_form(operator.app, kind))
+            await operator.until(lambda: getattr(operator.app.screen, "has_explained", False), kind.words)
+            assert "Cancel" in operator.screen
+            assert {field.name for field in form.fields} >= set(parameters_of(kind)) - {"dry_run", "expect"}
+            operator.app.screen.action_cancel()
+        await operator.press("3 F ctrl+o", "Load the premium feed")
+        assert "map" in {field.name for field in operator.app.screen.form.fields}
+
+    sit_at(lite, work)
+
+
+def test_tabs_days_and_footer_keys_take_clicks(lite):
+    lite.load(policy("A"))
+
+    async def work(operator):
+        await operator.sees(DAY)
+        await operator.click("2 Runs", "March 2025")
+        await operator.click("12 ○", f"Wed {DAY}")
+        await operator.click("p preview", "1 to commit")
+
+    sit_at(lite, work)
+
+
+def test_the_overview_has_what_is_quieted_and_what_happened_since_the_last_look(lite):
+    lite.load(policy("A"))
+    lite.vade("ack", lite.attention()[0]["id"], "--until", "2025-03-25", *BECAUSE)
+
+    async def first(operator):
+        await operator.sees("In the last 12 h", "quieted: 1 policy due")
+
+    async def later(operator):
+        await operator.sees("Since you last looked, 3 h", "1 run,")
+
+    sit_at(lite, first)
+    lite.travel("2025-03-20T13:01:00Z")
+    lite.run()
+    sit_at(lite, later)

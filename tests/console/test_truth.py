@@ -1,0 +1,234 @@
+"""The console never shows as well, or as done, what is not."""
+
+import csv
+from contextlib import chdir, closing
+
+import pytest
+
+from console import themes
+from tests.support import campaigns, clock, invoices, servers
+from tests.support.company import BECAUSE, DAY, Company, policy
+from tests.support.operator import sit_at
+from tests.support.servers import eventually
+from tests.support.stalling import stalled_reversal
+
+TODAY = "2025-03-20"
+SLOW = "import time\nwhile not os.path.exists('go'):\n    time.sleep(0.02)"
+
+
+def test_all_is_well_needs_a_book_an_engine_and_nothing_in_hand(lite):
+    lite.add_step(SLOW)
+    lite.vade("db", "upgrade")
+
+    async def work(operator):
+        await operator.sees("The book is empty")
+        lite.load(policy("A", issue_date="2015-03-21"))
+        await operator.sees("No engine is running")
+        lite.travel("2025-03-20T21:05:00Z")
+        with lite.engine():
+            await operator.sees("Not finished: run 2025-03-21", "engine on")
+            assert "All is well" not in operator.screen
+            lite.write("go", "")
+            await operator.sees("All is well")
+
+    with chdir(lite.folder):
+        sit_at(lite, work)
+
+
+@pytest.mark.usefixtures("postgresql")
+def test_a_lost_database_is_not_well_on_the_overview_or_on_clocks(tmp_path):
+    with closing(servers.PostgreSQL("fsync=off")) as server:
+        server.execute(clock.POSTGRESQL_CLOCK)
+        co = Company(tmp_path, server.url())
+        co.load(policy("A", issue_date="2015-06-01"))
+
+        async def work(operator):
+            await operator.press("6", "Findings", "zone rules")
+            server.crash()
+            await operator.sees("Not known")
+            await operator.press("1", "Not known: the database does not answer")
+            server.start()
+
+        sit_at(co, work)
+
+
+def test_a_launch_shows_at_once_everywhere_and_can_be_stopped(lite):
+    lite.add_step(SLOW)
+    lite.load(policy("A", issue_date="2015-03-18"), policy("B", issue_date="2015-03-20"))
+
+    async def work(operator):
+        await operator.press("2", "○ 1")
+        await operator.press("space left left p", "preview 03-18→03-20", "x stop")
+        await operator.press("escape r", "--date 2025-03-18 --to 2025-03-20")
+        await operator.confirm("catch up")
+        await operator.sees("run 03-18→03-20", "date 1 of 3", "18 ▸ 1", "20 ▸ 1")
+        await operator.press("7", "run 03-18→03-20")
+        await operator.press("x", "Stop the run")
+        await operator.press("ctrl+s")
+        await operator.no_longer_sees("x stop")
+        lite.write("go", "")
+        await operator.sees(f"! 2025-03-18 to {TODAY}: 1 done. It was stopped on request.")
+
+    with chdir(lite.folder):
+        sit_at(lite, work)
+    assert list(lite.anniversaries()) == ["A"]
+
+
+def test_a_reversal_elsewhere_is_shown_and_not_called_done_and_stopping_it_changes_nothing(co):
+    co.load(policy("A", issue_date="2015-03-20"))
+    co.run(day=TODAY)
+    before = co.balances()
+
+    async def work(operator):
+        await operator.press("2", "1 done")
+        with stalled_reversal(co, TODAY):
+            await operator.sees(f"reversal {TODAY}", "its reversal is under way")
+            assert "1 done" not in operator.screen
+            await operator.press("x", "vade stop")
+            await operator.confirm("the wrong date")
+            await operator.sees("has stopped")
+
+    sit_at(co, work)
+    assert (co.balances(), co.json("runs")[0]["outcome"]) == (before, "stopped")
+
+
+def test_a_run_on_the_command_line_is_stopped_from_elsewhere_before_its_next_date(co):
+    co.add_step("import time\ntime.sleep(4)")
+    co.load(policy("A", issue_date="2015-03-18"), policy("B", issue_date="2015-03-20"))
+    running = co.start("run", "--date", "2025-03-18", "--to", TODAY)
+    (run,) = eventually(lambda: [row for row in co.json("runs") if row["outcome"] == "running"])
+    co.vade("stop", run["id"], *BECAUSE)
+    assert running.wait(30) == 1
+    assert list(co.anniversaries()) == ["A"]
+    assert "not running" in co.refusal("stop", run["id"], *BECAUSE)
+
+
+def test_a_failure_is_no_good_news_its_rerun_is_warned_of_and_messages_are_kept(lite):
+    lite.add_step("raise ValueError('no rate')")
+    lite.load(policy("A"))
+
+    async def work(operator):
+        await operator.sees(DAY)
+        await operator.press("r")
+        await operator.confirm("first try")
+        await operator.sees(f"✗ {DAY}: 0 done, 1 failed", "n endorse")
+        await operator.press("r", "In a trial, 1 of 1 fail again: no rate")
+        await operator.press("escape 0", "Messages", "1 failed")
+
+    sit_at(lite, work)
+
+
+def test_clocks_counts_a_held_recurring_campaign_as_overdue_and_draws_a_change_of_offset(lite, relay):
+    lite.configure(mail=campaigns.mail(relay))
+    lite.travel("2025-03-29T05:00:00Z")
+    lite.vade(*campaigns.creation(lite, campaigns.people(1)), "--zone", "Europe/Berlin", "--cron", "0 7 * * *")
+    lite.travel("2025-03-29T09:00:00Z")
+    with lite.engine():
+        eventually(lambda: [item for item in lite.attention() if item["kind"] == "held"])
+
+    async def work(operator):
+        await operator.press("6", "news was due 3 h", "Europe/Berlin goes from UTC+0100 to UTC+0200 at 01:00 UTC")
+        (drawn,) = (line for line in operator.screen.split("\n") if "news" in line and "●" in line)
+        assert drawn.index("┼") < drawn.index("!") < drawn.index("●")
+        assert "nothing is overdue" not in operator.screen
+
+    sit_at(lite, work)
+
+
+def test_the_newest_rows_stay_in_view_or_are_pointed_at(lite, integrator):
+    lite.configure(invoicing=invoices.settings(integrator.url))
+
+    def submit(name, count):
+        invoices.submit(lite, *(invoices.request(f"{name}-{number}") for number in range(count)))
+
+    async def work(operator):
+        await operator.press("5", "old-2", "1 of 3")
+        submit("new", 40)
+        await operator.sees("new-39", "1 of 43")
+        await operator.press("j", "2 of 43")
+        submit("newer", 40)
+        await operator.sees("↑ 40 new", "42 of 83")
+
+    submit("old", 3)
+    sit_at(lite, work)
+
+
+def test_a_new_worst_item_comes_into_view_and_is_announced_elsewhere(lite):
+    lite.add_step("raise ValueError('no rate')")
+    lite.load(*(policy(f"P{day}", issue_date=f"2015-03-{day:02}") for day in range(2, 20)), as_of="2025-03-01")
+
+    async def work(operator):
+        await operator.sees("Needs attention (10)")
+        await operator.press("7", "Audit")
+        lite.run(day="2025-03-19", status=1)
+        await operator.sees("✗ New: 1 policy failed")
+        await operator.press("1", "▸ ✗ 1 policy failed")
+        await operator.press("end r", "--date 2025-03-11 --to 2025-03-18")
+
+    sit_at(lite, work)
+
+
+def test_what_is_held_or_previewed_is_not_shown_as_done(lite):
+    lite.load(*(policy(f"P{n:02}", paid_to="2024-03-12") for n in range(20)), policy("Q", issue_date="2015-03-20"))
+    lite.run(status=1)
+
+    async def work(operator):
+        await operator.sees("20 policies are held")
+        await operator.press("enter", "P00", "held")
+        assert "✓" not in next(line for line in operator.screen.split("\n") if "P00" in line)
+        await operator.press("2 p", "1 to commit")
+        assert "✓" not in operator.screen
+        await operator.press("enter", "would be done", "to post")
+        assert not any(word in operator.screen for word in ("✓", "posted"))
+
+    sit_at(lite, work)
+
+
+def test_reversing_and_exporting_take_just_the_filtered_rows_and_show_every_account(lite):
+    lite.add_step("for n in range(3):\n    work.post(f'debit_{n}', f'credit_{n}', 1)")
+    lite.load(*(policy(name, issue_date="2015-03-20") for name in ("A1", "B1", "B2")))
+    lite.run(day=TODAY)
+
+    async def work(operator):
+        await operator.press("2 enter", "3 done", "1 of 3")
+        await operator.type("/A1")
+        await operator.press("enter e enter", "Wrote 1 row")
+        await operator.press(
+            "u", "1 anniversary of 1 policy", "--policy A1", "bonus_cost", "debit_2", "reserve_movement"
+        )
+        await operator.confirm("just this")
+        await operator.settles()
+
+    with chdir(lite.folder):
+        sit_at(lite, work)
+    with (lite.folder / f"anniversaries-{TODAY}.csv").open(encoding="utf-8-sig") as file:
+        assert [row["policy_id"] for row in csv.DictReader(file)] == ["A1"]
+    assert {name: row["state"] for name, row in lite.anniversaries().items()} == {
+        "A1": "reversed",
+        "B1": "done",
+        "B2": "done",
+    }
+
+
+def test_at_80_columns_the_outcome_the_zone_and_the_keys_are_whole(lite):
+    lite.add_step("raise ValueError('the agency that sold it has closed, so endorse another')")
+    config = lite.folder / "config.toml"
+    config.write_text(config.read_text().replace("Europe/Istanbul", "America/Argentina/Buenos_Aires"))
+    lite.load(policy("A"))
+    lite.run(status=1)
+
+    async def work(operator):
+        await operator.sees("Buenos_Aires", f"vade run --date {DAY}")
+        await operator.press("enter", "By cause")
+        await operator.press("tab", "↳", "endorse another", "u reverse")
+
+    sit_at(lite, work)
+
+
+@pytest.mark.parametrize("colours", [0, 16])
+def test_with_few_colours_a_failure_is_the_only_text_on_a_ground_of_its_own(colours):
+    for theme in themes.themes(colours=colours):
+        ink, ground = theme.variables["bad"].removeprefix("bold ").split(" on ")
+        assert len({ink, ground}) == 2
+        assert ground != theme.background
+        assert not [name for name, value in theme.variables.items() if " on " in value and name != "bad"]
