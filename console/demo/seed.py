@@ -13,7 +13,6 @@ from pydantic import SecretStr
 
 from console.demo import book, cases, mailshots, pensions, sales
 from console.demo.book import Dates
-from console.demo.nights import spread_over_nights
 from console.sandbox.integrator import SandboxIntegrator
 from console.sandbox.mail import MailSink
 from engine import identity
@@ -27,6 +26,7 @@ from engine.anniversary.loading.receipts import load_receipts
 from engine.anniversary.plans.unit_account import PRICES
 from engine.anniversary.policies.endorsement import endorse
 from engine.anniversary.policies.service import record_service
+from engine.anniversary.runs.demo_nights import spread_over_nights
 from engine.anniversary.runs.launch import launch
 from engine.anniversary.runs.request import RunRequest
 from engine.audit import Actor

@@ -1,4 +1,4 @@
-"""Gives the runs that seed the demo the times that they would have had, one night after another."""
+"""For the demo alone: gives the runs that seed it the times that they would have had, one night after another."""
 
 from datetime import date, timedelta
 
