@@ -64,6 +64,7 @@ _SLOW = "The database is slow to answer."
 _KEY_WAITS_FOR_ROWS_SECONDS = 1.0
 _GOOD_NEWS_SECONDS = 10
 _MESSAGES_KEPT = 500
+_PASTE = "paste"
 
 
 class Console(App[None]):
@@ -85,7 +86,8 @@ class Console(App[None]):
         self.keys = TypeAhead(self._is_ready_for)
         self._status_at = self._acted_at = time.monotonic()
         self._trouble: VadeError | None = None
-        self._is_preparing_form = self._keys_are_due = False
+        self._is_preparing_form = self._is_choosing = self._keys_are_due = False
+        self._palette_has_hits_for: str | None = None
         self._stacks: list[list[View]] = [[] for _ in TABS]
         self._tab = 0
         self._messages: deque[tuple[datetime, Message]] = deque(maxlen=_MESSAGES_KEPT)
@@ -97,7 +99,7 @@ class Console(App[None]):
         self._views = Container(id="views")
         self._statuses = Fetcher(self, self._lost)
         self._background = Background(self, session, self._work_changed)
-        self.COMMANDS = {palette(host_of(self), self._actions, self._run_action)}  # type: ignore[misc]
+        self.COMMANDS = {palette(host_of(self), self._actions, self._run_action, self._searched)}  # type: ignore[misc]
 
     @property
     def installation(self) -> Installation:
@@ -130,7 +132,9 @@ class Console(App[None]):
     # Keys. Each is dealt with whole before the next is looked at, which Textual's own queues do not promise.
 
     async def on_event(self, event: events.Event) -> None:
-        if not isinstance(event, events.Key) or event.is_forwarded:
+        if isinstance(event, events.Paste) and not event.is_forwarded:
+            await self.on_event(events.Key(_PASTE, "".join(event.text.splitlines()[:1])))
+        elif not isinstance(event, events.Key) or event.is_forwarded:
             await super().on_event(event)
         elif event.key in ("ctrl+c", "ctrl+q"):
             self.keys.drop()
@@ -153,8 +157,18 @@ class Console(App[None]):
 
     def _is_ready_for(self, key: events.Key) -> bool:
         screen = self.screen
+        is_soon = time.monotonic() - self._acted_at < _KEY_WAITS_FOR_ROWS_SECONDS
         if isinstance(screen, Dialog):
             return screen.takes_keys
+        if self._is_choosing and is_soon:
+            return False
+        if (
+            isinstance(screen, CommandPalette)
+            and isinstance(screen.focused, Input)
+            and key.key in ("enter", "up", "down")
+        ):
+            is_searching = any(worker.node is screen and not worker.is_finished for worker in self.workers)
+            return self._palette_has_hits_for == screen.focused.value.strip() and not is_searching
         if len(self.screen_stack) > 1:
             return screen.is_mounted and (isinstance(screen, Help) or screen.focused is not None)
         if self._is_preparing_form or not (self._stacks[self._tab] and self.view.has_entered):
@@ -163,28 +177,33 @@ class Console(App[None]):
         is_settled = all(rows.has_focus == (rows is self.focused) for rows in self.view.query(Rows))
         is_loading = self.status is None or not is_settled or Fetcher.is_awaited_in(self.view)
         needs_rows = not (isinstance(self.focused, Input) or key.key.isdigit() or key.key == "escape")
-        return not (is_loading and needs_rows and time.monotonic() - self._acted_at < _KEY_WAITS_FOR_ROWS_SECONDS)
+        return not (is_loading and needs_rows and is_soon)
 
     async def _press(self, key: events.Key) -> None:
         box = self.focused if isinstance(self.focused, Input) else None
         name = key.character if key.is_printable and key.key != "space" else key.key
         is_shell = len(self.screen_stack) == 1
-        if isinstance(self.screen, CommandPalette):
+        if key.key == _PASTE or (box and key.is_printable):
+            if box and key.character:  # what is pasted is never a command
+                box.replace(key.character, *box.selection)
+        elif isinstance(self.screen, CommandPalette):
+            self._is_choosing, self._acted_at = key.key == "enter", time.monotonic()
             await super().on_event(key)
-        elif box and key.is_printable and key.character:
-            box.replace(key.character, *box.selection)
         elif is_shell and (name == "escape" or not box) and (action := self._action_of(name)):
             self._run_action(action)
         elif found := self.screen.active_bindings.get(key.key):
             self._acted_at = time.monotonic() if box or "tab" in key.key else self._acted_at
             await self.run_action(found.binding.action, found.node)
 
+    def _searched(self, text: str) -> None:
+        self._palette_has_hits_for = text
+
     def _action_of(self, key: str | None) -> Action | None:
         return next((action for action in self._actions() if action.key == key), None)
 
     def _run_action(self, action: Action) -> None:
         self.clear_message()
-        self._acted_at = time.monotonic()
+        self._is_choosing, self._palette_has_hits_for, self._acted_at = False, None, time.monotonic()
         if action.why_not:
             self.keys.drop()
             self.say(Message(f"Cannot {action.label}: {action.why_not}.", Tone.WARN))

@@ -24,6 +24,7 @@ def _theme(name: str, colours: int) -> Theme:
             "faint": "#666666" if dark else "#909090",
             "cell": "#1e1e1e" if dark else "#d4d4d4",
         }
+        own |= {} if dark else dict.fromkeys(("text-warning", "text-accent"), "#854d00")
         return replace(usual, name=name, variables=usual.variables | own)
     # Exactly the terminal's own colours, since any blend would be rounded to a grey.
     ink, paper, muted = (_WHITE, _BLACK, _GREY) if dark else (_BLACK, _WHITE, _DARK_GREY)

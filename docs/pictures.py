@@ -1,6 +1,7 @@
 """Makes the README's pictures, from the demo: `make pictures`."""
 
 import asyncio
+import re
 import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -12,11 +13,13 @@ HERE = Path(__file__).parent
 
 
 def save(operator: Operator, name: str) -> None:
-    (HERE / f"{name}.svg").write_text(operator.app.export_screenshot(title="vade demo", simplify=True), "utf-8")
+    picture = operator.app.export_screenshot(title="vade demo", simplify=True)
+    (HERE / f"{name}.svg").write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.S), "utf-8")  # no downloads
 
 
 async def the_first_screen(operator: Operator, demo: Demo) -> None:
     await operator.sees("Needs attention", "The next 24 hours")
+    await operator.until(lambda: not operator.app.activities and "running" not in operator.screen, "it never settled")
     save(operator, "overview")
 
 
@@ -41,5 +44,5 @@ def take(demo: Demo, size: tuple[int, int], steps: Callable[[Operator, Demo], Aw
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, demo_company(Path(folder)) as company:
-        take(company, (160, 44), the_first_screen)
+        take(company, (160, 46), the_first_screen)
         take(company, (100, 26), a_run_in_progress)

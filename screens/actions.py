@@ -7,6 +7,7 @@ from datetime import date
 from functools import partial
 from typing import TypeVar
 
+from engine.anniversary.commands.runs import Run
 from engine.audit import Actor
 from engine.clock.walltime import parse_date
 from engine.progress import RunControl
@@ -96,12 +97,10 @@ class Form:
     """How the activity line names it."""
     more: "Callable[[Answers], Form] | None" = None
     """The same form, with a box for every option."""
-    preview: Callable[[Answers], object] | None = None
-    """Opens a dry run of it."""
+    preview: Callable[[Answers], Run] | None = None
+    """The run whose dry run can be seen first. Like `more`, it refuses answers that it cannot read."""
     is_list: bool = False
     """Enter goes from box to box, although it writes nothing."""
-    check: Callable[[Answers], object] = say_nothing
-    """Refuses answers that `more` and `preview` could not read."""
 
     def command_line(self, answers: Answers) -> str:
         if self.command is None:

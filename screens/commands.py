@@ -104,6 +104,12 @@ def form_for(
         so_far = current(answers, may_be_incomplete=True)
         return form_for(host, so_far, note=note, then=then, look=with_every_box(so_far, look), reason=answers["reason"])
 
+    def to_preview(answers: Answers) -> Run:
+        run = current(answers)
+        assert isinstance(run, Run)
+        replace(run, dry_run=True).check(None)
+        return run
+
     def to_type(answers: Answers) -> str:
         return answers["date"] or str(getattr(command, "date", ""))
 
@@ -127,8 +133,7 @@ def form_for(
         reason=reason,
         doing=doing,
         more=more if _lacks_boxes(command, look) else None,
-        preview=(lambda answers: host.preview(_as_run(current(answers)))) if can_preview else None,
-        check=partial(current, may_be_incomplete=not can_preview),
+        preview=to_preview if can_preview else None,
     )
 
 
@@ -193,11 +198,6 @@ def _lacks_boxes(command: Command[Any], look: Look) -> bool:
     parameters = parameters_of(type(command))
     lacking = (name for name in _options_of(command) if name not in look.edit and not parameters[name].about.positional)
     return not is_bound and (has_own_boxes or any(lacking))
-
-
-def _as_run(command: Command[Any]) -> Run:
-    assert isinstance(command, Run)
-    return command
 
 
 def _once_complete(host: Host, command: Command[Any]) -> Sequence[object]:

@@ -21,7 +21,7 @@ from screens.charts import bars
 from screens.literal import BAD, BUSY, KEY, MUTED, WARN, fitted, heading, joined, lines, plain
 
 _LONGEST_ABSENCE = timedelta(days=7)
-_LINES_A_SECTION, _CHART_LINES, _JOBS_DRAWN, _DATES_CHECKED = 6, 4, 4, 10
+_LINES_A_SECTION, _CHART_LINES, _JOBS_DRAWN, _DATES_CHECKED = 5, 4, 4, 10
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

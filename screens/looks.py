@@ -246,9 +246,10 @@ def _rejection(host: Host, command: invoicing.ResendInvoice) -> list[object]:
     return [plain(found.invoice.error, BAD), buyer, *note, *effect]
 
 
-def _correctable(host: Host, command: invoicing.ResendInvoice | invoicing.VoidInvoice, _: Answers) -> list[str]:
+def _correctable(host: Host, command: invoicing.ResendInvoice | invoicing.VoidInvoice, answers: Answers) -> list[str]:
     """The fields of an invoice's buyer, which is what is usually wrong, and its other plain ones."""
-    request = invoice_detail(host.installation.invoicing, command.name or "").request
+    name = answers["name"] or (command.name if isinstance(command.name, str) else "")
+    request = invoice_detail(host.installation.invoicing, name).request
     buyer = sorted(request.get("buyer", {}), key=lambda name: name != "tax_id")
     return [*(f"buyer.{name}" for name in buyer), *(name for name, value in request.items() if isinstance(value, str))]
 

@@ -29,7 +29,14 @@ from screens.widgets.view import View
 _POLICIES_OFFERED = 5
 
 
-def palette(host: Host, keys: Callable[[], Sequence[Action]], run: Callable[[Action], object]) -> type[Provider]:
+def palette(
+    host: Host,
+    keys: Callable[[], Sequence[Action]],
+    run: Callable[[Action], object],
+    on_searched: Callable[[str], object],
+) -> type[Provider]:
+    """`on_searched` is given each text whose hits have all been found."""
+
     def actions() -> list[Action]:
         here = keys()
         known = {each.description for each in here}
@@ -40,6 +47,7 @@ def palette(host: Host, keys: Callable[[], Sequence[Action]], run: Callable[[Act
         async def discover(self) -> Hits:
             for action in actions():
                 yield DiscoveryHit(described(action), partial(run, action), action.description)
+            on_searched("")
 
         async def search(self, query: str) -> Hits:
             for action in await asyncio.to_thread(lambda: list(_named(host, query.strip()))):
@@ -49,6 +57,7 @@ def palette(host: Host, keys: Callable[[], Sequence[Action]], run: Callable[[Act
                 if all(word in f"{action.label} {action.description}".lower() for word in words):
                     score = 1 + sum(word in action.label.lower().split() for word in words)
                     yield Hit(score, described(action), partial(run, action), action.description)
+            on_searched(query.strip())
 
     return Palette
 

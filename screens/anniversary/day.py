@@ -23,6 +23,7 @@ from engine.errors import Refusal
 from engine.exports import Selection
 from engine.parameters import BLANK
 from engine.progress import WorkKind
+from engine.store.paging import Seek
 from screens.actions import Action, Form, about
 from screens.anniversary.details import MARKS, counts, kind_name
 from screens.anniversary.mending import endorse_then_rerun
@@ -172,7 +173,7 @@ class DayView(View):
             Action(
                 "n",
                 "endorse",
-                "Endorse them, to mend the cause",
+                f"Endorse {whom if self._is_narrowed else 'the policy'}, to mend the cause",
                 partial(self._with_chosen, self._endorse_form, host.ask),
                 writes=True,
             ).unless(not (cause or row), "there is no policy"),
@@ -249,9 +250,16 @@ class DayView(View):
         wanted = GridFilter(cause=cause) if cause and self._causes.has_focus else None if marked else self._wanted
 
         def ids() -> list[str]:
-            rows = (
-                every_row(partial(grid.grid, book, self._day, wanted), lambda row: row.policy_id) if wanted else marked
-            )
+            if wanted:
+                rows = list(every_row(partial(grid.grid, book, self._day, wanted), lambda row: row.policy_id))
+            else:  # as they are now, and not as they were when they were marked
+                found = (grid.grid(book, self._day, GridFilter(), Seek(each.policy_id, limit=1)) for each in marked)
+                rows = [
+                    row
+                    for each, now in zip(marked, found, strict=True)
+                    for row in now
+                    if row.policy_id == each.policy_id
+                ]
             return [row.policy_id for row in rows if state in (None, row.state)]
 
         return ids
@@ -273,10 +281,12 @@ class DayView(View):
         self.host.once_found(made, use)
 
     def _endorse_form(self, ids: Sequence[str]) -> Form:
+        """With none chosen it takes the row under the cursor, since nobody endorses a whole date."""
         row, cause = self._grid.current, self._causes.current if self._causes.has_focus else self._wanted.cause
-        return endorse_then_rerun(
-            self.host, self._day, ids or [row.policy_id if row else ""], cause.error if cause else ""
-        )
+        ids = ids or [row.policy_id if row else ""]
+        rows = (each for each in (*self._grid.marks.values(), *self._grid.rows) if each.policy_id in ids)
+        failed = next((each.note.partition(": ")[2] for each in rows if each.state is EventState.FAILED), "")
+        return endorse_then_rerun(self.host, self._day, ids, cause.error if cause else failed)
 
     def _follow(self) -> None:
         self._follows = not self._follows

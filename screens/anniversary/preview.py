@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +33,8 @@ from screens.commands import action_for, form_for
 from screens.literal import BAD, BUSY, MUTED, WARN, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Filter, Page, Panel, Scroller, Side, Text, View
+
+_NOTABLE_SHOWN = 40
 
 
 def _amount(text: str | None) -> Decimal | None:
@@ -153,8 +156,13 @@ class PreviewView(View):
             self._stop()
 
     def on_rows_moved(self) -> None:
-        brief = self._rows.current
-        self._side.describe(partial(_in_full, self.host.installation.book, self._request, brief) if brief else None)
+        brief, of_date = self._rows.current, self._dates.current
+        if self._dates_panel.display:
+            self._side.retitle("What stands out on that date")
+            self._side.describe(partial(_notable_on, of_date.day, self._briefs) if of_date else None)
+        else:
+            self._side.retitle("Letter, journal and steps")
+            self._side.describe(partial(_in_full, self.host.installation.book, self._request, brief) if brief else None)
 
     def leave(self) -> bool:
         if not super().leave():
@@ -271,6 +279,12 @@ class PreviewView(View):
             return page_of(kept[0], _key, seek)
 
         self._rows.restart(source)
+
+
+def _notable_on(day: date, briefs: Sequence[OutcomeSummary]) -> Content:
+    notable = (each for each in briefs if each.effective_date == day and _is_notable(each))
+    rows = [joined(each.policy_id, _outcome(day, each), between="  ") for each in islice(notable, _NOTABLE_SHOWN)]
+    return lines(rows or [plain("Nothing. Enter lists its policies.", MUTED)])
 
 
 def _in_full(book: Book, request: RunRequest, brief: OutcomeSummary) -> Content:

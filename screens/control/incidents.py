@@ -49,6 +49,7 @@ class IncidentsView(View):
         self._panel, self._detail = Panel("", self._filter, self._rows), Panel("", self._facts, classes="fitted")
 
     def compose(self) -> ComposeResult:
+        self._rows.shows_cut_cells = False  # the detail has them
         yield self._panel
         yield self._detail
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -21,6 +21,8 @@ from screens.messages import Message, Tone
 from screens.widgets.fetcher import Fetcher
 from screens.widgets.picker import Picker
 from screens.widgets.view import Panel, Scroller, Text
+
+T = TypeVar("T")
 
 _OWN_BOXES = ("reason", "typed")
 _FRAME_LINES = 8
@@ -144,11 +146,10 @@ class Dialog(ModalScreen[None]):
             self._picker.pick(self._inputs[field.name], partial(self._options, field, self._answers))
 
     def action_more(self) -> None:
-        if more := self.form.more:
-            self._instead(lambda answers: self._host.ask(more(answers)))
+        self._instead(self.form.more, self._host.ask)
 
     def action_preview(self) -> None:
-        self._instead(self.form.preview)
+        self._instead(self.form.preview, self._host.preview)
 
     def action_cancel(self) -> None:
         if not self.is_working:
@@ -252,17 +253,16 @@ class Dialog(ModalScreen[None]):
         self._host.refuse_typed_ahead()
         self._show_problem([plain("It had not yet said what it will do. Read that, and confirm again.", WARN)])
 
-    def _instead(self, use: Callable[[Answers], object] | None) -> None:
-        """Leaves the form for something else that takes its answers, if those can be read."""
-        if use:
-            answers = self._answers
+    def _instead(self, make: Callable[[Answers], T] | None, use: Callable[[T], object]) -> None:
+        """Leaves the form for something else that is made from its answers, if those can be read."""
+        if make:
             try:
-                self.form.check(answers)
+                made = make(self._answers)
             except Refusal as refusal:
                 self._refuse(refusal)
                 return
             self._close()
-            use(answers)
+            use(made)
 
     def _progressed(self, progress: object) -> None:
         self._ended(None)

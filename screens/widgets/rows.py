@@ -107,11 +107,11 @@ class Rows(Widget, Generic[T], can_focus=True):
         if not self.rows:
             return Content()
         total, known = self._total, (self._offset or 0) + len(self.rows)
-        place = "…" if self._offset is None else f"{self._offset + self._cursor + 1:,}"
+        place = "some way into" if self._offset is None else f"{self._offset + self._cursor + 1:,} of"
         if self._offset is None and not self._more_after and self._cursor == len(self.rows) - 1:
-            place = "the last"
+            place = "the last of"
         news = plain(f"↑ {self._unseen_above:,} new" if self._unseen_above else "", f"bold {WARN}")
-        return joined(news, f"{place} of {f'{known:,}+' if total is None else f'{total:,}'}", between="  ")
+        return joined(news, joined(place, f"{known:,}+" if total is None else total, between=" "), between="  ")
 
     def every_row(self) -> Iterator[T]:
         """All of the list as it is filtered now. Read it off the UI thread."""

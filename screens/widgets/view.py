@@ -134,13 +134,20 @@ class Side(Panel):
 
     def __init__(self, title: str) -> None:
         self._text = Text()
+        self._read: Callable[[], Content] = Content
         super().__init__(title, Scroller(self._text, can_focus=False), classes="side")
         self._fetcher = Fetcher(self._text, lambda error: self._text.show(plain(error, MUTED)))
 
     def describe(self, read: Callable[[], Content] | None) -> None:
         """Shows what `read` returns, off the UI thread. No key waits for it."""
+        self._read = read or Content
         if self.display:
-            self._fetcher.fetch(read or Content, self._text.show, is_awaited=False)
+            self._fetcher.fetch(self._read, self._text.show, is_awaited=False)
+        else:  # or it would be about another row when the terminal is next widened
+            self._text.show(Content())
+
+    def on_show(self) -> None:
+        self.describe(self._read)
 
 
 class Scroller(VerticalScroll):

@@ -1,14 +1,17 @@
 """Keys typed ahead, forms, lists, the palette and the mouse."""
 
-from contextlib import chdir
+from contextlib import chdir, suppress
 from operator import itemgetter
 
 from hypothesis import given
 from hypothesis import strategies as st
+from textual import events
 
 from engine.commands import COMMANDS
+from engine.errors import Refusal
 from engine.parameters import parameters_of
 from engine.store.paging import Seek, page_of
+from screens.actions import Answers
 from screens.commands import blank_form
 from screens.widgets import ordering
 from tests.support import invoices
@@ -160,6 +163,12 @@ def test_the_palette_opens_a_policy_an_invoice_a_date_and_any_command(lite, inte
             await operator.press("ctrl+p")
             await operator.type(typed, offered)
             await operator.press("enter", opened)
+        await operator.press("escape")
+        operator.burst("ctrl+p", *"vade run:", "enter", "ctrl+r")
+        await operator.sees("Give “date”")
+        await operator.press("escape 1")
+        operator.burst("ctrl+p", *"POL-7", "enter", "n")
+        await operator.sees("Endorse POL-7")
 
     sit_at(lite, work)
 
@@ -173,12 +182,70 @@ def test_every_command_has_a_form_with_a_box_for_every_option(lite):
             operator.app.ask(form := blank_form(operator.app, kind))
             await operator.until(lambda: getattr(operator.app.screen, "has_explained", False), kind.words)
             assert "Cancel" in operator.screen
+            for offer in filter(None, [form.more, form.preview, *(field.options for field in form.fields)]):
+                with suppress(Refusal):
+                    offer(Answers({}))
             assert {field.name for field in form.fields} >= set(parameters_of(kind)) - {"dry_run", "expect"}
             operator.app.screen.action_cancel()
         await operator.press("3 F ctrl+o", "Load the premium feed")
         assert "map" in {field.name for field in operator.app.screen.form.fields}
 
     sit_at(lite, work)
+
+
+def test_pasted_text_waits_its_turn_and_is_never_a_command(lite):
+    lite.load(policy("A"))
+
+    async def work(operator):
+        await operator.press("2", "March 2025")
+        operator.app.post_message(events.Paste("q"))
+        operator.burst("g")
+        operator.app.post_message(events.Paste("2025-01-15\n"))
+        operator.burst("enter")
+        await operator.sees("Wed 2025-01-15")
+
+    sit_at(lite, work)
+
+
+def test_marked_failures_are_endorsed_rerun_and_then_reversed_as_they_now_are(lite):
+    lite.add_step("assert work.policy.premium > 4000, 'the premium is too low'")
+    lite.load(policy("A"), policy("B"))
+    lite.run(status=1)
+
+    async def work(operator):
+        await operator.sees("2 policies failed")
+        await operator.press("enter tab space n", "Endorse A", "premium=")
+        await operator.confirm("4200", "", "", "mended")
+        await operator.sees("just 1 policy")
+        await operator.confirm("")
+        await operator.sees("1 done")
+        await operator.press("u", "1 anniversary of 1 policy", "--policy A")
+
+    sit_at(lite, work)
+
+
+def test_the_side_is_about_the_cursors_row_after_the_terminal_is_widened(lite):
+    lite.load(policy("A", email="first@example.org"), policy("B", email="second@example.org"))
+
+    async def work(operator):
+        await operator.press("3", "first@example.org")
+        await operator.pilot.resize_terminal(80, 24)
+        await operator.press("j", "2 of 2")
+        await operator.pilot.resize_terminal(160, 50)
+        await operator.sees("second@example.org")
+
+    sit_at(lite, work, size=(160, 50))
+
+
+def test_a_wide_preview_of_a_range_says_what_stands_out_on_each_date(lite):
+    lite.load(policy("ENDS", issue_date="2015-03-19", term_years=10), policy("B", issue_date="2015-03-20"))
+
+    async def work(operator):
+        await operator.press("2", "March 2025")
+        await operator.press("space left p", "ENDS  – then matured")
+        await operator.press("down enter", "Letter, journal and steps", "would be done")
+
+    sit_at(lite, work, size=(160, 50))
 
 
 def test_tabs_days_and_footer_keys_take_clicks(lite):
