@@ -254,7 +254,7 @@ def stop(db: Database, number: int, actor: audit.Actor) -> PastRun:
         with db.reading() as connection:
             row = connection.execute(select(run_history).where(run_history.c.id == number)).first()
         if row is None:
-            raise Refusal("not_running", f"There is no run {number}. `vade runs --all` lists them.", id=number)
+            raise Refusal("not_running", f"There is no run {number}. `vade runs` lists them.", id=number)
         return read_runs(db, [row])[0], row.token
 
     run, token = read()

@@ -68,7 +68,7 @@ class StopWork(Command["PastRun"]):
     words = "stop"
     is_urgent = True
 
-    id: Annotated[int, About("As `vade runs --all` shows it.", "ID", positional=True)]
+    id: Annotated[int, About("As `vade runs` shows it.", "ID", positional=True)]
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return [
