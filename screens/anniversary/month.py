@@ -66,7 +66,7 @@ class RunsView(View):
         first, last = month.cursor.replace(day=1), last_day(month.cursor.year, month.cursor.month)
         self.load(partial(grid.days, installation.book, first, last), self._arrived, routine=routine)
         self._history.reload(routine=routine)
-        self._nights.poll(
+        (self._nights.poll if routine else partial(self._nights.fetch, is_awaited=False))(
             partial(recent_nights, installation.db, month.today, NIGHTS),
             lambda nights: self._history_panel.retitle(joined("History", nights_line(nights), between="  ")),
         )

@@ -1,12 +1,14 @@
 import pytest
 
 from console.demo.seed import demo_company
+from engine import identity
 from tests.support.company import NOW
 from tests.support.operator import Operator, console
 
 
 @pytest.fixture
-def demo(lite):
+def demo(lite, monkeypatch):
+    monkeypatch.setattr(identity, "account", lambda: "ayse")  # it is in the pictures
     lite.travel(NOW, frozen=True)
     with demo_company(lite.folder, policies=900, recipients=30) as demo:
         yield demo
@@ -21,6 +23,7 @@ def journey(demo, snap_compare):
             operator = Operator(pilot)
             await operator.sees("Needs attention")
             await steps(operator)
+            await operator.until(lambda: not pilot.app.activities, "something is still running")
             await operator.settles()
             pilot.app.clear_message()
 
