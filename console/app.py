@@ -156,6 +156,8 @@ class Console(App[None]):
         await self._take_keys()
 
     def _is_ready_for(self, key: events.Key) -> bool:
+        if not self._has_view:
+            return False
         screen = self.screen
         is_soon = time.monotonic() - self._acted_at < _KEY_WAITS_FOR_ROWS_SECONDS
         if isinstance(screen, Dialog):
@@ -171,7 +173,7 @@ class Console(App[None]):
             return self._palette_has_hits_for == screen.focused.value.strip() and not is_searching
         if len(self.screen_stack) > 1:
             return screen.is_mounted and (isinstance(screen, Help) or screen.focused is not None)
-        if self._is_preparing_form or not (self._stacks[self._tab] and self.view.has_entered):
+        if self._is_preparing_form or not self.view.has_entered:
             return False
         # A list hears that it has the focus a moment after it gets it.
         is_settled = all(rows.has_focus == (rows is self.focused) for rows in self.view.query(Rows))
@@ -281,7 +283,7 @@ class Console(App[None]):
         self._message.display = False
 
     def redraw_frame(self) -> None:
-        if not self._stacks[self._tab]:
+        if not self._has_view:
             return
         width, stale, config = self.size.width, self.is_stale, self.installation.config
         day = self.view.effective_date
@@ -314,6 +316,11 @@ class Console(App[None]):
             )
         else:
             self.exit()
+
+    @property
+    def _has_view(self) -> bool:
+        """It has none as it starts and ends, when a timer or an answer may still come."""
+        return bool(self.screen_stack and self._stacks[self._tab])
 
     def _actions(self) -> list[Action]:
         return [*self._here(), *self._everywhere()]
@@ -389,7 +396,7 @@ class Console(App[None]):
         activities = self.activities
         self._activity.show(lines(activity_lines(activities, self.size.width)))
         self._activity.display = bool(activities)
-        if self._stacks[self._tab] and self.view.has_entered:
+        if self._has_view and self.view.has_entered:
             self.view.show_what_is_live()
 
     def _work_changed(self, began_or_ended: bool) -> None:
@@ -411,7 +418,7 @@ class Console(App[None]):
         new = [item for item in found.attention if item.id not in known and item.severity is Severity.FAILED]
         if new and routine:
             self.say(Message(f"New: {new[0].summary}", Tone.BAD))
-        if self.view.is_mounted:
+        if self._has_view and self.view.is_mounted:
             self.view.reload(routine=routine)
         self.redraw_frame()
 

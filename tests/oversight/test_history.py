@@ -96,6 +96,7 @@ def test_an_incident_keeps_who_quieted_it_and_what_mended_it_with_no_engine(co):
     co.vade("ack", item["id"], "--until", "2025-03-21", "--reason", "the actuary is on it")
     assert [row["summary"] for row in co.json("incidents", "--open")] == [item["summary"]]
     co.write("mended", "")
+    co.travel("2025-03-20T11:00:00Z")
     co.run()
     assert co.json("incidents", "--open") == []
     (incident,) = (row for row in co.export("incidents") if "no rate" in row["summary"])
