@@ -400,7 +400,12 @@ class Console(App[None]):
             self.view.show_what_is_live()
 
     def _work_changed(self, began_or_ended: bool) -> None:
-        self._refresh(routine=False) if began_or_ended else self._show_what_is_live()
+        if began_or_ended:
+            self._refresh(routine=False)
+            return
+        self._show_what_is_live()
+        if self.activities and self._has_view and self.view.has_entered:  # the status is at its slowest just then
+            self.view.reload(routine=True)
 
     def _refresh(self, *, routine: bool) -> None:
         (self._statuses.poll if routine else self._statuses.fetch)(

@@ -26,10 +26,14 @@ async def the_first_screen(operator: Operator, demo: Demo) -> None:
 async def a_run_in_progress(operator: Operator, demo: Demo) -> None:
     await operator.press("2", "last 30 nights")
     await operator.type(f"g{demo.dates.missed}")
-    await operator.press("enter r", "not yet tried")
+    await operator.press("enter enter", "pending")
+    await operator.press("w r", "not yet tried")
     await operator.type("missed in the move")
-    await operator.press("ctrl+s", "run under way")
-    await operator.press("w", "/s", "ETA", "✓ done")
+    operator.burst("ctrl+s")
+    while not all(text in operator.screen for text in ("ETA", "ltr\xa0", "✓ done")):  # it is over in seconds
+        if "pending" not in operator.screen and "under way" not in operator.screen and "✓ done" in operator.screen:
+            raise SystemExit("The run ended before its picture was taken. Try again.")
+        await asyncio.sleep(0.02)
     save(operator, "run")
 
 
