@@ -20,7 +20,7 @@ from screens.activity import Doing
 from screens.boxes import boxes_of, edited, refuse_lone_values
 from screens.host import Host
 from screens.literal import MUTED, WARN, plain
-from screens.look import Look
+from screens.look import Look, query_in_place_of_file
 from screens.looks import look_of
 from screens.messages import Message, Tone
 
@@ -147,12 +147,17 @@ def blank_form(host: Host, kind: type[Command[Any]]) -> Form:
     return form_for(host, command, look=with_every_box(command, replace(look, explain=_once_complete)))
 
 
+def purpose_of(kind: type[Command[Any]]) -> str:
+    """The first line of a command's help."""
+    return (kind.__doc__ or "").split("\n")[0].replace("`", "")
+
+
 def with_every_box(command: Command[Any], look: Look) -> Look:
     names = _options_of(command)
     return replace(
         look,
         edit=[*(name for name in look.edit if name in names), *(name for name in names if name not in look.edit)],
-        values=lambda answers: {"file": None} if answers["query"] else {},
+        values=query_in_place_of_file,
         secret=[name for name in names if name == "url"],
     )
 
@@ -202,7 +207,7 @@ def _lacks_boxes(command: Command[Any], look: Look) -> bool:
 
 def _once_complete(host: Host, command: Command[Any]) -> Sequence[object]:
     if any(getattr(command, name) is BLANK for name in parameters_of(type(command))):
-        return [plain((type(command).__doc__ or "").split("\n")[0].replace("`", ""), MUTED)]
+        return [plain(purpose_of(type(command)), MUTED)]
     command.check_values()
     explain = look_of(command).explain
     return explain(host, command) if explain else command.preview(host.installation)

@@ -37,3 +37,8 @@ class Look:
     """In place of the command's own preview, where the console can show more."""
     refuse: Callable[[Any], None] | None = None
     """A rule of the console's own, which raises a Refusal."""
+
+
+def query_in_place_of_file(answers: Answers) -> dict[str, object]:
+    """The `values` of a form that takes either. With a query, the file is no longer waiting to be named."""
+    return {"file": None} if answers["query"] else {}

@@ -24,7 +24,7 @@ from screens.anniversary import choices
 from screens.campaigns.looks import campaign_look
 from screens.host import Host
 from screens.literal import BAD, MUTED, labelled, plain
-from screens.look import Look
+from screens.look import Look, query_in_place_of_file
 
 
 def look_of(command: Command[Any]) -> Look:
@@ -143,7 +143,7 @@ def _load(key: str, label: str, title: str, own_fields: Sequence[str]) -> Look:
         verb="Load",
         edit=["file", *own_fields, "encoding", "hidden_rows", "date_order", "query", "url"],
         options={"jurisdiction": choices.jurisdictions, "product": choices.products},
-        values=lambda answers: {"file": None} if answers["query"] else {},
+        values=query_in_place_of_file,
         optional=["file"],
         secret=["url"],
         start_at_top=True,

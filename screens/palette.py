@@ -19,7 +19,7 @@ from engine.store.paging import Seek
 from screens.actions import Action
 from screens.anniversary.day import DayView
 from screens.anniversary.policy import PolicyView
-from screens.commands import blank_form
+from screens.commands import blank_form, purpose_of
 from screens.control.keys import control_actions
 from screens.host import Host
 from screens.invoicing.invoice import InvoiceView
@@ -67,8 +67,7 @@ def _commands(host: Host) -> Iterator[Action]:
         host.ask(blank_form(host, kind))
 
     for kind in COMMANDS:
-        about = (kind.__doc__ or "").split("\n")[0].replace("`", "")
-        action = Action("", kind.words, f"vade {kind.words}: {about}", partial(ask, kind))
+        action = Action("", kind.words, f"vade {kind.words}: {purpose_of(kind)}", partial(ask, kind))
         yield action.unless(host.installation.db.read_only, "this console is read-only")
 
 

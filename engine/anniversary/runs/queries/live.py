@@ -31,14 +31,6 @@ class LiveRun:
     total: int
     settled: int
 
-    @property
-    def per_second(self) -> float:
-        return self.settled / max((self.updated_at - self.started_at).total_seconds(), 0.001)
-
-    @property
-    def seconds_left(self) -> float | None:
-        return (self.total - self.settled) / self.per_second if self.settled else None
-
     def is_stalled(self, instant: datetime) -> bool:
         return (instant - self.updated_at).total_seconds() > STALLED_AFTER_SECONDS
 
