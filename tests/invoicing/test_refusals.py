@@ -13,7 +13,6 @@ from tests.support.invoices import (
     prepare,
     reach,
     request,
-    settings,
     submit,
 )
 
@@ -54,24 +53,6 @@ def test_an_odd_invoice_that_is_alone_waits_for_an_operators_word(lite, integrat
     lite.vade("invoice", "resend", "odd", "--set", "lines.1.name=Mended", *BECAUSE)
     with lite.engine():
         assert reach(lite, accepted=1)["odd"]["number"] == numbers(1)[0]
-
-
-def test_an_unknown_refusal_of_one_buyer_by_the_registry_holds_up_nobody(lite, integrator):
-    adapter = f"""
-from engine.invoicing.integrator import Refused
-from engine.invoicing.issuing.nilvera import Nilvera
-
-class Picky(Nilvera):
-    def alias(self, tax_id):
-        if tax_id == "{PERSON["tax_id"]}":
-            raise Refused("code 42")
-        return super().alias(tax_id)
-"""
-    lite.write("picky.py", adapter)
-    lite.configure(invoicing=settings(integrator.url, integrator="picky:Picky"))
-    submit(lite, request("odd", buyer=PERSON), request("fine"))
-    with lite.engine():
-        assert reach(lite, rejected=1, accepted=1)["odd"]["number"] is None
 
 
 @pytest.mark.parametrize("buyer", [FIRM, PERSON], ids=["e-Fatura", "e-Arşiv"])

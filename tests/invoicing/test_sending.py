@@ -206,15 +206,16 @@ def test_twenty_late_failures_in_a_row_stop_it_too(co, integrator):
     assert "Series EFT is stopped" in co.attention()[0]["summary"]
 
 
-def test_a_buyer_whom_the_registry_refuses_takes_no_number_and_holds_up_nobody(lite, integrator):
+@pytest.mark.parametrize("refusal", ['Rejected("never heard of them")', 'Refused("code 42")'], ids=["known", "unknown"])
+def test_a_buyer_whom_the_registry_refuses_takes_no_number_and_holds_up_nobody(lite, integrator, refusal):
     adapter = f"""
-from engine.invoicing.integrator import Rejected
+from engine.invoicing.integrator import Refused, Rejected
 from engine.invoicing.issuing.nilvera import Nilvera
 
 class Picky(Nilvera):
     def alias(self, tax_id):
         if tax_id == "{PERSON["tax_id"]}":
-            raise Rejected("never heard of them")
+            raise {refusal}
         return super().alias(tax_id)
 """
     lite.write("picky.py", adapter)
