@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 from benchmarks.harness import DUE, VADE, Bench, Site, percentile, report
 
+_CTRL_S = "\x13"
 _ESCAPES = re.compile(r"\x1b\[[0-9;?<>=$ ]*[A-Za-z]")
 
 
@@ -72,6 +73,13 @@ def during_a_run(bench: Bench) -> None:
     with bench.site() as site:
         site.load(0, 1000)
         browsing(site, "a thousand")
+    with bench.site() as site:
+        site.load(DUE, day=yesterday)
+        with _console(site, "--no-engine") as terminal:
+            terminal.milliseconds("", "Needs attention")
+            terminal.milliseconds("r", "not yet tried")
+            terminal.milliseconds("bench", "reason bench")
+            report("from a launch to its activity line", f"{terminal.milliseconds(_CTRL_S, '▸ run'):.0f} ms")
     samples = []
     for _ in range(bench.rounds):
         with bench.site() as site:

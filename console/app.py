@@ -17,17 +17,17 @@ from textual.widgets import Input
 
 from console import themes
 from console.background import Background
-from console.keyboard import TypeAhead
+from console.keyboard import TypeAhead, keep_escape_before_punctuation
 from console.session import Session
 from engine.anniversary.commands.runs import Run
 from engine.errors import VadeError
 from engine.installation import Installation
 from engine.oversight.status import StatusReport, status
-from engine.progress import Progress, RunControl
+from engine.progress import Doing, Progress, RunControl
 from engine.scheduler.attention import Severity
 from engine.text import duration, printable_lines
 from screens.actions import Action, Form, about
-from screens.activity import Activity, Doing, activity_lines
+from screens.activity import Activity, activity_lines
 from screens.anniversary.month import RunsView
 from screens.anniversary.policies import PoliciesView
 from screens.anniversary.preview import PreviewView
@@ -83,6 +83,7 @@ class Console(App[None]):
         self.theme = themes.DARK
         self.status: StatusReport | None = None
         self.last_looked = session.last_looked
+        keep_escape_before_punctuation()
         self.keys = TypeAhead(self._is_ready_for)
         self._status_at = self._acted_at = time.monotonic()
         self._trouble: VadeError | None = None

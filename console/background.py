@@ -4,18 +4,22 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from textual.app import App
 
 from console.session import BackgroundTask, Session
 from engine.anniversary.job import AnniversaryJob
+from engine.command import Command
 from engine.errors import Unavailable, VadeError, explain_os_error
+from engine.logbook.bulletins import Bulletin, posted
 from engine.logbook.runs import PastRun, under_way
-from engine.oversight.commands import PauseJob, StopWork
-from engine.progress import Progress, RunControl, WorkerOptions, WorkKind
+from engine.oversight.commands import PauseJob, StopPreview, StopWork
+from engine.progress import PREVIEW, Doing, Progress, RunControl, WorkerOptions, WorkKind
 from screens.actions import Form
-from screens.activity import PREVIEW, Activity, Doing
+from screens.activity import Activity
 from screens.commands import form_for
 from screens.host import host_of
 from screens.messages import Message
@@ -23,7 +27,7 @@ from screens.widgets.fetcher import Fetcher
 
 Said = Message | str | None
 
-_SETTLED = ("done", "failed", "waiting", "held", "reached")
+_SETTLED = ("done", "failed", "waiting", "held")
 _WHAT_STANDS = "It stops after the work in hand commits. Nothing is lost: a rerun, or the next engine, does the rest."
 
 
@@ -32,7 +36,8 @@ class Background:
         """`on_change` is told whether some work has begun or ended elsewhere, or else has only moved on."""
         self._app, self._host, self._session, self._on_change = app, host_of(app), session, on_change
         self._recorded: list[PastRun] = []
-        self._fetcher = Fetcher(app, lambda _: self._arrived([]))
+        self._posted: list[Bulletin] = []
+        self._fetcher = Fetcher(app, lambda _: self._arrived(([], [])))
 
     def start(
         self,
@@ -74,14 +79,16 @@ class Background:
         return task.stop.set
 
     def look(self) -> None:
-        self._fetcher.poll(partial(under_way, self._session.installation.db), self._arrived)
+        db = self._session.installation.db
+        self._fetcher.poll(lambda: (under_way(db), posted(db)), self._arrived)
         if self._session.tasks:
             self._on_change(False)
 
     def activities(self) -> list[Activity]:
         tasks = [task for task in self._session.tasks if task.doing.is_long or task.progress]
         others = [run for run in self._recorded if not any(_is_record_of(task, run) for task in tasks)]
-        return [*map(self._of_task, tasks), *map(self._of_record, others)]
+        untold = [run for run in others if not any(_is_about(each.doing, run) for each in self._posted)]
+        return [*map(self._of_task, tasks), *map(self._of_bulletin, self._posted), *map(self._of_record, untold)]
 
     def what_quitting_means(self) -> list[str]:
         """It is empty if nothing would be cut short or waited for."""
@@ -91,11 +98,12 @@ class Background:
         endings = {_WHAT_STANDS if each.kind == WorkKind.RUN else "It is finished first." for each in going}
         return [*(f"Still going: {each}." for each in going), *sorted(endings)]
 
-    def _arrived(self, recorded: list[PastRun]) -> None:
-        before, self._recorded = self._recorded, recorded
-        if before or recorded:
+    def _arrived(self, found: tuple[list[PastRun], list[Bulletin]]) -> None:
+        was_busy, is_busy = bool(self._recorded or self._posted), any(found)
+        self._recorded, self._posted = found
+        if was_busy or is_busy:
             is_ours = bool(self._session.tasks)  # whose ending refreshes the screen anyway
-            self._on_change(bool(before) != bool(recorded) and not is_ours)
+            self._on_change(was_busy != is_busy and not is_ours)
 
     def _of_task(self, task: BackgroundTask) -> Activity:
         stop: Callable[[], object] | None = None
@@ -116,6 +124,18 @@ class Background:
             stop=None if task.stop.is_set() else stop,
         )
 
+    def _of_bulletin(self, told: Bulletin) -> Activity:
+        if run := next((run for run in self._recorded if _is_about(told.doing, run)), None):
+            doing = told.doing if told.doing.first else _doing(run)
+            return replace(self._of_record(run), doing=doing, progress=told.progress, seconds=told.seconds)
+        stop = self._asking(StopPreview(id=told.token)) if told.doing.kind == PREVIEW else None
+        return Activity(
+            doing=told.doing, by=told.by or "elsewhere", progress=told.progress, seconds=told.seconds, stop=stop
+        )
+
+    def _asking(self, command: Command[Any]) -> Callable[[], object] | None:
+        return None if self._session.read_only else lambda: self._host.ask(form_for(self._host, command))
+
     def _of_record(self, run: PastRun) -> Activity:
         counts = run.counts
         settled = sum(counts.get(name, 0) for name in _SETTLED)
@@ -127,7 +147,7 @@ class Background:
             by=f"{'engine' if run.by_engine else run.actor} on {run.host}",
             progress=progress if counts["due"] else None,
             seconds=run.seconds,
-            stop=None if self._session.read_only else lambda: self._host.ask(form_for(self._host, command)),
+            stop=self._asking(command),
         )
 
 
@@ -138,6 +158,9 @@ def _doing(run: PastRun) -> Doing:
 
 
 def _is_record_of(task: BackgroundTask, run: PastRun) -> bool:
-    is_here = not run.by_engine and run.host == socket.gethostname()
-    is_same_day = task.doing.first is None or (run.effective_date and task.doing.covers(run.effective_date))
-    return bool(is_here and run.kind == task.doing.kind and is_same_day)
+    return run.host == socket.gethostname() and _is_about(task.doing, run)
+
+
+def _is_about(doing: Doing, run: PastRun) -> bool:
+    is_same_day = doing.first is None or (run.effective_date and doing.covers(run.effective_date))
+    return bool(not run.by_engine and run.kind == doing.kind and is_same_day)

@@ -2,11 +2,23 @@
 
 from collections import deque
 from collections.abc import Callable
+from string import punctuation
+from types import SimpleNamespace
+from typing import Any, cast
 
+from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
 from textual.events import Key
+from textual.keys import Keys
 
 _ALT = "alt+"
 _SAME_BURST_SECONDS = 0.01
+
+
+def keep_escape_before_punctuation() -> None:
+    """Makes Textual read Escape and then `/`, Enter or the like as both keys. By itself it drops the Escape."""
+    then: dict[str, Any] = {each: SimpleNamespace(value=each) for each in punctuation if each not in "[]"}
+    for character, key in (then | {"\r": Keys.Enter, " ": Keys.Space, "\t": Keys.Tab}).items():
+        cast(dict[str, Any], ANSI_SEQUENCES_KEYS)[f"\x1b{character}"] = Keys.Escape, key
 
 
 class TypeAhead:

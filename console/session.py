@@ -12,10 +12,9 @@ from engine.config import Config
 from engine.config_file import load_config
 from engine.errors import Refusal
 from engine.installation import Installation
-from engine.progress import Progress
+from engine.progress import Doing, Progress
 from engine.scheduler.engine import Engine
 from engine.service import build_engine, open_for_reading, open_for_writing
-from screens.activity import Doing
 
 
 @dataclass(eq=False)

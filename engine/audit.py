@@ -15,7 +15,7 @@ from engine.store.clock import now
 from engine.store.columns import Instant, Serial, metadata
 from engine.store.database import Database
 from engine.store.footprint import footprint_of
-from engine.store.paging import Seek, by_name, page, split_filter
+from engine.store.paging import Listing, QueryListing, by_name, one_by_one, or_blank, split_filter
 from engine.text import printable
 
 _LOOKED_THROUGH = 2000
@@ -138,8 +138,8 @@ def _in_words(detail: Mapping[str, object]) -> str:
     )
 
 
-def entries(db: Database, text: str, seek: Seek) -> list[AuditEntry]:
-    """A page of the entries that have every word of `text`, newest first."""
+def entries(db: Database, text: str) -> Listing[AuditEntry]:
+    """The entries that have every word of `text`, newest first."""
     words, conditions = split_filter(
         text, {"who": audit.c.actor, **by_name(*audit.c["action", "subject", "approver", "host"])}
     )
@@ -147,8 +147,9 @@ def entries(db: Database, text: str, seek: Seek) -> list[AuditEntry]:
     for word in words.split():
         searched = audit.c["actor", "action", "subject", "reason", "approver"]
         query = query.where(or_(*(column.icontains(word, autoescape=True) for column in searched)))
-    with db.reading() as connection:
-        return [AuditEntry(*row) for row in page(connection, query, audit.c.id, seek, descending=True)]
+    orders = by_name(*audit.c["at", "actor", "action", "subject"])
+    orders |= {name: or_blank(audit.c[name]) for name in ("approver", "host", "reason")}
+    return QueryListing(db, query, audit.c.id, one_by_one(lambda row: AuditEntry(*row)), descending=True, orders=orders)
 
 
 def recent_reasons(db: Database) -> list[str]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Type
 from engine.errors import Refusal, option_flag
 from engine.guarded import Guarded
 from engine.parameters import BLANK, parameters_of
-from engine.progress import Figures, RunControl, Work
+from engine.progress import PREVIEW, Doing, Figures, RunControl, Work, WorkKind
 
 if TYPE_CHECKING:
     from engine.audit import Actor
@@ -63,6 +63,14 @@ class Command(ABC, Generic[ResultT]):
     def work(self) -> Work | None:
         """How the history of runs names it, if it belongs there."""
         return None
+
+    @property
+    def doing(self) -> Doing:
+        """How the activity line names it."""
+        if (work := self.work) is None:
+            return Doing(self.words)
+        kind = work.kind if self.writes else PREVIEW
+        return Doing(kind, work.day) if work.kind is WorkKind.REVERSAL else Doing(kind, subject=work.subject)
 
     def figures(self, result: ResultT) -> Figures:
         """What the history of runs keeps of its result."""

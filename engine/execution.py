@@ -11,6 +11,7 @@ from engine.command import Command
 from engine.errors import Asked, Refusal, VadeError
 from engine.guarded import ApprovalNeeded
 from engine.job import BaseInstallation
+from engine.logbook.bulletins import announced
 from engine.logbook.runs import remembered
 from engine.oversight import register
 from engine.oversight.approvals import asking
@@ -26,9 +27,13 @@ def execute(
     if command.writes and installation.db.read_only:
         raise Refusal("read_only", "This changes something, and the database was opened read-only.")
     command.check(actor.reason)
-    control = control or RunControl()
-    if not command.writes:
-        return command.apply(installation, actor, control)
+    with announced(installation.db, command.doing, control or RunControl()) as watched:
+        if not command.writes:
+            return command.apply(installation, actor, watched)
+        return _change(command, installation, actor, watched)
+
+
+def _change(command: Command[ResultT], installation: BaseInstallation, actor: Actor, control: RunControl) -> ResultT:
     with register.watching(installation, is_urgent=command.is_urgent):
         policy = _policy(installation) if command.guarded_as else None
         try:

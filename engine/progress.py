@@ -27,6 +27,31 @@ class Work:
     due_at: datetime | None = None
 
 
+PREVIEW = "preview"
+
+
+@dataclass(frozen=True, slots=True)
+class Doing:
+    """What someone is busy with, as the console's activity line names it: its kind, and its dates or its file."""
+
+    kind: str
+    first: date | None = None
+    last: date | None = None
+    subject: str | None = None
+
+    @property
+    def is_long(self) -> bool:
+        return self.kind == PREVIEW or self.kind in tuple(WorkKind)
+
+    def covers(self, day: date) -> bool:
+        return self.first is not None and self.first <= day <= (self.last or self.first)
+
+    def __str__(self) -> str:
+        is_range = self.first and self.last and self.last != self.first
+        what = f"{self.first:%m-%d}→{self.last:%m-%d}" if is_range else self.first or self.subject or ""
+        return f"{self.kind} {what}".strip()
+
+
 @dataclass(frozen=True, slots=True)
 class Figures:
     """What a piece of work has done. Each of `accounts` has an account, a currency, a debit and a credit."""

@@ -10,8 +10,7 @@ from typing import TypeVar
 from engine.anniversary.commands.runs import Run
 from engine.audit import Actor
 from engine.clock.walltime import parse_date
-from engine.progress import RunControl
-from screens.activity import Doing
+from engine.progress import Doing, RunControl
 from screens.messages import Message
 
 T = TypeVar("T")

@@ -3,49 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
 
 from textual.content import Content
 
-from engine.anniversary.commands.runs import Run
-from engine.command import Command
-from engine.progress import Progress, WorkKind
+from engine.progress import PREVIEW, Doing, Progress
 from engine.text import duration
 from screens.literal import BAD, BUSY, KEY, MUTED, bar, fitted, joined, plain
 
-PREVIEW = "preview"
 _SHOWN_AT_MOST = 3
-
-
-@dataclass(frozen=True, slots=True)
-class Doing:
-    """A piece of work: its kind, and the dates or the file that it is about."""
-
-    kind: str
-    first: date | None = None
-    last: date | None = None
-    subject: str | None = None
-
-    @classmethod
-    def of(cls, command: Command[Any]) -> "Doing":
-        if isinstance(command, Run):
-            return cls(WorkKind.RUN if command.writes else PREVIEW, command.date, command.to)
-        if (work := command.work) is None:
-            return cls(command.words)
-        kind = work.kind if command.writes else PREVIEW
-        return cls(kind, work.day) if work.kind is WorkKind.REVERSAL else cls(kind, subject=work.subject)
-
-    @property
-    def is_long(self) -> bool:
-        return self.kind == PREVIEW or self.kind in tuple(WorkKind)
-
-    def covers(self, day: date) -> bool:
-        return self.first is not None and self.first <= day <= (self.last or self.first)
-
-    def __str__(self) -> str:
-        is_range = self.first and self.last and self.last != self.first
-        what = f"{self.first:%m-%d}→{self.last:%m-%d}" if is_range else self.first or self.subject or ""
-        return f"{self.kind} {what}".strip()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -20,13 +20,13 @@ from screens.widgets.view import Filter, Page, Panel, Side, View
 def audit_rows() -> Rows[AuditEntry]:
     return Rows[AuditEntry](
         [
-            Column("UTC", lambda entry: f"{entry.at:%Y-%m-%d %H:%M}"),
-            Column("who", lambda entry: entry.actor.partition(" (")[0], 8),
-            Column("approver", lambda entry: entry.approver, 12, from_width=120),
-            Column("on", lambda entry: entry.host, 24, from_width=120),
-            Column("action", lambda entry: entry.action, 17),
-            Column("subject", lambda entry: entry.subject, 18),
-            Column("why", lambda entry: entry.reason, stretch=True),
+            Column("UTC", lambda entry: f"{entry.at:%Y-%m-%d %H:%M}", order="at"),
+            Column("who", lambda entry: entry.actor.partition(" (")[0], 8, order="actor"),
+            Column("approver", lambda entry: entry.approver, 12, from_width=120, order="approver"),
+            Column("on", lambda entry: entry.host, 24, from_width=120, order="host"),
+            Column("action", lambda entry: entry.action, 17, order="action"),
+            Column("subject", lambda entry: entry.subject, 18, order="subject"),
+            Column("why", lambda entry: entry.reason, stretch=True, order="reason"),
         ],
         lambda entry: entry.id,
         "Nothing is recorded here. Every change by an operator will be.",
@@ -69,7 +69,7 @@ class AuditView(View):
         ]
 
     def _narrow(self, text: str) -> None:
-        self._rows.restart(partial(entries, self.host.installation.db, text))
+        self._rows.restart(entries(self.host.installation.db, text))
 
 
 def _in_full(entry: AuditEntry) -> Content:

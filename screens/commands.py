@@ -14,9 +14,8 @@ from engine.errors import Asked, Refusal, VadeError
 from engine.execution import execute
 from engine.guarded import Guarded
 from engine.parameters import BLANK, parameters_of
-from engine.progress import RunControl
+from engine.progress import Doing, RunControl
 from screens.actions import Action, Answers, Field, Form
-from screens.activity import Doing
 from screens.boxes import boxes_of, edited, refuse_lone_values
 from screens.host import Host
 from screens.literal import MUTED, WARN, plain
@@ -98,7 +97,7 @@ def form_for(
             current(answers).check(answers["reason"] or None)
         except Refusal:
             return None
-        return Doing.of(current(answers))
+        return current(answers).doing
 
     def more(answers: Answers) -> Form:
         so_far = current(answers, may_be_incomplete=True)

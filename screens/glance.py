@@ -7,7 +7,7 @@ from textual.content import Content
 
 from engine.anniversary.event import EventState
 from engine.anniversary.job import AnniversaryJob
-from engine.anniversary.runs.queries import grid
+from engine.anniversary.runs.queries import next_steps
 from engine.installation import Installation
 from engine.logbook.nights import RecentNight, recent_nights
 from engine.logbook.runs import Outcome
@@ -78,7 +78,7 @@ def glance(installation: Installation, status: StatusReport, last_looked: dateti
         is_first_look=since is None or since != last_looked,
         nights=recent_nights(installation.db, status.todays.calendar, NIGHTS),
         ahead=day_ahead(installation),
-        is_empty=bool(installation.config.products) and grid.is_empty(book),
+        is_empty=bool(installation.config.products) and next_steps.is_empty(book),
         past_grace=installation.job(AnniversaryJob).past_grace(),
-        mended_dates={day for day in failed[:_DATES_CHECKED] if grid.may_be_mended(book, day)},
+        mended_dates={day for day in failed[:_DATES_CHECKED] if next_steps.may_be_mended(book, day)},
     )

@@ -12,9 +12,9 @@ from engine.anniversary.commands.runs import Run
 from engine.errors import VadeError
 from engine.installation import Installation
 from engine.oversight.status import StatusReport
-from engine.progress import Progress, RunControl
+from engine.progress import Doing, Progress, RunControl
 from screens.actions import Form
-from screens.activity import Activity, Doing
+from screens.activity import Activity
 from screens.messages import Message
 
 T = TypeVar("T")

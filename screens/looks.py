@@ -16,7 +16,7 @@ from engine.invoicing.commands.months import ReconcileMonth
 from engine.invoicing.commands.series import MoveSeries, ResumeSeries
 from engine.invoicing.queries.lookup import invoice_detail
 from engine.oversight.approvals import commands as approvals
-from engine.oversight.commands import AcceptClock, Acknowledge, PauseJob, ResumeJob, StopWork
+from engine.oversight.commands import AcceptClock, Acknowledge, PauseJob, ResumeJob, StopPreview, StopWork
 from engine.parameters import BLANK, parameters_of
 from engine.text import counted
 from screens.actions import Answers
@@ -211,6 +211,8 @@ def _oversight(command: Command[Any]) -> Look | None:
             return Look("g", "resume", f"Resume {job}", f"Resume the {job} job", options={"job": _jobs})
         case StopWork(id=number):
             return Look("x", "stop", f"Stop run {number}", verb="Stop it")
+        case StopPreview():
+            return Look("x", "stop", "Stop that preview", verb="Stop it")
         case AcceptClock():
             return Look("g", "accept", "Accept the clock", "Say that the clock is right", "Accept it")
         case approvals.Approve(id=number):

@@ -9,7 +9,7 @@ from typing import Any
 
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 
-from engine.anniversary.policies.search import search
+from engine.anniversary.policies.search import PolicySearch
 from engine.clock.walltime import parse_date
 from engine.command import Command
 from engine.commands import COMMANDS
@@ -88,6 +88,6 @@ def _named(host: Host, text: str) -> Iterator[Action]:
             yield opening(what, partial(InvoiceView, invoice.request_id), "Invoices")
             break
     with suppress(VadeError):
-        for each in search(installation.book, text, Seek(limit=_POLICIES_OFFERED)) if text else ():
+        for each in PolicySearch(installation.book, text).page(Seek(limit=_POLICIES_OFFERED)) if text else ():
             what = f"policy {each.policy_id}, of {each.holder_name or 'no named holder'}"
             yield opening(what, partial(PolicyView, each.policy_id), "Policies")

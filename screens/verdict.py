@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from engine.oversight.status import StatusReport
+from engine.progress import PREVIEW
 from engine.text import counted
-from screens.activity import PREVIEW, Activity
+from screens.activity import Activity
 from screens.literal import BAD, BUSY, GOOD, MUTED, WARN
 
 

@@ -22,7 +22,7 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
     from engine.store.paging import Seek
 
     with reading(context) as installation:
-        found = lookup.listed(installation.mail, "", Seek(limit=10_000))
+        found = lookup.listed(installation.mail, "").page(Seek(limit=10_000))
     rows = ((each.name, each.state, each.send_at_local, each.zone, each.send_at_utc, each.schedule) for each in found)
     finish(found, as_json, lambda _: table(("name", "state", "local", "zone", "UTC", "schedule"), rows))
 

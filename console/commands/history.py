@@ -31,7 +31,7 @@ def runs(
 
     kinds = kind or (list(WorkKind) if everything else [WorkKind.RUN, WorkKind.REVERSAL])
     with reading(context) as installation:
-        found = past_runs(installation.db, kinds, Seek(limit=limit), day)
+        found = past_runs(installation.db, kinds, day).page(Seek(limit=limit))
     home = zone(installation.config.business.zone)
 
     def describe(_: object) -> None:
@@ -65,7 +65,7 @@ def occurrences(
     from engine.store.paging import Seek
 
     with reading(context) as installation:
-        found = lateness.listed(installation, job, Seek(limit=limit))
+        found = lateness.listed(installation, job).page(Seek(limit=limit))
 
     def both(each: lateness.PastOccurrence, instant: datetime | None) -> str:
         return f"{each.local(instant):%H:%M:%S} ({instant:%H:%M:%S})" if instant else ""
@@ -103,7 +103,7 @@ def incidents(
     with reading(context) as installation:
         if not invocation(context).read_only:
             register_incidents(installation, status(installation))
-        found = listed(installation.db, "", Seek(limit=limit), open_only=open_only, reportable_only=reportable)
+        found = listed(installation.db, "", open_only=open_only, reportable_only=reportable).page(Seek(limit=limit))
 
     def describe(_: object) -> None:
         for each in found:

@@ -14,7 +14,7 @@ from engine.store.clock import now
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 from engine.store.database import Database
 from engine.store.footprint import footprint_of
-from engine.store.paging import Seek, by_name, page, split_filter
+from engine.store.paging import Listing, QueryListing, by_name, one_by_one, split_filter
 from engine.text import printable
 
 OPEN = "cleared_at IS NULL"
@@ -110,17 +110,15 @@ def note_quieted(connection: Connection, item: Attention, by: str) -> None:
     connection.execute(incidents.update().where(incidents.c.item == item.id, text(OPEN)).values(quieted_by=by))
 
 
-def listed(
-    db: Database, words: str, seek: Seek, *, open_only: bool = False, reportable_only: bool = False
-) -> list[Incident]:
-    """A page of the incidents whose summary has every one of `words`, newest first."""
+def listed(db: Database, words: str, *, open_only: bool = False, reportable_only: bool = False) -> Listing[Incident]:
+    """The incidents whose summary has every one of `words`, newest first."""
     words, conditions = split_filter(words, by_name(*incidents.c["job", "kind"]))
     query = select(incidents).where(
         *conditions, *(incidents.c.summary.icontains(word, autoescape=True) for word in words.split())
     )
     query = query.where(*([text(OPEN)] * open_only), *([text(REPORTABLE)] * reportable_only))
-    with db.reading() as connection:
-        return list(map(incident_from, page(connection, query, incidents.c.id, seek, descending=True)))
+    orders = by_name(*incidents.c["opened_at", "summary"])
+    return QueryListing(db, query, incidents.c.id, one_by_one(incident_from), descending=True, orders=orders)
 
 
 def since(connection: Connection, instant: datetime) -> Iterator[Incident]:

@@ -164,14 +164,11 @@ class Entry:
         return self._is_asked_to_stop
 
     def watched_by(self, watcher: Watcher) -> Watcher:
-        """For work that is one transaction: a watcher that shows others its progress, and ends it if they ask."""
+        """For work that is one transaction: a watcher that ends it if someone asks."""
 
         def watch(progress: Progress) -> None:
             if self.is_asked_to_stop():
                 raise Refusal("stopped", f"{STOPPED_ON_REQUEST} Nothing has changed.")
-            if self.has_begun and not self._db.file:  # on SQLite, the work itself is the one writer
-                self.figures = Figures({"due": progress.total, "reached": progress.done})
-                self.note_progress()
             watcher(progress)
 
         return watch

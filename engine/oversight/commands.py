@@ -13,6 +13,7 @@ from engine.progress import RunControl
 if TYPE_CHECKING:
     from engine.audit import Actor
     from engine.job import BaseInstallation
+    from engine.logbook.bulletins import Bulletin
     from engine.logbook.runs import PastRun
     from engine.oversight.clocks import Accepted
 
@@ -86,6 +87,27 @@ class StopWork(Command["PastRun"]):
 
     def document(self, result: PastRun) -> object:
         return result.fields
+
+
+@dataclass(frozen=True, kw_only=True)
+class StopPreview(Command["Bulletin"]):
+    """Stop someone's dry run, on whichever host it is."""
+
+    words = "stop-preview"
+    is_urgent = True
+
+    id: Annotated[str, About("As the console's stop key gives it.", "ID", positional=True)]
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        return ["It has written nothing. Whoever started it is told that it was stopped."]
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Bulletin:
+        from engine.logbook.bulletins import stop_preview
+
+        return stop_preview(installation.db, self.id, actor)
+
+    def summary(self, result: Bulletin) -> str:
+        return f"The {result.doing} by {result.by} has stopped."
 
 
 @dataclass(frozen=True, kw_only=True)

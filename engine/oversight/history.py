@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import date
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from engine import jsontext
 from engine.exports import Export, Json, Selection
@@ -19,7 +19,7 @@ from engine.scheduler.occurrences import occurrences
 from engine.store import bulk
 from engine.store.clock import now
 from engine.store.database import Database
-from engine.store.paging import Seek, page
+from engine.store.paging import AnyRow, Listing, QueryListing, by_name
 from engine.store.selecting import selected
 
 _RUN_COLUMNS = (
@@ -34,12 +34,16 @@ _OCCURRENCE_COLUMNS = (
 )
 
 
-def past_runs(db: Database, kinds: Sequence[WorkKind], seek: Seek, day: date | None = None) -> list[PastRun]:
-    """A page of the history, newest first."""
+def past_runs(db: Database, kinds: Sequence[WorkKind], day: date | None = None) -> Listing[PastRun]:
+    """The history, newest first."""
     query = select(run_history).where(of_kinds(kinds), *([run_history.c.effective_date == day] if day else []))
-    with db.reading() as connection:
-        rows = page(connection, query, run_history.c.id, seek, descending=True)
+    orders = by_name(*run_history.c["kind", "actor", "started_at"])
+    orders["effective_date"] = func.coalesce(run_history.c.effective_date, date.max)
+
+    def records(connection: Connection, rows: list[AnyRow]) -> list[PastRun]:
         return with_oddities(db, connection, read_runs(db, rows))
+
+    return QueryListing(db, query, run_history.c.id, records, descending=True, orders=orders)
 
 
 def exports(installation: BaseInstallation) -> dict[str, Export]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, Row, select, tuple_
@@ -15,7 +16,7 @@ from engine.scheduler.attention import OVERDUE_AFTER
 from engine.scheduler.occurrences import occurrences
 from engine.scheduler.presence import Span
 from engine.store.clock import now
-from engine.store.paging import Seek, page
+from engine.store.paging import Listing, QueryListing
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,16 +49,16 @@ class PastOccurrence:
         return own | {name: each and each.isoformat(timespec="seconds") for name, each in local.items()}
 
 
-def listed(installation: BaseInstallation, job: str | None, seek: Seek) -> list[PastOccurrence]:
-    """A page of occurrences, the latest first: of every schedule, or of those whose names start with `job`."""
+def listed(installation: BaseInstallation, job: str | None) -> Listing[PastOccurrence]:
+    """The occurrences, the latest first: of every schedule, or of those whose names start with `job`."""
     with installation.db.reading() as connection:
         known, query = schedules(installation, connection), select(occurrences)
         if job:
             exact = [key for key, each in known.items() if each.label == job]
             wanted = exact or [key for key, each in known.items() if each.label.startswith(job)]
             query = query.where(occurrences.c.job.in_(wanted))
-        rows = page(connection, query, tuple_(occurrences.c.due_at, occurrences.c.id), seek, descending=True)
-        return explained(installation, connection, rows)
+    key = tuple_(occurrences.c.due_at, occurrences.c.id)
+    return QueryListing(installation.db, query, key, partial(explained, installation), descending=True)
 
 
 def schedules(installation: BaseInstallation, connection: Connection) -> dict[str, Scheduled]:

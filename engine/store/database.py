@@ -11,6 +11,7 @@ from sqlalchemy.exc import ArgumentError
 
 from engine.config import Config
 from engine.errors import Refusal, Unavailable
+from engine.store.board import Board, FileBoard, SessionBoard
 from engine.store.clock import GUARD_OPTION, ClockGuard, now
 from engine.store.eviction import Evictor
 from engine.store.failures import Busy, translated
@@ -61,6 +62,7 @@ class Database:
         self.clock = ClockGuard(self.name)
         self.locks: Locks
         self.wakeup: Wakeup
+        self.board: Board
         self._in_use: Lock | None = None
         self._evictor = Evictor()
         self._of_thread = threading.local()
@@ -68,7 +70,9 @@ class Database:
         self._one_sqlite_writer = threading.Lock()
         if self.file:
             self._engine = sqlite_engine(url, self.file, read_only)
-            self.locks, self.wakeup = FileLocks(self.file), FileWakeup(lock_folder(self.file))
+            self.locks = file_locks = FileLocks(self.file)
+            self.wakeup = FileWakeup(lock_folder(self.file))
+            self.board = FileBoard(lock_folder(self.file), file_locks.open_file)
             self._in_use = self.locks.acquire(IN_USE, shared=True)
             if self._in_use is None:
                 raise Unavailable(f"The database {self.name} is being restored. Try again in a moment.")
@@ -77,6 +81,7 @@ class Database:
 
             self._engine = postgresql_engine(url, self.name, read_only, self._evictor)
             self.locks, self.wakeup = AdvisoryLocks(self._engine, self.name), NotifyWakeup(self._engine, self.name)
+            self.board = SessionBoard(self._engine, self.name)
 
     @contextmanager
     def reading(self, *, dated: bool = False) -> Iterator[Connection]:

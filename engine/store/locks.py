@@ -205,7 +205,7 @@ class FileLocks:
         path = self._folder / quote(name, safe="")
         while True:
             try:
-                descriptor = self._open(path, os.O_RDONLY if shared else os.O_RDWR)
+                descriptor = self.open_file(path, os.O_RDONLY if shared else os.O_RDWR)
             except OSError as error:
                 raise Unavailable(f"The lock folder {self._folder} cannot be used: {error.strerror}") from None
             if take_over and not os.fstat(descriptor).st_size:
@@ -231,7 +231,7 @@ class FileLocks:
     def is_attended(self, name: str) -> bool:
         return self._has_holder(name, even_frozen=False)
 
-    def _open(self, path: Path, access: int) -> int:
+    def open_file(self, path: Path, access: int) -> int:
         """Opens a lock's file, which is private unless the database's owner has opened that to a group."""
         self._folder.mkdir(mode=0o700, exist_ok=True)
         descriptor = os.open(path, os.O_CREAT | access, 0o600)

@@ -16,6 +16,7 @@ from engine.anniversary.commands.runs import Run
 from engine.anniversary.policies.arrears_list import Behind, Stage, count_by_stage, list_arrears
 from engine.clock.zones import zone
 from engine.parameters import BLANK
+from engine.store.paging import named_in
 from engine.text import folded
 from screens.actions import Action, about
 from screens.anniversary.details import kind_name
@@ -52,11 +53,14 @@ class _Listing:
         return cls(made_at, count_by_stage(found), list(zip(found, texts, strict=True)))
 
     def matching(self, stage: Stage | None, typed: str) -> list[Behind]:
-        words = folded(typed).split()
+        plain_words, named = named_in(typed, ("product", "jurisdiction", "stage"))
+        words = folded(plain_words).split()
         return [
             each
             for each, text in self.searchable
-            if stage in (None, each.stage) and all(word in text for word in words)
+            if stage in (None, each.stage)
+            and all(word in text for word in words)
+            and all(folded(getattr(each, name)).startswith(folded(value)) for name, value in named)
         ]
 
 
@@ -76,7 +80,7 @@ class ArrearsView(View):
         self._asked_at = 0.0
         self._owed: list[Behind] = []
         self._counts = Text(classes="summary")
-        self._filter = Filter("id, holder or product", lambda _: self._narrow(fallback=0))
+        self._filter = Filter("id or holder, or product:, jurisdiction:", lambda _: self._narrow(fallback=0))
         self._rows = Rows[Behind](
             [
                 Column("policy", lambda row: row.policy_id, 20),

@@ -8,7 +8,7 @@ from engine.anniversary.event import EventState
 from engine.anniversary.policies import columns
 from engine.anniversary.policies.search import own_columns
 from engine.anniversary.runs.previews.preview import preview
-from engine.anniversary.runs.queries import grid
+from engine.anniversary.runs.queries import next_steps
 from engine.anniversary.runs.request import RunRequest
 from engine.audit import Actor
 from engine.execution import execute
@@ -46,7 +46,7 @@ def jurisdictions(host: Host, *_: object) -> list[str]:
 def rerun_explained(host: Host, command: Run) -> list[object]:
     """A run's own preview, and a warning if a trial of its failures fails again."""
     book, said = host.installation.book, list[object](command.preview(host.installation))
-    failed = grid.failed_policies(book, command.date, command.policy, _FAILURES_TRIED)
+    failed = next_steps.failed_policies(book, command.date, command.policy, _FAILURES_TRIED)
     if failed:
         control = RunControl(WorkerOptions(workers=1, beside_console=True))
         trial = preview(book, RunRequest(command.date, command.date, tuple(failed)), control)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from textual.app import ComposeResult
+from textual.containers import Horizontal
 from textual.content import Content
 
 from engine.anniversary.commands.policies import Dismiss
@@ -11,12 +12,12 @@ from engine.anniversary.commands.tables import DismissCorrections
 from engine.anniversary.policies.attention import OpenContradiction, list_contradictions
 from engine.anniversary.policies.contradictions import ContradictionKind
 from screens.actions import Action, about
-from screens.anniversary.policy import PolicyView
+from screens.anniversary.policy import PolicyView, in_brief
 from screens.commands import action_for
 from screens.literal import KEY, MUTED, joined, lines, plain, state
 from screens.looks import look_of
 from screens.widgets.rows import Column, Rows
-from screens.widgets.view import Panel, Text, View
+from screens.widgets.view import Panel, Side, Text, View
 
 
 def _remedy_hint(row: OpenContradiction) -> Content:
@@ -44,15 +45,20 @@ class ContradictionsView(View):
         )
         self._detail = Text(id="detail")
         self._panel = Panel("Policies › Contradictions", self._rows, self._detail)
+        self._side = Side("The policy")
+        self._rows.shows_cut_cells = False  # the detail has them
 
     def compose(self) -> ComposeResult:
-        yield self._panel
+        with Horizontal():
+            yield self._panel
+            yield self._side
 
     def reload(self, *, routine: bool = False) -> None:
         self.load(partial(list_contradictions, self.host.installation.book), self._arrived, routine=routine)
 
     def on_rows_moved(self) -> None:
         row = self._rows.current
+        self._side.describe(partial(in_brief, self.host.installation.book, row.policy_id) if row else None)
         self._detail.display = row is not None
         self._detail.show(lines([_sentence(row), plain(f"→ {row.remedy}", MUTED)]) if row else Content())
 

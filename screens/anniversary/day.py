@@ -251,9 +251,11 @@ class DayView(View):
 
         def ids() -> list[str]:
             if wanted:
-                rows = list(every_row(partial(grid.grid, book, self._day, wanted), lambda row: row.policy_id))
+                rows = list(every_row(grid.Grid(book, self._day, wanted).page, lambda row: row.policy_id))
             else:  # as they are now, and not as they were when they were marked
-                found = (grid.grid(book, self._day, GridFilter(), Seek(each.policy_id, limit=1)) for each in marked)
+                found = (
+                    grid.Grid(book, self._day, GridFilter()).page(Seek(each.policy_id, limit=1)) for each in marked
+                )
                 rows = [
                     row
                     for each, now in zip(marked, found, strict=True)
@@ -299,10 +301,9 @@ class DayView(View):
 
     def _narrow(self, **changes: object) -> None:
         self._wanted = replace(self._wanted, **changes)  # type: ignore[arg-type]
-        self._grid.total = None
         if self._wanted != GridFilter():
             self._grid.empty = "No policy is left here. f shows them all."
-        self._grid.restart(partial(grid.grid, self.host.installation.book, self._day, self._wanted))
+        self._grid.restart(grid.Grid(self.host.installation.book, self._day, self._wanted))
 
     def _arrived(self, found: grid.DayDetail) -> None:
         first, self._found = self._found is None, found
@@ -313,7 +314,6 @@ class DayView(View):
         self._cause_panel.styles.height = 2 + min(len(found.causes), max(self.size.height // 5, 1))
         if first and found.causes and not self._filter.has_focus and self.display:
             self.screen.set_focus(self._causes)
-        self._grid.total = found.day.due if self._wanted == GridFilter() else None
         if self._follows and found.furthest:
             self._grid.go_to(found.furthest)
             self._grid.reload()

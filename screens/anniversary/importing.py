@@ -10,14 +10,13 @@ from textual.content import Content
 from engine.anniversary.commands.loads import ImportPolicies
 from engine.anniversary.commands.runs import Run
 from engine.anniversary.loading.import_report import ImportReport
-from engine.anniversary.runs.queries.grid import next_due
+from engine.anniversary.runs.queries.next_steps import next_due
 from engine.audit import Actor
 from engine.errors import Refusal, VadeError, option_flag
 from engine.execution import execute
 from engine.progress import RunControl
 from engine.text import counted
 from screens.actions import Action
-from screens.activity import Doing
 from screens.anniversary.mapping import mapping_form
 from screens.commands import action_for, handing_over, outcome_of
 from screens.host import Host
@@ -64,7 +63,7 @@ class ImportView(View):
             if command.writes and not (self.is_attached and self.display):
                 host.say(Message(str(error), Tone.BAD) if error else outcome_of(command, reports[0]))
 
-        host.start(Doing.of(command), work, str, ended)
+        host.start(command.doing, work, str, ended)
 
     def actions(self) -> list[Action]:
         host, command = self.host, self._command

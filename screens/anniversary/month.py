@@ -54,7 +54,7 @@ class RunsView(View):
         yield self._history_panel
 
     def on_mount(self) -> None:
-        self._history.restart(partial(past_runs, self.host.installation.db, OF_A_DATE))
+        self._history.restart(past_runs(self.host.installation.db, OF_A_DATE))
 
     def reload(self, *, routine: bool = False) -> None:
         if not (status := self.host.status):

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from engine.anniversary.commands.loads import ImportPolicies, LoadPayments, LoadReceipts
-from engine.anniversary.policies.search import PolicySummary, count_matching, search
+from engine.anniversary.policies.search import PolicySearch, PolicySummary
 from engine.parameters import BLANK
 from screens.actions import Action, about
 from screens.anniversary.arrears import ArrearsView
@@ -18,7 +18,6 @@ from screens.anniversary.tables import TablesView
 from screens.commands import action_for
 from screens.forms import export_action, in_view
 from screens.literal import state
-from screens.widgets.fetcher import Fetcher
 from screens.widgets.rows import Column, Rows
 from screens.widgets.view import Filter, Panel, Side, View
 
@@ -43,7 +42,7 @@ class PoliciesView(View):
             lambda row: row.position,
             "",
         )
-        self._side, self._counts = Side("The policy"), Fetcher(self)
+        self._side = Side("The policy")
 
     def compose(self) -> ComposeResult:
         with Horizontal():
@@ -55,8 +54,6 @@ class PoliciesView(View):
 
     def reload(self, *, routine: bool = False) -> None:
         self._rows.reload(routine=routine)
-        if not routine:
-            self._count()
 
     def on_rows_moved(self) -> None:
         row = self._rows.current
@@ -96,11 +93,4 @@ class PoliciesView(View):
             if text
             else "The book is empty. I imports one, and p previews that first."
         )
-        source = partial(search, self.host.installation.book, text)
-        self._rows.total, self._rows.ordered_source = None, lambda order: partial(source, order=order)
-        self._rows.restart(source)
-        self._count()
-
-    def _count(self) -> None:
-        query = partial(count_matching, self.host.installation.book, self._filter.value)
-        self._counts.fetch(query, self._rows.set_total, is_awaited=False)
+        self._rows.restart(PolicySearch(self.host.installation.book, text))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,11 +23,11 @@ from engine.anniversary.runs.previews.preview import preview
 from engine.anniversary.runs.request import RunRequest
 from engine.anniversary.runs.tally import RunSummary
 from engine.errors import VadeError
+from engine.logbook.bulletins import announced
 from engine.progress import RunControl
-from engine.store.paging import Seek, named_in, page_of
+from engine.store.paging import ListingInMemory, named_in
 from engine.text import counted, folded
 from screens.actions import Action, about
-from screens.activity import Doing
 from screens.anniversary import details
 from screens.commands import action_for, form_for
 from screens.literal import BAD, BUSY, MUTED, WARN, joined, labelled, lines, plain, state
@@ -136,10 +136,12 @@ class PreviewView(View):
 
     def on_mount(self) -> None:
         book, briefs, results = self.host.installation.book, list[OutcomeSummary](), list[RunSummary]()
+        doing = replace(self._run, dry_run=True).doing
 
         def work(how: RunControl) -> None:
             self._request = self._run.request
-            results.append(preview(book, self._request, how, briefs=briefs))
+            with announced(book.db, doing, how) as watched:
+                results.append(preview(book, self._request, watched, briefs=briefs))
             briefs.sort(key=_key)
 
         def ended(error: VadeError | None) -> None:
@@ -149,7 +151,7 @@ class PreviewView(View):
 
         self._show_list(self._dates if self._run.to else self._rows)
         self._summary.show(plain("Working it out. Nothing is written.", MUTED))
-        self._stop = self.host.start(Doing.of(replace(self._run, dry_run=True)), work, str, ended)
+        self._stop = self.host.start(doing, work, str, ended)
 
     def on_unmount(self) -> None:
         if self._stop:
@@ -259,7 +261,7 @@ class PreviewView(View):
     def _narrow(self) -> None:
         briefs, notable_only, day = self._briefs, self._notable_only, self._only_day
         typed, named = named_in(self._filter.value, ("state", "kind", "product"))
-        words, kept = folded(typed).split(), list[list[OutcomeSummary]]()
+        words = folded(typed).split()
         self._panel.retitle(
             f"Preview › {day}" if day else self._title, labelled("digest", self._result and self._result.digest)
         )
@@ -272,13 +274,7 @@ class PreviewView(View):
                 and all(word in folded(f"{brief.policy_id} {brief.holder_name}") for word in words)
             )
 
-        def source(seek: Seek) -> list[OutcomeSummary]:
-            if not kept:
-                kept.append(list(filter(matches, briefs)))
-                self._rows.total = len(kept[0])
-            return page_of(kept[0], _key, seek)
-
-        self._rows.restart(source)
+        self._rows.restart(ListingInMemory(cache(lambda: list(filter(matches, briefs))), _key))
 
 
 def _notable_on(day: date, briefs: Sequence[OutcomeSummary]) -> Content:

@@ -1,8 +1,10 @@
 """Policies: the dated tables, each one's values, and what each of its versions changed."""
 
+from datetime import date, timedelta
 from functools import partial
 
 from textual.app import ComposeResult
+from textual.containers import Horizontal
 from textual.content import Content
 
 from engine.anniversary.book import Book
@@ -13,18 +15,37 @@ from engine.anniversary.steps.table_reads import lacking
 from engine.parameters import BLANK
 from engine.text import counted
 from screens.actions import Action, about
+from screens.charts import sparkline
 from screens.commands import action_for
 from screens.forms import export_action
 from screens.literal import MUTED, WARN, columns, heading, lines, plain, state
 from screens.widgets.rows import Column, Rows
-from screens.widgets.view import Filter, Page, Panel, Text, View
+from screens.widgets.view import Filter, Page, Panel, Side, Text, View
 
 _PATH = "Policies › Tables"
 _CHANGES_SHOWN = 500
+_DAYS_CHARTED, _NAMES_CHARTED = 24, 40
 
 
 def _loaded(version: TableSummary | Version) -> str:
     return f"{version.loaded_at:%Y-%m-%d %H:%M} UTC" if version.loaded_at else ""
+
+
+def _lately(book: Book, table: str, last_day: date) -> Content:
+    """Each name's latest value, and a chart from its lowest to its highest. A dot is a day with no value."""
+    days = [last_day - timedelta(days=back) for back in reversed(range(_DAYS_CHARTED))]
+    by_name: dict[str, dict[date, float]] = {}
+    latest: dict[str, DatedValue] = {}
+    for each in queries.values_of(book, table, first=days[0]):
+        by_name.setdefault(each.name, {})[each.date] = float(each.value)
+        latest[each.name] = each
+
+    def chart(values: dict[date, float]) -> Content:
+        floor = min(values.values()) - ((max(values.values()) - min(values.values())) / 7 or 1)
+        return sparkline([values[day] - floor if day in values else 0 for day in days])
+
+    names = sorted(by_name)[:_NAMES_CHARTED]
+    return lines(columns([(name, chart(by_name[name]), latest[name].value) for name in names], ("", "", "latest")))
 
 
 class TablesView(View):
@@ -47,16 +68,20 @@ class TablesView(View):
             lambda row: row.table,
             "No table has been loaded. V loads one, such as prices.",
         )
-        self._detail = Text(id="detail")
+        self._detail, self._side = Text(id="detail"), Side(f"Its last {_DAYS_CHARTED} days")
 
     def compose(self) -> ComposeResult:
-        yield Panel(_PATH, self._rows, self._detail)
+        with Horizontal():
+            yield Panel(_PATH, self._rows, self._detail)
+            yield self._side
 
     def reload(self, *, routine: bool = False) -> None:
         self.load(partial(queries.list_tables, self.host.installation.book), self._rows.show, routine=routine)
 
     def on_rows_moved(self) -> None:
         awaited = row.awaited if (row := self._rows.current) else []
+        book = self.host.installation.book
+        self._side.describe(partial(_lately, book, row.table, row.last_day) if row and row.last_day else None)
         self._detail.display = bool(awaited)
         self._detail.show(plain(f"Events are waiting: {lacking(awaited)}.", WARN) if awaited else Content())
 
@@ -80,8 +105,8 @@ class ValuesView(View):
         self._filter = Filter("the start of a name or of a date", self._narrow)
         self._rows = Rows[DatedValue](
             [
-                Column("date", lambda row: row.date),
-                Column("name", lambda row: row.name),
+                Column("date", lambda row: row.date, order="day"),
+                Column("name", lambda row: row.name, order="name"),
                 Column("value", lambda row: row.value, right=True),
                 Column("", lambda row: plain(f"from version {row.version}", MUTED), stretch=True),
             ],
@@ -107,7 +132,7 @@ class ValuesView(View):
         ]
 
     def _narrow(self, text: str) -> None:
-        self._rows.restart(partial(queries.page_of_values, self.host.installation.book, self._table, text))
+        self._rows.restart(queries.listed_values(self.host.installation.book, self._table, text))
 
 
 class VersionsView(View):

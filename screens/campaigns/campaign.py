@@ -14,7 +14,8 @@ from engine.campaigns.commands import controls
 from engine.campaigns.commands.consent import Suppress
 from engine.campaigns.commands.planning import SendSample, UpdateCampaign
 from engine.campaigns.queries import lookup
-from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary, Counts, RecipientView
+from engine.campaigns.queries.lookup import CampaignDetail, CampaignSummary, Counts
+from engine.campaigns.queries.recipients import RecipientView, recipients_of
 from engine.campaigns.tables import MailingStage
 from engine.command import Command
 from engine.parameters import BLANK
@@ -153,10 +154,10 @@ class CampaignView(View):
         self._pace = Pace()
         self._rows = Rows[RecipientView](
             [
-                Column("email", lambda row: row.email, 34),
-                Column("state", lambda row: state(row.state)),
-                Column("UTC", lambda row: row.changed_at and f"{row.changed_at:%H:%M:%S}"),
-                Column("reply", lambda row: plain(row.reply, MUTED), stretch=True),
+                Column("email", lambda row: row.email, 34, order="address"),
+                Column("state", lambda row: state(row.state), order="state"),
+                Column("UTC", lambda row: row.changed_at and f"{row.changed_at:%H:%M:%S}", order="changed_at"),
+                Column("reply", lambda row: plain(row.reply, MUTED), stretch=True, order="reply"),
             ],
             lambda row: row.item,
             "Nobody here.",
@@ -227,8 +228,7 @@ class CampaignView(View):
                 f"Recipients of {mailing.occurrence[:16]} {mailing.zone}" if mailing else "Recipients",
                 state(mailing.state) if mailing else None,
             )
-            source = partial(
-                lookup.recipients_of,
+            source = recipients_of(
                 self.host.installation.mail,
                 found.campaign.id,
                 mailing,

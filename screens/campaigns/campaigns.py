@@ -102,4 +102,4 @@ class CampaignsView(View):
         self._facts.show(lines([facts(found, 24 if is_beside else 30, self._pace), *more]))
 
     def _narrow(self, text: str) -> None:
-        self._rows.restart(partial(lookup.listed, self.host.installation.mail, text.strip()))
+        self._rows.restart(lookup.listed(self.host.installation.mail, text.strip()))

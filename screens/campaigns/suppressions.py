@@ -34,10 +34,10 @@ class SuppressionsView(View):
         self._filter, self._facts = Filter("address or reason", self._narrow), Text()
         self._rows = Rows[Suppression](
             [
-                Column("email", lambda row: row.address, 34),
-                Column("reason", lambda row: row.reason.value),
-                Column("since", lambda row: self._local(row.since, "%Y-%m-%d")),
-                Column("detail", lambda row: plain(row.detail, MUTED), stretch=True),
+                Column("email", lambda row: row.address, 34, order="address"),
+                Column("reason", lambda row: row.reason.value, order="bar"),
+                Column("since", lambda row: self._local(row.since, "%Y-%m-%d"), order="since"),
+                Column("detail", lambda row: plain(row.detail, MUTED), stretch=True, order="detail"),
             ],
             lambda row: (row.address, row.reason.value),
             "",
@@ -79,7 +79,7 @@ class SuppressionsView(View):
 
     def _narrow(self, text: str) -> None:
         self._rows.empty = "No address matches." if text.strip() else "Nobody is suppressed."
-        self._rows.restart(partial(suppressions.listed, self.host.installation.mail, text.strip()))
+        self._rows.restart(suppressions.listed(self.host.installation.mail, text.strip()))
 
     def _describe(self, *, routine: bool) -> None:
         row = self._described = self._rows.current

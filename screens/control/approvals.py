@@ -3,6 +3,7 @@
 from functools import partial
 
 from textual.app import ComposeResult
+from textual.containers import Horizontal
 from textual.content import Content
 
 from engine.oversight.approvals import requests
@@ -15,7 +16,7 @@ from screens.forms import export_action
 from screens.host import Host
 from screens.literal import MUTED, both_clocks, heading, joined, labelled, lines, plain, state
 from screens.widgets.rows import Column, Rows
-from screens.widgets.view import Panel, Scroller, Text, View
+from screens.widgets.view import Panel, Scroller, Side, Text, View
 
 _STATES = {RequestState.PENDING: "waiting"}
 
@@ -33,10 +34,25 @@ def _state(request: Request) -> Content:
     return state(_STATES.get(request.state, request.state), request.state)
 
 
+def _in_full(request: Request, home: str) -> Content:
+    is_pending = request.state is RequestState.PENDING
+    facts = [
+        joined(_state(request), plain(request.command, "bold"), between="  "),
+        labelled("asked  ", f"{both_clocks(request.asked_at, home)} by {request.asker}: {request.reason}"),
+        labelled("expires", both_clocks(request.expires_at, home) if is_pending else None),
+    ]
+    if request.decided_at:
+        decision = f"{both_clocks(request.decided_at, home)} by {request.decided_by}: {request.decision_reason}"
+        facts.append(labelled("decided", decision))
+    outcome = ["", heading("Outcome"), *request.outcome.split("\n")] if request.outcome else []
+    title = heading("What it would do" if is_pending else "What was shown")
+    return lines([*(each for each in facts if each.plain), "", title, *request.effect, *outcome])
+
+
 class ApprovalsView(View):
     def __init__(self) -> None:
         super().__init__()
-        self._policy = Text(classes="summary")
+        self._policy, self._side = Text(classes="summary"), Side("The request")
         self._rows = Rows[Request](
             [
                 Column("id", lambda row: str(row.id), right=True),
@@ -52,11 +68,17 @@ class ApprovalsView(View):
         )
 
     def compose(self) -> ComposeResult:
-        yield Panel("Approvals", self._rows)
+        with Horizontal():
+            yield Panel("Approvals", self._rows)
+            yield self._side
         yield self._policy
 
+    def on_rows_moved(self) -> None:
+        row, home = self._rows.current, self.host.installation.config.business.zone
+        self._side.describe(partial(_in_full, row, home) if row else None)
+
     def on_mount(self) -> None:
-        self._rows.restart(partial(requests.listed, self.host.installation.db))
+        self._rows.restart(requests.listed(self.host.installation.db))
 
     def reload(self, *, routine: bool = False) -> None:
         self._rows.reload(routine=routine)
@@ -96,17 +118,6 @@ class RequestView(View):
         return request_actions(self.host, self._request) if self._request else []
 
     def _arrived(self, request: Request) -> None:
-        self._request, home = request, self.host.installation.config.business.zone
-        is_pending = request.state is RequestState.PENDING
-        facts = [
-            joined(_state(request), plain(request.command, "bold"), between="  "),
-            labelled("asked  ", f"{both_clocks(request.asked_at, home)} by {request.asker}: {request.reason}"),
-            labelled("expires", both_clocks(request.expires_at, home) if is_pending else None),
-        ]
-        if request.decided_at:
-            decision = f"{both_clocks(request.decided_at, home)} by {request.decided_by}: {request.decision_reason}"
-            facts.append(labelled("decided", decision))
-        outcome = ["", heading("Outcome"), *request.outcome.split("\n")] if request.outcome else []
-        title = heading("What it would do" if is_pending else "What was shown")
-        self._text.show(lines([*(each for each in facts if each.plain), "", title, *request.effect, *outcome]))
+        self._request = request
+        self._text.show(_in_full(request, self.host.installation.config.business.zone))
         self.host.redraw_frame()

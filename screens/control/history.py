@@ -1,7 +1,5 @@
 """What has run, and when each scheduled job was due, noticed, started and finished."""
 
-from functools import partial
-
 from textual.app import ComposeResult
 from textual.content import Content
 
@@ -44,15 +42,15 @@ def run_rows(view: View, *, with_kinds: bool) -> Rows[PastRun]:
         is_named = with_kinds or run.kind is WorkKind.RUN
         return joined("" if is_named else state("reversed", run.kind), _outcome(run), between=" ")
 
-    kind: Column[PastRun] = Column("kind", lambda run: run.kind.value)
+    kind: Column[PastRun] = Column("kind", lambda run: run.kind.value, order="kind")
     return Rows[PastRun](
         [
             *([kind] if with_kinds else []),
-            Column("date", lambda run: run.effective_date),
+            Column("date", lambda run: run.effective_date, order="effective_date"),
             Column("of", lambda run: run.subject or run.jurisdiction, 24, from_width=100),
-            Column("by", lambda run: "engine" if run.by_engine else run.actor, 10),
-            Column("local", started),
-            Column("UTC", lambda run: f"{run.started_at:%H:%M}"),
+            Column("by", lambda run: "engine" if run.by_engine else run.actor, 10, order="actor"),
+            Column("local", started, order="started_at"),
+            Column("UTC", lambda run: f"{run.started_at:%H:%M}", order="started_at"),
             Column("took", lambda run: duration(run.seconds), right=True),
             Column("done", lambda run: run.counts["done"], right=True),
             Column("lapsed", lapsed, right=True, from_width=100),
@@ -113,7 +111,7 @@ class HistoryView(View):
 
     def _narrow(self) -> None:
         kinds = tuple(WorkKind) if self._with_loads else OF_A_DATE
-        self._rows.restart(partial(past_runs, self.host.installation.db, kinds))
+        self._rows.restart(past_runs(self.host.installation.db, kinds))
 
 
 def _lateness(each: PastOccurrence) -> Content:
@@ -143,7 +141,7 @@ class OccurrencesView(View):
         yield self._detail
 
     def on_mount(self) -> None:
-        self._rows.restart(partial(lateness.listed, self.host.installation, self._job))
+        self._rows.restart(lateness.listed(self.host.installation, self._job))
 
     def reload(self, *, routine: bool = False) -> None:
         self._rows.reload(routine=routine)

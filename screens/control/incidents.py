@@ -39,9 +39,9 @@ class IncidentsView(View):
         self._filter = Filter("words, or job:, kind:", lambda _: self._narrow())
         self._rows = Rows[Incident](
             [
-                Column("opened, UTC", lambda row: f"{row.opened_at:%m-%d %H:%M}"),
+                Column("opened, UTC", lambda row: f"{row.opened_at:%m-%d %H:%M}", order="opened_at"),
                 Column("state", _state),
-                Column("what", lambda row: row.summary, stretch=True),
+                Column("what", lambda row: row.summary, stretch=True, order="summary"),
             ],
             lambda row: row.id,
             "There is none.",
@@ -91,8 +91,7 @@ class IncidentsView(View):
     def _narrow(self) -> None:
         self._panel.retitle("Incidents" if self._shown == "all" else f"Incidents › {self._shown}")
         self._rows.restart(
-            partial(
-                incidents.listed,
+            incidents.listed(
                 self.host.installation.db,
                 self._filter.value,
                 open_only=self._shown == "open",

@@ -179,7 +179,7 @@ class ParkedView(View):
         yield Panel("As it arrived", Scroller(self._body))
 
     def on_mount(self) -> None:
-        self._rows.restart(partial(parked.parked, self.host.installation.invoicing))
+        self._rows.restart(parked.parked(self.host.installation.invoicing))
 
     def reload(self, *, routine: bool = False) -> None:
         self._rows.reload(routine=routine)

@@ -89,12 +89,12 @@ class InvoicesView(View):
         self._filter = Filter("id, number or buyer, or state:rejected, series:", lambda _: self._narrow())
         self._rows = Rows[InvoiceSummary](
             [
-                Column("number", lambda row: row.number or "–"),
-                Column("request", lambda row: row.request_id, 14),
-                Column("buyer", lambda row: row.buyer_name, stretch=True),
-                Column("payable", lambda row: row.payable, right=True),
+                Column("number", lambda row: row.number or "–", order="number"),
+                Column("request", lambda row: row.request_id, 14, order="request_id"),
+                Column("buyer", lambda row: row.buyer_name, stretch=True, order="buyer_name"),
+                Column("payable", lambda row: row.payable, right=True, order="payable"),
                 Column("", lambda row: row.currency),
-                Column("state", lambda row: state(row.state)),
+                Column("state", lambda row: state(row.state), order="state"),
             ],
             lambda row: row.id,
             "None here. f and esc clear the filters; ctrl+p finds invoice submit.",
@@ -207,7 +207,5 @@ class InvoicesView(View):
     def _narrow(self) -> None:
         self._panel.retitle("Invoices" + (" › rejected or in conflict" if self._troubled_only else ""))
         self._rows.restart(
-            partial(
-                lookup.listed, self.host.installation.invoicing, self._filter.value, troubled_only=self._troubled_only
-            )
+            lookup.listed(self.host.installation.invoicing, self._filter.value, troubled_only=self._troubled_only)
         )

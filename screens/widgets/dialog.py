@@ -13,8 +13,9 @@ from textual.widgets import Button, Input
 
 from engine.audit import recent_reasons
 from engine.errors import Refusal, VadeError, option_flag
+from engine.progress import Doing
+from engine.text import printable
 from screens.actions import Answers, Field, Form, say_nothing
-from screens.activity import Doing
 from screens.host import Host
 from screens.literal import BAD, KEY, MUTED, WARN, joined, lines, plain
 from screens.messages import Message, Tone
@@ -38,6 +39,7 @@ class Dialog(ModalScreen[None]):
         Binding("left", "sideways(-1)", priority=True),
         Binding("enter", "enter", priority=True),
         Binding("ctrl+s", "confirm", priority=True),
+        Binding("ctrl+l", "confirm_for_last_reason", priority=True),
         Binding("ctrl+n", "pick", priority=True),
         Binding("ctrl+o", "more", priority=True),
         Binding("ctrl+r", "preview", priority=True),
@@ -72,6 +74,7 @@ class Dialog(ModalScreen[None]):
         self._problem_for: dict[str, str] | None = None
         self._problem_lines = 0
         self._problem.display = False
+        self._last_reason: str | None = None
 
     @property
     def has_explained(self) -> bool:
@@ -103,6 +106,8 @@ class Dialog(ModalScreen[None]):
         self._share_room()
         self._explain()
         self._is_open = True
+        if "reason" in self._inputs:
+            Fetcher(self).fetch(partial(self._reasons, self._answers), self._offer_last_reason)
 
     def on_resize(self) -> None:
         self._share_room()
@@ -155,6 +160,12 @@ class Dialog(ModalScreen[None]):
         if not self.is_working:
             self._close()
 
+    def action_confirm_for_last_reason(self) -> None:
+        if self._last_reason and not self.is_working:
+            box = self._inputs["reason"]
+            box.value = box.value or self._last_reason
+            self.action_confirm()
+
     def action_confirm(self) -> None:
         answers, form = self._answers, self.form
         if self.is_working:
@@ -206,6 +217,11 @@ class Dialog(ModalScreen[None]):
 
     def _reasons(self, _: Answers) -> Sequence[str]:
         return recent_reasons(self._host.installation.db)
+
+    def _offer_last_reason(self, reasons: Sequence[str]) -> None:
+        if reasons:
+            self._last_reason = reasons[0]
+            self._inputs["reason"].placeholder = f"why? ^l confirms with “{printable(reasons[0])}”"
 
     def _options(self, field: Field, answers: Answers) -> Sequence[str]:
         return field.options(answers) if field.options else ()

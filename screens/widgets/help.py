@@ -20,6 +20,7 @@ _MOVING = (
 )
 _IN_A_FORM = (
     ("^s", "Confirm; esc or ^c discards it"),
+    ("^l", "Confirm, with your last reason"),
     ("^n", "Take the next choice, column, file or recent reason"),
     ("^o", "Every option of the command"),
     ("^r", "Preview a run first"),

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 from textual import events
@@ -12,7 +13,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from engine.errors import Refusal, VadeError
-from engine.store.paging import Seek
+from engine.store.paging import Listing, Seek
 from screens.host import host_of
 from screens.literal import FAINT, KEY, MUTED, WARN, fitted, joined, lines, plain
 from screens.messages import Message as Said
@@ -38,7 +39,7 @@ class Column(Generic[T]):
     from_width: int = 0
     """It is left out of a list narrower than this."""
     order: str | None = None
-    """Its name for the list's `ordered_source`, if the database can sort by it."""
+    """Its name for the listing's `ordered_by`, if the database can sort by it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +72,12 @@ class Rows(Widget, Generic[T], can_focus=True):
         columns: Sequence[Column[T]],
         key: Callable[[T], Hashable],
         empty: str,
-        source: Callable[[Seek], list[T]] | None = None,
         id: str | None = None,
     ) -> None:
-        """Without a `source`, give it all of its rows with `show`."""
+        """Give it a listing with `restart`, or else all of its rows with `show`."""
         super().__init__(id=id)
-        self.columns, self.empty, self._key, self._source = columns, empty, key, source
+        self.columns, self.empty, self._key = columns, empty, key
+        self._source: Listing[T] | None = None
         self.rows: list[T] = []
         self.marks: dict[Hashable, T] = {}
         self.hidden_marks = 0
@@ -86,9 +87,8 @@ class Rows(Widget, Generic[T], can_focus=True):
         self._wanted: Hashable | None = None
         self._widths: dict[int, int] = {}
         self._fetcher = Fetcher(self, self._refused)
-        self.total: int | None = None
-        """How many rows the whole list has, where its view knows that."""
-        self.ordered_source: Callable[[str], Callable[[Seek], list[T]]] | None = None
+        self._counted: int | None = None
+        self._counter = Fetcher(self)
         self.shows_cut_cells = True
         self._given: Sequence[T] = ()
         self._offset: int | None = 0
@@ -115,7 +115,7 @@ class Rows(Widget, Generic[T], can_focus=True):
 
     def every_row(self) -> Iterator[T]:
         """All of the list as it is filtered now. Read it off the UI thread."""
-        return ordering.every_row(self._source, self._key) if self._source else iter(list(self.rows))
+        return ordering.every_row(self._source.page, self._key) if self._source else iter(list(self.rows))
 
     def as_text(self) -> str:
         rows = list(self.marks.values()) or self.rows[self._cursor : self._cursor + 1]
@@ -128,10 +128,6 @@ class Rows(Widget, Generic[T], can_focus=True):
             cell = self.columns[self._sorted_by].cell
             rows = sorted(rows, key=lambda row: ordering.rank(cell(row)))
         self._show(rows[::-1] if self._is_reversed else rows, fallback)
-
-    def set_total(self, total: int) -> None:
-        self.total = total
-        self._moved()
 
     def sort_by_next(self) -> None:
         named = [at for at, column in enumerate(self.columns) if column.title and column.from_width <= self.size.width]
@@ -150,10 +146,11 @@ class Rows(Widget, Generic[T], can_focus=True):
     def reload(self, *, routine: bool = False) -> None:
         self._load(self._anchor, routine)
 
-    def restart(self, source: Callable[[Seek], list[T]], *, keep_place: bool = False) -> None:
+    def restart(self, source: Listing[T], *, keep_place: bool = False) -> None:
         """Shows another list, by default from its top."""
         self._source, self._wanted = source, None if keep_place else _TOP
         self._has_moved &= keep_place
+        self._counted = self._counted if keep_place else None
         self.reload()
 
     def toggle_mark(self) -> None:
@@ -261,7 +258,7 @@ class Rows(Widget, Generic[T], can_focus=True):
 
     @property
     def _total(self) -> int | None:
-        return self.total if self._more_after or self._offset is None else self._offset + len(self.rows)
+        return self._counted if self._more_after or self._offset is None else self._offset + len(self.rows)
 
     @property
     def _anchor(self) -> Hashable | None:
@@ -288,13 +285,12 @@ class Rows(Widget, Generic[T], can_focus=True):
         self._wanted, self._has_moved = _TOP, False
         self.reload() if self._source else self.show(self._given)
 
-    def _in_order(self, source: Callable[[Seek], list[T]]) -> Callable[[Seek], list[T]]:
+    def _in_order(self, listing: Listing[T]) -> ordering.Source[T]:
+        source: ordering.Source[T] = listing.page
         if self._sorted_by is not None:
             column = self.columns[self._sorted_by]
-            if column.order and self.ordered_source:
-                source = self.ordered_source(column.order)
-            else:
-                source = ordering.by_cell(source, self._key, column.cell)
+            by_database = listing.ordered_by(column.order) if column.order else None
+            source = by_database or ordering.by_cell(source, self._key, column.cell)
         return ordering.backwards(source, self._key) if self._is_reversed else source
 
     def _refused(self, error: VadeError) -> None:
@@ -360,8 +356,8 @@ class Rows(Widget, Generic[T], can_focus=True):
         shared = ((places[key] - at) for at, row in enumerate(rows) if (key := self._key(row)) in places)
         if not self._more_before:
             self._offset = 0
-        elif not self._more_after and self.total is not None:
-            self._offset = self.total - len(rows)
+        elif not self._more_after and self._counted is not None:
+            self._offset = self._counted - len(rows)
         else:
             shift = next(shared, None)
             self._offset = None if shift is None or self._offset is None else self._offset + shift
@@ -369,6 +365,16 @@ class Rows(Widget, Generic[T], can_focus=True):
             self.hidden_marks = window.hidden_marks
             self._moved()
         self._show(rows, len(window.before))
+        if (listing := self._source) and (self._more_before or self._more_after):
+            if self._counted is None:
+                self._counter.fetch(listing.count, partial(self._count_arrived, listing), is_awaited=False)
+            else:
+                self._counter.poll(listing.count, partial(self._count_arrived, listing))
+
+    def _count_arrived(self, listing: Listing[T], count: int) -> None:
+        if listing is self._source and count != self._counted:
+            self._counted = count
+            self._moved()
 
 
 _TOP, _END = object(), object()

@@ -122,8 +122,8 @@ def test_the_first_five_items_are_cleared_from_the_overview_in_few_keys(lite, de
             await operator.press(keys, *texts)
             await operator.until(lambda: getattr(operator.app.screen, "has_explained", True), "it never explained")
 
-        async def confirm(next_item):
-            await press("ctrl+s")
+        async def confirm(key, next_item):
+            await press(key)
             await operator.until(lambda: next_item in operator.app.status.attention[0].summary, next_item)
             await operator.settles()
 
@@ -131,13 +131,14 @@ def test_the_first_five_items_are_cleared_from_the_overview_in_few_keys(lite, de
         first_five = {item.id for item in operator.app.status.attention[:5]}
         await press("n ctrl+n ctrl+s m e r g e d", "agency=ANK-01")
         await press("ctrl+s", "just 12 policies")
-        await confirm("is paid to")
+        await confirm("ctrl+s", "is paid to")
         for key, next_item in (("i", "asks for approval"), ("y", "late and held"), ("g", "rejected")):
-            await press(f"{key} ctrl+n", "--reason merged")
-            await confirm(next_item)
-        await press(f"r ctrl+n enter {' '.join(sales.NEW_TAX_ID)} ctrl+s ctrl+n", "merged", "buyer.tax_id=")
-        await press("ctrl+s")
+            await press(key, "^l confirms with “merged”")
+            await confirm("ctrl+l", next_item)
+        await press(f"r ctrl+n enter {' '.join(sales.NEW_TAX_ID)}", "buyer.tax_id=")
+        await press("ctrl+l")
         await operator.until(lambda: not first_five & {item.id for item in operator.app.status.attention}, "some stay")
 
     sit_at(lite, work, config=demo.config)
-    assert len(pressed) <= 36
+    assert len(pressed) <= 31
+    assert {entry["reason"] for entry in lite.export("audit") if entry["action"] == "invoice resend"} == {"merged"}

@@ -3,14 +3,18 @@
 from contextlib import chdir, suppress
 from operator import itemgetter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from textual import events
+from textual._xterm_parser import XTermParser
 
+from console.keyboard import keep_escape_before_punctuation
+from engine import audit
 from engine.commands import COMMANDS
 from engine.errors import Refusal
 from engine.parameters import parameters_of
-from engine.store.paging import Seek, page_of
+from engine.store.paging import ListingInMemory, Seek
 from screens.actions import Answers
 from screens.commands import blank_form
 from screens.widgets import ordering
@@ -139,9 +143,11 @@ def test_a_list_counts_filters_by_field_sorts_and_copies(co):
 @given(st.sets(st.integers(0, 30)), st.none() | st.integers(0, 30), st.booleans(), st.integers(1, 9))
 def test_a_reversed_source_pages_like_the_reversed_list(numbers, start, backwards, limit):
     rows, key = [(each,) for each in sorted(numbers)], itemgetter(0)
-    source = ordering.backwards(lambda seek: page_of(rows, key, seek), key)
+    source = ordering.backwards(ListingInMemory(lambda: rows, key).page, key)
     negated = Seek(None if start is None else -start, backwards, limit)
-    assert source(Seek(start, backwards, limit)) == page_of(rows[::-1], lambda row: -row[0], negated)
+    assert source(Seek(start, backwards, limit)) == ListingInMemory(lambda: rows[::-1], lambda row: -row[0]).page(
+        negated
+    )
 
 
 def test_the_palette_opens_a_policy_an_invoice_a_date_and_any_command(lite, integrator):
@@ -274,3 +280,26 @@ def test_the_overview_has_what_is_quieted_and_what_happened_since_the_last_look(
     lite.travel("2025-03-20T13:01:00Z")
     lite.run()
     sit_at(lite, later)
+
+
+def test_a_long_list_is_counted_and_sorted_by_the_database(co):
+    with co.installation() as installation, installation.db.writing() as connection:
+        audit.record(connection, audit.Actor("first"), "note", "S")
+    subject, columns = "'S' || (i * 7 % 6001 + 10000)", "at, actor, action, detail"
+    numbers = "WITH RECURSIVE n(i) AS (SELECT 10000 UNION ALL SELECT i + 1 FROM n WHERE i < 15999)"
+    co.sql(f"INSERT INTO audit (subject, {columns}) {numbers} SELECT {subject}, {columns} FROM audit, n")
+
+    async def work(operator):
+        await operator.press("7", "1 of 6,001")
+        await operator.press("> > > >", "subject↑", "S10000")
+        await operator.press("end", "6,001 of 6,001", "S16000")
+        await operator.press("pageup " * 8, "5,8", "S158")
+        await operator.type("/S11", "of 1,000")
+
+    sit_at(co, work)
+
+
+@pytest.mark.parametrize(("sent", "second"), [("/", "/"), ("?", "?"), ("\r", "enter")])
+def test_escape_is_not_lost_before_punctuation(sent, second):
+    keep_escape_before_punctuation()
+    assert [event.key for event in XTermParser().feed(f"\x1b{sent}")] == ["escape", second]

@@ -2,10 +2,14 @@
 
 import csv
 from contextlib import chdir, closing
+from dataclasses import replace
+from datetime import date, timedelta
 
 import pytest
 
 from console import themes
+from engine.logbook.bulletins import Bulletin, posted
+from engine.progress import Doing, Progress, WorkKind
 from tests.support import campaigns, clock, invoices, servers
 from tests.support.company import BECAUSE, DAY, Company, policy
 from tests.support.operator import sit_at
@@ -101,6 +105,36 @@ def test_a_run_on_the_command_line_is_stopped_from_elsewhere_before_its_next_dat
     assert running.wait(30) == 1
     assert list(co.anniversaries()) == ["A"]
     assert "not running" in co.refusal("stop", run["id"], *BECAUSE)
+
+
+def test_a_preview_elsewhere_shows_its_range_and_progress_and_can_be_stopped(co):
+    co.add_step("import time\ntime.sleep(0.5)")
+    co.load(*(policy(f"P{n:03}", issue_date="2015-03-19") for n in range(200)))
+
+    async def work(operator):
+        await operator.sees("engines")
+        previewing = co.start("run", "--date", "2025-03-18", "--to", TODAY, "--dry-run")
+        await operator.sees("▸ preview 03-18→03-20  date 2 of 3  0 of 200")
+        await operator.press("x", "vade stop-preview")
+        await operator.confirm("it slows the night's run")
+        await operator.sees("has stopped")
+        await operator.no_longer_sees("▸ preview")
+        assert previewing.wait(30) == 2
+
+    sit_at(co, work)
+
+
+def test_a_bulletin_keeps_its_figures_at_their_largest_and_goes_with_its_writer(co):
+    first = date(2025, 1, 1)
+    progress = Progress("checking", 2_999_999, 3_000_000, first + timedelta(days=200), 4000, 201, 366, 9_000_000)
+    doing = Doing(WorkKind.RUN, first, first + timedelta(days=365))
+    told = Bulletin(token="abcd", doing=doing, by="ayşe@a-host-with-a-long-name", progress=progress, seconds=3600.5)
+    with co.installation() as one, co.installation() as other:
+        with one.db.board.posting("abcd") as write:
+            write(told.as_notice())
+            (heard,) = posted(other.db)
+        assert replace(heard, by=told.by) == told
+        eventually(lambda: not posted(other.db))
 
 
 def test_a_failure_is_no_good_news_its_rerun_is_warned_of_and_messages_are_kept(lite):

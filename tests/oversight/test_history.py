@@ -86,6 +86,10 @@ def test_lateness_is_explained_on_both_clocks(co, relay):
     night = co.json("occurrences", "anniversary")[0]
     assert (night["started_at"], night["why_late"][1]) == (None, "the job was paused since 03-20 13:00 (10:00 UTC)")
     assert len(co.export("occurrences")) == 3
+    assert news["started_at"] is None
+    co.travel("2025-03-21T10:00:00Z")
+    co.vade("campaign", "release", "news", *BECAUSE)
+    assert co.json("occurrences", "news")[0]["started_local"].startswith("2025-03-21T13:00")
 
 
 def test_an_incident_keeps_who_quieted_it_and_what_mended_it_with_no_engine(co):

@@ -81,7 +81,7 @@ def test_anniversaries(pg, monkeypatch, taken_after):
             with pg.installation() as installation, installation.db.reading() as connection:
                 day = installation.db.now().date().replace(day=12)
                 owed.worth_retrying(connection, "TR", day, locked_too=True)
-                grid.day_view(installation.book, day), grid.grid(installation.book, day, grid.GridFilter(), Seek())
+                grid.day_view(installation.book, day), grid.Grid(installation.book, day, grid.GridFilter()).page(Seek())
         pg.vade("verify")
         pg.export("flags")
 

@@ -12,7 +12,7 @@ from engine.command import Command, Effect, fields_of
 from engine.errors import Refusal
 from engine.guarded import Guarded
 from engine.parameters import About, Day, DryRunField
-from engine.progress import Figures, RunControl, Work, WorkKind
+from engine.progress import PREVIEW, Doing, Figures, RunControl, Work, WorkKind
 from engine.text import counted
 
 if TYPE_CHECKING:
@@ -63,6 +63,10 @@ class Run(Command[RunResult]):
     @property
     def needs_reason(self) -> bool:
         return self.writes and (self.allow_lapses or self.without_inputs)
+
+    @property
+    def doing(self) -> Doing:
+        return Doing(WorkKind.RUN if self.writes else PREVIEW, self.date, self.to)
 
     @property
     def request(self) -> RunRequest:

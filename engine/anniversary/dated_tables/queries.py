@@ -15,7 +15,7 @@ from engine.anniversary.steps.table_reads import ValueKey
 from engine.anniversary.tables import table_loads, table_values
 from engine.errors import Refusal
 from engine.store import bulk
-from engine.store.paging import Seek, page
+from engine.store.paging import Listing, QueryListing, by_name, one_by_one
 from engine.text import quoted
 
 
@@ -137,8 +137,8 @@ def values_of(
         return sorted(current_values(connection, table, *conditions))
 
 
-def page_of_values(book: Book, table: str, text: str, seek: Seek) -> list[DatedValue]:
-    """A page of a table's latest values, newest first. Each word of `text` must start the name or the date."""
+def listed_values(book: Book, table: str, text: str) -> Listing[DatedValue]:
+    """A table's latest values, newest first. Each word of `text` must start the name or the date."""
     stored, later = table_values.c, table_values.alias("later").c
     same = later.table_name == stored.table_name, later.name == stored.name, later.day == stored.day
     query = select(stored.day, stored.name, stored.value, table_loads.c.version)
@@ -149,9 +149,10 @@ def page_of_values(book: Book, table: str, text: str, seek: Seek) -> list[DatedV
         query = query.where(
             stored.name.istartswith(word, autoescape=True) | cast(stored.day, Text).startswith(word, autoescape=True)
         )
-    with book.db.reading() as connection:
-        rows = page(connection, query, tuple_(stored.day, stored.name), seek, descending=True)
-        return [DatedValue(day, name, Decimal(value), version) for day, name, value, version in rows]
+    records = one_by_one(lambda row: DatedValue(row.day, row.name, Decimal(row.value), row.version))
+    return QueryListing(
+        book.db, query, tuple_(stored.day, stored.name), records, True, by_name(stored.day, stored.name)
+    )
 
 
 def compare_versions(book: Book, table: str, old: int | None = None, new: int | None = None) -> TableComparison:

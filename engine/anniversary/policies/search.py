@@ -1,9 +1,10 @@
 """Finding policies among millions, by the start of the id or of any word of the holder's name."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, false, func, select, tuple_
@@ -14,7 +15,7 @@ from engine.anniversary.tables import holder_names, policies
 from engine.money import currency
 from engine.store import bulk
 from engine.store.bulk import Query
-from engine.store.paging import Seek, by_name, page, split_filter, starts_with
+from engine.store.paging import Listing, Seek, by_name, page, split_filter, starts_with
 from engine.text import folded
 
 _SAMPLED = 500
@@ -63,7 +64,25 @@ class PolicySummary:
     bonus: Decimal
 
 
-def search(book: Book, text: str, seek: Seek, *, order: str | None = None) -> list[PolicySummary]:
+@dataclass(frozen=True, slots=True)
+class PolicySearch(Listing[PolicySummary]):
+    book: Book
+    text: str
+
+    def page(self, seek: Seek) -> list[PolicySummary]:
+        return _search(self.book, self.text, None, seek)
+
+    def count(self) -> int:
+        with self.book.db.reading() as connection:
+            query, prefix = _matching(connection, self.text)
+            counted = func.count(policies.c.policy_id.distinct()) if prefix else func.count()
+            return connection.scalar(query.with_only_columns(counted, maintain_column_froms=True)) or 0
+
+    def ordered_by(self, name: str) -> Callable[[Seek], list[PolicySummary]]:
+        return partial(_search, self.book, self.text, name)
+
+
+def _search(book: Book, text: str, order: str | None, seek: Seek) -> list[PolicySummary]:
     """A page of the policies that match. They are in the order of the index that found them, or of one of `ORDERS`."""
     with book.db.reading() as connection:
         query, prefix = _matching(connection, text)
@@ -80,13 +99,6 @@ def search(book: Book, text: str, seek: Seek, *, order: str | None = None) -> li
             return _by_name(connection, query, prefix, seek)
         by_id = Seek(seek.start and seek.start[1], seek.backwards, seek.limit)
         return [_listed("", row) for row in page(connection, query, policies.c.policy_id, by_id)]
-
-
-def count_matching(book: Book, text: str) -> int:
-    with book.db.reading() as connection:
-        query, prefix = _matching(connection, text)
-        counted = func.count(policies.c.policy_id.distinct()) if prefix else func.count()
-        return connection.scalar(query.with_only_columns(counted, maintain_column_froms=True)) or 0
 
 
 def own_columns(book: Book, ids: Sequence[str]) -> dict[str, list[str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, func, or_, select, text
+from sqlalchemy import Connection, exists, func, or_, select, text
 
 from engine.campaigns.composing import addresses
 from engine.campaigns.context import MailContext, read_campaign
@@ -20,12 +20,11 @@ from engine.campaigns.tables import (
     campaigns,
     deliveries,
     mailings,
-    recipients,
 )
 from engine.clock.zones import zone
 from engine.exports import Export, Selection
 from engine.store.clock import now
-from engine.store.paging import Seek, by_name, page, split_filter
+from engine.store.paging import AnyRow, Listing, QueryListing
 from engine.store.selecting import selected
 
 _OCCURRENCES_SHOWN = 50
@@ -56,6 +55,8 @@ class OccurrenceView:
     due_at: datetime
     state: str
     recipients: int
+    is_listed: bool
+    """It has deliveries."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,15 +95,6 @@ class CampaignDetail:
     enclosures: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class RecipientView:
-    item: str
-    email: str
-    state: str
-    changed_at: datetime | None
-    reply: str | None
-
-
 def stage_of(connection: Connection, campaign: CampaignHeading) -> MailingStage:
     if campaign.cancelled or campaign.paused:
         return MailingStage.CANCELLED if campaign.cancelled else MailingStage.PAUSED
@@ -115,15 +107,15 @@ def stage_of(connection: Connection, campaign: CampaignHeading) -> MailingStage:
     return MailingStage.SCHEDULED if to_come else MailingStage.FINISHED
 
 
-def listed(context: MailContext, words: str, seek: Seek) -> list[CampaignSummary]:
-    """Returns one page of the campaigns whose names contain `words`, newest first."""
-    query = HEADINGS.where(campaigns.c.name.icontains(words, autoescape=True)) if words else HEADINGS
-    with context.db.reading() as connection:
+def listed(context: MailContext, words: str) -> Listing[CampaignSummary]:
+    """The campaigns whose names contain `words`, newest first."""
+
+    def records(connection: Connection, rows: list[AnyRow]) -> list[CampaignSummary]:
         instant = now(connection)
-        return [
-            summary(connection, heading_from(each), instant)
-            for each in page(connection, query, campaigns.c.id, seek, descending=True)
-        ]
+        return [summary(connection, heading_from(row), instant) for row in rows]
+
+    query = HEADINGS.where(campaigns.c.name.icontains(words, autoescape=True)) if words else HEADINGS
+    return QueryListing(context.db, query, campaigns.c.id, records, descending=True)
 
 
 def campaign_detail(context: MailContext, name: str) -> CampaignDetail:
@@ -131,13 +123,19 @@ def campaign_detail(context: MailContext, name: str) -> CampaignDetail:
         campaign = read_campaign(connection, name)
         wanted = mailings.c["id", "wall", "zone", "due_at", "stage", "total"]
         latest = (
-            select(*wanted)
+            select(*wanted, exists().where(deliveries.c.mailing_id == mailings.c.id).label("is_listed"))
             .where(mailings.c.campaign_id == campaign.id)
             .order_by(mailings.c.due_at.desc(), mailings.c.id.desc())
         )
         found = [
             OccurrenceView(
-                id=row.id, occurrence=row.wall, zone=row.zone, due_at=row.due_at, state=row.stage, recipients=row.total
+                id=row.id,
+                occurrence=row.wall,
+                zone=row.zone,
+                due_at=row.due_at,
+                state=row.stage,
+                recipients=row.total,
+                is_listed=row.is_listed,
             )
             for row in connection.execute(latest.limit(_OCCURRENCES_SHOWN))
         ]
@@ -199,53 +197,6 @@ def summary(connection: Connection, campaign: CampaignHeading, instant: datetime
         from_book=campaign.from_book,
         refusing=connection.scalar(select(func.max(mailings.c.trouble)).where(*in_outage)),
     )
-
-
-def recipients_of(
-    context: MailContext,
-    campaign_id: int,
-    mailing: OccurrenceView | None,
-    words: str,
-    seek: Seek,
-    *,
-    troubled_only: bool = False,
-) -> list[RecipientView]:
-    """Returns one page of a mailing's recipients or, before it has any deliveries, of the campaign's list."""
-    words, conditions = split_filter(words, by_name(deliveries.c.state))
-    with context.db.reading() as connection:
-        if mailing and connection.scalar(select(deliveries.c.id).where(deliveries.c.mailing_id == mailing.id).limit(1)):
-            query = select(*deliveries.c["item", "email", "state", "changed_at", "reply"]).where(
-                deliveries.c.mailing_id == mailing.id, *conditions
-            )
-            if troubled_only:
-                query = query.where(
-                    deliveries.c.state.in_(
-                        [DeliveryState.FAILED.value, DeliveryState.UNKNOWN.value, DeliveryState.BOUNCED.value]
-                    )
-                )
-            query = query.where(deliveries.c.address.contains(words.lower(), autoescape=True)) if words else query
-            return [
-                RecipientView(
-                    item=row.item, email=row.email, state=row.state, changed_at=row.changed_at, reply=row.reply
-                )
-                for row in page(connection, query, deliveries.c.item, seek)
-            ]
-        zones = (
-            [mailing.zone]
-            if mailing
-            else connection.scalars(
-                select(campaign_zones.c.zone).where(campaign_zones.c.campaign_id == campaign_id)
-            ).all()
-        )
-        query = select(recipients.c.address, recipients.c.email).where(
-            recipients.c.campaign_id == campaign_id, recipients.c.zone.in_(zones)
-        )
-        query = query.where(recipients.c.address.contains(words.lower(), autoescape=True)) if words else query
-        rows = [] if troubled_only or conditions else page(connection, query, recipients.c.address, seek)
-        return [
-            RecipientView(item=row.address, email=row.email, state=MailingStage.SCHEDULED, changed_at=None, reply=None)
-            for row in rows
-        ]
 
 
 def state_counts(

@@ -10,7 +10,7 @@ from engine.campaigns.consent.bars import Word, histories_of
 from engine.campaigns.context import MailContext
 from engine.campaigns.tables import SuppressionReason, consents, suppressions
 from engine.exports import Export, Selection
-from engine.store.paging import Seek, page, split_filter
+from engine.store.paging import Listing, QueryListing, by_name, one_by_one, or_blank, split_filter
 from engine.store.selecting import selected
 from engine.text import folded
 
@@ -23,17 +23,19 @@ class Suppression:
     detail: str | None
 
 
-def listed(context: MailContext, words: str, seek: Seek) -> list[Suppression]:
-    """Returns one page of the bars whose address contains `words`, or whose reason is that word."""
+def listed(context: MailContext, words: str) -> Listing[Suppression]:
+    """The bars whose address contains `words`, or whose reason is that word."""
     words, conditions = split_filter(words, {"reason": suppressions.c.bar})
     query = select(suppressions).where(*conditions)
     if wanted := folded(words):
         query = query.where(suppressions.c.address.contains(wanted, autoescape=True) | (suppressions.c.bar == wanted))
-    with context.db.reading() as connection:
-        return [
-            Suppression(address=row.address, reason=SuppressionReason(row.bar), since=row.since, detail=row.detail)
-            for row in page(connection, query, tuple_(suppressions.c.address, suppressions.c.bar), seek)
-        ]
+    records = one_by_one(
+        lambda row: Suppression(
+            address=row.address, reason=SuppressionReason(row.bar), since=row.since, detail=row.detail
+        )
+    )
+    orders = by_name(*suppressions.c["address", "bar", "since"]) | {"detail": or_blank(suppressions.c.detail)}
+    return QueryListing(context.db, query, tuple_(suppressions.c.address, suppressions.c.bar), records, orders=orders)
 
 
 def history(context: MailContext, address: str) -> list[Word]:

@@ -76,7 +76,10 @@ def _has_mailing(connection: Connection, campaign: Campaign, firing: Firing) -> 
 
 def _open_owed(connection: Connection, campaign: Campaign, late_after: timedelta) -> bool:
     owed = occurrences.owed(connection, timetable.job_name(campaign.id), unstarted_only=True)
-    return sum(_open(connection, campaign, occurrence, late_after) for occurrence in owed) > 0
+    held = set(
+        connection.scalars(select(mailings.c.occurrence_id).where(mailings.c.campaign_id == campaign.id, text(OPEN)))
+    )
+    return sum(_open(connection, campaign, each, late_after) for each in owed if each.id not in held) > 0
 
 
 def _open(
@@ -99,8 +102,9 @@ def _open(
     }
     progress = {"stage": stage.value, "total": plan.recipients, "listed_through": "", "active_at": firing.instant}
     connection.execute(mailings.insert().values(identity | progress | {"due_at": firing.instant, "progress_at": NOW}))
-    occurrences.mark_started(connection, [occurrence.id])
-    if stage is MailingStage.HELD:
+    if stage is MailingStage.SENDING:
+        occurrences.mark_started(connection, [occurrence.id])
+    else:
         why = "its campaign was paused" if campaign.paused else f"the limit is {duration(late_after.total_seconds())}"
         occurrences.set_wait(connection, occurrence.id, f"it was held for an operator: {why}")
     schedule = timetable.when_of(campaign).schedule(firing.zone)
@@ -232,6 +236,8 @@ def set_stage(connection: Connection, mailing: Mailing, stage: MailingStage, **c
     elif stage is not MailingStage.HELD:
         columns |= {"trouble": None, "outage_since": None, "probe_at": None}
     connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(stage=stage.value, **columns))
+    if stage is MailingStage.SENDING and mailing.occurrence_id:
+        occurrences.mark_started(connection, [mailing.occurrence_id])
     if stage in (MailingStage.FINISHED, MailingStage.CANCELLED) and mailing.occurrence_id:
         occurrences.mark_finished(connection, [mailing.occurrence_id])
 

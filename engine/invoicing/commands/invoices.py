@@ -287,7 +287,7 @@ class ParkedMessages(Command[list["Parked"]]):
             parked.replay(context_of(installation), self.replay, actor)
         if self.discard:
             parked.discard(context_of(installation), self.discard, actor)
-        return parked.parked(context_of(installation), Seek(limit=_PARKED_SHOWN))
+        return parked.parked(context_of(installation)).page(Seek(limit=_PARKED_SHOWN))
 
     def summary(self, result: list[Parked]) -> str:
         return f"{counted(len(result), 'message')} parked."

@@ -11,7 +11,7 @@ from engine.errors import Refusal
 from engine.invoicing.context import InvoicingContext
 from engine.invoicing.incoming import intake
 from engine.invoicing.tables import parked_messages
-from engine.store.paging import Seek, page
+from engine.store.paging import AnyRow, Listing, QueryListing, one_by_one
 
 WAITING = ~parked_messages.c.dealt_with
 
@@ -28,20 +28,15 @@ class Parked:
     """The start of the message's body."""
 
 
-def parked(context: InvoicingContext, seek: Seek) -> list[Parked]:
+def parked(context: InvoicingContext) -> Listing[Parked]:
     start = func.substr(parked_messages.c.body, 1, _BYTES_SHOWN, type_=parked_messages.c.body.type)
     query = select(*parked_messages.c["id", "received_at", "request_id", "reason"], start.label("start")).where(WAITING)
-    with context.db.reading() as connection:
-        return [
-            Parked(
-                id=row.id,
-                received_at=row.received_at,
-                request_id=row.request_id,
-                reason=row.reason,
-                body=(row.start or b"").decode(errors="replace"),
-            )
-            for row in page(connection, query, parked_messages.c.id, seek)
-        ]
+
+    def record(row: AnyRow) -> Parked:
+        body = (row.start or b"").decode(errors="replace")
+        return Parked(id=row.id, received_at=row.received_at, request_id=row.request_id, reason=row.reason, body=body)
+
+    return QueryListing(context.db, query, parked_messages.c.id, one_by_one(record))
 
 
 def replay(context: InvoicingContext, ids: Sequence[int], actor: audit.Actor) -> None:

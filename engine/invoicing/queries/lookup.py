@@ -33,7 +33,7 @@ from engine.invoicing.tables import (
 )
 from engine.money import currency
 from engine.store.clock import now
-from engine.store.paging import Seek, by_name, page, split_filter, starts_with
+from engine.store.paging import Listing, QueryListing, by_name, one_by_one, or_blank, split_filter, starts_with
 from engine.store.selecting import selected
 from engine.text import folded
 
@@ -105,23 +105,19 @@ class InvoicingStatus:
     parked: int
 
 
-def listed(context: InvoicingContext, words: str, seek: Seek, *, troubled_only: bool = False) -> list[InvoiceSummary]:
-    """Returns one page of the invoices that match every search word, newest first."""
+def listed(context: InvoicingContext, words: str, *, troubled_only: bool = False) -> Listing[InvoiceSummary]:
+    """The invoices that match every search word, newest first."""
     named = by_name(*invoices.c["state", "series", "kind", "currency"]) | {"status": invoices.c.state}
     words, conditions = split_filter(words, named)
     query = select(*invoices.c[_COLUMNS], invoices.c.id).where(*conditions)
     for word in folded(words).split():
         searched = invoices.c.search_name, func.lower(invoices.c.number), invoices.c.state
         query = query.where(or_(*(column.contains(word, autoescape=True) for column in searched)))
-    with context.db.reading() as connection:
-        rows = page(
-            connection,
-            query.where(text(f"({TROUBLED} OR {BUYER_REJECTED})")) if troubled_only else query,
-            invoices.c.id,
-            seek,
-            descending=True,
-        )
-    return [_listed(row) for row in rows]
+    query = query.where(text(f"({TROUBLED} OR {BUYER_REJECTED})")) if troubled_only else query
+    orders = by_name(*invoices.c["request_id", "buyer_name", "payable", "state"]) | {
+        "number": or_blank(invoices.c.number)
+    }
+    return QueryListing(context.db, query, invoices.c.id, one_by_one(_listed), descending=True, orders=orders)
 
 
 class Pace(NamedTuple):

@@ -14,7 +14,7 @@ from engine.errors import Refusal
 from engine.store.clock import now
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 from engine.store.database import Database
-from engine.store.paging import Seek, page
+from engine.store.paging import AnyRow, Listing, QueryListing, Seek
 
 OPEN = "state IN ('pending', 'emergency')"
 
@@ -125,19 +125,21 @@ def open_requests(connection: Connection, instant: datetime) -> Iterator[Request
     return (request_from(row, instant) for row in connection.execute(query).all())
 
 
-def listed(db: Database, seek: Seek) -> list[Request]:
-    """A page of all the requests, newest first."""
-    with db.reading() as connection:
+def listed(db: Database) -> Listing[Request]:
+    """All the requests, newest first."""
+
+    def records(connection: Connection, rows: list[AnyRow]) -> list[Request]:
         instant = now(connection)
-        rows = page(connection, select(approval_requests), approval_requests.c.id, seek, descending=True)
         return [request_from(row, instant) for row in rows]
+
+    return QueryListing(db, select(approval_requests), approval_requests.c.id, records, descending=True)
 
 
 def overview(db: Database, limit: int) -> tuple[Policy | None, list[Request]]:
     """The policy, and the latest requests with any older ones that are still open."""
     with db.reading() as connection:
         policy, still_open = read_policy(connection), list(open_requests(connection, now(connection)))
-    found = {each.id: each for each in (*still_open, *listed(db, Seek(limit=limit)))}
+    found = {each.id: each for each in (*still_open, *listed(db).page(Seek(limit=limit)))}
     return policy, [found[number] for number in sorted(found, reverse=True)]
 
 

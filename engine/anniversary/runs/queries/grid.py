@@ -1,14 +1,13 @@
 """What the Runs screen shows: a month of effective dates, and one date policy by policy."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
-from itertools import takewhile
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, case, func, literal, or_, select, text
+from sqlalchemy import ColumnElement, Connection, and_, case, func, literal, or_, select, text, union
 
 from engine import jsontext
 from engine.anniversary import owed
@@ -20,17 +19,12 @@ from engine.anniversary.policy import PolicyRow
 from engine.anniversary.rules.rulebook import STEPS_BETWEEN_ANNIVERSARIES
 from engine.anniversary.runs.tally import FailureCause
 from engine.anniversary.tables import NOT_ANNIVERSARY, NOT_DONE, OUTSTANDING, events, policies
-from engine.audit import audit
 from engine.config.anniversary import BUILT_IN_STEPS
-from engine.errors import Refusal
-from engine.logbook.runs import of_kinds, run_history
-from engine.progress import WorkKind
 from engine.store.bulk import Query
 from engine.store.clock import now
-from engine.store.paging import Seek, by_name, page, split_filter
+from engine.store.paging import Listing, Seek, by_name, page, split_filter
 
 _CAUSES_SHOWN = 50
-_LOADS, _ENTRIES_READ = ("policy import", "table load"), 500
 _NAMES = {EventKind.NOTICE: "notice", EventKind.LAPSE: "lapse", EventKind.PAID_UP: "paid-up"}
 # A policy that was reversed and run again is shown once, as it now stands.
 _CURRENT = or_(events.c.state != EventState.REVERSED.value, events.c.outstanding)
@@ -142,15 +136,6 @@ def days(book: Book, first: date, last: date) -> dict[date, DaySummary]:
         return _days(book, connection, first, last)
 
 
-def next_due(book: Book) -> date:
-    """The earliest date on which a policy has its next anniversary."""
-    with book.db.reading() as connection:
-        day: date | None = connection.scalar(select(func.min(policies.c.next_date)))
-    if day is None:
-        raise Refusal("nothing_due", "No policy has an anniversary to come.")
-    return day
-
-
 def day_view(book: Book, day: date) -> DayDetail:
     groups = events.c["state", "obstacle", "step", "error"]
     causes: Query = select(*groups, func.count()).where(text(OUTSTANDING), events.c.effective_date == day)
@@ -206,24 +191,37 @@ def _days(book: Book, connection: Connection, first: date, last: date) -> dict[d
     }
 
 
-def grid(book: Book, day: date, wanted: GridFilter, seek: Seek) -> list[GridRow]:
-    query = select(*events.c[_Shown._fields]).where(*_conditions(day, wanted))
-    with book.db.reading() as connection:
-        rows = [grid_row(book, _Shown._make(row)) for row in page(connection, query, events.c.policy_id, seek)]
-        for place in () if wanted.cause or wanted.unfinished_only else book.config.jurisdictions:
-            for dated, conditions in owed.untried_by(book.today(now(connection), place)):
-                pending = select(policies).where(dated == day, policies.c.jurisdiction == place, *conditions)
-                words, named = split_filter(wanted.text, _of_pending(day))
-                pending = pending.where(
-                    *named, *([policies.c.policy_id.icontains(words, autoescape=True)] if words else [])
-                )
-                rows += [
-                    _pending(book, PolicyRow._make(row), day)
-                    for row in page(connection, pending, policies.c.policy_id, seek)
-                ]
-    rows = list({row.policy_id: row for row in reversed(rows)}.values())
-    rows.sort(key=lambda row: row.policy_id)
-    return rows[-seek.limit :] if seek.backwards else rows[: seek.limit]
+@dataclass(frozen=True, slots=True)
+class Grid(Listing[GridRow]):
+    """A row for each policy that has an event on a date, whether or not a run has reached it."""
+
+    book: Book
+    day: date
+    wanted: GridFilter
+
+    def page(self, seek: Seek) -> list[GridRow]:
+        book, query = self.book, select(*events.c[_Shown._fields]).where(*_conditions(self.day, self.wanted))
+        with book.db.reading() as connection:
+            rows = [grid_row(book, _Shown._make(row)) for row in page(connection, query, events.c.policy_id, seek)]
+            for pending in self._pending(connection):
+                found = page(connection, pending, policies.c.policy_id, seek)
+                rows += [_pending(book, PolicyRow._make(row), self.day) for row in found]
+        rows = list({row.policy_id: row for row in reversed(rows)}.values())
+        rows.sort(key=lambda row: row.policy_id)
+        return rows[-seek.limit :] if seek.backwards else rows[: seek.limit]
+
+    def count(self) -> int:
+        with self.book.db.reading() as connection:
+            reached = select(events.c.policy_id).where(*_conditions(self.day, self.wanted)).distinct()
+            ids = union(reached, *(each.with_only_columns(policies.c.policy_id) for each in self._pending(connection)))
+            return connection.scalar(select(func.count()).select_from(ids.subquery())) or 0
+
+    def _pending(self, connection: Connection) -> Iterator[Query]:
+        words, named = split_filter(self.wanted.text, _of_pending(self.day))
+        named += [policies.c.policy_id.icontains(words, autoescape=True)] if words else []
+        for place in () if self.wanted.cause or self.wanted.unfinished_only else self.book.config.jurisdictions:
+            for dated, conditions in owed.untried_by(self.book.today(now(connection), place)):
+                yield select(policies).where(dated == self.day, policies.c.jurisdiction == place, *conditions, *named)
 
 
 def _of_pending(day: date) -> dict[str, ColumnElement[Any]]:
@@ -256,16 +254,6 @@ def policies_with(book: Book, cause: FailureCause) -> list[str]:
     query = select(events.c.policy_id).where(*_conditions(cause.effective_date, GridFilter(cause=cause)))
     with book.db.reading() as connection:
         return sorted(set(connection.scalars(query)))
-
-
-def failed_policies(book: Book, day: date, among: Sequence[str], limit: int) -> list[str]:
-    """The first policies that stand failed on a date: of all, or of the first of `among`."""
-    failed = text(OUTSTANDING), events.c.effective_date == day, events.c.state == EventState.FAILED.value
-    query = select(events.c.policy_id).where(*failed).order_by(events.c.policy_id).limit(limit)
-    with book.db.reading() as connection:
-        return list(
-            dict.fromkeys(connection.scalars(query.where(events.c.policy_id.in_(among[:500])) if among else query))
-        )
 
 
 def _conditions(day: date, wanted: GridFilter) -> Sequence[Any]:
@@ -302,22 +290,3 @@ def grid_row(book: Book, row: _Shown | EventRow) -> GridRow:
     return GridRow(
         policy_id=row.policy_id, product=row.product, kind=row.kind, state=EventState(row.state), marks=marks, note=note
     )
-
-
-def is_empty(book: Book) -> bool:
-    with book.db.reading() as connection:
-        return connection.scalar(select(policies.c.policy_id).limit(1)) is None
-
-
-def may_be_mended(book: Book, day: date) -> bool:
-    """Whether anything that a date's failures rest on has changed since: the rules, their policies or a table."""
-    failed = text(OUTSTANDING), events.c.effective_date == day, events.c.state == EventState.FAILED.value
-    of_the_date = run_history.c.effective_date == day, of_kinds([WorkKind.RUN])
-    latest = select(*audit.c["at", "action", "subject"]).order_by(audit.c.id.desc()).limit(_ENTRIES_READ)
-    ids = set(failed_policies(book, day, (), _ENTRIES_READ))
-    with book.db.reading() as connection:
-        ran_at = connection.scalar(select(func.max(run_history.c.started_at)).where(*of_the_date))
-        if not ran_at or connection.scalar(select(events.c.rules).where(*failed).limit(1)) != book.rules.fingerprint:
-            return True
-        since = list(takewhile(lambda entry: entry.at > ran_at and entry.action != "run", connection.execute(latest)))
-    return any(entry.action in _LOADS or (entry.action == "policy endorse" and entry.subject in ids) for entry in since)
