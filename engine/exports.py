@@ -30,6 +30,9 @@ class Selection:
     last: date | None = None
     policy_id: str | None = None
 
+    def covers(self, day: date, policy_id: str | None = None) -> bool:
+        return (self.first or day) <= day <= (self.last or day) and self.policy_id in (None, policy_id)
+
 
 @dataclass(frozen=True, slots=True)
 class Export:

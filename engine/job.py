@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from sqlalchemy import Connection
 
+from engine.archive import Archivable
 from engine.audience import Audience
 from engine.config import Config
 from engine.errors import Refusal
@@ -44,8 +45,6 @@ class JobReport:
     attention: Sequence[Attention] = ()
     schedules: Sequence[JobStatus] = ()
     details: Mapping[Detail[Any], object] = field(default_factory=dict)
-    closed_through: date | None = None
-    """The last day of the closed accounting periods, from the job that keeps the ledger."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +116,14 @@ class Job(ABC):
         """Copies what it can from the database that a restore has replaced. Returns notes for the operator."""
         return ()
 
+    def closed_through(self, connection: Connection) -> date | None:
+        """The last day of the closed accounting periods, from the job that keeps the ledger."""
+        return None
+
+    def archivables(self) -> Sequence[Archivable]:
+        """Its tables whose old rows `vade archive` may move to files."""
+        return ()
+
     def after_upgrade(self) -> None:  # noqa: B027 (most migrations need nothing more)
         """Completes a migration with what only the config can tell. It may be called again."""
 
@@ -173,6 +180,9 @@ class BaseInstallation:
                 "unknown_job", f"There is no job {quoted(choice)}. Choose from {', '.join(names)}, or all.", jobs=names
             )
         return names if choice == "all" else [choice]
+
+    def closed_through(self, connection: Connection) -> date | None:
+        return max(filter(None, (job.closed_through(connection) for job in self.jobs)), default=None)
 
     def close(self) -> None:
         for job in self.jobs:

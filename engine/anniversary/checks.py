@@ -20,17 +20,9 @@ from engine.store.bulk import stream
 _OF_POLICY = events.c.policy_id == policies.c.policy_id
 
 
-def entries_balance(book: Book, connection: Connection) -> Iterator[Finding]:
-    debits, credits = func.sum(journal.c.debit), func.sum(journal.c.credit)
-    query = select(journal.c.key, journal.c.currency, debits, credits).group_by(journal.c.key, journal.c.currency)
-    for key, code, debit, credit in stream(connection, query.having(debits != credits)):
-        yield Finding("entries balance", key, f"debits {_amount(code, debit)}, credits {_amount(code, credit)}")
-
-
 def reserves_tie(book: Book, connection: Connection) -> Iterator[Finding]:
     ledger = (
-        select(journal.c.policy_id, func.sum(journal.c.credit - journal.c.debit).label("held"))
-        .where(journal.c.on_reserve)
+        select(journal.c.policy_id, func.sum(journal.c.to_reserve).label("held"))
         .group_by(journal.c.policy_id)
         .subquery()
     )
@@ -114,7 +106,6 @@ def closed_periods_unchanged(book: Book, connection: Connection) -> Iterator[Fin
 
 
 CHECKS = (
-    entries_balance,
     reserves_tie,
     anniversaries_in_sequence,
     next_dates_follow_the_calendar,

@@ -12,7 +12,7 @@ from engine.anniversary.book import Book
 from engine.anniversary.event import EventKind
 from engine.anniversary.history.as_of import as_they_stood
 from engine.anniversary.history.records import IS_ANNIVERSARY, IS_DONE, EventRow, select_events
-from engine.anniversary.ledger.postings import JournalLine
+from engine.anniversary.ledger.postings import JournalEntry
 from engine.anniversary.plans.unit_linked import UnitLinked
 from engine.anniversary.policies.terms import read_endorsements, true_on
 from engine.anniversary.policy import LIVE, PolicyRow, policy_of
@@ -22,7 +22,7 @@ from engine.exports import Export, Json, Selection
 from engine.money import currency
 from engine.store.bulk import batches
 from engine.store.clock import now
-from engine.store.selecting import selected
+from engine.store.selecting import each_value_of, selected
 
 _POLICY_COLUMNS = (
     "policy_id", "product", "jurisdiction", "issue_date", "issue_age", "term_years", "sum_assured", "premium",
@@ -64,12 +64,14 @@ def event_cells(row: EventRow) -> Sequence[object]:
     )  # fmt: skip
 
 
-def journal_cells(line: JournalLine, product: str, jurisdiction: str) -> Sequence[object]:
-    amount = currency(line.currency).from_minor
-    return (
-        line.key, line.policy_id, line.effective_date, line.posting_date, line.account, amount(line.debit),
-        amount(line.credit), line.currency, line.kind, line.posting_date != line.effective_date, product, jurisdiction,
-    )  # fmt: skip
+def journal_cells(entry: JournalEntry, product: str, jurisdiction: str) -> Iterator[Sequence[object]]:
+    """Yields a row for each of an entry's lines."""
+    amount, is_prior = currency(entry.currency).from_minor, entry.posting_date != entry.effective_date
+    for line in entry.lines:
+        yield (
+            entry.key, entry.policy_id, entry.effective_date, entry.posting_date, line.account, amount(line.debit),
+            amount(line.credit), entry.currency, entry.kind, is_prior, product, jurisdiction,
+        )  # fmt: skip
 
 
 def _policy_cells(row: PolicyRow) -> Sequence[object]:
@@ -163,6 +165,8 @@ def _journal_rows(connection: Connection, selection: Selection) -> Iterator[Sequ
     query = select(journal, *policies.c["product", "jurisdiction"]).outerjoin(
         policies, policies.c.policy_id == journal.c.policy_id
     )
-    query = query.order_by(journal.c.posting_date, journal.c.key, journal.c.line)
-    for *line, product, place in selected(connection, query, selection, journal.c.posting_date, journal.c.policy_id):
-        yield journal_cells(JournalLine._make(line), product, place)
+    query = query.order_by(journal.c.posting_date, journal.c.key)
+    if selection.policy_id is not None:
+        query = query.where(journal.c.effective_date.in_(each_value_of(connection, journal.c.effective_date)))
+    for *entry, product, place in selected(connection, query, selection, journal.c.posting_date, journal.c.policy_id):
+        yield from journal_cells(JournalEntry._make(entry), product, place)

@@ -1,7 +1,7 @@
 """The anniversary job, as the rest of Vade sees it."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cached_property
 
 from sqlalchemy import Connection, select
@@ -62,8 +62,10 @@ class AnniversaryJob(Job):
             attention=[*attention.attention(self.book, connection, now, running), *self._odd_nights(connection, now)],
             schedules=list(attention.schedules(self.book, connection, now, running, paused)),
             details={RUNNING: running},
-            closed_through=read_state(connection).closed_through,
         )
+
+    def closed_through(self, connection: Connection) -> date | None:
+        return read_state(connection).closed_through
 
     def audience(self) -> Holders:
         return Holders(lambda: self.book)

@@ -1,7 +1,9 @@
 """Anniversaries that were announced and then lost in a restore, so that a rerun can keep their keys."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
 from datetime import datetime
 from functools import reduce
 from itertools import chain, groupby
@@ -12,9 +14,12 @@ from sqlalchemy import Connection, bindparam, inspect, select
 
 from engine.anniversary.ledger.postings import prefix_of
 from engine.anniversary.tables import lost_anniversaries
-from engine.messaging.outbox import Message, checksum_of, outbox
+from engine.checksums import checksum
+from engine.messaging import archived
+from engine.messaging.outbox import MESSAGE_COLUMNS, Message, outbox
 from engine.messaging.restores import tag_of
 from engine.store import bulk
+from engine.tabular.spool import Spool
 
 
 class LostAnniversary(NamedTuple):
@@ -26,7 +31,7 @@ class LostAnniversary(NamedTuple):
 
 def checksum_of_all(messages: Iterable[Message]) -> int:
     """Returns a checksum of the messages that does not depend on their order."""
-    return reduce(xor, (checksum_of(each.key, each.topic, each.payload) for each in messages))
+    return reduce(xor, (checksum(f"{each.key} {each.topic} {each.payload}") for each in messages))
 
 
 def read_lost(connection: Connection, policy_ids: Collection[str]) -> dict[str, list[LostAnniversary]]:
@@ -54,8 +59,13 @@ def _announced(replaced: Connection, since: datetime) -> Iterator[LostAnniversar
 
     A reversal is summed in with the rest, so an anniversary that was reversed matches no rerun.
     """
-    query = select(*outbox.c[Message._fields]).where(outbox.c.created_at >= since, outbox.c.policy_id.is_not(None))
-    messages = map(Message._make, bulk.stream(replaced, query.order_by(outbox.c.key)))
-    for prefix, group in groupby(messages, lambda message: prefix_of(message.key)):
-        theirs = list(group)
-        yield LostAnniversary(str(theirs[0].policy_id), prefix, tag_of(theirs[0].key), checksum_of_all(theirs))
+    query = select(*outbox.c[MESSAGE_COLUMNS]).where(outbox.c.created_at >= since, outbox.c.policy_id.is_not(None))
+    stored = map(Message._make, bulk.stream(replaced, query.order_by(outbox.c.key)))
+    with closing(Spool[Message]()) as moved:
+        for each in archived.made_since(replaced, since) if inspect(replaced).has_table("archive_files") else ():
+            if each.policy_id is not None:
+                moved.add(each.key, 0, each)
+        messages = heapq.merge(stored, moved, key=lambda message: message.key)
+        for prefix, group in groupby(messages, lambda message: prefix_of(message.key)):
+            theirs = list(group)
+            yield LostAnniversary(str(theirs[0].policy_id), prefix, tag_of(theirs[0].key), checksum_of_all(theirs))

@@ -54,15 +54,20 @@ class PolicyState(NamedTuple):
     basis_needed_on: date | None = None
 
     def to_json(self) -> str:
-        """How an event stores it. A field that is left out has its default, so later versions can add more."""
-        return jsontext.dumps_ours(
-            {name: each for name, each in zip(self._fields, self, strict=True) if each is not None}
-        )
+        """How an event stores it: as an array, so later versions may add fields only at the end."""
+        return jsontext.dumps_ours([*self])
 
     @classmethod
     def from_json(cls, text: str) -> "PolicyState":
-        values = jsontext.loads(text)
-        return cls(**values | {name: date.fromisoformat(values[name]) for name in _DATES_OF_STATE if values.get(name)})
+        """An upgrade from Vade 0.1.0 stored an object."""
+        found = jsontext.loads(text)
+        values = list(cls(**found) if isinstance(found, dict) else cls(*found))
+        for place in _PLACES_OF_DATES:
+            values[place] = values[place] and date.fromisoformat(str(values[place]))
+        return cls._make(values)
+
+
+_PLACES_OF_DATES = [PolicyState._fields.index(name) for name in _DATES_OF_STATE]
 
 
 class PolicyRow(NamedTuple):
@@ -229,10 +234,6 @@ class Policy(NamedTuple):
     def months_paid(self, at_most: int) -> int:
         paid = at_most if self.paid_to is None else whole_months(self.issue_date, self.paid_to)
         return max(0, min(paid, at_most, self.payable_months or at_most))
-
-
-INPUT_FIELDS = Policy._fields[: Policy._fields.index("cut_over")]
-"""The fields of a Policy that an event stores as its inputs."""
 
 
 def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:

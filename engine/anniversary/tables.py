@@ -1,6 +1,6 @@
 """The anniversary job's tables. None has a foreign key to `policies`: another job's row lock would block the insert."""
 
-from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, Date, Index, Integer, Table, Text, false
+from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, Date, Index, Integer, Table, Text, false, text
 
 from engine.store.columns import Identifier, Instant, MinorUnits, Serial, metadata, partial_index
 
@@ -8,6 +8,7 @@ NOT_DONE = "state <> 'done'"
 OUTSTANDING = "outstanding"
 NOT_ANNIVERSARY = "kind <> 'anniversary'"
 OWN_CALENDAR = "own_calendar IS NOT NULL"
+_STANDING_NUMBER = "(CASE WHEN kind = 'anniversary' AND state <> 'reversed' THEN number END)"
 NOT_TAKEN = "taken_on IS NULL"
 
 # One row. `version` rises with each load and each change of rules, when a waiting policy is worth another try.
@@ -233,12 +234,13 @@ contradictions = Table(
     Column("dismissed", Boolean, nullable=False),
 )
 
-# Every policy's history. `history.records.EventRow` has the columns.
+# Every policy's history. `history.records.EventRow` has the columns. `anniversaries_once` is also the one index
+# by which a policy's past is found: its entries and messages are found from its events' dates.
 events = Table(
     "events",
     metadata,
-    Column("policy_id", Identifier, primary_key=True),
     Column("effective_date", Date, primary_key=True),
+    Column("policy_id", Identifier, primary_key=True),
     Column("kind", Identifier, primary_key=True),
     Column("revision", Integer, primary_key=True),
     Column("contract", Integer, nullable=False),
@@ -269,15 +271,7 @@ events = Table(
     Column("state_before", Text),
     Column("state_after", Text),
     Column("reversed_on", Date),
-    partial_index(
-        "anniversaries_once",
-        "policy_id",
-        "contract",
-        "number",
-        where="kind = 'anniversary' AND state <> 'reversed'",
-        unique=True,
-    ),
-    Index("events_by_date", "effective_date", "policy_id"),
+    Index("anniversaries_once", "policy_id", "contract", text(_STANDING_NUMBER), unique=True),
     partial_index("events_between_anniversaries", "effective_date", where=NOT_ANNIVERSARY),
     partial_index("events_not_done", "policy_id", where=NOT_DONE),
     partial_index("events_outstanding", "effective_date", "policy_id", where=OUTSTANDING),
@@ -293,24 +287,21 @@ flags = Table(
     Column("flag", Identifier, primary_key=True),
 )
 
-# A row per line. `on_reserve` marks the lines that `vade verify` ties to the policies, whatever the account is called.
+# A row per entry, which is two lines. `ledger.postings.JournalEntry` has the columns. A key holds its policy's id
+# and its date, so it is unique if the three are. With the date first, a day's entries go to one place in the index.
 journal = Table(
     "journal",
     metadata,
+    Column("effective_date", Date, primary_key=True),
+    Column("policy_id", Identifier, primary_key=True),
     Column("key", Identifier, primary_key=True),
-    Column("line", Integer, primary_key=True),
-    Column("policy_id", Identifier, nullable=False),
-    Column("effective_date", Date, nullable=False),
-    Column("revision", Integer, nullable=False),
-    Column("kind", Identifier, nullable=False),
     Column("posting_date", Date, nullable=False),
     Column("account", Identifier, nullable=False),
-    Column("on_reserve", Boolean, nullable=False),
-    Column("debit", MinorUnits, nullable=False),
-    Column("credit", MinorUnits, nullable=False),
+    Column("other_account", Identifier, nullable=False),
+    Column("amount", MinorUnits, nullable=False),
+    Column("to_reserve", MinorUnits, nullable=False),
     Column("currency", Identifier, nullable=False),
-    CheckConstraint("(debit > 0 AND credit = 0) OR (debit = 0 AND credit > 0)", name="journal_one_side"),
-    Index("journal_by_policy", "policy_id"),
+    CheckConstraint("amount <> 0 AND to_reserve IN (0, amount, -amount)", name="journal_has_amount"),
     Index("journal_by_posting_date", "posting_date"),
     sqlite_with_rowid=False,
 )

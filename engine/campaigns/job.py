@@ -10,6 +10,7 @@ from functools import cached_property
 
 from sqlalchemy import Connection, select
 
+from engine.archive import Archivable
 from engine.campaigns.context import JOB, MailContext
 from engine.exports import Export
 from engine.job import Details, Gauge, Job, JobReport, Page, Scheduled
@@ -50,9 +51,15 @@ class CampaignJob(Job):
         return {check.__name__: check(self.db, connection) for check in attention.CHECKS}
 
     def exports(self) -> dict[str, Export]:
-        from engine.campaigns.queries import lookup, suppressions
+        from engine.campaigns import archived
+        from engine.campaigns.queries import suppressions
 
-        return {"deliveries": lookup.EXPORT, **suppressions.EXPORTS}
+        return {"deliveries": archived.EXPORT, **suppressions.EXPORTS}
+
+    def archivables(self) -> list[Archivable]:
+        from engine.campaigns.archived import ArchivableDeliveries
+
+        return [ArchivableDeliveries()]
 
     def metrics(self, connection: Connection, now: datetime, details: Details) -> Iterator[Gauge]:
         from engine.campaigns.queries import lookup

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Executable, Row, select
 
@@ -78,6 +78,14 @@ class Delivery:
     changed_at: datetime | None
     reply: str | None
     doubt: str | None
+
+
+class Sent(NamedTuple):
+    """The delivery that a report is about. It may have been archived."""
+
+    id: int
+    mailing_id: int
+    address: str
 
 
 HEADINGS = select(*(campaigns.c[field.name] for field in fields(CampaignHeading)))

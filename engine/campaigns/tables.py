@@ -177,7 +177,23 @@ deliveries = Table(
     partial_index("deliveries_pending", "mailing_id", "due_at", "id", where=PENDING),
     partial_index("deliveries_sending", "claimed_by", where=SENDING),
     partial_index("deliveries_troubled", "campaign_id", "changed_at", where=TROUBLED),
+    sqlite_autoincrement=True,
 )
+
+# What is kept of an archived delivery: enough to count it, to know a report on it, and not to make it again.
+archived_deliveries = Table(
+    "archived_deliveries",
+    metadata,
+    Column("mailing_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("item", Identifier, primary_key=True),
+    Column("id", BigInteger, nullable=False),
+    Column("address", Identifier, nullable=False),
+    Column("state", Identifier, nullable=False),
+    Column("started", Boolean, nullable=False),
+    Index("archived_deliveries_by_id", "id", unique=True),
+)
+
+EVERY_DELIVERY = (deliveries, archived_deliveries)
 
 suppressions = Table(
     "suppressions",

@@ -3,17 +3,29 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select, text
 
+from engine import archive
+from engine.archive import Archivable
 from engine.clock.walltime import utc_text
 from engine.exports import Export, Json, Selection
 from engine.job import Detail, Details, Gauge, Job, JobReport
-from engine.messaging.outbox import JOB, Backlog, Message, backlog, checksum_of, outbox
+from engine.messaging import archived
+from engine.messaging.outbox import (
+    ABOUT_NO_POLICY,
+    JOB,
+    MESSAGE_COLUMNS,
+    Backlog,
+    Message,
+    archived_keys,
+    backlog,
+    outbox,
+)
 from engine.messaging.restores import message_key, restores
 from engine.scheduler.attention import Attention, Finding, JobStatus, Severity
 from engine.scheduler.engine import Worker
 from engine.store import bulk
-from engine.store.selecting import selected
+from engine.store.selecting import each_value_of, selected
 from engine.text import counted
 
 BACKLOG = Detail[Backlog]("outbox")
@@ -49,10 +61,13 @@ class OutboxJob(Job):
         return JobReport(attention=attention, schedules=[schedule], details={BACKLOG: waiting})
 
     def checks(self, connection: Connection) -> dict[str, Iterator[Finding]]:
-        return {"messages_unchanged": _changed_messages(connection)}
+        return {"messages_unchanged": _changed_messages(connection), "archived_keys_kept": _lost_keys(connection)}
 
     def exports(self) -> dict[str, Export]:
         return {"outbox": Export(OUTBOX_COLUMNS, _export_rows)}
+
+    def archivables(self) -> list[Archivable]:
+        return [archived.ArchivableMessages()]
 
     def metrics(self, connection: Connection, now: datetime, details: Details) -> Iterator[Gauge]:
         waiting = BACKLOG.of(details)
@@ -71,16 +86,32 @@ def outbox_cells(message: Message, published_at: datetime | None) -> Sequence[ob
 
 
 def _export_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
-    query = select(*outbox.c[OUTBOX_COLUMNS]).order_by(outbox.c.id)
-    rows = selected(connection, query, selection, outbox.c.effective_date, outbox.c.policy_id)
-    return (outbox_cells(Message(*message), published_at) for *message, published_at in rows)
+    query = select(*outbox.c[MESSAGE_COLUMNS], outbox.c.published_at, outbox.c.id).order_by(outbox.c.id)
+    if selection.policy_id is not None:
+        query = query.where(outbox.c.effective_date.in_(each_value_of(connection, outbox.c.effective_date)))
+    stored = selected(connection, query, selection, outbox.c.effective_date, outbox.c.policy_id)
+    rows = archive.merged(archive.files_of(connection, archived.KIND, selection), ((row.id, row) for row in stored))
+
+    def cells() -> Iterator[Sequence[object]]:
+        for line, row in rows:
+            if line is None:
+                yield outbox_cells(Message._make(row[: len(MESSAGE_COLUMNS)]), row.published_at)
+            elif selection.covers((message := archived.message_in(line)).effective_date, message.policy_id):
+                yield outbox_cells(message, datetime.fromisoformat(line["published_at"]))
+
+    return cells()
 
 
 def _changed_messages(connection: Connection) -> Iterator[Finding]:
-    query = select(*outbox.c["key", "topic", "payload", "checksum", "effective_date"])
-    for key, topic, payload, checksum, day in bulk.stream(connection, query):
-        if checksum != checksum_of(key, topic, payload) or f'"effective_date":"{day}"' not in payload:
-            yield Finding("messages unchanged", key, "it is not as it was written")
+    for *columns, checksum in bulk.stream(connection, select(*outbox.c[MESSAGE_COLUMNS], outbox.c.checksum)):
+        if not (message := Message._make(columns)).is_as_written(checksum):
+            yield Finding("messages unchanged", message.key, "it is not as it was written")
     for key in map(message_key, connection.scalars(select(restores.c.key_tag)).all()):
-        if connection.scalar(select(outbox.c.id).where(outbox.c.key == key)) is None:
+        if connection.scalar(select(outbox.c.id).where(text(ABOUT_NO_POLICY), outbox.c.key == key)) is None:
             yield Finding("outbox complete", key, "the message of this restore is not in the outbox")
+
+
+def _lost_keys(connection: Connection) -> Iterator[Finding]:
+    in_files = sum(each.rows for each in archive.files_of(connection, archived.KIND))
+    if (kept := connection.scalar(select(func.count()).select_from(archived_keys))) != in_files:
+        yield Finding("archive whole", "messages", f"{in_files:,} are archived, and {kept:,} of their keys are kept")

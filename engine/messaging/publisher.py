@@ -7,7 +7,7 @@ from sqlalchemy import func, literal
 from engine.config import Broker
 from engine.errors import BrokerUnavailable
 from engine.messaging.broker import Publisher, TooLarge, parameters
-from engine.messaging.outbox import JOB, UNPUBLISHED, outbox
+from engine.messaging.outbox import JOB, MESSAGE_COLUMNS, UNPUBLISHED, Message, outbox
 from engine.scheduler.engine import Worker, WorkerContext
 from engine.store.bulk import plan_by_index_order
 from engine.store.clock import now
@@ -80,8 +80,9 @@ class OutboxPublisher(Worker):
             self._publisher = None
 
     def _unpublished(self, limit: int) -> list[_Unpublished]:
-        query = UNPUBLISHED.add_columns(*outbox.c[_Unpublished._fields])
+        query = UNPUBLISHED.add_columns(outbox.c.id, *outbox.c[MESSAGE_COLUMNS])
         query = query.where(outbox.c.id.not_in(self._too_large)) if self._too_large else query
         with self._db.reading() as connection:
             plan_by_index_order(connection)
-            return list(map(_Unpublished._make, connection.execute(query.limit(limit))))
+            rows = connection.execute(query.limit(limit)).all()
+        return [_Unpublished(row.id, row.key, row.topic, Message._make(row[1:]).payload) for row in rows]

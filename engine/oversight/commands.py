@@ -1,20 +1,24 @@
-"""The operator's commands on the installation as a whole: pauses, acknowledgements and the clock."""
+"""The operator's commands on the installation as a whole: pauses, acknowledgements, the clock and the archive."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from engine.calendars.months import parse_month
 from engine.command import Command
-from engine.parameters import About
+from engine.parameters import About, DryRunField
 from engine.progress import RunControl
+from engine.text import counted
 
 if TYPE_CHECKING:
     from engine.audit import Actor
     from engine.job import BaseInstallation
     from engine.logbook.bulletins import Bulletin
     from engine.logbook.runs import PastRun
+    from engine.oversight.archiving import Archived
     from engine.oversight.clocks import Accepted
 
 JobChoice = Annotated[str, About("anniversary, campaigns, invoicing, outbox or all.", "JOB", positional=True)]
@@ -151,3 +155,53 @@ class AcceptClock(Command["Accepted"]):
     def summary(self, result: Accepted) -> str:
         outcome = "Dated work goes on." if result.was_in_doubt else "It was not in doubt."
         return "\n".join([f"The clock is accepted at {result.now:%Y-%m-%dT%H:%M:%SZ}. {outcome}", *result.notes])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Archive(Command["Archived"]):
+    """Move closed months' published messages and finished deliveries to compressed files."""
+
+    words = "archive"
+    reason_is_optional = shows_progress = can_stop_early = commits_in_parts = True
+
+    before: Annotated[str, About("The first month that stays.", "YYYY-MM")]
+    to: Annotated[Path, About("The folder for the files. Back it up as you do the database.", "DIR")]
+    dry_run: DryRunField = False
+
+    @property
+    def first_kept(self) -> date:
+        return parse_month(self.before).replace(day=1)
+
+    def check_values(self) -> None:
+        _ = self.first_kept
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        from engine.oversight import archiving
+
+        return [
+            self.summary(archiving.plan(installation, self.first_kept)),
+            "`vade verify` and the exports then read the files.",
+        ]
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Archived:
+        from engine.oversight import archiving
+
+        if self.dry_run:
+            return archiving.plan(installation, self.first_kept)
+        return archiving.move(installation, self.first_kept, self.to, actor, control)
+
+    def summary(self, result: Archived) -> str:
+        def listed(counts: dict[str, int]) -> str:
+            return ", ".join(f"{kind} {count:,}" for kind, count in counts.items())
+
+        said = [f"{'Would move' if result.dry_run else 'Moved'} to {self.to}: {listed(result.moved)}."]
+        if staying := {kind: count for kind, count in result.staying.items() if count}:
+            said.append(f"Staying, since they are not yet published, or may be sent again: {listed(staying)}.")
+        if result.found_again:
+            said.append(f"Found {counted(result.found_again, 'earlier file')} there.")
+        if result.stopped:
+            said.append("It was stopped. The same command does the rest.")
+        return "\n".join(said)
+
+    def needs_attention(self, result: Archived) -> bool:
+        return result.stopped

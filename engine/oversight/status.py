@@ -70,9 +70,8 @@ def status(installation: BaseInstallation, *, expect_engine: bool = False) -> St
             *_pauses(paused),
             *approvals.attention(connection, instant),
         ]
-        policy = read_policy(connection)
+        policy, closed_through = read_policy(connection), installation.closed_through(connection)
         acknowledged = acknowledgements.in_force(connection, calendar_date(instant, zone))
-    closed_through = max((report.closed_through for report in reports if report.closed_through), default=None)
     todays = Todays.at(instant, zone, closed_through)
     if any(item.kind in (clocks.DISAGREES, clocks.LEAPT) for item in about_clock):
         attention = [

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
+from engine import archive, jsontext
 from engine.audit import audit, audit_seals, seal_of
 from engine.job import BaseInstallation
 from engine.scheduler.attention import Finding
@@ -27,7 +28,7 @@ def verify(installation: BaseInstallation) -> Verification:
     with installation.db.reading() as connection:
         bulk.plan_for_whole_tables(connection)
         checks = {name: found for job in installation.jobs for name, found in job.checks(connection).items()}
-        checks |= {check.__name__: check(connection) for check in (audit_is_whole, guards_in_place)}
+        checks |= {check.__name__: check(connection) for check in (audit_is_whole, archive_is_whole, guards_in_place)}
         for name, found in checks.items():
             for place, finding in enumerate(_as_far_as_it_gets(name, found)):
                 count += 1
@@ -54,6 +55,15 @@ def audit_is_whole(connection: Connection) -> Iterator[Finding]:
     kept = select(audit.c.id).where(audit.c.id == audit_seals.c.id)
     for (entry_id,) in bulk.stream(connection, select(audit_seals.c.id).where(~kept.exists())):
         yield Finding("audit trail", f"entry {entry_id}", "it has been deleted")
+
+
+def archive_is_whole(connection: Connection) -> Iterator[Finding]:
+    files = archive.files_of(connection)
+    yield from (Finding("archive whole", each.name, fault) for each in files if (fault := each.fault()))
+    recorded = {each.sha256 for each in files}
+    for path, detail in connection.execute(select(audit.c.subject, audit.c.detail).where(audit.c.action == "archive")):
+        if (digest := jsontext.loads(detail).get("sha256")) and digest not in recorded:
+            yield Finding("archive whole", path, "it was written, and is no longer on record")
 
 
 def guards_in_place(connection: Connection) -> Iterator[Finding]:

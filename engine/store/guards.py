@@ -20,7 +20,7 @@ _UNIQUE_KEYS = {
     "sqlite": """
         SELECT tables.name, keys.name, columns.name FROM sqlite_master AS tables,
             pragma_index_list(tables.name) AS keys, pragma_index_info(keys.name) AS columns
-            WHERE tables.type = 'table' AND keys."unique"
+            WHERE tables.type = 'table' AND keys."unique" AND columns.name IS NOT NULL
         UNION SELECT tables.name, 'primary', columns.name FROM sqlite_master AS tables,
             pragma_table_info(tables.name) AS columns WHERE tables.type = 'table' AND columns.pk""",
     "postgresql": """
@@ -33,7 +33,7 @@ _UNIQUE_KEYS = {
 def missing_triggers(connection: Connection) -> list[str]:
     dialect = connection.dialect.name
     wanted = {name.format(table) for table in ("journal", "audit", "table_values") for name in _APPEND_ONLY[dialect]}
-    wanted |= {"journal_open_period", "policies_version"}
+    wanted |= {"journal_open_period", "policies_version", "outbox_not_archived"}
     return sorted(wanted - set(connection.exec_driver_sql(_TRIGGERS[dialect]).scalars()))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row
+from sqlalchemy import Column, ColumnElement, Connection, Row, func, select
 
 from engine.exports import Selection
 from engine.store.bulk import Query, stream
@@ -30,3 +30,14 @@ def selected(
     if selection.policy_id is not None and policy_id is not None:
         query = query.where(policy_id == selection.policy_id)
     return stream(connection, query)
+
+
+def each_value_of(connection: Connection, column: Column[Any]) -> list[Any]:
+    """The different values of the column that an index starts with. It costs one probe for each, not a scan.
+
+    A condition on these lets that index serve a search by its second column.
+    """
+    found = select(func.min(column).label("value")).cte(recursive=True)
+    following = select(func.min(column)).where(column > found.c.value).scalar_subquery()
+    found = found.union_all(select(following).where(found.c.value.is_not(None)))
+    return list(connection.scalars(select(found.c.value).where(found.c.value.is_not(None))))

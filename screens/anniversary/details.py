@@ -70,6 +70,8 @@ def event(view: EventDetail, *, is_preview: bool = False) -> Content:
         else []
     )
     letter = []
+    if view.letter_is_archived:
+        letter = [heading("Letter"), plain("It has been archived. vade export outbox still has it.", MUTED)]
     if view.letter:
         letter = [
             heading("Letter"),

@@ -160,7 +160,7 @@ class CampaignView(View):
                 Column("reply", lambda row: plain(row.reply, MUTED), stretch=True, order="reply"),
             ],
             lambda row: row.item,
-            "Nobody here.",
+            "Nobody here. Deliveries that have been archived are in vade export deliveries.",
         )
         self._panel = Panel("Recipients", self._filter, self._rows)
 

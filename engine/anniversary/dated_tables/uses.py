@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select, text
 
-from engine import jsontext
 from engine.anniversary.event import Obstacle
+from engine.anniversary.history.packing import notes_in
 from engine.anniversary.history.records import IS_DONE
 from engine.anniversary.steps.table_reads import ValueKey, values_in
 from engine.anniversary.tables import OUTSTANDING, events, table_uses
@@ -44,7 +44,7 @@ def uses_of(connection: Connection, table: str, keys: Collection[ValueKey]) -> I
     for effective_date in sorted({date_ for day, date_ in connection.execute(noted) if day in days}):
         theirs = events.c.effective_date == effective_date, IS_DONE, events.c.inputs.contains('"tables"')
         for policy_id, inputs in bulk.stream(connection, select(events.c.policy_id, events.c.inputs).where(*theirs)):
-            read = values_in(jsontext.loads(inputs).get("tables", {}))
+            read = values_in(notes_in(inputs).get("tables", {}))
             yield from (Use(policy_id, effective_date, key, value) for key, value in read.items() if key in keys)
 
 
@@ -57,7 +57,7 @@ def awaited(connection: Connection) -> Mapping[date, set[ValueKey]]:
     for day, policy_id in connection.execute(causes.limit(_CAUSES_READ_AT_MOST)).all():
         one = events.c.policy_id == policy_id, events.c.effective_date == day, events.c.obstacle == Obstacle.TABLE.value
         for inputs in connection.scalars(select(events.c.inputs).where(*one)):
-            lacks = jsontext.loads(inputs)["awaits"]
+            lacks = notes_in(inputs)["awaits"]
             found.setdefault(day, set()).update(
                 ValueKey(table, name, date.fromisoformat(on)) for table, name, on in lacks
             )

@@ -5,7 +5,8 @@ Every table is read once, in the order of the policies, so the cost is linear wh
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import groupby, pairwise
@@ -13,20 +14,23 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from engine import jsontext
+from engine import archive, jsontext
 from engine.anniversary.book import Book
 from engine.anniversary.event import EventKind, EventState
 from engine.anniversary.history.records import EventRow, FlagRow, select_events
 from engine.anniversary.ledger import reversal
-from engine.anniversary.ledger.postings import JournalLine, entries_for_message, prefix_of
+from engine.anniversary.ledger.postings import JournalEntry, entries_for_message, prefix_of
 from engine.anniversary.policy import LIVE, PolicyState
 from engine.anniversary.runs.execution.outputs import COMPLETED
 from engine.anniversary.tables import events, flags, holder_names, journal, policies, receipts
+from engine.archive import ArchiveFile
 from engine.audit import audit
-from engine.messaging.outbox import outbox
+from engine.messaging import archived
+from engine.messaging.outbox import MESSAGE_COLUMNS, Message, outbox
 from engine.money import currency
 from engine.scheduler.attention import Finding
 from engine.store.bulk import Query, stream
+from engine.tabular.spool import Spool
 
 _FIGURES = ("reserve", "bonus_added", "benefit", "withheld")
 _FIGURE_OF_ENTRY = {"bonus": "bonus_cost", "release": "released", "benefit": "benefit", "withholding": "withheld"}
@@ -39,13 +43,6 @@ class _Policy(NamedTuple):
     currency: str
     reserve: int | None
     given_reserve: int | None
-
-
-class _Message(NamedTuple):
-    policy_id: str
-    key: str
-    topic: str
-    payload: str
 
 
 class _Receipt(NamedTuple):
@@ -61,25 +58,37 @@ class _Records:
 
     policies: list[_Policy] = field(default_factory=list)
     events: list[EventRow] = field(default_factory=list)
-    messages: list[_Message] = field(default_factory=list)
-    lines: list[JournalLine] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    entries: list[JournalEntry] = field(default_factory=list)
     flags: list[FlagRow] = field(default_factory=list)
     receipts: list[_Receipt] = field(default_factory=list)
 
 
 def histories_agree(book: Book, connection: Connection) -> Iterator[Finding]:
+    """An archive file that cannot be read has a finding of its own, and its dates' messages go unchecked."""
+    files = archive.files_of(connection, archived.KIND)
+    unreadable = [each for each in files if each.fault()]
+    with closing(Spool[Message]()) as moved:
+        for message in archived.messages_in([each for each in files if each not in unreadable]):
+            if message.policy_id is not None:
+                moved.add(f"{message.policy_id}\x01{message.key}", 0, message)
+        yield from _compared(connection, iter(moved), unreadable)
+
+
+def _compared(connection: Connection, moved: Iterator[Message], unreadable: Sequence[ArchiveFile]) -> Iterator[Finding]:
     def read(name: str, make: Callable[[Any], Any], query: Query, key: ColumnElement[str]) -> Iterator[tuple[str, Any]]:
         return ((name, make(row)) for row in stream(connection, query.where(key.is_not(None)).order_by(key)))
 
     streams = (
         read("policies", _Policy._make, select(*policies.c[_Policy._fields]), policies.c.policy_id),
         read("events", EventRow._make, select_events(), events.c.policy_id),
-        read("messages", _Message._make, select(*outbox.c[_Message._fields]), outbox.c.policy_id),
-        read("lines", JournalLine._make, select(journal), journal.c.policy_id),
+        read("messages", Message._make, select(*outbox.c[MESSAGE_COLUMNS]), outbox.c.policy_id),
+        (("messages", each) for each in moved),
+        read("entries", JournalEntry._make, select(journal), journal.c.policy_id),
         read("flags", FlagRow._make, select(flags), flags.c.policy_id),
         read("receipts", _Receipt._make, select(*receipts.c[_Receipt._fields]), receipts.c.policy_id),
     )
-    merged = heapq.merge(*streams, key=lambda each: each[1].policy_id)
+    merged = heapq.merge(*streams, key=lambda each: str(each[1].policy_id))
     for policy_id, theirs in groupby(merged, lambda each: each[1].policy_id):
         records = _Records()
         for name, record in theirs:
@@ -88,15 +97,25 @@ def histories_agree(book: Book, connection: Connection) -> Iterator[Finding]:
             yield Finding("policies kept", policy_id, "it has records, and is not in the book")
             continue
         yield from _states(records.policies[0], records.events)
-        if records.events or records.messages or records.lines or records.receipts:
-            said = {
-                each.key: jsontext.loads(each.payload)["data"] for each in records.messages if _has_entries(each.topic)
-            }
-            yield from _announced(records)
-            yield from _posted_as_announced(records.lines, said)
-            yield from _stored_as_announced(records, said)
+        if records.events or records.messages or records.entries or records.receipts:
+            known = _outside(records, unreadable) if unreadable else records
+            said = {each.key: each.data for each in known.messages if _has_entries(each.topic)}
+            yield from _announced(known)
+            yield from _posted_as_announced(known.entries, said)
+            yield from _stored_as_announced(known, said)
             yield from _posted_as_stored(records)
             yield from _receipts_taken(records)
+
+
+def _outside(records: _Records, files: Sequence[ArchiveFile]) -> _Records:
+    """The records whose dates none of these files covers."""
+
+    def kept(rows: list[Any]) -> list[Any]:
+        return [row for row in rows if not any(each.first_day <= row.effective_date <= each.last_day for each in files)]
+
+    return _Records(
+        events=kept(records.events), messages=kept(records.messages), entries=kept(records.entries), flags=records.flags
+    )
 
 
 def policies_are_kept(book: Book, connection: Connection) -> Iterator[Finding]:
@@ -159,11 +178,10 @@ def _announced(records: _Records) -> Iterator[Finding]:
             yield Finding("outbox complete", prefix, problem)
 
 
-def _posted_as_announced(lines: list[JournalLine], said: dict[str, dict[str, Any]]) -> Iterator[Finding]:
+def _posted_as_announced(entries: list[JournalEntry], said: dict[str, dict[str, Any]]) -> Iterator[Finding]:
     announced = {entry["key"]: entry for data in said.values() for entry in data.get("entries", ())}
-    for key, group in groupby(sorted(lines), lambda line: line.key):
-        entry = list(group)
-        posted = entries_for_message(entry, currency(entry[0].currency)) if len(entry) == 2 else [None]
+    for entry in sorted(entries):
+        key, posted = entry.key, entries_for_message([entry], currency(entry.currency))
         if (as_announced := announced.pop(key, None)) is None:
             yield Finding("entries match", key, "it is in the journal, and no message announced it")
         elif jsontext.dumps(posted[0]) != jsontext.dumps(as_announced):
@@ -190,9 +208,10 @@ def _stored_as_announced(records: _Records, said: dict[str, dict[str, Any]]) -> 
 def _posted_as_stored(records: _Records) -> Iterator[Finding]:
     """Checks that a done event posted its bonus, release and benefit once, and that any other nets to nothing."""
     debits, net = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-    for line in records.lines:
-        debits[prefix_of(line.key), line.kind] += line.debit
-        net[prefix_of(line.key), line.account] += line.debit - line.credit
+    for entry in records.entries:
+        debits[prefix_of(entry.key), entry.kind] += abs(entry.amount)
+        net[prefix_of(entry.key), entry.account] += entry.amount
+        net[prefix_of(entry.key), entry.other_account] -= entry.amount
     done = [each for each in records.events if each.state == EventState.DONE and each.kind != EventKind.REINSTATED]
     for each in done:
         if any(

@@ -1,5 +1,6 @@
 """The book as it stood at the end of a day. Like the ledger, it goes by posting date."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 
@@ -19,15 +20,19 @@ def as_they_stood(connection: Connection, rows: Sequence[PolicyRow], day: date) 
     ids = [row.policy_id for row in rows]
     history = read_endorsements(connection, [row.policy_id for row in rows if (row.endorsed_from or day) > day])
     moved = read_events(connection, ids, events.c.state_before.is_not(None))
-    later = select(journal.c.policy_id, func.sum(journal.c.credit - journal.c.debit)).group_by(journal.c.policy_id)
-    later = later.where(
-        bulk.among(connection, journal.c.policy_id, ids), journal.c.on_reserve, journal.c.posting_date > day
+    dates = select(events.c.policy_id, events.c.effective_date).where(
+        bulk.among(connection, events.c.policy_id, ids), (events.c.posting_date > day) | (events.c.reversed_on > day)
     )
-    posted_since = {policy_id: int(amount) for policy_id, amount in connection.execute(later)}
+    of_date = dates.distinct().subquery()
+    same = journal.c.effective_date == of_date.c.effective_date, journal.c.policy_id == of_date.c.policy_id
+    later = select(func.sum(journal.c.to_reserve)).where(*same, journal.c.posting_date > day).scalar_subquery()
+    posted_since = Counter[str]()
+    for policy_id, amount in connection.execute(select(of_date.c.policy_id, later)):
+        posted_since[policy_id] += int(amount or 0)
     found = []
     for row in rows:
         then = _in_state_then(connection, true_on(row, history[row.policy_id], day), moved[row.policy_id], day)
-        reserve = None if row.reserve is None else row.reserve - posted_since.get(row.policy_id, 0)
+        reserve = None if row.reserve is None else row.reserve - posted_since[row.policy_id]
         found.append(then._replace(reserve=reserve, opening_reserve=row.opening_reserve))
     return found
 

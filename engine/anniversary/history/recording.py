@@ -60,8 +60,8 @@ def record_event(
     )
     keys = postings.Keys(event, state.key_tag)
     if entries is not None:
-        lines = postings.lines_of(entries, keys, posted, money, book.config.accounts.reserve)
-        postings.post(connection, lines)
-        detail = detail | {"entries": postings.entries_for_message(lines, money)}
+        rows = postings.entries_of(entries, keys, posted, money, book.config.accounts.reserve)
+        postings.post(connection, rows)
+        detail = detail | {"entries": postings.entries_for_message(rows, money)}
     bulk.insert(connection, events, (*EventRow._fields, "recorded_at"), [(*event, instant)])
     outbox.add(connection, [outbox.message(keys.next(kind), f"policy.{kind}", after.policy_id, day, detail)], instant)

@@ -1,7 +1,7 @@
 """An event as it is stored."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import date, timedelta
 from itertools import dropwhile
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, select
 
 from engine.anniversary.event import RUN_KINDS, EventKind, EventState, key_prefix
+from engine.anniversary.history import packing
 from engine.anniversary.tables import events
 from engine.store import bulk
 from engine.store.bulk import Query
@@ -37,6 +38,7 @@ class EventRow(NamedTuple):
     """The policy's version plus the book's, so it differs once either has changed."""
     inputs: str
     results: str
+    """Like `inputs`, it is in the form that `packing` describes."""
     state: str
     outstanding: bool
     """True while someone has yet to act: it is failed, waiting, held, or reversed and owed again."""
@@ -62,6 +64,10 @@ class EventRow(NamedTuple):
     """Once it is reversed, the PolicyState that it had left."""
     reversed_on: date | None = None
     """The posting date of its reversal."""
+
+    def read_inputs(self) -> dict[str, Any]:
+        identity = {name: getattr(self, name) for name in ("policy_id", "product", "jurisdiction", "currency")}
+        return packing.unpack_inputs(self.inputs, identity)
 
     @property
     def key_prefix(self) -> str:
@@ -106,6 +112,14 @@ def read_events(connection: Connection, ids: Collection[str], *conditions: Any) 
     for event in sorted(map(EventRow._make, connection.execute(query)), key=lambda each: each.order):
         found[event.policy_id].append(event)
     return found
+
+
+def ids_by_date(of: Iterable[EventRow]) -> dict[date, set[str]]:
+    """The policies that have one of these events on each date, which is how entries and messages are found."""
+    ids = defaultdict(set)
+    for each in of:
+        ids[each.effective_date].add(each.policy_id)
+    return ids
 
 
 IS_DONE = events.c.state == EventState.DONE.value

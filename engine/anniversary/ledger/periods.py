@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, text
 
 from engine import audit
 from engine.anniversary.book import Book, read_state
@@ -125,8 +125,8 @@ def _open_lines(connection: Connection, closed_through: date | None) -> Counter[
     """Counts the journal lines of each open month, by the month's last day."""
     query = select(journal.c.posting_date, func.count()).where(journal.c.posting_date > (closed_through or date.min))
     counts = Counter[date]()
-    for day, lines in connection.execute(query.group_by(journal.c.posting_date)):
-        counts[last_day(day.year, day.month)] += lines
+    for day, entries in connection.execute(query.group_by(journal.c.posting_date)):
+        counts[last_day(day.year, day.month)] += 2 * entries
     return counts
 
 
@@ -157,17 +157,16 @@ def list_periods(book: Book) -> list[Period]:
 
 def report(book: Book, month_end: date) -> PeriodReport:
     first = month_end.replace(day=1)
-    groups = journal.c["effective_date", "account", "currency"]
-    entries = func.count().filter(journal.c.line == 1)
-    query: Query = select(*groups, func.sum(journal.c.debit), func.sum(journal.c.credit), entries)
+    groups = *journal.c["effective_date", "account", "other_account", "currency"], text("journal.amount > 0")
+    query: Query = select(*groups[:-1], func.sum(journal.c.amount), func.count())
     totals, prior, counts = AccountTotals(), dict[date, AccountTotals](), dict[date, int]()
     with book.db.reading() as connection:
         state = _state(month_end, read_state(connection).closed_through)
         rows = connection.execute(query.where(journal.c.posting_date.between(first, month_end)).group_by(*groups))
-        for day, account, code, debit, credit, count in rows:
-            totals.add_minor(account, code, int(debit), int(credit))
+        for day, account, other, code, amount, count in rows:
+            totals.add_amount(account, other, code, int(amount))
             if day < first:
-                prior.setdefault(day, AccountTotals()).add_minor(account, code, int(debit), int(credit))
+                prior.setdefault(day, AccountTotals()).add_amount(account, other, code, int(amount))
                 counts[day] = counts.get(day, 0) + count
         reserves = roll_forward(connection, first, month_end)
     items = [PriorPeriodItems(day, counts[day], prior[day].by_account()) for day in sorted(prior)]

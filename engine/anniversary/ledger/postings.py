@@ -1,14 +1,15 @@
-"""Journal lines, and the keys that make each output unique."""
+"""Journal entries, and the keys that make each output unique."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
-from engine.anniversary.history.records import EventRow
+from engine.anniversary.history.records import EventRow, ids_by_date
 from engine.anniversary.ledger import reportable
 from engine.anniversary.steps.work import Entry
 from engine.anniversary.tables import journal
@@ -20,18 +21,36 @@ REVERSAL = "reverse-"
 
 
 class JournalLine(NamedTuple):
-    key: str
-    line: int
-    policy_id: str
-    effective_date: date
-    revision: int
-    kind: str
-    posting_date: date
+    """One side of an entry, as exports and screens show it."""
+
     account: str
-    on_reserve: bool
     debit: int
     credit: int
+
+
+class JournalEntry(NamedTuple):
+    """A row of `journal`."""
+
+    effective_date: date
+    policy_id: str
+    key: str
+    posting_date: date
+    account: str
+    other_account: str
+    amount: int
+    """What it debits to `account` and credits to the other. It is negative in a compensating entry."""
+    to_reserve: int
+    """What it adds to its policy's reserve, whatever that account is called."""
     currency: str
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.key)
+
+    @property
+    def lines(self) -> tuple[JournalLine, JournalLine]:
+        debit, credit = max(self.amount, 0), max(-self.amount, 0)
+        return JournalLine(self.account, debit, credit), JournalLine(self.other_account, credit, debit)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,67 +80,77 @@ def prefix_of(key: str) -> str:
     return key.rsplit(":", 2)[0] + ":"
 
 
-def lines_of(
-    entries: Iterable[Entry], keys: Keys, posted: date, money: Currency, reserve_account: str
-) -> list[JournalLine]:
-    policy_id, day, revision, code = keys.event.policy_id, keys.event.effective_date, keys.event.revision, money.code
-    lines: list[JournalLine] = []
+def kind_of(key: str) -> str:
+    return key.rsplit(":", 2)[1]
+
+
+def entries_of(entries: Iterable[Entry], keys: Keys, posted: date, money: Currency, reserve: str) -> list[JournalEntry]:
+    """Makes the steps' entries into rows. `reserve` is the name of the reserve's account."""
+    day, policy_id, rows = keys.event.effective_date, keys.event.policy_id, []
     for kind, debit, credit, amount in entries:
-        key, minor = keys.next(kind), money.to_minor(amount)
-        # Rows for the bulk write, several for each anniversary: keywords would double the cost of building them.
-        lines += (
-            JournalLine(
-                key, 1, policy_id, day, revision, kind, posted, debit, debit == reserve_account, minor, 0, code
-            ),
-            JournalLine(
-                key, 2, policy_id, day, revision, kind, posted, credit, credit == reserve_account, 0, minor, code
-            ),
-        )
-    return lines
+        minor = money.to_minor(amount)
+        to_reserve = minor * ((credit == reserve) - (debit == reserve))
+        rows.append(JournalEntry(day, policy_id, keys.next(kind), posted, debit, credit, minor, to_reserve, money.code))
+    return rows
 
 
-def entries_for_message(lines: Sequence[JournalLine], money: Currency) -> list[dict[str, object]]:
-    """Turns journal lines into the entries that a message carries, one for each two adjacent lines."""
+def entries_for_message(entries: Iterable[JournalEntry], money: Currency) -> list[dict[str, object]]:
     return [
         {
-            "key": one.key,
-            "posting_date": one.posting_date,
-            "debit": one.account if one.debit else other.account,
-            "credit": other.account if one.debit else one.account,
-            "amount": money.from_minor(one.debit or one.credit),
+            "key": each.key,
+            "posting_date": each.posting_date,
+            "debit": each.account if each.amount > 0 else each.other_account,
+            "credit": each.other_account if each.amount > 0 else each.account,
+            "amount": money.from_minor(abs(each.amount)),
         }
-        for one, other in zip(lines[::2], lines[1::2], strict=True)
+        for each in entries
     ]
 
 
-def post(connection: Connection, lines: Sequence[JournalLine]) -> None:
-    bulk.insert(connection, journal, JournalLine._fields, lines)
+def post(connection: Connection, entries: Sequence[JournalEntry]) -> None:
+    bulk.insert(connection, journal, JournalEntry._fields, entries)
     if footprint := footprint_of(connection):
-        for line in lines:
-            footprint.net_debits[Posted(line.account, line.currency, line.posting_date)] += line.debit - line.credit
-            footprint.include(repr(line))
-    if moved := [line for line in lines if line.posting_date != line.effective_date]:
+        for each in entries:
+            for line in each.lines:
+                footprint.net_debits[Posted(line.account, each.currency, each.posting_date)] += line.debit - line.credit
+            footprint.include(repr(each))
+    if moved := [each for each in entries if each.posting_date != each.effective_date]:
         reportable.note_later_postings(connection, moved)
+
+
+def read_entries(connection: Connection, events: Iterable[EventRow]) -> defaultdict[str, list[JournalEntry]]:
+    """Reads the entries of up to a batch of policies' events, by their key prefixes, in the order of their keys."""
+    found = defaultdict(list)
+    for day, ids in ids_by_date(events).items():
+        query = select(journal).where(journal.c.effective_date == day, bulk.among(connection, journal.c.policy_id, ids))
+        for entry in sorted(map(JournalEntry._make, connection.execute(query).all())):
+            found[prefix_of(entry.key)].append(entry)
+    return found
+
+
+def _no_debit_or_credit() -> list[int]:
+    return [0, 0]
 
 
 class AccountTotals:
     """Debits and credits by account and currency."""
 
     def __init__(self) -> None:
-        self._sums: dict[tuple[str, str], list[int]] = {}
+        self._sums = defaultdict[tuple[str, str], list[int]](_no_debit_or_credit)
 
-    def add(self, lines: Iterable[JournalLine]) -> None:
-        for line in lines:
-            self.add_minor(line.account, line.currency, line.debit, line.credit)
+    def add(self, entries: Iterable[JournalEntry]) -> None:
+        for each in entries:
+            self.add_amount(each.account, each.other_account, each.currency, each.amount)
 
-    def add_minor(self, account: str, code: str, debit: int, credit: int) -> None:
-        sums = self._sums.setdefault((code, account), [0, 0])
-        sums[0] += debit
-        sums[1] += credit
+    def add_amount(self, account: str, other_account: str, code: str, amount: int) -> None:
+        debited, credited = (account, other_account) if amount > 0 else (other_account, account)
+        self._sums[code, debited][0] += abs(amount)
+        self._sums[code, credited][1] += abs(amount)
 
     def merge(self, other: "AccountTotals") -> None:
-        for (code, account), (debit, credit) in other._sums.items():
-            self.add_minor(account, code, debit, credit)
+        for key, (debit, credit) in other._sums.items():
+            self._sums[key][0] += debit
+            self._sums[key][1] += credit
 
     def by_account(self) -> list[AccountTotal]:
         return [

@@ -15,16 +15,16 @@ from engine.logbook.incidents import Reportable, report
 from engine.money import currency
 
 if TYPE_CHECKING:
-    from engine.anniversary.ledger.postings import JournalLine
+    from engine.anniversary.ledger.postings import JournalEntry
 
 
-def note_later_postings(connection: Connection, lines: Sequence[JournalLine]) -> None:
-    """Registers the lines that post in a later month than their event's: one incident for each date and month."""
-    later = {
-        (line.effective_date, f"{line.posting_date:%Y-%m}", line.key)
-        for line in lines
-        if line.posting_date.replace(day=1) > line.effective_date
-    }
+def note_later_postings(connection: Connection, entries: Sequence[JournalEntry]) -> None:
+    """Registers the entries that post in a later month than their event's: one incident for each date and month."""
+    later = Counter(
+        (each.effective_date, f"{each.posting_date:%Y-%m}")
+        for each in entries
+        if each.posting_date.replace(day=1) > each.effective_date
+    )
     events = [
         Reportable(
             f"later period:{day}:{month}",
@@ -33,7 +33,7 @@ def note_later_postings(connection: Connection, lines: Sequence[JournalLine]) ->
             effective_date=day,
             how_many=count,
         )
-        for (day, month), count in Counter(each[:2] for each in later).items()
+        for (day, month), count in later.items()
     ]
     report(connection, JOB, events)
 

@@ -31,11 +31,11 @@ def roll_forward(connection: Connection, first: date, last: date) -> list[Reserv
     groups, entered = policies.c["product", "currency"], policies.c.entered_on <= last
     new = case((policies.c.entered_on >= first, policies.c.opening_reserve))
     held: Query = select(*groups, func.sum(policies.c.reserve), func.sum(new)).where(entered).group_by(*groups)
-    amount = journal.c.credit - journal.c.debit
+    amount = journal.c.to_reserve
     posted: Query = (
         select(*groups, func.sum(amount), func.sum(case((journal.c.posting_date <= last, amount))))
         .join_from(journal, policies, policies.c.policy_id == journal.c.policy_id)
-        .where(journal.c.on_reserve, journal.c.posting_date >= first, entered)
+        .where(journal.c.posting_date >= first, entered)
         .group_by(*groups)
     )
     moved = defaultdict[tuple[str, str], tuple[int, int]](lambda: (0, 0))

@@ -1,7 +1,6 @@
 """Undoing events with compensating entries. Nothing is deleted, and a redo is a new revision."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -11,15 +10,16 @@ from engine import audit
 from engine.anniversary.book import Book, BookState, read_policies, read_policy, read_state, write_policy_states
 from engine.anniversary.event import RUN_KINDS, EventKind, EventState
 from engine.anniversary.history import unfinished
+from engine.anniversary.history.announcements import Announced, Announcements, read_announcements
 from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN, EventRow, read_done_from
 from engine.anniversary.ledger import postings, reportable
-from engine.anniversary.ledger.postings import AccountTotal, AccountTotals, JournalLine, Keys
+from engine.anniversary.ledger.postings import AccountTotal, AccountTotals, JournalEntry, Keys
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.contradictions import ContradictionKind
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import contradictions as stored_contradictions
-from engine.anniversary.tables import events, journal, receipts
+from engine.anniversary.tables import events, receipts
 from engine.calendars.todays import posting_date
 from engine.errors import Refusal
 from engine.messaging import outbox
@@ -40,9 +40,10 @@ class Undo:
     """As they will be stored."""
     policies: list[PolicyRow] = field(default_factory=list)
     """Each as it was before the first of its events."""
-    lines: list[JournalLine] = field(default_factory=list)
+    entries: list[JournalEntry] = field(default_factory=list)
     messages: list[outbox.Message] = field(default_factory=list)
-    cancelled_messages: list[str] = field(default_factory=list)
+    letters_by_mail: list[int] = field(default_factory=list)
+    """The outbox's ids for those that are to be withdrawn."""
     receipts_from: list[dict[str, object]] = field(default_factory=list)
     reason: str | None = None
 
@@ -93,7 +94,7 @@ def reverse(
             undo = plan_undo(book, connection, rows, theirs, actor.reason)
             if not dry_run:
                 write_undo(connection, undo)
-            totals.add(undo.lines)
+            totals.add(undo.entries)
             left += stands
             undone, count, anniversaries = (
                 undone + len(theirs),
@@ -178,13 +179,16 @@ def plan_undo(
     undo, state = Undo(reason=reason), read_state(connection)
     if not done:
         return undo
-    since = min(each.effective_date for theirs in done.values() for each in theirs)
-    lines, message_keys = _outputs(connection, done, since)
+    every = [each for theirs in done.values() for each in theirs]
+    entries = postings.read_entries(connection, every)
+    announced = read_announcements(
+        connection, [Announced(each.effective_date, each.policy_id, each.key_prefix) for each in every]
+    )
     for policy_id, theirs in done.items():
         row = rows[policy_id]
         after = row.state.to_json()
         for event in reversed(theirs):
-            _cancel(undo, event, after, lines[event.key_prefix], message_keys[event.key_prefix], state, reason)
+            _cancel(undo, event, after, entries, announced, state, reason)
             after = event.state_before or after
         undo.policies.append(_restored(book, row, PolicyState.from_json(after), state))
         if book.rules.plans[row.product].takes_receipts and undo.policies[-1].next_number < row.next_number:
@@ -204,10 +208,10 @@ def write_undo(connection: Connection, undo: Undo) -> None:
         [_fields(each, *_KEY, *changed) for each in undo.events],
         key_columns=len(_KEY),
     )
-    postings.post(connection, undo.lines)
+    postings.post(connection, undo.entries)
     reportable.note_reversed(connection, undo.events, undo.reason)
     outbox.add(connection, undo.messages, now(connection))
-    outbox.withdraw_mail(connection, undo.cancelled_messages)
+    outbox.withdraw_mail(connection, undo.letters_by_mail)
     if undo.receipts_from:
         theirs = receipts.c.policy_id == bindparam("its_policy_id"), receipts.c.taken_on >= bindparam("since")
         connection.execute(receipts.update().where(*theirs).values(taken_on=None), undo.receipts_from)
@@ -235,30 +239,31 @@ def _cancel(
     undo: Undo,
     event: EventRow,
     state_after: str,
-    lines: Sequence[JournalLine],
-    message_keys: Sequence[str],
+    entries: Mapping[str, Sequence[JournalEntry]],
+    announced: Announcements,
     state: BookState,
     reason: str | None,
 ) -> None:
     assert event.posting_date
     # Never before the entries that it cancels, even if an earlier month has been reopened since.
     posted = posting_date(event.posting_date, state.closed_through)
-    compensating = [_compensating(line, event.key_prefix, posted, state.key_tag) for line in lines]
+    prefix = event.key_prefix
+    compensating = [_compensating(each, prefix, posted, state.key_tag) for each in entries[prefix]]
     # Vade 0.1.0 gave a termination and a reinstatement on one day the same prefix.
-    message_keys = [key for key in message_keys if not key.startswith(event.key_prefix + EventKind.REINSTATED)]
+    message_keys = [key for key in announced.keys[prefix] if not key.startswith(prefix + EventKind.REINSTATED)]
     data = {
         "kind": event.kind,
         "number": event.number if event.kind == EventKind.ANNIVERSARY else None,
         "revision": event.revision,
         "reason": reason,
-        "cancels": [*dict.fromkeys(line.key for line in lines), *message_keys],
+        "cancels": [*(each.key for each in entries[prefix]), *message_keys],
         "currency": event.currency,
         "entries": postings.entries_for_message(compensating, currency(event.currency)),
     }
     key = Keys(event, state.key_tag).next("reversal")
     undo.messages.append(outbox.message(key, TOPIC, event.policy_id, event.effective_date, data))
-    undo.lines += compensating
-    undo.cancelled_messages += message_keys
+    undo.entries += compensating
+    undo.letters_by_mail += (announced.by_mail[key] for key in message_keys if key in announced.by_mail)
     undo.events.append(
         event._replace(
             state=EventState.REVERSED.value,
@@ -269,28 +274,12 @@ def _cancel(
     )
 
 
-def _outputs(
-    connection: Connection, ids: Collection[str], since: date
-) -> tuple[dict[str, list[JournalLine]], dict[str, list[str]]]:
-    """Reads these policies' journal lines and message keys, grouped by their event's key prefix."""
-    lines, message_keys = defaultdict(list), defaultdict(list)
-    query = select(journal).where(bulk.among(connection, journal.c.policy_id, ids), journal.c.effective_date >= since)
-    for line in sorted(map(JournalLine._make, connection.execute(query))):
-        lines[postings.prefix_of(line.key)].append(line)
-    messages = outbox.outbox.c
-    keys = select(messages.key).where(bulk.among(connection, messages.policy_id, ids), messages.effective_date >= since)
-    for key in sorted(connection.scalars(keys)):
-        message_keys[postings.prefix_of(key)].append(key)
-    return lines, message_keys
-
-
-def _compensating(line: JournalLine, prefix: str, posted: date, key_tag: str) -> JournalLine:
-    return line._replace(
-        key=prefix + postings.REVERSAL + line.key.removeprefix(prefix).removesuffix(tag_of(line.key)) + key_tag,
-        kind=postings.REVERSAL + line.kind,
+def _compensating(entry: JournalEntry, prefix: str, posted: date, key_tag: str) -> JournalEntry:
+    return entry._replace(
+        key=prefix + postings.REVERSAL + entry.key.removeprefix(prefix).removesuffix(tag_of(entry.key)) + key_tag,
         posting_date=posted,
-        debit=line.credit,
-        credit=line.debit,
+        amount=-entry.amount,
+        to_reserve=-entry.to_reserve,
     )
 
 

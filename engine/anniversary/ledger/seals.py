@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, text
 
 from engine import jsontext
-from engine.anniversary.ledger.postings import AccountTotal, AccountTotals, JournalLine
+from engine.anniversary.ledger.postings import AccountTotal, AccountTotals, JournalEntry
 from engine.anniversary.tables import journal
 from engine.calendars.months import last_day
-from engine.messaging.outbox import outbox
+from engine.messaging.outbox import ABOUT_NO_POLICY, outbox
+from engine.messaging.payloads import data_in
 from engine.money import currency
 from engine.store import bulk
 from engine.store.paging import starts_with
@@ -36,18 +37,19 @@ def seals_of(connection: Connection, after: date | None, through: date) -> dict[
     The manual states how the digest is made, so it cannot change.
     """
     query = select(journal).where(journal.c.posting_date > (after or date.min), journal.c.posting_date <= through)
-    lines = map(JournalLine._make, bulk.stream(connection, query.order_by(*journal.c["posting_date", "key", "line"])))
+    entries = map(JournalEntry._make, bulk.stream(connection, query.order_by(journal.c.posting_date, journal.c.key)))
     seals = {}
-    for month, theirs in groupby(lines, lambda line: (line.posting_date.year, line.posting_date.month)):
+    for month, theirs in groupby(entries, lambda entry: (entry.posting_date.year, entry.posting_date.month)):
         digest, totals, count, debits = hashlib.sha256(), AccountTotals(), 0, 0
-        for line in theirs:
-            amount = currency(line.currency).from_minor
-            cells = line.key, line.policy_id, line.effective_date, line.posting_date, line.account
-            digest.update(
-                f"{jsontext.dumps([*cells, amount(line.debit), amount(line.credit), line.currency])}\n".encode()
-            )
-            totals.add_minor(line.account, line.currency, line.debit, line.credit)
-            count, debits = count + 1, debits + line.debit
+        for entry in theirs:
+            amount = currency(entry.currency).from_minor
+            for line in entry.lines:
+                cells = entry.key, entry.policy_id, entry.effective_date, entry.posting_date, line.account
+                digest.update(
+                    f"{jsontext.dumps([*cells, amount(line.debit), amount(line.credit), entry.currency])}\n".encode()
+                )
+            totals.add([entry])
+            count, debits = count + 2, debits + abs(entry.amount)
         seals[last_day(*month)] = PeriodSeal(count, debits, digest.hexdigest(), totals.by_account())
     return seals
 
@@ -58,5 +60,7 @@ def key_prefix(month_end: date) -> str:
 
 def announced_digests(connection: Connection, month_end: date) -> list[str]:
     """Returns the digests announced for a month, one for each time that it has been closed, oldest first."""
-    query = select(outbox.c.payload).where(starts_with(outbox.c.key, key_prefix(month_end)), outbox.c.topic == TOPIC)
-    return [jsontext.loads(payload)["data"]["digest"] for payload in connection.scalars(query.order_by(outbox.c.id))]
+    query = select(outbox.c.payload).where(
+        text(ABOUT_NO_POLICY), starts_with(outbox.c.key, key_prefix(month_end)), outbox.c.topic == TOPIC
+    )
+    return [data_in(payload)["digest"] for payload in connection.scalars(query.order_by(outbox.c.id))]

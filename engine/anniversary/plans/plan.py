@@ -118,8 +118,7 @@ class StoredEvent:
     """Gives the values that the event read, even if they have been corrected since."""
 
 
-@dataclass(frozen=True)
-class Bonus:
+class Bonus(NamedTuple):
     """What is added to a policy at the end of a policy year, and what that costs the ledger."""
 
     rate: Decimal

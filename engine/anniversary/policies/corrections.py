@@ -122,7 +122,7 @@ def restate_history(rules: RuleBook, connection: Connection, rows: Sequence[Poli
         for each in theirs:
             if each.state_before:
                 state = _restated(rules, by_id[key], history[key], PolicyState.from_json(each.state_before))
-                restated.append((key, each.effective_date, each.kind, each.revision, state.to_json()))
+                restated.append((each.effective_date, key, each.kind, each.revision, state.to_json()))
     key_columns = events.primary_key.columns.keys()
     bulk.update(connection, events, (*key_columns, "state_before"), restated, key_columns=len(key_columns))
 

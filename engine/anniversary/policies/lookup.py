@@ -1,9 +1,8 @@
 """One policy's whole history."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -13,9 +12,11 @@ from sqlalchemy import Connection, select
 from engine import jsontext
 from engine.anniversary.book import Book, read_policy
 from engine.anniversary.event import RUN_KINDS, EventKind
+from engine.anniversary.history.announcements import Announced, read_announcements
+from engine.anniversary.history.packing import unpack_results
 from engine.anniversary.history.records import EventRow, select_events
 from engine.anniversary.history.working import Working
-from engine.anniversary.ledger.postings import JournalLine, prefix_of
+from engine.anniversary.ledger.postings import JournalEntry, kind_of, prefix_of, read_entries
 from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.arrears_list import Behind, behind
@@ -29,9 +30,10 @@ from engine.anniversary.runs.queries.grid import Mark, grid_row
 from engine.anniversary.steps import letter
 from engine.anniversary.steps.state import restored_state
 from engine.anniversary.steps.table_reads import ValueKey, values_in
-from engine.anniversary.tables import events, journal, policy_notes, receipts
+from engine.anniversary.tables import events, policy_notes, receipts
 from engine.errors import Refusal
 from engine.messaging.outbox import outbox
+from engine.messaging.payloads import data_in
 from engine.money import currency
 from engine.store.clock import now
 
@@ -89,6 +91,7 @@ class EventDetail:
     letter: dict[str, str] | None
     detail: dict[str, Any]
     """What an operator's event announced, such as the cause of a termination."""
+    letter_is_archived: bool = False
 
     @property
     def title(self) -> str:
@@ -163,10 +166,10 @@ def policy_history(book: Book, policy_id: str) -> PolicyHistory:
 
 def view_of(book: Book, outcome: Outcome) -> EventDetail:
     """Presents a dry run's outcome in the same way as a stored event."""
-    letters = (message.payload for message in outcome.messages if message.topic == letter.TOPIC)
+    letters = (message.data for message in outcome.messages if message.topic == letter.TOPIC)
     with book.db.reading() as connection:
         own_calendar = read_policy(connection, outcome.event.policy_id).own_calendar
-    return _view(book, outcome.event, own_calendar, list(outcome.lines), next(letters, None))
+    return _view(book, outcome.event, own_calendar, outcome.entries, next(letters, None))
 
 
 def in_words(result: object) -> str:
@@ -219,18 +222,23 @@ def _entries(connection: Connection, row: PolicyRow) -> Iterator[Entry]:
 
 def _events(book: Book, connection: Connection, policy: PolicyRow) -> list[EventDetail]:
     query = select_events(with_steps=True).where(events.c.policy_id == policy.policy_id)
-    lines = defaultdict(list)
-    for line in sorted(
-        map(JournalLine._make, connection.execute(select(journal).where(journal.c.policy_id == policy.policy_id)))
-    ):
-        lines[prefix_of(line.key)].append(line)
-    letters = select(outbox.c.key, outbox.c.payload).where(
-        outbox.c.policy_id == policy.policy_id, outbox.c.topic == letter.TOPIC
-    )
-    payloads = {prefix_of(key): payload for key, payload in connection.execute(letters)}
+    rows = sorted(map(EventRow._make, connection.execute(query)), key=lambda each: (each.order, each.revision))
+    entries, days = read_entries(connection, rows), {row.effective_date for row in rows}
+    theirs = outbox.c.effective_date.in_(days), outbox.c.policy_id == policy.policy_id, outbox.c.topic == letter.TOPIC
+    letters = {
+        prefix_of(key): data_in(stored)
+        for key, stored in connection.execute(select(outbox.c.key, outbox.c.payload).where(*theirs))
+    }
+    others = [
+        Announced(row.effective_date, row.policy_id, row.key_prefix) for row in rows if row.key_prefix not in letters
+    ]
+    keys = read_announcements(connection, others).keys
     return [
-        _view(book, row, policy.own_calendar, lines[row.key_prefix], payloads.get(row.key_prefix))
-        for row in sorted(map(EventRow._make, connection.execute(query)), key=lambda each: (each.order, each.revision))
+        replace(
+            _view(book, row, policy.own_calendar, entries[row.key_prefix], letters.get(row.key_prefix)),
+            letter_is_archived=row.key_prefix not in letters and "letter" in map(kind_of, keys[row.key_prefix]),
+        )
+        for row in rows
     ]
 
 
@@ -247,9 +255,9 @@ def _why_moved(book: Book, row: EventRow, issue_date: str, own_calendar: str | N
 
 
 def _view(
-    book: Book, row: EventRow, own_calendar: str | None, lines: list[JournalLine], payload: str | None
+    book: Book, row: EventRow, own_calendar: str | None, entries: Sequence[JournalEntry], letter: dict[str, str] | None
 ) -> EventDetail:
-    inputs, results, money = jsontext.loads(row.inputs), jsontext.loads(row.results), currency(row.currency)
+    inputs, results, money = row.read_inputs(), unpack_results(row.results), currency(row.currency)
     shown, is_anniversary = grid_row(book, row) if row.kind in RUN_KINDS else None, row.kind == EventKind.ANNIVERSARY
     marks, number = shown.marks if shown else {}, row.number if is_anniversary else None
     working = Working(book.rules.plans.get(row.product), row.effective_date, number, inputs, results)
@@ -273,14 +281,15 @@ def _view(
         values_read=[ValueRead(*each) for each in sorted(values_in(inputs.get("tables", {})).items())],
         journal=[
             Posting(
-                key=line.key,
-                posting_date=line.posting_date,
+                key=entry.key,
+                posting_date=entry.posting_date,
                 account=line.account,
                 debit=money.from_minor(line.debit),
                 credit=money.from_minor(line.credit),
             )
-            for line in lines
+            for entry in entries
+            for line in entry.lines
         ],
-        letter=jsontext.loads(payload)["data"] if payload else None,
+        letter=letter,
         detail={} if shown else results,
     )

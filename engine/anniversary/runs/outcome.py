@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import NamedTuple
 
-from engine import jsontext
 from engine.anniversary.event import EventState, Obstacle
 from engine.anniversary.history.records import EventRow, FlagRow
-from engine.anniversary.ledger.postings import JournalLine
+from engine.anniversary.ledger.postings import JournalEntry
 from engine.anniversary.policy import PolicyState
 from engine.anniversary.steps.table_reads import Found
 from engine.messaging.outbox import Message
@@ -41,7 +40,7 @@ class Outcome(NamedTuple):
     event: EventRow
     policy_state: PolicyState | None = None
     """The state that the event leaves its policy in, if it is done."""
-    lines: Sequence[JournalLine] = ()
+    entries: Sequence[JournalEntry] = ()
     messages: Sequence[Message] = ()
     flags: Sequence[FlagRow] = ()
     receipts: Sequence[str] = ()
@@ -64,7 +63,7 @@ class Outcome(NamedTuple):
         return Outcome(row)
 
     def brief(self) -> OutcomeSummary:
-        row, before = self.event, jsontext.loads(self.event.inputs)
+        row, before = self.event, self.event.read_inputs()
 
         def amount(minor: int | None) -> str | None:
             return None if minor is None else str(currency(row.currency).from_minor(minor))
@@ -107,7 +106,7 @@ class PolicyOutcome(NamedTuple):
         """Returns a checksum of every output of the events: the messages carry the entries and the flags."""
         digest = hashlib.blake2b(digest_size=12)
         for outcome in self.outcomes:
-            row, payloads = outcome.event, "".join(message.payload for message in outcome.messages)
+            row, payloads = outcome.event, "".join(message.key + message.stored for message in outcome.messages)
             digest.update(
                 f"{row.key_prefix}{row.contract} {row.number}{row.state}{row.step}{row.results}{payloads}".encode()
             )

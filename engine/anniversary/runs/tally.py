@@ -72,7 +72,7 @@ class Tally:
                 state = row.state
                 self.causes[row.effective_date, row.state, row.obstacle, row.step, row.error] += 1
                 continue
-            self.totals.add(outcome.lines)
+            self.totals.add(outcome.entries)
             if row.arrears or row.kind == EventKind.PAID_UP:
                 self.endings[row.arrears or row.kind] += 1
             if row.policy_status in ("matured", "expired"):

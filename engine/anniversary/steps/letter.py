@@ -1,19 +1,13 @@
 """Step 7: the letter to the holder."""
 
-from dataclasses import dataclass
-
 from engine.anniversary.event import EventKind
 from engine.anniversary.steps.bonus import bonus_of, payout
 from engine.anniversary.steps.lapse import unpaid
+from engine.anniversary.steps.results import Letter
 from engine.anniversary.steps.tax import withheld
 from engine.anniversary.steps.work import Emission, Work
 
 TOPIC = "anniversary.letter"
-
-
-@dataclass(frozen=True)
-class Letter:
-    language: str
 
 
 def letter(work: Work) -> Letter:

@@ -1,16 +1,10 @@
 """Step 5: flags for those who see to compliance."""
 
-from dataclasses import dataclass
-
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.steps.bonus import payout
+from engine.anniversary.steps.results import Flags
 from engine.anniversary.steps.work import Work
 from engine.config.anniversary import Event
-
-
-@dataclass(frozen=True)
-class Flags:
-    flags: tuple[str, ...]
 
 
 def regulatory(work: Work) -> Flags:

@@ -1,24 +1,21 @@
 """What each built-in step returns. Later steps and letters read these, and they are stored with the anniversary."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from engine.anniversary.plans.plan import Bonus
 from engine.anniversary.policy import PolicyStatus
 
 
-@dataclass(frozen=True)
-class Lapse:
+class Lapse(NamedTuple):
     status: PolicyStatus
     sum_assured: Decimal
     grace_ended: date | None = None
 
 
-@dataclass(frozen=True)
-class Valuation:
+class Valuation(NamedTuple):
     reserve: Decimal
     status: PolicyStatus
     brought_forward: Decimal
@@ -29,8 +26,7 @@ class Valuation:
     """What else the plan needs to write its sum."""
 
 
-@dataclass(frozen=True)
-class Tax:
+class Tax(NamedTuple):
     cost_basis: Decimal
     band: str | None
     rate: Decimal
@@ -38,12 +34,19 @@ class Tax:
     withheld: Decimal
 
 
-@dataclass(frozen=True)
-class Posted:
+class Flags(NamedTuple):
+    flags: tuple[str, ...]
+
+
+class Posted(NamedTuple):
     movement: Decimal
     released: Decimal
     benefit: Decimal
     carried_forward: Decimal
+
+
+class Letter(NamedTuple):
+    language: str
 
 
 class StepResults(TypedDict):

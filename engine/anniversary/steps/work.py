@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence, Sized
-from dataclasses import is_dataclass, replace
 from datetime import date
 from decimal import Decimal, localcontext
 from types import MappingProxyType
@@ -192,12 +191,12 @@ class Work:
             choices = "; ".join(f"{name}: {', '.join(sorted(fields))}" for name, fields in _REVISABLE.items())
             raise StepFailure(f"revise() can change {choices}")
         built_in = [name for name in self.results if name in (*_REVISABLE, "regulatory", "journal")]
-        if built_in[-1:] != [step] or not is_dataclass(self._results[step]):
+        if built_in[-1:] != [step] or self._results[step] is None:
             raise StepFailure(f"revise() must come right after a {step} step that has a result")
         first_figures = {name: getattr(self._results[step], name) for name in figures}
         self.revised[step] = first_figures | self.revised.get(step, {})
-        self._results[step] = replace(
-            self._results[step], **{name: self._money(each) for name, each in figures.items()}
+        self._results[step] = self._results[step]._replace(
+            **{name: self._money(each) for name, each in figures.items()}
         )
 
     def keep(self, step: str, result: object) -> None:

@@ -20,7 +20,8 @@ from engine.campaigns.records import Campaign, Delivery, campaign_from
 from engine.campaigns.tables import LETTERS, campaigns, recipients
 from engine.errors import Refusal, option_flag
 from engine.messaging.mail import Composer, Content, Stationery
-from engine.messaging.outbox import LetterStage, outbox
+from engine.messaging.outbox import LetterStage, outbox, with_key
+from engine.messaging.payloads import data_in
 from engine.messaging.smtp import SmtpConnection, SmtpOutcome, tls_context
 from engine.store.clock import now
 
@@ -86,9 +87,9 @@ class Messages:
     def _letter(self, key: str) -> Content | None:
         with self._context.db.reading() as connection:
             payload = connection.scalar(
-                select(outbox.c.payload).where(outbox.c.key == key, outbox.c.mail != LetterStage.WITHDRAWN.value)
+                select(outbox.c.payload).where(with_key(key), outbox.c.mail != LetterStage.WITHDRAWN.value)
             )
-        letter = payload and jsontext.loads(payload)["data"]
+        letter = payload and data_in(payload)
         return Content(letter["subject"], letter["body"]) if letter else None
 
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from sqlalchemy import Connection, select
 
-from engine.campaigns.records import Delivery, delivery_from
-from engine.campaigns.tables import deliveries, mail_state
+from engine.campaigns.records import Sent
+from engine.campaigns.tables import EVERY_DELIVERY, mail_state
 
 # "m" names a message. "u" is an unsubscribe link that Vade 0.1.0 sent, which readers still hold.
 _BY_DELIVERY = re.compile(r"\b([mu])(\d{1,18})\.([0-9a-f]{24})\b")
@@ -33,7 +33,7 @@ class Tokens:
         """
         return "a." + base64.b32encode(self._cipher.encrypt(address.encode(), None)).decode().rstrip("=").lower()
 
-    def delivery(self, connection: Connection, text: str) -> Delivery | None:
+    def delivery(self, connection: Connection, text: str) -> Sent | None:
         """The first delivery whose message `text` names."""
         return self._named(connection, "m", text)
 
@@ -52,9 +52,10 @@ class Tokens:
         signature = hmac.digest(self._key, f"{purpose}{delivery_id}:{item}".encode(), "sha256").hex()[:24]
         return f"{purpose}{delivery_id}.{signature}"
 
-    def _named(self, connection: Connection, purpose: str, text: str) -> Delivery | None:
+    def _named(self, connection: Connection, purpose: str, text: str) -> Sent | None:
         for found in _BY_DELIVERY.finditer(text):
-            row = connection.execute(select(deliveries).where(deliveries.c.id == int(found[2]))).first()
-            if row and hmac.compare_digest(self._signed(purpose, row.id, row.item), found[0]):
-                return delivery_from(row)
+            for table in EVERY_DELIVERY:
+                row = connection.execute(select(table).where(table.c.id == int(found[2]))).first()
+                if row and hmac.compare_digest(self._signed(purpose, row.id, row.item), found[0]):
+                    return Sent(row.id, row.mailing_id, row.address)
         return None

@@ -4,13 +4,13 @@ from datetime import date
 
 from sqlalchemy import Connection, case, select
 
-from engine import jsontext
 from engine.calendars.todays import calendar_date
 from engine.campaigns.composing import addresses
 from engine.campaigns.context import MailContext
 from engine.campaigns.tables import LETTERS, MAY_HAVE_GONE, DeliveryState, MailingStage, campaigns, deliveries, mailings
 from engine.clock.walltime import Fold, Gap
 from engine.messaging.outbox import WANTED_BY_MAIL, LetterStage, outbox
+from engine.messaging.payloads import data_in
 from engine.messaging.restores import last_restored_on
 from engine.store import bulk
 from engine.store.clock import NOW, now
@@ -50,7 +50,7 @@ def take_some(context: MailContext) -> bool:
             theirs = [letter for letter in batch if letter.effective_date == day]
             mailing_id = _mailing(context, connection, campaign_id, day, len(theirs))
             addressed = (
-                (letter.key, *_addressed(jsontext.loads(letter.payload)["data"]["email"], in_doubt=day <= restored_on))
+                (letter.key, *_addressed(data_in(letter.payload)["email"], in_doubt=day <= restored_on))
                 for letter in theirs
             )
             rows = [

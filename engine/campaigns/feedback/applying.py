@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.consent.bars import bar_address
 from engine.campaigns.feedback.reports import Kind, Report, Verdict, read_report
-from engine.campaigns.records import Delivery, delivery_from
+from engine.campaigns.records import Sent
 from engine.campaigns.tables import DeliveryState, SuppressionReason, deliveries, feedback_read, suppressions
 from engine.store import bulk
 from engine.store.clock import NOW
@@ -89,14 +89,14 @@ def _verdict_on(address: str, verdicts: Sequence[Verdict]) -> Verdict:
     return min(own or verdicts, key=lambda each: (each.kind is Kind.BOUNCED, each.is_dead))
 
 
-def _latest_to(connection: Connection, address: str) -> Delivery | None:
+def _latest_to(connection: Connection, address: str) -> Sent | None:
     """Returns the latest delivery that may have gone to an address, for a report that does not return our headers."""
     query = select(deliveries).where(deliveries.c.address == address, deliveries.c.state.in_(_MAY_HAVE_GONE))
     row = connection.execute(query.order_by(deliveries.c.changed_at.desc()).limit(1)).first()
-    return delivery_from(row) if row else None
+    return Sent(row.id, row.mailing_id, row.address) if row else None
 
 
-def _record(connection: Connection, digest: str, address: str, delivery: Delivery | None, verdict: Verdict) -> str:
+def _record(connection: Connection, digest: str, address: str, delivery: Sent | None, verdict: Verdict) -> str:
     if verdict.kind is Kind.UNSUBSCRIBED:
         _bar_once(connection, digest, address, SuppressionReason.UNSUBSCRIBED, verdict.detail)
         return verdict.kind.value
@@ -111,7 +111,7 @@ def _record(connection: Connection, digest: str, address: str, delivery: Deliver
     return verdict.kind.value
 
 
-def _is_our_next_hop(connection: Connection, delivery: Delivery, verdict: Verdict) -> bool:
+def _is_our_next_hop(connection: Connection, delivery: Sent, verdict: Verdict) -> bool:
     """Whether the host that was not found has failed another domain's mail too. If so, it lifts those bars."""
     if not verdict.missing_host:
         return False

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, func, select, text, union_all
 
 from engine.campaigns.commands.controls import (
     AcceptRefusals,
@@ -16,8 +16,9 @@ from engine.campaigns.context import JOB, MailContext
 from engine.campaigns.queries import lookup
 from engine.campaigns.records import HEADINGS, heading_from
 from engine.campaigns.scheduling import timetable
-from engine.campaigns.scheduling.mailings import IS_SENDING
+from engine.campaigns.scheduling.mailings import IS_SENDING, count_made
 from engine.campaigns.tables import (
+    EVERY_DELIVERY,
     LETTERS,
     OPEN,
     PENDING,
@@ -215,7 +216,7 @@ def held_for_lateness(connection: Connection, now: datetime) -> Iterator[JobStat
 
 def mailings_are_complete(db: Database, connection: Connection) -> Iterator[Finding]:
     theirs = select(func.count()).select_from(deliveries).where(deliveries.c.mailing_id == mailings.c.id)
-    made, unsent = theirs.scalar_subquery(), theirs.where(text(PENDING)).scalar_subquery()
+    made, unsent = count_made(mailings.c.id), theirs.where(text(PENDING)).scalar_subquery()
     query = select(campaigns.c.name, mailings.c.wall, mailings.c.total, made, unsent).where(
         _OF_CAMPAIGN, mailings.c.stage == MailingStage.FINISHED.value
     )
@@ -228,17 +229,14 @@ def mailings_are_complete(db: Database, connection: Connection) -> Iterator[Find
 
 
 def nobody_has_two(db: Database, connection: Connection) -> Iterator[Finding]:
-    query = select(campaigns.c.name, deliveries.c.item).where(
-        campaigns.c.id == deliveries.c.campaign_id, campaigns.c.cron.is_(None)
-    )
-    recurring = select(campaigns.c.name, deliveries.c.item).where(
-        _OF_CAMPAIGN, mailings.c.id == deliveries.c.mailing_id, campaigns.c.cron.is_not(None)
-    )
+    made = union_all(*(select(each.c.mailing_id, each.c.item) for each in EVERY_DELIVERY)).subquery()
+    query = select(campaigns.c.name, made.c.item).where(_OF_CAMPAIGN, mailings.c.id == made.c.mailing_id)
+    in_two_zones = func.count(mailings.c.zone.distinct()) > 1
     for twice in (
-        query.having(func.count() > 1),
-        recurring.group_by(mailings.c.wall).having(func.count(mailings.c.zone.distinct()) > 1),
+        query.where(campaigns.c.cron.is_(None)).having(func.count() > 1),
+        query.where(campaigns.c.cron.is_not(None)).group_by(mailings.c.wall).having(in_two_zones),
     ):
-        for name, item in stream(connection, twice.group_by(campaigns.c.name, deliveries.c.item)):
+        for name, item in stream(connection, twice.group_by(campaigns.c.name, made.c.item)):
             yield Finding("never twice", f"{name} {item}", "it has two deliveries")
 
 

@@ -1,7 +1,7 @@
 """Campaigns as an operator sees them. Scheduled, started, accepted and delivered are separate counts."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -12,20 +12,18 @@ from engine.campaigns.context import MailContext, read_campaign
 from engine.campaigns.records import HEADINGS, CampaignHeading, heading_from
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.tables import (
+    EVERY_DELIVERY,
     OPEN,
     DeliveryState,
     MailingStage,
     campaign_files,
     campaign_zones,
     campaigns,
-    deliveries,
     mailings,
 )
 from engine.clock.zones import zone
-from engine.exports import Export, Selection
 from engine.store.clock import now
 from engine.store.paging import AnyRow, Listing, QueryListing
-from engine.store.selecting import selected
 
 _OCCURRENCES_SHOWN = 50
 
@@ -123,7 +121,12 @@ def campaign_detail(context: MailContext, name: str) -> CampaignDetail:
         campaign = read_campaign(connection, name)
         wanted = mailings.c["id", "wall", "zone", "due_at", "stage", "total"]
         latest = (
-            select(*wanted, exists().where(deliveries.c.mailing_id == mailings.c.id).label("is_listed"))
+            select(
+                *wanted,
+                or_(*(exists().where(each.c.mailing_id == mailings.c.id) for each in EVERY_DELIVERY)).label(
+                    "is_listed"
+                ),
+            )
             .where(mailings.c.campaign_id == campaign.id)
             .order_by(mailings.c.due_at.desc(), mailings.c.id.desc())
         )
@@ -204,11 +207,12 @@ def state_counts(
 ) -> tuple[Counter[str], int]:
     """Counts the deliveries of some mailings, or of a whole campaign, by state, and how many have been started."""
     theirs = select(mailings.c.id).where(mailings.c.campaign_id == campaign_id) if mailing_ids is None else mailing_ids
-    query = select(deliveries.c.state, deliveries.c.started, func.count()).where(deliveries.c.mailing_id.in_(theirs))
     states, started = Counter[str](), 0
-    for state, was_started, count in connection.execute(query.group_by(deliveries.c.state, deliveries.c.started)):
-        states[state] += count
-        started += count if was_started or state == DeliveryState.SENDING else 0
+    for table in EVERY_DELIVERY:
+        query = select(table.c.state, table.c.started, func.count()).where(table.c.mailing_id.in_(theirs))
+        for state, was_started, count in connection.execute(query.group_by(table.c.state, table.c.started)):
+            states[state] += count
+            started += count if was_started or state == DeliveryState.SENDING else 0
     return states, started
 
 
@@ -232,22 +236,3 @@ def _counts(context: MailContext, connection: Connection, campaign_id: int, *, r
         unknown=states[DeliveryState.UNKNOWN],
         suppressed=states[DeliveryState.SUPPRESSED],
     )
-
-
-def _export_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
-    wanted = (
-        campaigns.c.name,
-        mailings.c.wall,
-        *deliveries.c["email", "state"],
-        *mailings.c["zone", "due_at"],
-        *deliveries.c["changed_at", "reply"],
-    )
-    query = select(*wanted).where(mailings.c.id == deliveries.c.mailing_id, campaigns.c.id == mailings.c.campaign_id)
-    return selected(connection, query.order_by(deliveries.c.id), selection, mailings.c.due_at)
-
-
-EXPORT = Export(
-    columns=("campaign", "occurrence", "email", "state", "zone", "due_at", "changed_at", "reply"),
-    rows=_export_rows,
-    by_policy=False,
-)

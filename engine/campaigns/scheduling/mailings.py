@@ -14,12 +14,14 @@ from engine.campaigns.delivery import outages
 from engine.campaigns.records import AnyRow, Campaign, Mailing, mailing_from, read_mailings
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.tables import (
+    EVERY_DELIVERY,
     LETTERS,
     OPEN,
     PENDING,
     SENDING,
     DeliveryState,
     MailingStage,
+    archived_deliveries,
     campaign_zones,
     campaigns,
     deliveries,
@@ -208,13 +210,26 @@ def has_had_it(connection: Connection, campaign: Campaign, mailing: Mailing | No
         ids = [mailing.id, *connection.scalars(select(mailings.c.id).where(*elsewhere))]
         same = deliveries.c.mailing_id.in_(ids), deliveries.c.item == recipients.c.address
     else:
+        ids = list(connection.scalars(select(mailings.c.id).where(mailings.c.campaign_id == campaign.id)))
         same = deliveries.c.campaign_id == campaign.id, deliveries.c.address == recipients.c.address
     # As a subquery for each row: a planner that thinks the table is still empty would read all of it for every batch.
-    return select(deliveries.c.id).where(*same).limit(1).scalar_subquery().is_not(None)
+    has_one = select(deliveries.c.id).where(*same).limit(1).scalar_subquery().is_not(None)
+    archived = select(archived_deliveries.c.id).where(archived_deliveries.c.mailing_id.in_(ids)).limit(1)
+    if connection.scalar(archived) is None:
+        return has_one
+    return has_one | archived.where(archived_deliveries.c.item == recipients.c.address).scalar_subquery().is_not(None)
+
+
+def count_made(mailing_id: int | ColumnElement[int]) -> ColumnElement[int]:
+    """How many deliveries a mailing has, with those that have been archived."""
+    stored, archived = (
+        select(func.count()).where(each.c.mailing_id == mailing_id).scalar_subquery() for each in EVERY_DELIVERY
+    )
+    return stored + archived
 
 
 def recount(connection: Connection, mailing_id: int) -> None:
-    total = select(func.count()).where(deliveries.c.mailing_id == mailing_id).scalar_subquery()
+    total = count_made(mailing_id)
     connection.execute(mailings.update().where(mailings.c.id == mailing_id).values(total=total, listed_through=None))
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, func, select, text
 from engine.campaigns.composing.lists import Recipient
 from engine.campaigns.records import Campaign, Mailing, read_mailings
 from engine.campaigns.scheduling import timetable
-from engine.campaigns.scheduling.mailings import has_had_it, list_batch, recount, set_stage
+from engine.campaigns.scheduling.mailings import count_made, has_had_it, list_batch, recount, set_stage
 from engine.campaigns.tables import (
     PENDING,
     SENDING,
@@ -93,7 +93,8 @@ def _wind_up(connection: Connection, mailing: Mailing) -> None:
     if connection.scalar(theirs.where(text(SENDING))):
         set_stage(connection, mailing, MailingStage.SENDING, active_at=NOW)
     else:
-        set_stage(connection, mailing, MailingStage.FINISHED if connection.scalar(theirs) else MailingStage.CANCELLED)
+        has_begun = connection.scalar(select(count_made(mailing.id)))
+        set_stage(connection, mailing, MailingStage.FINISHED if has_begun else MailingStage.CANCELLED)
 
 
 def _plan_zones(

@@ -13,6 +13,7 @@ from engine.campaigns.tables import (
     OPEN,
     PENDING,
     MailingStage,
+    archived_deliveries,
     campaign_zones,
     campaigns,
     deliveries,
@@ -47,7 +48,9 @@ def _drop_early_mailings(connection: Connection, campaign: Campaign, instant: da
     dropped = False
     for mailing in read_mailings(connection, select(mailings).where(*early)):
         theirs, same = deliveries.c.mailing_id == mailing.id, mailings.c.id == mailing.id
-        if connection.scalar(select(deliveries.c.id).where(theirs, deliveries.c.attempt > 0).limit(1)):
+        tried = select(deliveries.c.id).where(theirs, deliveries.c.attempt > 0)
+        archived = select(archived_deliveries.c.id).where(archived_deliveries.c.mailing_id == mailing.id)
+        if connection.scalar(tried.limit(1)) or connection.scalar(archived.limit(1)):
             connection.execute(mailings.update().where(same, text(OPEN)).values(stage=MailingStage.HELD.value))
         elif campaign.cron or mailing.stage != MailingStage.CANCELLED:
             connection.execute(deliveries.delete().where(theirs))

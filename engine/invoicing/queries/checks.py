@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, text
 
 from engine.errors import Refusal
 from engine.invoicing.documents.figures import Figures
@@ -14,7 +14,7 @@ from engine.invoicing.documents.sale import sale_of
 from engine.invoicing.series.adoption import ADOPTED, UNKNOWN_REQUEST
 from engine.invoicing.series.series_audit import audit_all
 from engine.invoicing.tables import InvoiceState, invoice_attempts, invoice_documents, invoices
-from engine.messaging.outbox import outbox
+from engine.messaging.outbox import ABOUT_NO_POLICY, archived_keys, outbox
 from engine.money import currency
 from engine.scheduler.attention import Finding
 from engine.store.bulk import stream
@@ -64,7 +64,10 @@ def invoices_match_their_documents(db: Database, connection: Connection) -> Iter
 def invoices_were_announced(db: Database, connection: Connection) -> Iterator[Finding]:
     """Finds the invoices that lack a message for a change of state. A message's key starts with the request's id."""
     start = "invoice:" + invoices.c.request_id
-    theirs = select(func.count()).where(outbox.c.key > start + ":", outbox.c.key < start + ";").scalar_subquery()
+    stored, archived = (
+        select(func.count()).where(key > start + ":", key < start + ";") for key in (outbox.c.key, archived_keys.c.key)
+    )
+    theirs = stored.where(text(ABOUT_NO_POLICY)).scalar_subquery() + archived.scalar_subquery()
     settled = invoices.c.state.not_in([InvoiceState.QUEUED.value, InvoiceState.RESERVED.value])
     lacking = (theirs < invoices.c.announced) | (settled & (invoices.c.announced == 0))
     for (request_id,) in stream(connection, select(invoices.c.request_id).where(lacking)):

@@ -9,8 +9,9 @@ from sqlalchemy import Connection, select, text
 
 from engine.anniversary.book import read_policies
 from engine.anniversary.event import EventKind, EventState, key_prefix
+from engine.anniversary.history.announcements import Announced, read_announcements
 from engine.anniversary.history.unfinished import Unfinished, read_unfinished
-from engine.anniversary.ledger.postings import prefix_of
+from engine.anniversary.ledger.postings import kind_of
 from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.lost import LostAnniversary, read_lost
 from engine.anniversary.policies import contradictions
@@ -20,11 +21,9 @@ from engine.anniversary.policy import PolicyRow, PolicyState
 from engine.anniversary.premiums import Receipt, ReceiptKind
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.execution.custom_steps import Breakdown
-from engine.anniversary.steps import letter
 from engine.anniversary.steps.table_reads import Lookup
 from engine.anniversary.steps.work import Occasion, ReplacedLetter
 from engine.anniversary.tables import NOT_TAKEN, receipts
-from engine.messaging.outbox import outbox
 from engine.money import currency
 from engine.store import bulk
 
@@ -117,15 +116,17 @@ def read_cases(
 
 
 def _read_letters(connection: Connection, attempts: Collection[Unfinished]) -> dict[str, str]:
-    undone = [each for each in attempts if each.state == EventState.REVERSED]
-    if not undone:
-        return {}
-    query = select(outbox.c.key).where(
-        bulk.among(connection, outbox.c.policy_id, {each.policy_id for each in undone}),
-        outbox.c.topic == letter.TOPIC,
-        outbox.c.effective_date >= min(each.effective_date for each in undone),
-    )
-    return {prefix_of(key): key for key in connection.scalars(query)}
+    undone = [
+        Announced(
+            each.effective_date,
+            each.policy_id,
+            key_prefix(each.policy_id, each.effective_date, each.revision, each.kind),
+        )
+        for each in attempts
+        if each.state == EventState.REVERSED
+    ]
+    found = read_announcements(connection, undone).keys
+    return {prefix: key for prefix, keys in found.items() for key in keys if kind_of(key) == "letter"}
 
 
 def _read_receipts(rules: RuleBook, connection: Connection, rows: Mapping[str, PolicyRow]) -> dict[str, list[Receipt]]:

@@ -6,11 +6,12 @@ from engine import jsontext
 from engine.anniversary import arrears
 from engine.anniversary.book import BookState
 from engine.anniversary.event import EventKind, EventState, MissingFact, Obstacle
+from engine.anniversary.history import packing
 from engine.anniversary.history.records import EventRow
 from engine.anniversary.lost import checksum_of_all
 from engine.anniversary.plans.plan import ZERO, StepFailure
 from engine.anniversary.policies.cover import policy_on
-from engine.anniversary.policy import INPUT_FIELDS, PolicyRow
+from engine.anniversary.policy import PolicyRow
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.execution.cases import Case
 from engine.anniversary.runs.execution.custom_steps import StepWatch, as_users_code, call_custom_step, cause_of
@@ -104,14 +105,13 @@ def _work(rules: RuleBook, state: BookState, case: Case, occasion: Occasion) -> 
 def _event(rules: RuleBook, state: BookState, case: Case, work: Work, stored: dict[str, object]) -> EventRow:
     """The event's row with its inputs and results so far, and none of its outputs."""
     row, occasion = case.row, work.occasion
-    inputs: dict[str, object] = dict(zip(INPUT_FIELDS, work.policy, strict=False))
-    inputs["extra"] = dict(work.policy.extra)
+    notes: dict[str, object] = {}
     if work.reads.missing:
-        inputs["awaits"] = sorted(map(tuple, work.reads.missing))
+        notes["awaits"] = sorted(map(tuple, work.reads.missing))
     elif work.reads.found:
-        inputs["tables"] = work.reads.recorded
+        notes["tables"] = work.reads.recorded
     if work.revised:
-        inputs["revised"] = work.revised
+        notes["revised"] = work.revised
     return EventRow(
         policy_id=row.policy_id,
         effective_date=occasion.day,
@@ -124,8 +124,8 @@ def _event(rules: RuleBook, state: BookState, case: Case, work: Work, stored: di
         currency=row.currency,
         rules=rules.fingerprint,
         seen=row.version + state.version,
-        inputs=jsontext.dumps_ours(inputs),
-        results=jsontext.dumps_ours(work.results | stored),
+        inputs=packing.pack_inputs(work.policy, notes),
+        results=packing.pack_results(work.results, stored),
         state=_PENDING,
         outstanding=True,
     )

@@ -88,7 +88,7 @@ def write_outcomes(connection: Connection, chunk: Sequence[PolicyOutcome]) -> No
     unfinished.clear(connection, (each for key in earlier for each in earlier[key] if _gives_way(each, by_policy[key])))
     outcomes = [outcome for each in chunk for outcome in each.outcomes]
     bulk.insert(connection, events, (*EventRow._fields, "recorded_at"), [(*each.event, instant) for each in outcomes])
-    postings.post(connection, [line for each in outcomes for line in each.lines])
+    postings.post(connection, [entry for each in outcomes for entry in each.entries])
     outbox.add(connection, [message for each in outcomes for message in each.messages], instant)
     bulk.insert(connection, flags, FlagRow._fields, [flag for each in outcomes for flag in each.flags])
     taken = [(receipt_id, each.event.effective_date) for each in outcomes for receipt_id in each.receipts]

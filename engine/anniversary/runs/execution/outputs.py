@@ -1,4 +1,4 @@
-"""Turns a finished chain into its rows: the event, its journal lines, messages and flags, and the policy's state."""
+"""Turns a finished chain into its rows: the event, its journal entries, messages and flags, and the policy's state."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -8,7 +8,7 @@ from engine.anniversary.arrears import with_arrears_dates
 from engine.anniversary.event import EventKind, EventState
 from engine.anniversary.history.records import EventRow, FlagRow
 from engine.anniversary.ledger import postings
-from engine.anniversary.ledger.postings import JournalLine
+from engine.anniversary.ledger.postings import JournalEntry
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.runs.outcome import Outcome
@@ -32,8 +32,8 @@ def outcome_of(rules: RuleBook, before: PolicyRow, work: Work, event: EventRow, 
     """`event` is the row as it would be stored if the chain had not finished."""
     keys, terms, arrears = postings.Keys(event, key_tag), work.terms, work.occasion.arrears
     policy_id, day, is_anniversary = event.policy_id, event.effective_date, work.is_anniversary
-    lines = postings.lines_of(work.entries, keys, work.posting_date, terms.money, terms.accounts.reserve)
-    data = _notice(work, event) if work.occasion.kind is EventKind.NOTICE else _figures(work, event, lines)
+    entries = postings.entries_of(work.entries, keys, work.posting_date, terms.money, terms.accounts.reserve)
+    data = _notice(work, event) if work.occasion.kind is EventKind.NOTICE else _figures(work, event, entries)
     messages = [outbox.message(keys.next("completed"), COMPLETED, policy_id, day, data)] if is_anniversary else []
     if arrears:  # on an anniversary, the first message has the entries, so that no consumer books them twice
         data = data | {"grace_ended": arrears.grace_ended} | ({"entries": []} if is_anniversary else {})
@@ -50,7 +50,7 @@ def outcome_of(rules: RuleBook, before: PolicyRow, work: Work, event: EventRow, 
         policy_state=_state_after(rules, before, work, done),
         leaves_receipts=work.receipts.any_later and work.status not in LIVE,
         reads=work.reads.found or None,
-        lines=lines,
+        entries=entries,
         messages=messages,
         flags=[FlagRow(policy_id, day, event.kind, event.revision, flag) for flag in work.flags],
         receipts=[
@@ -70,7 +70,7 @@ def _notice(work: Work, event: EventRow) -> dict[str, object]:
     }
 
 
-def _figures(work: Work, event: EventRow, lines: Sequence[JournalLine]) -> dict[str, object]:
+def _figures(work: Work, event: EventRow, entries: Sequence[JournalEntry]) -> dict[str, object]:
     money, valuation = work.terms.money, work.results["valuation"]
     vested = {} if work.value.unvested is None else {"vested": work.vested}
     return {
@@ -87,7 +87,7 @@ def _figures(work: Work, event: EventRow, lines: Sequence[JournalLine]) -> dict[
         "benefit": money.round(work.results["journal"].benefit),
         "withheld": money.round(withheld(work)),
         "flags": work.flags,
-        "entries": postings.entries_for_message(lines, money),
+        "entries": postings.entries_for_message(entries, money),
     }
 
 

@@ -7,7 +7,6 @@ from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
-from engine import jsontext
 from engine.anniversary.book import Book
 from engine.anniversary.event import EventKind
 from engine.anniversary.ledger.postings import AccountTotal
@@ -74,7 +73,7 @@ class Recorder:
 
     def __call__(self, outcomes: Sequence[Outcome]) -> None:
         for row in (outcome.event for outcome in outcomes):
-            contract = row.product, row.jurisdiction, row.currency, jsontext.loads(row.inputs)["issue_date"]
+            contract = row.product, row.jurisdiction, row.currency, row.read_inputs()["issue_date"]
             self.results[row.policy_id, row.number, row.kind] = _Result(
                 row.effective_date,
                 row.policy_status or row.state,

@@ -32,9 +32,10 @@ class PreviewFiles(ExitStack):
         self._anniversaries.write(exports.anniversary_cells(row) for row in rows if row.kind == EventKind.ANNIVERSARY)
         self._events.write(map(exports.event_cells, rows))
         self._journal.write(
-            exports.journal_cells(line, each.event.product, each.event.jurisdiction)
+            cells
             for each in outcomes
-            for line in each.lines
+            for entry in each.entries
+            for cells in exports.journal_cells(entry, each.event.product, each.event.jurisdiction)
         )
         self._outbox.write(outbox_cells(message, None) for each in outcomes for message in each.messages)
 

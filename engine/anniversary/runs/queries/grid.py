@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, case, func, literal, or_, select, text, union
 
-from engine import jsontext
 from engine.anniversary import owed
 from engine.anniversary.arrears import next_arrears_event
 from engine.anniversary.book import Book
 from engine.anniversary.event import EventKind, EventState
+from engine.anniversary.history.packing import unpack_results
 from engine.anniversary.history.records import IS_ANNIVERSARY, IS_OF_A_RUN, EventRow
 from engine.anniversary.policy import PolicyRow
 from engine.anniversary.rules.rulebook import STEPS_BETWEEN_ANNIVERSARIES
@@ -273,7 +273,7 @@ def _conditions(day: date, wanted: GridFilter) -> Sequence[Any]:
 
 
 def grid_row(book: Book, row: _Shown | EventRow) -> GridRow:
-    results, chain = jsontext.loads(row.results), step_names(book, row.product)
+    results, chain = unpack_results(row.results), step_names(book, row.product)
     marks = _unreached(book, row.product, row.kind, Mark.ABSENT if row.state == EventState.DONE else Mark.NOT_REACHED)
     for step, result in results.items():
         idle = step == "bonus" and not (result and float(result["amount"]))
