@@ -18,14 +18,14 @@ from sqlalchemy.dialects import postgresql
 from benchmarks.harness import DAY, DUE, Site
 from engine.anniversary.book import BookState
 from engine.anniversary.history.records import EventRow
-from engine.anniversary.ledger.postings import JournalLine
+from engine.anniversary.ledger.postings import JournalEntry
 from engine.anniversary.policy import PolicyRow, PolicyState
 from engine.anniversary.rules.rulebook import RuleBook, RuleSources
 from engine.anniversary.runs.execution.cases import Case
 from engine.anniversary.runs.execution.chain import next_occasion, run_chain
 from engine.anniversary.runs.execution.custom_steps import StepWatch
 from engine.anniversary.tables import events, journal
-from engine.messaging.outbox import Message, outbox
+from engine.messaging.outbox import MESSAGE_COLUMNS, outbox
 
 _CONCURRENCY = 8
 _STATE = BookState(
@@ -34,7 +34,7 @@ _STATE = BookState(
 _WATCH = StepWatch()
 
 
-def _statement(lines: int, placeholder: Callable[[], str]) -> str:
+def _statement(entries: int, placeholder: Callable[[], str]) -> str:
     def insert(table: Table, columns: tuple[str, ...], rows: int) -> str:
         types = [table.c[column].type.compile(postgresql.dialect()).partition(" COLLATE")[0] for column in columns]  # type: ignore[no-untyped-call]
         values = ", ".join("(" + ", ".join(f"{placeholder()}::{name}" for name in types) + ")" for _ in range(rows))
@@ -42,9 +42,9 @@ def _statement(lines: int, placeholder: Callable[[], str]) -> str:
 
     inserts = [
         insert(events, (*EventRow._fields, "recorded_at"), 1),
-        insert(outbox, (*Message._fields, "created_at"), 2),
+        insert(outbox, (*MESSAGE_COLUMNS, "created_at", "checksum"), 2),
     ]
-    inserts += [insert(journal, JournalLine._fields, lines)] if lines else []
+    inserts += [insert(journal, JournalEntry._fields, entries)] if entries else []
     changes = ", ".join(f"{column} = {placeholder()}" for column in PolicyState._fields)
     return (
         f"WITH {', '.join(inserts)} UPDATE policies SET version = version + 1, {changes} "
@@ -61,9 +61,9 @@ class _Job:
             f"{'$1' if numbered else '%s'} FOR UPDATE"
         )
         self._writes = {}
-        for lines in range(0, 12, 2):
+        for entries in range(6):
             numbers = iter(range(1, 1000))
-            self._writes[lines] = _statement(lines, lambda: f"${next(numbers)}" if numbered else "%s")  # noqa: B023
+            self._writes[entries] = _statement(entries, lambda: f"${next(numbers)}" if numbered else "%s")  # noqa: B023
 
     def write_for(self, stored: Any) -> tuple[str, list[object]]:
         row, now = PolicyRow(*stored), datetime.now(UTC)
@@ -83,8 +83,12 @@ class _Job:
         assert occasion
         outcome = run_chain(self.rules, _STATE, case, occasion, _WATCH)
         assert outcome.policy_state, outcome.event.error
-        rows = (*outcome.event, now), *((*message, now) for message in outcome.messages), *outcome.lines
-        return self._writes[len(outcome.lines)], [
+        rows = (
+            (*outcome.event, now),
+            *((*message, now, message.checksum()) for message in outcome.messages),
+            *outcome.entries,
+        )
+        return self._writes[len(outcome.entries)], [
             *(value for each in rows for value in each),
             *outcome.policy_state,
             row.policy_id,

@@ -10,7 +10,6 @@ LARGEST_AMOUNT = Decimal(10) ** 13
 SUMS = Context()
 """The decimal context of Vade's own sums: Python's default, as it was before any of the user's code ran."""
 
-_ZERO = Decimal(0)
 # ISO 4217's minor units, where they are not two.
 _ISO_DIGITS = {
     code: digits
@@ -30,14 +29,15 @@ class Currency:
     digits: int
     unit: Decimal
     per_major: Decimal
+    zero: Decimal
 
     def round(self, amount: Decimal) -> Decimal:
-        # Adding zero turns -0.00 into 0.00.
-        return amount.quantize(self.unit, ROUND_HALF_UP) + _ZERO
+        # Zero is the commonest amount, and must not come out as -0.00.
+        return (amount and amount.quantize(self.unit, ROUND_HALF_UP)) or self.zero
 
     def to_minor(self, amount: Decimal) -> int:
         """Converts an amount, which must have been rounded already, to whole minor units."""
-        return int(amount * self.per_major)
+        return int(amount * self.per_major) if amount else 0
 
     def from_minor(self, minor: int) -> Decimal:
         return self.unit * minor
@@ -63,4 +63,4 @@ def currency(code: str) -> Currency:
         if not is_currency(code):
             raise ValueError(f'"{code}" is not an ISO 4217 currency code, such as TRY or EUR')
     digits = _stored_digits.get(code, _ISO_DIGITS.get(code, 2))
-    return Currency(code, digits, Decimal(1).scaleb(-digits), Decimal(10**digits))
+    return Currency(code, digits, Decimal(1).scaleb(-digits), Decimal(10**digits), Decimal(0).scaleb(-digits))

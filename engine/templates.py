@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
 from itertools import islice
 from typing import Any, ClassVar
+from weakref import WeakSet
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import missing
 from jinja2.visitor import NodeTransformer
 
 from engine.errors import Refusal
@@ -32,6 +34,12 @@ _WIDTH_FROM_ARGUMENT = re.compile(r"%[-+ #.\d]{0,12}\*|\{\w*:[^{}]{0,12}\{")
 _MOST_DIGITS = 4000
 
 _rendering = threading.local()
+_sets_names: "WeakSet[Template]" = WeakSet()
+
+
+class _Values(dict[str, object]):
+    def __missing__(self, name: str) -> object:
+        return missing
 
 
 class TemplateLimitPassed(ValueError):
@@ -176,7 +184,10 @@ def compile_template(
         tree = _Metering().visit(sandbox.parse(source))
         if any(tree.find_all(nodes.ScopedEvalContextModifier)):
             raise Refusal("bad_template", f"{name} may not switch autoescape: values always stay text.")
-        return sandbox.from_string(tree.set_environment(sandbox))
+        template = sandbox.from_string(tree.set_environment(sandbox))
+        if any(tree.find_all((nodes.Assign, nodes.AssignBlock, nodes.Macro, nodes.Import, nodes.FromImport))):
+            _sets_names.add(template)
+        return template
     except TemplateSyntaxError as error:
         raise Refusal("bad_template", f"{name}, line {error.lineno}: {error.message}", line=error.lineno) from None
     except RecursionError:
@@ -185,5 +196,9 @@ def compile_template(
 
 def render(template: Template, values: Mapping[str, object]) -> str:
     _rendering.began = None
-    context = template.new_context({**template.environment.globals, **values}, shared=True)
+    known = _Values(template.environment.globals)
+    known.update(values)
+    context = Context(template.environment, known, template.name, template.blocks)
+    if template not in _sets_names:  # then each name is one of these, and finding it needs no Python
+        context.resolve_or_missing = known.__getitem__  # type: ignore[method-assign,assignment]
     return _joined(template.root_render_func(context))

@@ -10,7 +10,6 @@ import typer
 from console.commands.options import SETTINGS, actor, writing
 from console.output import say
 from engine.errors import Refusal
-from engine.execution import execute
 from engine.oversight.commands import PauseJob
 from engine.parameters import pairs
 
@@ -90,6 +89,7 @@ def serve(
     """Run the engine alone, until SIGTERM."""
     from console.logs import log_to
     from console.signals import stop_requested, wait_for
+    from engine.execution import execute
     from engine.service import build_engine
 
     log_to(sys.stderr)

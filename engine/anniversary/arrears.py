@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from engine import jsontext
 from engine.anniversary.event import EventKind
-from engine.anniversary.policy import PolicyRow, PolicyStatus, policy_of
+from engine.anniversary.policy import PolicyRow, PolicyStatus, policy_of, with_dates_of
 from engine.anniversary.rules.product_terms import Terms
 from engine.calendars.business_days import DAY
 from engine.calendars.months import add_months
@@ -63,13 +63,14 @@ def next_arrears_event(terms: Terms, row: PolicyRow) -> ArrearsEvent | None:
     return event
 
 
-def with_arrears_dates(terms: Terms, row: PolicyRow) -> PolicyRow:
-    """Returns a policy's row with the two dates by which those in arrears are found without reading the book."""
+def arrears_dates(terms: Terms, row: PolicyRow) -> tuple[date | None, date | None]:
+    """A policy's `arrears_date` and `unserved_since`, by which those in arrears are found without reading the book."""
     day = next_arrears_date(terms, row)
-    unserved_since = standing_notice(row) if day is None and last_day_of_grace(terms, row) else None
-    if (day, unserved_since) == (row.arrears_date, row.unserved_since):
-        return row
-    return row.with_state(row.state._replace(arrears_date=day, unserved_since=unserved_since))
+    return day, standing_notice(row) if day is None and last_day_of_grace(terms, row) else None
+
+
+def with_arrears_dates(terms: Terms, row: PolicyRow) -> PolicyRow:
+    return with_dates_of(row, *arrears_dates(terms, row), row.basis_needed_on)
 
 
 def _by_arrears(terms: Terms, row: PolicyRow) -> ArrearsEvent | None:

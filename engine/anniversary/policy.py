@@ -142,6 +142,14 @@ class PolicyRow(NamedTuple):
         return PolicyRow._make(self[: -len(policy_state)] + policy_state)
 
 
+def with_dates_of(
+    row: PolicyRow, arrears_date: date | None, unserved_since: date | None, basis_needed_on: date | None
+) -> PolicyRow:
+    """The row with these, which are its last three fields. It is the same row if it has them already."""
+    dates = arrears_date, unserved_since, basis_needed_on
+    return row if row[-len(dates) :] == dates else PolicyRow._make(row[: -len(dates)] + dates)
+
+
 @dataclass(frozen=True, slots=True)
 class Increase:
     """A part of the sum assured that was added after issue. It is valued as new cover, from that policy year on."""

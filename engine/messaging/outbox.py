@@ -28,6 +28,7 @@ class LetterStage(StrEnum):
     """Its delivery has been archived, so nothing will send it again."""
 
 
+_WANTED = LetterStage.WANTED.value
 TO_MAIL = "mail = 'wanted'"
 ABOUT_NO_POLICY = "policy_id IS NULL"
 
@@ -76,7 +77,7 @@ class Message(NamedTuple):
 
     @property
     def data(self) -> Any:
-        return payloads.data_in(self.stored)
+        return payloads.data_in(self.key, self.stored)
 
     def checksum(self) -> int:
         key, topic, policy_id, day, stored, _ = self
@@ -103,7 +104,7 @@ class Backlog:
 def message(
     key: str, topic: str, policy_id: str | None, effective: date, data: object, *, by_mail: bool = False
 ) -> Message:
-    return Message(key, topic, policy_id, effective, payloads.pack(data), LetterStage.WANTED.value if by_mail else None)
+    return Message(key, topic, policy_id, effective, payloads.pack(key, data), _WANTED if by_mail else None)
 
 
 def add(connection: Connection, messages: Sequence[Message], instant: datetime) -> None:

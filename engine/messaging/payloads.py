@@ -6,6 +6,7 @@ stored the whole payload, which is an object.
 """
 
 from datetime import date
+from operator import itemgetter
 from typing import Any
 
 from engine import jsontext
@@ -23,16 +24,18 @@ _SHAPES = (
     ("kind", "number", "revision", "reason", "cancels", "currency", "entries"),
 )
 _ENTRY = ("key", "posting_date", "debit", "credit", "amount")
+_after_the_key = itemgetter(*_ENTRY[1:])
 _NUMBERS = {names: number for number, names in enumerate(_SHAPES) if names}
 _AS_IT_IS = "[0,"
 
 
-def pack(data: object) -> str:
+def pack(key: str, data: object) -> str:
     if type(data) is not dict or (shape := _NUMBERS.get(tuple(data))) is None:
         return jsontext.dumps_ours([0, data])
     values = [shape, *data.values()]
     if "entries" in data:
-        values[-1] = [[each[name] for name in _ENTRY] for each in data["entries"]]
+        start = _start_of(key)
+        values[-1] = [(each["key"].removeprefix(start), *_after_the_key(each)) for each in data["entries"]]
     return jsontext.dumps_ours(values)
 
 
@@ -40,7 +43,7 @@ def is_packed(stored: str) -> bool:
     return stored.startswith("[")
 
 
-def data_in(stored: str) -> Any:
+def data_in(key: str, stored: str) -> Any:
     """The `data` of a stored payload."""
     if not is_packed(stored):
         return jsontext.loads(stored)["data"]
@@ -49,7 +52,9 @@ def data_in(stored: str) -> Any:
         return values[0]
     data = dict(zip(_SHAPES[shape], values, strict=True))
     if "entries" in data:
-        data["entries"] = [dict(zip(_ENTRY, each, strict=True)) for each in data["entries"]]
+        data["entries"] = [
+            dict(zip(_ENTRY, (_start_of(key) + rest, *others), strict=True)) for rest, *others in data["entries"]
+        ]
     return data
 
 
@@ -57,7 +62,7 @@ def whole(key: str, topic: str, policy_id: str | None, effective_date: date, sto
     """The payload that consumers get."""
     if not is_packed(stored):
         return stored
-    data = jsontext.Verbatim(stored[len(_AS_IT_IS) : -1]) if stored.startswith(_AS_IT_IS) else data_in(stored)
+    data = jsontext.Verbatim(stored[len(_AS_IT_IS) : -1]) if stored.startswith(_AS_IT_IS) else data_in(key, stored)
     envelope = {
         "version": VERSION,
         "key": key,
@@ -66,3 +71,8 @@ def whole(key: str, topic: str, policy_id: str | None, effective_date: date, sto
         "effective_date": effective_date,
     }
     return jsontext.dumps_ours(envelope | {"data": data})
+
+
+def _start_of(key: str) -> str:
+    """What a message's key has in common with the keys of its entries."""
+    return key.rsplit(":", 2)[0] + ":"

@@ -1,5 +1,6 @@
 """Reads and writes many rows at a time, in each database's quickest way."""
 
+import re
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
@@ -7,7 +8,22 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import ARRAY, ColumnElement, Connection, Row, Select, Table, Text, any_, cast, literal, select
+import orjson
+from sqlalchemy import (
+    ARRAY,
+    Column,
+    ColumnElement,
+    Connection,
+    Dialect,
+    Row,
+    Select,
+    Table,
+    Text,
+    any_,
+    cast,
+    literal,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from engine.store.columns import as_utc
@@ -25,6 +41,7 @@ sqlite3.register_adapter(date, date.isoformat)
 # A batch stamps all of its rows with one instant.
 sqlite3.register_adapter(datetime, lru_cache(1)(lambda instant: as_utc(instant).isoformat(" ", "microseconds")[:26]))
 
+_ESCAPE, _OTHER_ESCAPE = re.compile(r"\\(?:u....|.)"), re.compile(r'\\[^"\\]')
 _COPY_TYPES = {"BIGINT": "int8", "INTEGER": "int4", "TIMESTAMP WITH TIME ZONE": "timestamptz"}
 
 
@@ -40,7 +57,7 @@ def among(connection: Connection, column: ColumnElement[Any], values: Collection
         return column.in_(values)
     # Behind a subquery the planner takes the list for a short one, and uses the column's index. If it saw a thousand
     # values, and had no statistics on the table, it would expect every row to match and read them all.
-    hidden = select(literal(list(values), ARRAY(Text))).scalar_subquery()
+    hidden = select(cast(literal(_array(list(values)), Text), ARRAY(Text))).scalar_subquery()
     return column == any_(cast(hidden, ARRAY(Text)))
 
 
@@ -77,27 +94,31 @@ def update(
     rows: Sequence[tuple[Any, ...]],
     *,
     key_columns: int = 1,
-) -> None:
-    """Finds rows by the first `key_columns` of `columns`, and sets the rest."""
+) -> int:
+    """Finds rows by the first `key_columns` of `columns`, and sets the rest. Returns how many it found."""
     if not rows:
-        return
+        return 0
     keys, changed = columns[:key_columns], columns[key_columns:]
     if connection.dialect.name == "sqlite":
         pairs = [f"{column} = ?{place}" for place, column in enumerate(columns, 1)]
         assignments, same = ", ".join(pairs[key_columns:]), " AND ".join(pairs[:key_columns])
         try:
-            _driver(connection).executemany(f"UPDATE {table.name} SET {assignments} WHERE {same}", rows)
+            return int(
+                _driver(connection).executemany(f"UPDATE {table.name} SET {assignments} WHERE {same}", rows).rowcount
+            )
         except OverflowError as error:
             raise RowRefused(str(error)) from None
-        return
-    same = " AND ".join(f"{table.name}.{key} = new.{key}" for key in keys)
-    arrays = ", ".join(f"%b::{name}[]" for name in _types(connection, table, columns))
-    _driver(connection).execute(
-        f"UPDATE {table.name} SET {', '.join(f'{column} = new.{column}' for column in changed)}"
-        f" FROM unnest({arrays}) AS new ({', '.join(columns)}) WHERE {same}",
-        [list(values) if any(value is not None for value in values) else None for values in zip(*rows, strict=True)],
+    given = [f"new.v{place}" for place in range(len(columns))]  # by place, since a key may also be set
+    same = " AND ".join(f"{table.name}.{key} = {value}" for key, value in zip(keys, given, strict=False))
+    assignments = ", ".join(f"{column} = {value}" for column, value in zip(changed, given[key_columns:], strict=True))
+    arrays = ", ".join(f"%s::{name}[]" for name in _types(connection, table, columns))
+    done = _driver(connection).execute(
+        f"UPDATE {table.name} SET {assignments}"
+        f" FROM unnest({arrays}) AS new ({', '.join(each.removeprefix('new.') for each in given)}) WHERE {same}",
+        [_array(values) for values in zip(*rows, strict=True)],
         prepare=False,
     )
+    return int(done.rowcount)
 
 
 def insert_if_new(connection: Connection, table: Table, **values: object) -> Any:
@@ -154,6 +175,26 @@ def _driver(connection: Connection) -> Any:
     return connection.connection.driver_connection
 
 
+def _array(values: Sequence[object]) -> str:
+    """Writes an array as PostgreSQL reads one. JSON is nearly that, and far quicker than the driver's own way."""
+    try:
+        written = orjson.dumps(values).decode()
+    except orjson.JSONEncodeError as error:
+        raise RowRefused(str(error)) from None
+    if _OTHER_ESCAPE.search(
+        written
+    ):  # an array escapes just quotes and backslashes, and has any other character as it is
+        written = _ESCAPE.sub(
+            lambda found: found[0] if found[0][1] in '"\\' else orjson.loads(f'"{found[0]}"'), written
+        )
+    return f"{{{written[1:-1]}}}"
+
+
 def _types(connection: Connection, table: Table, columns: Sequence[str]) -> list[str]:
-    names = (table.c[column].type.compile(connection.dialect).partition(" COLLATE")[0] for column in columns)
-    return [_COPY_TYPES.get(name, name.lower()) for name in names]
+    return [_type_of(table.c[column], connection.dialect) for column in columns]
+
+
+@lru_cache(maxsize=1024)
+def _type_of(column: Column[Any], dialect: Dialect) -> str:
+    name = column.type.compile(dialect).partition(" COLLATE")[0]
+    return _COPY_TYPES.get(name, name.lower())

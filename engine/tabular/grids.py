@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol, TextIO
 
 from engine.errors import Refusal
-from engine.tabular.cells import Rows, tidy
+from engine.tabular.cells import Rows, tidy_all
 from engine.tabular.options import HiddenRows
 from engine.tabular.workbooks import Sheet, sheet_names
 from engine.text import counted, quoted
@@ -115,7 +115,7 @@ class _Delimited:
                     lines_taken.clear()
                     if number % 1000 == 0:
                         self.fraction_read = raw.tell() / size
-                    yield number, [tidy(cell) for cell in cells]
+                    yield number, tidy_all(cells)
         except UnicodeError:
             raise Refusal(
                 "wrong_encoding",

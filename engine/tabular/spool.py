@@ -2,7 +2,7 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
 
 from engine.errors import Unavailable
@@ -19,14 +19,21 @@ class Spool(Generic[T]):
 
     def add(self, key: str, row: int, item: T) -> int | None:
         """Stores an item under a new key. For a key already there, adds nothing and returns the row that brought it."""
+        return self.add_all([(key, row, item)]).get(row)
+
+    def add_all(self, items: Sequence[tuple[str, int, T]]) -> dict[int, int]:
+        """Does `add` for each, given its key and row. For each row whose key was there, it gives the earlier row."""
+        stored = [(key, row, pickle.dumps(item)) for key, row, item in items]
         try:
-            self._scratch.execute("INSERT INTO spool VALUES (?, ?, ?)", (key, row, pickle.dumps(item)))
-        except sqlite3.IntegrityError:
-            earlier: int = self._scratch.execute("SELECT row FROM spool WHERE key = ?", (key,)).fetchone()[0]
-            return earlier
+            if self._scratch.executemany("INSERT OR IGNORE INTO spool VALUES (?, ?, ?)", stored).rowcount == len(items):
+                return {}
         except sqlite3.OperationalError as error:
             raise Unavailable(f"The temporary folder cannot hold the file's rows ({error}). Set TMPDIR.") from None
-        return None
+        first = (
+            (row, self._scratch.execute("SELECT row FROM spool WHERE key = ?", (key,)).fetchone()[0])
+            for key, row, _ in items
+        )
+        return {row: earlier for row, earlier in first if earlier != row or len(items) == 1}
 
     def __contains__(self, key: str) -> bool:
         return self._scratch.execute("SELECT 1 FROM spool WHERE key = ?", (key,)).fetchone() is not None

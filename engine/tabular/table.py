@@ -132,7 +132,9 @@ class Table:
                 cause = f"it has {len(cells)} of the header's {width} cells, starting {quoted(cells[0])}"
             else:
                 cells += [""] * (width - len(cells))
-                yield number, dict(zip(self._in_file, cells, strict=False)) | self._typed_constants
+                record = dict(zip(self._in_file, cells, strict=False))
+                record.update(self._typed_constants)
+                yield number, record
                 continue
             self.faults.add(number, cause, cells=dict(zip(self._in_file, cells, strict=False)))
             self.faults.refuse_if_full()

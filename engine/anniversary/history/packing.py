@@ -33,7 +33,7 @@ RESULTS = {
 _inputs_of = attrgetter(*INPUTS)
 _EXTRA_AT = INPUTS.index("extra")
 _FACTORS_AT = [Valuation._fields.index(name) for name in ("assurance", "net_premium")]
-_shortened = Context(prec=14).plus
+_shortened = Context(prec=13).plus
 """For the factors, which are kept only to show the sum."""
 
 
@@ -56,18 +56,20 @@ def notes_in(stored: str) -> dict[str, Any]:
 
 
 def pack_results(results: Mapping[str, Any], of_custom_steps: Mapping[str, object]) -> str:
+    """The seven built-in steps by themselves need no names. Any other chain is an object, by step."""
     packed: dict[str, Any] = {name: each and [*each] for name, each in results.items() if name not in of_custom_steps}
-    if of_custom_steps:
-        packed = {**results, **packed, **of_custom_steps}  # in the order of the chain
     if valuation := packed.get("valuation"):
         for place in _FACTORS_AT:
             if type(valuation[place]) is Decimal:
                 valuation[place] = _shortened(valuation[place])
-    return jsontext.dumps_ours(packed)
+    if of_custom_steps:
+        return jsontext.dumps_ours({**results, **packed, **of_custom_steps})  # in the order of the chain
+    return jsontext.dumps_ours([*packed.values()] if len(packed) == len(RESULTS) else packed)
 
 
 def unpack_results(stored: str) -> dict[str, Any]:
+    found = jsontext.loads(stored)
     return {
         name: dict(zip(RESULTS[name], each, strict=False)) if name in RESULTS and isinstance(each, list) else each
-        for name, each in jsontext.loads(stored).items()
+        for name, each in (zip(RESULTS, found, strict=True) if isinstance(found, list) else found.items())
     }

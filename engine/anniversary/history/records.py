@@ -65,6 +65,11 @@ class EventRow(NamedTuple):
     reversed_on: date | None = None
     """The posting date of its reversal."""
 
+    def as_done(self, **outputs: Any) -> "EventRow":
+        """The same event with its outputs. `_replace` would take three times as long, for every anniversary."""
+        start: Any = (*self[:_STATE_AT], _DONE, False)
+        return EventRow(*start, **outputs)
+
     def read_inputs(self) -> dict[str, Any]:
         identity = {name: getattr(self, name) for name in ("policy_id", "product", "jurisdiction", "currency")}
         return packing.unpack_inputs(self.inputs, identity)
@@ -91,6 +96,9 @@ class EventRow(NamedTuple):
         return self.kind in (EventKind.LAPSE, EventKind.PAID_UP) or self.arrears not in (None, EventKind.NOTICE)
 
 
+_STATE_AT, _DONE = EventRow._fields.index("state"), EventState.DONE.value
+
+
 class FlagRow(NamedTuple):
     policy_id: str
     effective_date: date
@@ -109,7 +117,7 @@ def read_events(connection: Connection, ids: Collection[str], *conditions: Any) 
     """Reads the events of up to a batch of policies, each policy's in order, without their inputs and results."""
     found = defaultdict(list)
     query = select_events().where(bulk.among(connection, events.c.policy_id, ids), *conditions)
-    for event in sorted(map(EventRow._make, connection.execute(query)), key=lambda each: each.order):
+    for event in sorted(map(EventRow._make, connection.execute(query).all()), key=lambda each: each.order):
         found[event.policy_id].append(event)
     return found
 

@@ -58,7 +58,7 @@ def read_unfinished(connection: Connection, ids: Collection[str]) -> dict[str, l
     """Reads the unfinished events of up to a batch of policies."""
     found = defaultdict(list)
     query = select(*events.c[Unfinished._fields]).where(bulk.among(connection, events.c.policy_id, ids), text(NOT_DONE))
-    for row in connection.execute(query):
+    for row in connection.execute(query).all():
         found[row.policy_id].append(Unfinished._make(row))
     return found
 

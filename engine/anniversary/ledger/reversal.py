@@ -1,8 +1,11 @@
 """Undoing events with compensating entries. Nothing is deleted, and a redo is a new revision."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date
+from operator import attrgetter
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -30,6 +33,9 @@ from engine.store import bulk
 from engine.store.clock import now
 
 TOPIC = "anniversary.reversed"
+
+_KEY = "policy_id", "effective_date", "kind", "revision"
+_REVERSED = *_KEY, "state", "outstanding", "state_after", "reversed_on"
 
 
 @dataclass(slots=True)
@@ -83,26 +89,16 @@ def reverse(
             use_rules(book, connection, actor)
         targets = _targets(connection, day, policy_ids, product, used_corrected)
         totals, left, undone, count, anniversaries, last = AccountTotals(), list[str](), 0, 0, 0, day
-        for batch in bulk.batches(targets):
-            rows = read_policies(connection, [policy_id for policy_id, _ in batch], lock=not dry_run)
-            stands = [
-                key
-                for key, contract in batch
-                if rows[key].status == PolicyStatus.TERMINATED or rows[key].contract != contract
-            ]
-            theirs = read_done_from(connection, rows.keys() - stands, day)
-            undo = plan_undo(book, connection, rows, theirs, actor.reason)
-            if not dry_run:
-                write_undo(connection, undo)
-            totals.add(undo.entries)
-            left += stands
-            undone, count, anniversaries = (
-                undone + len(theirs),
-                count + len(undo.events),
-                anniversaries + undo.anniversaries,
-            )
-            last = max([last, *(each.effective_date for each in undo.events)])
-            watcher(Progress("Reversing", undone + len(left), len(targets)))
+        batches = (_reversible(connection, batch, left, lock=not dry_run) for batch in bulk.batches(targets))
+        with closing(_planned_ahead(book, batches, day, read_state(connection), actor.reason)) as planned:
+            for undo in planned:
+                if not dry_run:
+                    write_undo(connection, undo)
+                totals.add(undo.entries)
+                undone, count = undone + len(undo.policies), count + len(undo.events)
+                anniversaries += undo.anniversaries
+                last = max([last, *(each.effective_date for each in undo.events)])
+                watcher(Progress("Reversing", undone + len(left), len(targets)))
         if left and (policy_ids or not undone):
             raise Refusal(
                 "not_reversible",
@@ -124,6 +120,40 @@ def reverse(
         accounts=totals.by_account(),
         left=left,
     )
+
+
+def _reversible(
+    connection: Connection, batch: Sequence[tuple[str, int]], left: list[str], *, lock: bool
+) -> dict[str, PolicyRow]:
+    """Reads some targets' policies. Those whose events must stand are added to `left` instead."""
+    rows = read_policies(connection, [policy_id for policy_id, _ in batch], lock=lock)
+    for key, contract in batch:
+        if rows[key].status == PolicyStatus.TERMINATED or rows[key].contract != contract:
+            left.append(rows.pop(key).policy_id)
+    return rows
+
+
+def _planned_ahead(
+    book: Book, batches: Iterator[dict[str, PolicyRow]], day: date, state: BookState, reason: str | None
+) -> Generator[Undo, None, None]:
+    """Reads and works out each batch in a thread, while the caller waits for the database to write the one before.
+
+    The thread has a connection of its own. The caller holds the book, so no event can change meanwhile.
+    """
+
+    def plan(rows: dict[str, PolicyRow]) -> Undo:
+        with book.db.reading() as connection:
+            return _plan(book, connection, rows, read_done_from(connection, rows, day), state, reason)
+
+    with ThreadPoolExecutor(1, "vade-reversal") as thread:
+        earlier = None
+        for batch in batches:
+            planning = thread.submit(plan, batch)
+            if earlier:
+                yield earlier.result()
+            earlier = planning
+        if earlier:
+            yield earlier.result()
 
 
 def _targets(
@@ -163,23 +193,22 @@ def undo_events(
     book: Book, connection: Connection, row: PolicyRow, done: Sequence[EventRow], reason: str | None
 ) -> Undo:
     """Reverses one locked policy's last events, which are given in order."""
-    undo = plan_undo(book, connection, {row.policy_id: row}, {row.policy_id: done} if done else {}, reason)
+    theirs = {row.policy_id: done} if done else {}
+    undo = _plan(book, connection, {row.policy_id: row}, theirs, read_state(connection), reason)
     write_undo(connection, undo)
     return undo
 
 
-def plan_undo(
+def _plan(
     book: Book,
     connection: Connection,
     rows: Mapping[str, PolicyRow],
     done: Mapping[str, Sequence[EventRow]],
+    state: BookState,
     reason: str | None,
 ) -> Undo:
     """Works out what it takes to undo the last events of up to a batch of policies. Each policy's are in order."""
-    undo, state = Undo(reason=reason), read_state(connection)
-    if not done:
-        return undo
-    every = [each for theirs in done.values() for each in theirs]
+    undo, every = Undo(reason=reason), [each for theirs in done.values() for each in theirs]
     entries = postings.read_entries(connection, every)
     announced = read_announcements(
         connection, [Announced(each.effective_date, each.policy_id, each.key_prefix) for each in every]
@@ -200,14 +229,7 @@ def plan_undo(
 def write_undo(connection: Connection, undo: Undo) -> None:
     if not undo.events:
         return
-    changed = "state", "outstanding", "state_after", "reversed_on"
-    bulk.update(
-        connection,
-        events,
-        (*_KEY, *changed),
-        [_fields(each, *_KEY, *changed) for each in undo.events],
-        key_columns=len(_KEY),
-    )
+    bulk.update(connection, events, _REVERSED, list(map(attrgetter(*_REVERSED), undo.events)), key_columns=len(_KEY))
     postings.post(connection, undo.entries)
     reportable.note_reversed(connection, undo.events, undo.reason)
     outbox.add(connection, undo.messages, now(connection))
@@ -226,13 +248,6 @@ def write_undo(connection: Connection, undo: Undo) -> None:
     contradictions.resolve_kinds(
         connection, revived, ContradictionKind.RECEIPT_AFTER_END, ContradictionKind.PAID_AFTER_PAYOUT
     )
-
-
-_KEY = "policy_id", "effective_date", "kind", "revision"
-
-
-def _fields(event: EventRow, *names: str) -> tuple[object, ...]:
-    return tuple(getattr(event, name) for name in names)
 
 
 def _cancel(
@@ -266,7 +281,7 @@ def _cancel(
     undo.letters_by_mail += (announced.by_mail[key] for key in message_keys if key in announced.by_mail)
     undo.events.append(
         event._replace(
-            state=EventState.REVERSED.value,
+            state=str(EventState.REVERSED),
             outstanding=event.kind != EventKind.TERMINATED,
             state_after=state_after,
             reversed_on=posted,
@@ -275,17 +290,15 @@ def _cancel(
 
 
 def _compensating(entry: JournalEntry, prefix: str, posted: date, key_tag: str) -> JournalEntry:
-    return entry._replace(
-        key=prefix + postings.REVERSAL + entry.key.removeprefix(prefix).removesuffix(tag_of(entry.key)) + key_tag,
-        posting_date=posted,
-        amount=-entry.amount,
-        to_reserve=-entry.to_reserve,
-    )
+    day, policy_id, key, _, account, other_account, amount, to_reserve, code = entry
+    key = prefix + postings.REVERSAL + key.removeprefix(prefix).removesuffix(tag_of(key)) + key_tag
+    return JournalEntry(day, policy_id, key, posted, account, other_account, -amount, -to_reserve, code)
 
 
 def _restored(book: Book, row: PolicyRow, before: PolicyState, state: BookState) -> PolicyRow:
     """A policy in an earlier state, dated by the present rules and payments."""
     if before.opening_reserve is None and state.has_closed(row.entered_on):  # a closed month has reported this one
         before = before._replace(opening_reserve=row.opening_reserve, reserve=row.opening_reserve)
-    before = before._replace(next_date=book.rules.schedule(row).effective_date(before.next_number))
+    if (next_date := book.rules.schedule(row).effective_date(before.next_number)) != before.next_date:
+        before = before._replace(next_date=next_date)
     return book.rules.with_dates(row.with_state(before))

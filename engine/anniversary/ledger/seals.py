@@ -60,7 +60,7 @@ def key_prefix(month_end: date) -> str:
 
 def announced_digests(connection: Connection, month_end: date) -> list[str]:
     """Returns the digests announced for a month, one for each time that it has been closed, oldest first."""
-    query = select(outbox.c.payload).where(
+    query = select(outbox.c.key, outbox.c.payload).where(
         text(ABOUT_NO_POLICY), starts_with(outbox.c.key, key_prefix(month_end)), outbox.c.topic == TOPIC
     )
-    return [data_in(payload)["digest"] for payload in connection.scalars(query.order_by(outbox.c.id))]
+    return [data_in(*row)["digest"] for row in connection.execute(query.order_by(outbox.c.id))]

@@ -1,16 +1,16 @@
 """The pass that checks and stages every row of a policy file, holding no lock."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
 from engine.anniversary.book import Book, read_state
-from engine.anniversary.loading.feeds import Part
 from engine.anniversary.loading.import_report import DifferenceReport, ImportReport
 from engine.anniversary.loading.inputs import Input
 from engine.anniversary.loading.reimport import reimport
+from engine.anniversary.loading.unchanged import UnchangedRows, product_of
 from engine.anniversary.policies import columns, contradictions, takeover
 from engine.anniversary.policies.amendment import Amendment, StoredPolicy, read_known
 from engine.anniversary.policies.columns import EXTRA, BadValue, Values
@@ -37,7 +37,14 @@ class Known(NamedTuple):
 
 
 Staged = tuple[object, ...] | Known | None
-"""A new policy's row as a plain tuple, what is to happen to a known one, or nothing."""
+"""A new policy's row or an unchanged one's `Listed`, as plain tuples; what is to happen to a known one; or nothing."""
+
+
+class _Row(NamedTuple):
+    number: int
+    cells: dict[str, Cell]
+    values: Values
+    faults: list[BadValue]
 
 
 class ImportCheck:
@@ -55,27 +62,21 @@ class ImportCheck:
         self._book, self._table, self._spool, self._report, self._differences = book, table, spool, report, differences
         self._correction, self._listed_twice = correction, listed_twice
         self._parser = columns.Parser(book.config, table.cell_parser)
+        self._unchanged = UnchangedRows(book.rules, table.columns, report.as_of)
         self._may_add = all(column in table.columns for column in (*columns.REQUIRED, "sum_assured"))
         with book.db.reading() as connection:
             self._upgraded_at = read_state(connection).upgraded_at
-        self.parts: set[Part] = set()
-        """The parts of the book in which the file has a good row."""
+        self.parts: set[tuple[str, str]] = set()
+        """Each jurisdiction and product in which the file has a good row."""
         self.duplicates: set[str] = set()
 
     def run(self, watcher: Watcher) -> None:
         table, report = self._table, self._report
         for batch in bulk.batches(table.records()):
-            parsed = [(number, cells, *self._parser.parse(cells)) for number, cells in batch]
-            with self._book.db.reading() as connection:
-                known = read_known(
-                    connection, [values["policy_id"] for *_, values, _ in parsed if "policy_id" in values]
-                )
-                contradicted = contradictions.read(connection, known) if known else {}
-            for number, cells, values, faults in parsed:
-                key = values.get("policy_id", "")
-                self._stage(number, cells, values, faults, known.get(key), contradicted.get(key, ()))
+            self._stage_all([_Row(number, cells, *self._parser.parse(cells)) for number, cells in batch])
             table.faults.refuse_if_full()
             watcher(Progress("Checking", batch[-1][0], round(batch[-1][0] / (table.fraction_read or 1))))
+        report.round_totals()
         report.rows, report.skipped = (
             report.new + report.changed + report.unchanged,
             len({each.row for each in table.faults.found}),
@@ -94,38 +95,66 @@ class ImportCheck:
                 if policy_id not in self._spool and policy_id not in skipped:
                     self._differences.add_missing(policy_id)
 
-    def _stage(
-        self,
-        number: int,
-        cells: dict[str, Cell],
-        values: Values,
-        faults: list[BadValue],
-        known: StoredPolicy | None,
-        contradicted: Sequence[Contradiction],
-    ) -> None:
+    def _stage_all(self, batch: Sequence[_Row]) -> None:
+        with self._book.db.reading() as connection:
+            stored = self._unchanged.read(
+                connection, [row.values["policy_id"] for row in batch if "policy_id" in row.values]
+            )
+            contradicted = contradictions.read(connection, stored) if stored else {}
+            rows = [row for row in batch if self._is_about_a_policy(row, stored)]
+            staged = self._stage_unchanged(rows, stored, contradicted)
+            others = [row for row in rows if row.number not in staged and not row.faults]
+            known = read_known(connection, [key for row in others if (key := row.values["policy_id"]) in stored])
+        for number, _, values, faults in others:
+            try:
+                policy = known.get(key := values["policy_id"])
+                staged[number] = self._known(policy, values, contradicted.get(key, ())) if policy else self._new(values)
+            except BadValue as fault:
+                faults.append(fault)
+        keyed = [(key, row.number, staged.get(row.number)) for row in rows if (key := row.values.get("policy_id"))]
+        earlier = self._spool.add_all(keyed)
+        for number, cells, values, faults in rows:
+            if number in earlier and values["policy_id"] not in self._listed_twice:
+                faults.append(BadValue("policy_id", f"it is in row {earlier[number]} too"))
+                self.duplicates.add(values["policy_id"])
+            for each in faults:
+                self._table.faults.add(
+                    number, each.cause, each.column, cells.get(each.column, ""), advice=each.advice, cells=cells
+                )
+
+    def _is_about_a_policy(self, row: _Row, stored: Mapping[str, Sequence[Any]]) -> bool:
+        """Makes the checks that come before the book's, and adds to the row's faults."""
+        number, cells, values, faults = row
         if faults and any(folded(str(cell)).rstrip(":") in _TOTALS_LABELS for cell in cells.values()):
             self._table.faults.add(number, "it is a row of totals, not a policy; delete it", cells=cells)
-            return
-        key, staged = values.get("policy_id"), None
-        plan = self._book.rules.plans.get(values.get("product") or (known.row.product if known else ""))
-        if known is None and not self._may_add and key:
+            return False
+        key = values.get("policy_id", "")
+        plan = self._book.rules.plans.get(values.get("product") or (product_of(stored[key]) if key in stored else ""))
+        if not self._may_add and key and key not in stored:
             cover = () if plan and plan.carries_balance else ("sum_assured",)
             self._table.require((*columns.REQUIRED, *cover), f", which the new policy in row {number} needs")
         faults += self._parser.read_for_plan(plan, cells, values) if plan else []
         if key in self._listed_twice:
-            faults = [BadValue("policy_id", "it is listed more than once")]
-        try:
-            if not faults:
-                staged = self._known(known, values, contradicted) if known else self._new(values)
-        except BadValue as fault:
-            faults = [fault]
-        if key and (earlier := self._spool.add(key, number, staged)) and key not in self._listed_twice:
-            faults.append(BadValue("policy_id", f"it is in row {earlier} too"))
-            self.duplicates.add(key)
-        for each in faults:
-            self._table.faults.add(
-                number, each.cause, each.column, cells.get(each.column, ""), advice=each.advice, cells=cells
-            )
+            faults[:] = [BadValue("policy_id", "it is listed more than once")]
+        return True
+
+    def _stage_unchanged(
+        self, rows: Sequence[_Row], stored: Mapping[str, Sequence[Any]], contradicted: Collection[str]
+    ) -> dict[int, Staged]:
+        """Stages, by their numbers, the rows that plainly change nothing."""
+        report, staged = self._report, dict[int, Staged]()
+        for number, _, values, faults in rows if stored and not self._correction else ():
+            if faults or (key := values["policy_id"]) not in stored or key in contradicted:
+                continue
+            if found := self._unchanged.matching(stored[key], values):
+                report.unchanged += 1
+                report.without_paid_to += (
+                    found.paid_to is None and not self._book.rules.plans[found.product].takes_receipts
+                )
+                report.add_to_totals(found.product, found.currency, values)
+                self.parts.add((found.jurisdiction, found.product))
+                staged[number] = self._unchanged.listed(found, values)
+        return staged
 
     def _new(self, values: Values) -> Staged:
         report = self._report
@@ -143,8 +172,10 @@ class ImportCheck:
         )
         report.savings_with_balance += live and plan.carries_balance and bool(row.given_reserve)
         report.whole_life_with_term += plan.ends_as is None and bool(values.get("term_years"))
-        report.add_to_totals(row, values).add_reserve(currency(row.currency).from_minor_or_none(row.opening_reserve))
-        self.parts.add(Part(row.jurisdiction, row.product))
+        report.add_to_totals(row.product, row.currency, values).add_reserve(
+            currency(row.currency).from_minor_or_none(row.opening_reserve)
+        )
+        self.parts.add((row.jurisdiction, row.product))
         return tuple(row)
 
     def _known(self, known: StoredPolicy, values: Values, contradicted: Sequence[Contradiction]) -> Staged:
@@ -154,13 +185,13 @@ class ImportCheck:
         report.changed += bool(result.changes)
         report.unchanged += not result.changes
         report.without_paid_to += row.paid_to is None and not self._book.rules.plans[row.product].takes_receipts
-        report.add_to_totals(row, values)
+        report.add_to_totals(row.product, row.currency, values)
         if result.amendment.endorsement:
             plan = self._book.rules.plans[row.product]
             before = takeover.remarks_on(known.row, plan)
             report.add_remarks([each for each in takeover.remarks_on(row, plan) if each not in before])
         self._differences.add(result.changes, result.kept)
-        self.parts.add(Part(row.jurisdiction, row.product))
+        self.parts.add((row.jurisdiction, row.product))
         status = result.contradicting_status
         if status and not any(each.dismissed and each.said == status for each in contradicted):
             report.add_conflict(row.policy_id, f"{status} in the file and {row.status} here")

@@ -10,7 +10,6 @@ from decimal import Decimal
 from engine.anniversary.loading.inputs import Input, RejectedRow, report_file
 from engine.anniversary.loading.reimport import Difference
 from engine.anniversary.policies.columns import Values
-from engine.anniversary.policy import PolicyRow
 from engine.money import currency
 from engine.text import counted
 
@@ -130,14 +129,15 @@ class ImportReport:
         if len(self.unvalued_examples) < LISTED_AT_MOST:
             self.unvalued_examples.append(f"{policy_id}, {cause}")
 
-    def add_to_totals(self, row: PolicyRow, values: Values) -> ControlTotal:
-        money = currency(row.currency)
-        total = next((each for each in self.totals if each.product == row.product), None)
-        if total is None:
-            zero = money.from_minor(0)
+    def add_to_totals(self, product: str, code: str, values: Values) -> ControlTotal:
+        for total in self.totals:
+            if total.product == product:
+                break
+        else:
+            zero = currency(code).zero
             total = ControlTotal(
-                product=row.product,
-                currency=row.currency,
+                product=product,
+                currency=code,
                 policies=0,
                 sum_assured=zero,
                 premium=zero,
@@ -146,10 +146,16 @@ class ImportReport:
             )
             self.totals = sorted([*self.totals, total], key=lambda each: each.product)
         total.policies += 1
-        total.sum_assured = money.round(total.sum_assured + (values.get("sum_assured") or 0))
-        total.premium = money.round(total.premium + (values.get("premium") or 0))
-        total.bonus = money.round(total.bonus + (values.get("bonus") or 0))
+        total.sum_assured += values.get("sum_assured") or 0
+        total.premium += values.get("premium") or 0
+        total.bonus += values.get("bonus") or 0
         return total
+
+    def round_totals(self) -> None:
+        """A file may write more decimal places than the currency has, if they are zeros."""
+        for total in self.totals:
+            figures = total.sum_assured, total.premium, total.bonus
+            total.sum_assured, total.premium, total.bonus = map(currency(total.currency).round, figures)
 
 
 class DifferenceReport(ExitStack):

@@ -12,6 +12,7 @@ from engine.anniversary.loading import feeds
 from engine.anniversary.loading.import_check import ImportCheck, Known, Staged
 from engine.anniversary.loading.import_report import LISTED_AT_MOST, DifferenceReport, ImportReport
 from engine.anniversary.loading.inputs import Input, open_input, refuse_future, rejected_rows
+from engine.anniversary.loading.unchanged import LISTED
 from engine.anniversary.policies import columns, contradictions
 from engine.anniversary.policies.amendment import write_amendments
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
@@ -81,7 +82,7 @@ def import_policies(
                         spool,
                         source,
                         table.faults.found,
-                        check.parts,
+                        list(map(feeds.Part._make, check.parts)),
                         report,
                         actor,
                         watcher,
@@ -136,12 +137,17 @@ def _load_all(
 
 def _load(book: Book, connection: Connection, batch: list[Staged], report: ImportReport) -> None:
     known = [each for each in batch if isinstance(each, Known)]
-    new = [list(each) for each in batch if each and not isinstance(each, Known)]
+    plain = [each for each in batch if each and not isinstance(each, Known)]
+    unchanged, new = (
+        [each for each in plain if len(each) == len(LISTED)],
+        [list(each) for each in plain if len(each) != len(LISTED)],
+    )
     amendments = [each.amendment for each in known if each.amendment]
     expected = {each.row.policy_id: each.row.version for each in amendments}
     listed = bulk.among(connection, policies.c.policy_id, [*expected, *(str(row[0]) for row in new)])
     versions = select(policies.c.policy_id, policies.c.version).where(listed).with_for_update(key_share=True)
-    if {policy_id: version for policy_id, version in connection.execute(versions)} != expected:
+    is_as_checked = {policy_id: version for policy_id, version in connection.execute(versions)} == expected
+    if not is_as_checked or bulk.update(connection, policies, LISTED, unchanged, key_columns=2) != len(unchanged):
         raise Refusal(
             "changed_meanwhile",
             "Policies in the file changed while it was being checked. Nothing was loaded; import it again.",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from engine.anniversary.plans.plan import Plan
@@ -37,6 +37,7 @@ EXTRA = "extra."
 
 MAX_ID_BYTES = 100  # it is part of every key, and AMQP allows a message id 255
 MAX_AGE = 130
+_VALUES_REMEMBERED = 20_000
 
 Values = dict[str, Any]
 """Parsed cells by column. A blank cell is None."""
@@ -93,16 +94,20 @@ class Parser:
             **dict.fromkeys(AMOUNTS, self._amount),
             "opening_reserve": self.signed_amount,
         }
+        for column in self._parsers.keys() - {"policy_id", "holder_name", "email"}:  # their values repeat
+            self._parsers[column] = lru_cache(_VALUES_REMEMBERED)(self._parsers[column])
 
     def parse(self, cells: Mapping[str, Cell]) -> tuple[Values, list[BadValue]]:
         values: Values = {}
         faults = []
         for column, cell in cells.items():
-            parser = self._parsers.get(column)
             try:
-                if cell == "" and column in REQUIRED:
+                if cell != "" and (parser := self._parsers.get(column)):
+                    values[column] = parser(cell)
+                elif column in REQUIRED:
                     raise ValueError("it is blank")
-                values[column if parser else EXTRA + column] = None if cell == "" else (parser or text_of)(cell)
+                else:
+                    values[column if column in self._parsers else EXTRA + column] = text_of(cell) or None
             except ValueError as error:
                 faults.append(BadValue(column, str(error), advice_for(error)))
         return values, faults

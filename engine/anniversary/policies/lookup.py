@@ -226,7 +226,7 @@ def _events(book: Book, connection: Connection, policy: PolicyRow) -> list[Event
     entries, days = read_entries(connection, rows), {row.effective_date for row in rows}
     theirs = outbox.c.effective_date.in_(days), outbox.c.policy_id == policy.policy_id, outbox.c.topic == letter.TOPIC
     letters = {
-        prefix_of(key): data_in(stored)
+        prefix_of(key): data_in(key, stored)
         for key, stored in connection.execute(select(outbox.c.key, outbox.c.payload).where(*theirs))
     }
     others = [

@@ -1,7 +1,7 @@
 """A policy as it arrives from the former system."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
 
@@ -55,7 +55,7 @@ def check_with_plan(row: PolicyRow, plan: Plan[Any]) -> Sequence[str]:
         return ()
     if row.carried or row.reserve != row.given_reserve:
         row = row._replace(reserve=row.given_reserve, carried=None)
-    with _faults_of_the_plan():
+    with _FAULTS_OF_THE_PLAN:
         return plan.check(policy_of(row)) or ()
 
 
@@ -82,7 +82,7 @@ def why_unvalued(rules: RuleBook, row: PolicyRow) -> str | None:
     """What keeps a policy that has just been taken over from being valued, such as a table that lacks its age."""
     terms = rules.terms(row.product, row.jurisdiction)
     if row.status in LIVE and (row.reserve is None or row.given_reserve is not None):
-        with _faults_of_the_plan():
+        with _FAULTS_OF_THE_PLAN:
             try:
                 terms.plan.opening_reserve(policy_of(row), (row.first_number - 1) * terms.cycle_months)
             except StepFailure as failure:
@@ -90,14 +90,20 @@ def why_unvalued(rules: RuleBook, row: PolicyRow) -> str | None:
     return None
 
 
-@contextmanager
-def _faults_of_the_plan() -> Iterator[None]:
-    try:
-        yield
-    except BadColumn as fault:
-        raise BadValue(fault.column, str(fault)) from None
-    except Exception as error:  # noqa: BLE001 (the plan may be the user's own)
-        raise BadValue("product", f"its plan failed: {type(error).__name__}: {error}") from None
+class _FaultsOfThePlan:
+    """Turns whatever a plan raises in the block into a BadValue. The plan may be the user's own."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, BadColumn):
+            raise BadValue(error.column, str(error)) from None
+        if isinstance(error, Exception):
+            raise BadValue("product", f"its plan failed: {type(error).__name__}: {error}") from None
+
+
+_FAULTS_OF_THE_PLAN = _FaultsOfThePlan()
 
 
 def new_policy(
@@ -153,15 +159,19 @@ def new_policy(
         given_paid_to=stored.get("paid_to"),
         given_months=0,
         last_file=cut_over,
-        status=stored.get("status") or PolicyStatus.IN_FORCE.value,
+        status=stored.get("status") or str(PolicyStatus.IN_FORCE),
         bonus=stored.get("bonus") or 0,
         reserve=stored.get("opening_reserve"),
     )
     check_terms(row, plan)
     is_over = plan.status_at_term(row.term_years, (row.first_number - 1) * product.cycle.months)
-    remarks = () if is_over else check_with_plan(row, plan)
+    policy = policy_of(row)
+    remarks: Sequence[str] = ()
+    if row.status in LIVE and not is_over:
+        with _FAULTS_OF_THE_PLAN:
+            remarks = plan.check(policy) or ()
     row = with_given_notice(row, stored.get("notice_served_on"), cut_over)
-    return rules.with_dates(opened(rules, row, row)), remarks
+    return rules.with_dates(_opened(rules, row, row, policy)), remarks
 
 
 def with_given_notice(row: PolicyRow, served_on: date | None, as_of: date) -> PolicyRow:
@@ -200,10 +210,13 @@ def opened(rules: RuleBook, row: PolicyRow, then: PolicyRow) -> PolicyRow:
     """
     if then.paid_to != then.given_paid_to:
         then = then._replace(paid_to=then.given_paid_to)
-    policy, cycle = policy_of(then), rules.config.products[then.product].cycle
-    state = _opening_state(rules, then, policy)
+    return _opened(rules, row, then, policy_of(then))
+
+
+def _opened(rules: RuleBook, row: PolicyRow, then: PolicyRow, policy: Policy) -> PolicyRow:
+    cycle, state = rules.config.products[then.product].cycle, _opening_state(rules, then, policy)
     given = 0 if then.given_cost_basis is None else months_paid_in_all(policy, cycle.months, then.cut_over + DAY)
-    values = list(row.with_state(state))  # quicker than `_replace`, for a row this wide and an import this long
+    values = [*row[: -len(state)], *state]  # quicker than `_replace`, for a row this wide and an import this long
     values[_GIVEN_MONTHS_AT], values[_OPENING_MONTHS_AT] = given, state.premium_months
     return PolicyRow._make(values)
 
@@ -222,7 +235,7 @@ def _opening_state(rules: RuleBook, row: PolicyRow, policy: Policy) -> PolicySta
     reserve, cost_basis = row.given_reserve, row.given_cost_basis
     counted = policy.months_paid(months_due(policy, terms.cycle_months, months))
     # Where the mortality table falls short, the first anniversary fails with the cause, and fixes these once mended.
-    with _faults_of_the_plan(), suppress(StepFailure):
+    with _FAULTS_OF_THE_PLAN, suppress(StepFailure):
         if reserve is None:
             worth = terms.plan.opening_reserve(policy, months) if status in LIVE else ZERO
             reserve = terms.money.to_minor(terms.money.round(worth))

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from engine import jsontext
-from engine.anniversary.arrears import with_arrears_dates
+from engine.anniversary.arrears import arrears_dates
 from engine.anniversary.event import EventKind
 from engine.anniversary.plans.life_table import LifeTable, LifeTables
 from engine.anniversary.plans.plan import Plan
-from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus
+from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus, with_dates_of
 from engine.anniversary.rules.letters import Letters, read_templates
 from engine.anniversary.rules.mortality.reading import read_mortality
 from engine.anniversary.rules.own_plans import make_plan, mortality_files
@@ -99,10 +99,7 @@ class RuleBook:
         terms, needed_on = self.terms(row.product, row.jurisdiction), None
         if terms.needs_cost_basis and row.term_years and row.given_cost_basis is None and row.issue_date < row.cut_over:
             needed_on = add_months(row.issue_date, row.term_years * 12)
-        return with_arrears_dates(
-            terms,
-            row if needed_on == row.basis_needed_on else row.with_state(row.state._replace(basis_needed_on=needed_on)),
-        )
+        return with_dates_of(row, *arrears_dates(terms, row), needed_on)
 
     def steps(self, product: str, kind: EventKind) -> tuple[Step, ...]:
         """The chain for one kind of event. Between anniversaries it has no bonus and no custom step."""

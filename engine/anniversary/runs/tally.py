@@ -65,7 +65,7 @@ class Tally:
 
     def add(self, policy: PolicyOutcome) -> None:
         """Counts a policy once: under the state of its first event that is not done, or else as done."""
-        state = EventState.DONE.value
+        state = str(EventState.DONE)
         for outcome in reversed(policy.outcomes):
             row = outcome.event
             if row.error is not None:

@@ -12,7 +12,7 @@ TOPIC = "anniversary.letter"
 
 def letter(work: Work) -> Letter:
     policy, terms, lapse, kind = work.policy, work.terms, work.results.get("lapse"), work.occasion.kind
-    language = policy.language or terms.language.value
+    language = policy.language or str(terms.language)
     values = {
         "company": terms.company,
         "policy": policy,
@@ -20,7 +20,7 @@ def letter(work: Work) -> Letter:
         "holder_name": policy.holder_name or "",
         "plan": terms.product.plan,
         "currency": policy.currency,
-        "kind": kind.value,
+        "kind": str(kind),
         "effective_date": work.effective_date,
         "grace_ended": lapse and lapse.grace_ended,
         "replaces": work.replaces and work.replaces.effective_date,
@@ -31,7 +31,7 @@ def letter(work: Work) -> Letter:
         text = terms.render_letter("letter", language, values | _figures(work))
     subject, _, body = text.partition("\n")
     data = {
-        "kind": kind.value,
+        "kind": str(kind),
         "language": language,
         "name": policy.holder_name,
         "email": policy.email,
@@ -55,7 +55,7 @@ def _figures(work: Work) -> dict[str, object]:
         "vested": work.vested,
         "vested_share": value.vested_share,
         "flags": work.flags,
-        "status": work.status.value,
+        "status": str(work.status),
         "sum_assured": work.sum_assured,
         "reserve": work.results["valuation"].reserve,
         "bonus_added": rounded(bonus),

@@ -89,7 +89,7 @@ class Messages:
             payload = connection.scalar(
                 select(outbox.c.payload).where(with_key(key), outbox.c.mail != LetterStage.WITHDRAWN.value)
             )
-        letter = payload and data_in(payload)
+        letter = payload and data_in(key, payload)
         return Content(letter["subject"], letter["body"]) if letter else None
 
 

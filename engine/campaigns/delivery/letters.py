@@ -50,7 +50,7 @@ def take_some(context: MailContext) -> bool:
             theirs = [letter for letter in batch if letter.effective_date == day]
             mailing_id = _mailing(context, connection, campaign_id, day, len(theirs))
             addressed = (
-                (letter.key, *_addressed(data_in(letter.payload)["email"], in_doubt=day <= restored_on))
+                (letter.key, *_addressed(data_in(letter.key, letter.payload)["email"], in_doubt=day <= restored_on))
                 for letter in theirs
             )
             rows = [

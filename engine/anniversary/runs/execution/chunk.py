@@ -1,6 +1,6 @@
 """The unit of work: read some hundreds of policies, run their chains with no transaction open, then commit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import date
@@ -9,9 +9,9 @@ from enum import Enum, auto
 from engine.anniversary.book import Book, BookState, read_state
 from engine.anniversary.event import ARREARS_KINDS, EventKind, Obstacle
 from engine.anniversary.policies.contradictions import ContradictionKind
-from engine.anniversary.policy import PolicyState
+from engine.anniversary.policy import PolicyRow, PolicyState
 from engine.anniversary.runs.execution.cases import Case, read_cases
-from engine.anniversary.runs.execution.chain import next_occasion, run_chain, waiting_for
+from engine.anniversary.runs.execution.chain import next_occasion, run_chains, waiting_for
 from engine.anniversary.runs.execution.commit import commit
 from engine.anniversary.runs.execution.custom_steps import Breakdown, StepWatch
 from engine.anniversary.runs.execution.due import occasion_on
@@ -106,9 +106,7 @@ def _process(book: Book, task: ChunkTask, watch: StepWatch) -> ChunkReport:
         with book.db.reading() as connection:
             tables = book.tables(state := read_state(connection))
             cases = read_cases(book.rules, connection, ids, task.carried, tables.exact)
-        found = [
-            each for case in cases if (each := _policy_outcome(book, state, _for_task(case, task), task, report, watch))
-        ]
+        found = work_out(book, state, cases, task, report, watch)
         tables.raise_any_outage()
         if task.dry_run:
             return _dry_run_report(task.day, task.dry_run, found, report)
@@ -122,20 +120,39 @@ def _process(book: Book, task: ChunkTask, watch: StepWatch) -> ChunkReport:
     return report
 
 
-def _for_task(case: Case, task: ChunkTask) -> Case:
+def work_out(
+    book: Book, state: BookState, cases: Sequence[Case], task: ChunkTask, report: ChunkReport, watch: StepWatch
+) -> list[PolicyOutcome]:
+    """Runs what each policy is due on the task's date, in rounds: nearly all have one event, and a few have more."""
+    cases = [_for_task(book, state, case, task, watch) for case in cases]
+    outcomes: list[list[Outcome]] = [[] for _ in cases]
+    courses = (_course(book, state, case, task, theirs) for case, theirs in zip(cases, outcomes, strict=True))
+    waiting = [(course, wanted) for course in courses if (wanted := next(course))]
+    while waiting:
+        ran = run_chains(book.rules, state, [wanted for _, wanted in waiting], watch)
+        waiting = [
+            (course, wanted) for (course, _), each in zip(waiting, ran, strict=True) if (wanted := course.send(each))
+        ]
+    found = (
+        _policy_outcome(book, case.row, theirs, task, report) for case, theirs in zip(cases, outcomes, strict=True)
+    )
+    return [each for each in found if each]
+
+
+def _for_task(book: Book, state: BookState, case: Case, task: ChunkTask, watch: StepWatch) -> Case:
     if task.status_is_settled:
         case = case._replace(holds=[each for each in case.holds if each.kind != ContradictionKind.STATUS])
-    return case._replace(breakdown=task.breakdowns.get(case.row.policy_id)) if task.breakdowns else case
+    if task.breakdowns:
+        case = case._replace(breakdown=task.breakdowns.get(case.row.policy_id))
+    if task.dry_run and task.day > (today := task.dry_run.todays[case.row.jurisdiction]):
+        case = case._replace(tables=book.tables(state).latest)
+        case = projected(book.rules, state, case, task.day, today, task.dry_run.first, watch)
+    return case
 
 
 def _policy_outcome(
-    book: Book, state: BookState, case: Case, task: ChunkTask, report: ChunkReport, watch: StepWatch
+    book: Book, row: PolicyRow, outcomes: list[Outcome], task: ChunkTask, report: ChunkReport
 ) -> PolicyOutcome | None:
-    row = case.row
-    if task.dry_run and task.day > (today := task.dry_run.todays[row.jurisdiction]):
-        case = case._replace(tables=book.tables(state).latest)
-        case = projected(book.rules, state, case, task.day, today, task.dry_run.first, watch)
-    outcomes = _outcomes(book, state, case, task, watch)
     after, arrears_dates = None, []
     for each in outcomes:
         after = each.policy_state or after
@@ -155,15 +172,20 @@ def _policy_outcome(
     return found if outcomes else None
 
 
-def _outcomes(book: Book, state: BookState, case: Case, task: ChunkTask, watch: StepWatch) -> list[Outcome]:
-    """Runs what a policy is due on the task's date. An anniversary first does any notice or lapse that is owed."""
-    rules, outcomes = book.rules, list[Outcome]()
+def _course(
+    book: Book, state: BookState, case: Case, task: ChunkTask, outcomes: list[Outcome]
+) -> Generator[tuple[Case, Occasion] | None, Outcome, None]:
+    """Yields each event that a policy is due, is sent its outcome, and adds that to `outcomes`. It ends with None.
+
+    An anniversary first does any notice or lapse that is owed.
+    """
+    rules = book.rules
     while due := occasion_on(rules, case.row, case.history, task.day):
         first = next_occasion(rules, case.row)
         assert first
         in_turn = first.day == task.day or (due.kind is EventKind.ANNIVERSARY and first.kind in ARREARS_KINDS)
         if in_turn and not _is_left_to_operator(case, first, task):
-            outcomes.append(outcome := _judged(run_chain(rules, state, case, first, watch), task))
+            outcomes.append(outcome := _judged((yield case, first), task))
             if after := outcome.policy_state:
                 if first.kind is EventKind.ANNIVERSARY and after.arrears_date != task.day:
                     break
@@ -172,7 +194,7 @@ def _outcomes(book: Book, state: BookState, case: Case, task: ChunkTask, watch: 
         if (first.kind, first.day) != (due.kind, due.day) and not _is_left_to_operator(case, due, task):
             outcomes.append(waiting_for(rules, state, case, due, first))
         break
-    return outcomes
+    yield None
 
 
 def _is_left_to_operator(case: Case, occasion: Occasion, task: ChunkTask) -> bool:

@@ -5,7 +5,7 @@ from datetime import date
 
 from engine import jsontext
 from engine.anniversary.arrears import with_arrears_dates
-from engine.anniversary.event import EventKind, EventState
+from engine.anniversary.event import EventKind
 from engine.anniversary.history.records import EventRow, FlagRow
 from engine.anniversary.ledger import postings
 from engine.anniversary.ledger.postings import JournalEntry
@@ -25,8 +25,6 @@ ARREARS_TOPICS = {
     EventKind.PAID_UP: "policy.paid_up",
 }
 
-_DONE = EventState.DONE.value
-
 
 def outcome_of(rules: RuleBook, before: PolicyRow, work: Work, event: EventRow, key_tag: str) -> Outcome:
     """`event` is the row as it would be stored if the chain had not finished."""
@@ -45,6 +43,7 @@ def outcome_of(rules: RuleBook, before: PolicyRow, work: Work, event: EventRow, 
             outbox.message(keys.next(kind), topic, policy_id, day, content, by_mail=by_mail and kind == "letter")
         )
     done = _done(event, before, work, len(messages))
+    taken = (*work.receipts.new, *work.receipts.in_opening_balance)
     return Outcome(
         event=done,
         policy_state=_state_after(rules, before, work, done),
@@ -52,10 +51,8 @@ def outcome_of(rules: RuleBook, before: PolicyRow, work: Work, event: EventRow, 
         reads=work.reads.found or None,
         entries=entries,
         messages=messages,
-        flags=[FlagRow(policy_id, day, event.kind, event.revision, flag) for flag in work.flags],
-        receipts=[
-            each.receipt_id for each in (*work.receipts.new, *work.receipts.in_opening_balance) if is_anniversary
-        ],
+        flags=[FlagRow(policy_id, day, event.kind, event.revision, flag) for flag in work.flags] if work.flags else (),
+        receipts=[each.receipt_id for each in taken] if taken and is_anniversary else (),
     )
 
 
@@ -92,24 +89,26 @@ def _figures(work: Work, event: EventRow, entries: Sequence[JournalEntry]) -> di
 
 
 def _done(event: EventRow, before: PolicyRow, work: Work, messages: int) -> EventRow:
-    done = {
-        "state": _DONE,
-        "outstanding": False,
-        "policy_status": str(work.status),
-        "messages": messages,
-        "posting_date": work.posting_date,
-        "state_before": before.state.to_json(),
-    }
+    status, state_before = str(work.status), before.state.to_json()
     if work.occasion.kind is EventKind.NOTICE:
-        return event._replace(**done, arrears=event.kind)  # type: ignore[arg-type]
+        return event.as_done(
+            policy_status=status,
+            messages=messages,
+            posting_date=work.posting_date,
+            state_before=state_before,
+            arrears=event.kind,
+        )
     to_minor, posted, bonus, lapse = (
         work.terms.money.to_minor,
         work.results["journal"],
         bonus_of(work),
         work.results.get("lapse"),
     )
-    return event._replace(
-        **done,  # type: ignore[arg-type]
+    return event.as_done(
+        policy_status=status,
+        messages=messages,
+        posting_date=work.posting_date,
+        state_before=state_before,
         arrears=str(lapse.status) if lapse and lapse.grace_ended else None,
         reserve=to_minor(work.results["valuation"].reserve),
         bonus_added=to_minor(bonus.amount),

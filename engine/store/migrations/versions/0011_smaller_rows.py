@@ -27,6 +27,9 @@ def upgrade() -> None:
     _outbox()
     _archive()
     _sqlite_guards() if on_sqlite() else _postgresql_guards()
+    if not on_sqlite():
+        # A daily file updates every row. With room beside it, the new version needs no new entry in any index.
+        execute("ALTER TABLE policies SET (fillfactor = 48)")
 
 
 def _journal() -> None:
