@@ -2,8 +2,10 @@ import os
 import shutil
 import uuid
 from contextlib import closing, contextmanager
+from functools import cache
 
 import pytest
+import typer
 from hypothesis import HealthCheck, settings
 from sqlalchemy import URL, make_url
 
@@ -20,6 +22,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Typer builds every command afresh for each command line, which would be a quarter of the tests' time.
+typer.main.get_command = cache(typer.main.get_command)
 
 
 @contextmanager

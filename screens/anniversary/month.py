@@ -15,7 +15,9 @@ from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary
 from engine.calendars.months import add_months, last_day
 from engine.logbook.nights import RecentNight, recent_nights
+from engine.oversight.commands import Archive
 from engine.oversight.history import past_runs
+from engine.parameters import BLANK
 from screens.actions import Action, Answers, Field, Form, about
 from screens.anniversary.calendar import LEGEND, Month
 from screens.anniversary.day import DayView, step_totals
@@ -156,6 +158,9 @@ class RunsView(View):
             Action("t", "today", "Go to today", lambda: month.move_to(month.today)),
             Action("g", "go to", "Go to a date", lambda: host.ask(jump)),
             action_for(host, AdoptRules()),
+            action_for(host, Archive(before=f"{add_months(day, 1):%Y-%m}", to=BLANK)).unless(
+                not closed, "this month is not closed"
+            ),
         ]
 
     def _arrived(self, days: dict[date, DaySummary]) -> None:

@@ -11,7 +11,8 @@ FEBRUARY = "2025-02-10"
 
 def line(key, posting_date):
     day = f"'{posting_date}'"
-    return f"INSERT INTO journal VALUES ('{key}', 1, 'X', {day}, 0, 'x', {day}, 'x', false, 1, 0, 'TRY')"
+    columns = "effective_date, posting_date, policy_id, key, account, other_account, amount, to_reserve, currency"
+    return f"INSERT INTO journal ({columns}) VALUES ({day}, {day}, 'X', '{key}', 'x', 'y', 1, 0, 'TRY')"
 
 
 def test_a_wrong_bonus_rate_takes_two_commands_to_put_right(co):
@@ -97,7 +98,7 @@ def test_a_close_waits_for_another_applications_posting_in_flight(pg):
         eventually(lambda: pg.sql("SELECT FROM pg_locks WHERE NOT granted"))
         poster.commit()
     assert closing.wait(30) == 0
-    assert pg.sql("SELECT lines FROM period_seals") == [(1,)]
+    assert pg.sql("SELECT lines FROM period_seals") == [(2,)]
 
 
 def test_a_posting_waits_for_a_close_in_flight_and_is_then_refused(pg):

@@ -81,8 +81,8 @@ def test_a_failed_policy_keeps_its_place_and_commits_nothing(co):
 def test_a_row_that_the_database_refuses_fails_its_policy_alone(co):
     co.load(*(policy(f"P{n}") for n in range(9)))
     co.sql(
-        "INSERT INTO outbox (key, topic, effective_date, payload, created_at)"
-        f" VALUES ('P4:{DAY}:r1:letter:1', 'x', '{DAY}', '{{}}', '2025-03-12 00:00:00')"
+        "INSERT INTO outbox (key, topic, policy_id, effective_date, payload, created_at)"
+        f" VALUES ('P4:{DAY}:r1:letter:1', 'x', 'P4', '{DAY}', '{{}}', '2025-03-12 00:00:00')"
     )
     assert counts(co.run(status=1)) == {"due": 9, "done": 8, "failed": 1}
     assert "the database refused a row" in co.anniversaries()["P4"]["error"]

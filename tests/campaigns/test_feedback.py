@@ -6,20 +6,10 @@ from urllib.parse import unquote
 import httpx
 
 from tests.conftest import started
-from tests.support.campaigns import creation, deliveries, mail, people, reach, send, show
+from tests.support.campaigns import creation, deliveries, mail, people, reach, report, send, show
 from tests.support.company import BECAUSE
 from tests.support.mail_servers import Dovecot
 from tests.support.servers import accepts, eventually, free_port
-
-
-def report(address, action, status, message_id=None):
-    returned = f"--b\nContent-Type: text/rfc822-headers\n\nMessage-ID: {message_id}\n\n" if message_id else ""
-    return (
-        "From: MAILER-DAEMON@example.org\nMessage-ID: <own@example.org>\n"
-        "Content-Type: multipart/report; report-type=delivery-status; boundary=b\n\n"
-        "--b\nContent-Type: message/delivery-status\n\nReporting-MTA: dns; example.org\n\n"
-        f"Final-Recipient: rfc822; {address}\nAction: {action}\nStatus: {status}\n\n{returned}--b--\n"
-    )
 
 
 def second_campaign(co, rows):

@@ -39,6 +39,13 @@ def closed(co):
     co.vade("period", "close", "2025-02", *BECAUSE)
 
 
+def closed_and_published(co):
+    co.load(policy("EARLY", issue_date="2015-02-10"), as_of="2025-02-01")
+    co.run(day="2025-02-10")
+    closed(co)
+    co.sql("UPDATE outbox SET published_at = created_at")
+
+
 def new_rules(co):
     co.configure(product(bonus_rate=0.04))
 
@@ -242,6 +249,7 @@ EXAMPLES = [
     (oversight.PauseJob(job="outbox"), nothing),
     (oversight.ResumeJob(job="outbox"), all_paused),
     (oversight.AcceptClock(), nothing),
+    (oversight.Archive(before="2025-03", to=Path("old")), closed_and_published),
     (oversight.StopWork(id=999), reversing),
     (oversight.StopPreview(id="0bad"), previewing),
     (approvals.EnableApprovals(approver=("ayşe", "can"), for_=("void", "period reopen"), expire_hours=8), nothing),

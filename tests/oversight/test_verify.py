@@ -11,13 +11,19 @@ from tests.support import invoices
 from tests.support.company import BECAUSE, policy, product, toml
 from tests.support.servers import eventually
 
-COPY_FIRST = """INSERT INTO journal SELECT 'again' || key, line, policy_id, effective_date, {revision}, kind,
-    posting_date, account, on_reserve, debit, credit, currency
-    FROM journal WHERE kind = '{kind}' AND effective_date = '{day}'"""
+COPY_FIRST = """INSERT INTO journal (key, policy_id, effective_date, posting_date, account, other_account, amount,
+    to_reserve, currency) SELECT replace(replace(key, ':r1:', ':r{revision}:'), '{kind}:1', '{kind}:2'), policy_id,
+    effective_date, posting_date, account, other_account, amount, to_reserve, currency
+    FROM journal WHERE key = policy_id || ':{day}:r1:{kind}:1' AND effective_date = '{day}'"""
 DAMAGE = {
-    "an unbalanced entry": ("UPDATE journal SET debit = debit + 1 WHERE account = 'bonus_cost'", "entries balance"),
-    "a lost line": ("DELETE FROM journal WHERE account = 'bonus_cost'", "entries balance"),
-    "a lost entry": ("DELETE FROM journal WHERE kind = 'reserve' AND effective_date = '2025-03-12'", "reserves tie"),
+    "an edited amount": (
+        "UPDATE journal SET amount = amount + 1, to_reserve = 0 WHERE key LIKE '%:bonus:1'",
+        "entries match",
+    ),
+    "a lost entry": (
+        "DELETE FROM journal WHERE key LIKE '%:reserve:1' AND effective_date = '2025-03-12'",
+        "reserves tie",
+    ),
     "an edited reserve": (
         "UPDATE policies SET reserve = reserve + 1, opening_reserve = opening_reserve + 1",
         "reserves tie",
@@ -31,7 +37,7 @@ DAMAGE = {
     "postings with no anniversary": (COPY_FIRST.format(revision=2, kind="bonus", day="2025-03-12"), "none doubled"),
     "a posting after the close": (COPY_FIRST.format(revision=1, kind="reserve", day="2025-02-12"), "closed periods"),
     "a posting moved into a closed month": (
-        "UPDATE journal SET posting_date = '2024-06-01' WHERE kind = 'bonus'",
+        "UPDATE journal SET posting_date = '2024-06-01' WHERE key LIKE '%:bonus:1'",
         "closed periods",
     ),
     "a lost message": ("DELETE FROM outbox WHERE topic = 'anniversary.completed'", "outbox complete"),
@@ -50,7 +56,7 @@ def test_damage_is_found_and_named(co, statement, check):
     else:
         co.sql(*(f"DROP TRIGGER journal_{name}" for name in ("no_update", "no_delete", "open_period")), statement)
     found = {finding["check"]: finding["subject"] for finding in co.json("verify", status=1)["findings"]}
-    assert found[check].startswith(("A", "againA", "202"))
+    assert found[check].startswith(("A", "202"))
     assert "guards in place" in found
 
 
@@ -77,7 +83,7 @@ def lived_in(co, integrator):
     return co
 
 
-CUSTOM = "kind = 'custom' AND effective_date = '2025-03-12'"
+CUSTOM = "substr(key, length(key) - 7) = 'custom:1' AND effective_date = '2025-03-12'"
 QUIETER_DAMAGE = {
     "DELETE FROM outbox WHERE topic = 'anniversary.letter'": "outbox complete",
     "DELETE FROM outbox WHERE topic = 'house.note'": "outbox complete",
@@ -90,7 +96,7 @@ QUIETER_DAMAGE = {
     "UPDATE outbox SET payload = 'rubbish'": "messages unchanged",
     f"DELETE FROM journal WHERE {CUSTOM}": "entries match",
     COPY_FIRST.format(revision=1, kind="custom", day="2025-03-12"): "entries match",
-    f"UPDATE journal SET account = 'other' WHERE {CUSTOM} AND line = 1": "entries match",
+    f"UPDATE journal SET account = 'other' WHERE {CUSTOM}": "entries match",
     "UPDATE journal SET account = 'other' WHERE account = 'fees' AND posting_date < '2025-03-01'": "closed periods",
     "DELETE FROM period_seals": "closed periods",
     "UPDATE book_state SET closed_through = NULL": "closed periods",
@@ -111,7 +117,7 @@ QUIETER_DAMAGE = {
 }
 ON_POSTGRESQL = {
     "ALTER TABLE journal ENABLE REPLICA TRIGGER journal_append_only": "guards in place",
-    "ALTER TABLE journal DROP CONSTRAINT journal_pkey": "guards in place",
+    "ALTER TABLE journal DROP CONSTRAINT journal_once": "guards in place",
     "ALTER TABLE occurrences DROP CONSTRAINT occurrences_once": "guards in place",
 }
 

@@ -7,10 +7,12 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from datetime import timedelta
 from unittest import mock
 
 from engine.calendars.months import last_day
+from tests.soak.world import APPROVERS
 from tests.support.company import BECAUSE
 from tests.support.proxy import Proxy
 from tests.support.servers import eventually
@@ -23,6 +25,8 @@ _WEIGHTS = {
     "endorse": 12,
     "close_or_reopen": 7,
     "crash_database": 5,
+    "race_to_approve": 4,
+    "archive": 3,
     "crash_broker": 2,
     "skew_database_clock": 3,
     "leap_the_only_clock": 3,
@@ -183,6 +187,46 @@ class Faults:
         command = "policy", "endorse", chosen, "--set", change, "--effective", day, *BECAUSE
         if world.co.vade(*command, status=None).status == 0:
             world.endorsements.append(command)
+
+    def race_to_approve(self):
+        """Two approvers at once, of whom one or both are killed at about the moment that they act."""
+        world = self._world
+        policy_id = f"PT{len(world.terminations):04}"
+        command = "policy", "terminate", policy_id, "--date", world.today, "--cause", "death", *BECAUSE
+        number, racing = world.ask(command), []
+        for name in APPROVERS:
+            with world.as_approver(name):
+                racing.append(world.co.start("approvals", "approve", number, *BECAUSE))
+        self._kill_once_connected(racing, self._chance.choice((1, 2)), APPROVERS[0], 0.5)
+        ((is_approved, is_ended),) = world.co.sql(
+            "SELECT state = 'approved', status = 'terminated' FROM approval_requests, policies"
+            f" WHERE id = {number} AND policy_id = '{policy_id}'"
+        )
+        world.complaints += [f"request {number} and {policy_id} disagree"] * (is_approved != is_ended)
+        world.approve(number)
+        world.terminations.append(command)
+
+    def archive(self):
+        """This month's messages and deliveries, while more are being made. Two in three are killed."""
+        world = self._world
+        if not world.closed:
+            self.close_or_reopen()
+        if world.closed:
+            before = f"{world.closed + timedelta(days=1):%Y-%m}"
+            with world.as_approver(APPROVERS[1]):
+                process = world.co.start("archive", "--before", before, "--to", "archive")
+            self._kill_once_connected([process], self._chance.choice((0, 1, 1)), APPROVERS[1], 2)
+
+    def _kill_once_connected(self, processes, how_many, role, within_seconds):
+        """Kills the first few, and waits for the rest."""
+        is_connected = f"SELECT FROM pg_stat_activity WHERE usename = '{role}'"
+        eventually(lambda: processes[0].poll() is not None or self._world.co.sql(is_connected), 90)
+        with suppress(subprocess.TimeoutExpired):
+            processes[0].wait(self._chance.uniform(0, within_seconds))
+        for process in processes[:how_many]:
+            self._world.co.kill(process)
+        for process in processes:
+            process.wait(180)
 
     def close_or_reopen(self):
         world = self._world

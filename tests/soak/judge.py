@@ -1,12 +1,13 @@
 """The verdict, from what the integrator, the relay and the queue received, and from a run that met no fault."""
 
 from collections import Counter, defaultdict
+from datetime import timedelta
 
 from lxml import etree
 
 from engine.invoicing.numbers import Number
-from tests.soak.world import EVENTS, FIRST_DAY, install
-from tests.support import amqp
+from tests.soak.world import EVENTS, FIRST_DAY, install, serve_notices
+from tests.support import amqp, life
 from tests.support.company import BECAUSE
 
 
@@ -14,16 +15,20 @@ def judge(world, calm):
     """Returns the figures. `calm` is an empty company. What is wrong goes into `world.complaints`."""
     install(calm, world.book, 0)
     calm.travel(f"{world.today}T09:00:00Z")
-    calm.pay(world.today)
-    for command in world.endorsements:
+    life.nobody_paid(calm, world.today)
+    life.receive(calm, world.today - timedelta(days=1), *world.receipts)
+    life.load_values(calm, "prices", *world.prices)
+    for command in (*world.endorsements, *world.terminations):
         calm.vade(*command)
+    calm.vade("run", "--date", FIRST_DAY, "--to", world.today)
+    serve_notices(calm)
     calm.vade("run", "--date", FIRST_DAY, "--to", world.today)
     for gap in (gap for each in world.co.json("invoice", "audit", status=None)["series"] for gap in each["gaps"]):
         first, last = Number.parse(gap[:16]), Number.parse(gap[-16:])  # refused, unless a restore lost it
         for sequence in range(first.sequence, last.sequence + 1):
             world.co.vade("invoice", "void", first._replace(sequence=sequence), *BECAUSE, status=None)
     _same(world, "vade verify's status", [0], [world.co.vade("verify", status=None).status])
-    return _ledger(world, calm) | _queue(world, calm) | _invoices(world) | _mail(world)
+    return _ledger(world, calm) | _queue(world, calm) | _approvals(world) | _invoices(world) | _mail(world)
 
 
 def _same(world, what, expected, found):
@@ -44,7 +49,17 @@ def _ledger(world, calm):
     found = lines(world.co)
     _same(world, "journal lines", lines(calm), found)
     _same(world, "policies", map(str, calm.export("policies")), map(str, world.co.export("policies")))
-    return {"journal lines": len(found), "endorsements taken": len(world.endorsements)}
+    _same(world, "receipts", map(str, calm.export("receipts")), map(str, world.co.export("receipts")))
+    kinds = Counter(row["kind"] for row in world.co.export("events"))
+    figures = {"journal lines": len(found), "notices": kinds["notice"], "receipts": len(world.receipts)}
+    return figures | {"endorsements taken": len(world.endorsements)}
+
+
+def _approvals(world):
+    entries = [row for row in world.co.export("audit") if row["action"] == "policy terminate"]
+    _same(world, "approved terminations", (each[2] for each in world.terminations), (row["subject"] for row in entries))
+    world.complaints += [f"{row['subject']} ended with no approver" for row in entries if not row["approver"]]
+    return {"approved terminations": len(entries)}
 
 
 def _queue(world, calm):
@@ -55,7 +70,12 @@ def _queue(world, calm):
     _same(world, "messages", {*standing, *world.lost_keys.intersection(keys)}, keys)
     ours = (_untagged(key) for key in standing if key.startswith("P"))
     _same(world, "anniversary messages", (row["key"] for row in calm.export("outbox")), ours)
-    return {"messages": len(keys), "messages repeated under their key": len(received) - len(keys)}
+    ((archived,),) = world.co.sql("SELECT count(*) FROM archived_keys")
+    return {
+        "messages": len(keys),
+        "of which archived": archived,
+        "messages repeated under their key": len(received) - len(keys),
+    }
 
 
 def _invoices(world):

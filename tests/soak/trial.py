@@ -11,7 +11,7 @@ from unittest import mock
 from console.sandbox.integrator import SandboxIntegrator
 from tests.soak.faults import Faults, schedule
 from tests.soak.judge import judge
-from tests.soak.world import World
+from tests.soak.world import World, serve_notices
 from tests.support import clock, servers
 from tests.support.company import ROOT, Company
 from tests.support.relay import Relay
@@ -75,7 +75,9 @@ def soak(folder, count, seed, without=None, say=lambda line: None):
         world.post_requests()
         world.hurry_outside_services(True)
         try:
-            servers.eventually(lambda: faults.supervise() or world.is_idle(), 60 + count)
+            for _ in range(2):  # the second time, for the notices that the first one made
+                serve_notices(co)
+                servers.eventually(lambda: faults.supervise() or world.is_idle(), 60 + count)
         except TimeoutError:
             world.complaints.append(f"work is still owed: {co.attention()}")
         faults.stop_engines()

@@ -18,14 +18,29 @@ from engine.service import open_for_reading
 from engine.store import schema
 from engine.store.columns import metadata
 from engine.store.database import session_zone
-from tests.support.company import BECAUSE, Company, policy
+from tests.support.company import BECAUSE, DAY, Company, policy
 
 
+def is_comparable(thing, name, *_):
+    """Alembic cannot compare an index on an expression. The test after this one tries it."""
+    return name not in ("clock", "anniversaries_once")
+
+
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_migrations_equal_the_schema(co):
     with co.installation() as installation, installation.db.reading() as connection:
-        context = MigrationContext.configure(connection, opts={"include_name": lambda name, *_: name != "clock"})
+        context = MigrationContext.configure(connection, opts={"include_object": is_comparable})
         assert compare_metadata(context, metadata) == []
     assert ScriptDirectory(str(schema.MIGRATIONS)).get_current_head() == schema.HEAD
+
+
+def test_the_database_itself_refuses_a_second_standing_anniversary(co):
+    co.load(policy("A"))
+    co.run()
+    co.vade("reverse", "--date", DAY, *BECAUSE)
+    co.run()
+    with pytest.raises(Exception, match="anniversaries_once"):
+        co.sql("UPDATE events SET state = 'done' WHERE state = 'reversed'")
 
 
 def test_every_session_is_utc_whatever_the_server_the_role_and_the_client_say(pg):

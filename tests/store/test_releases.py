@@ -60,6 +60,15 @@ def test_a_released_database_upgrades_whole(co, archive, monkeypatch):
     assert co.json("verify")["findings"] == []
 
 
+def test_a_journal_that_does_not_balance_is_not_upgraded(co, monkeypatch):
+    first = "(SELECT min(key) FROM journal)"
+    damage = "DROP TRIGGER journal_no_update", f"UPDATE journal SET debit = debit + 1 WHERE debit > 0 AND key = {first}"
+    unpack(co, EVERY_JOB, monkeypatch, *damage)
+    ((key,),) = co.sql(f"SELECT {first}")
+    assert key in co.vade("db", "upgrade", status=2).err
+    assert co.sql("SELECT version_num FROM alembic_version") == [("0004",)]
+
+
 def test_an_upgraded_database_goes_on_working(co, monkeypatch):
     unpack(co, EVERY_JOB, monkeypatch)
     co.vade("db", "upgrade")

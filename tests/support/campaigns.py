@@ -39,3 +39,13 @@ def send(co, relay, rows, settings=None, **template):
     co.travel(NINE)
     with co.engine():
         return reach(co, "finished", template.get("name", "news"))
+
+
+def report(address, action, status, message_id=None):
+    returned = f"--b\nContent-Type: text/rfc822-headers\n\nMessage-ID: {message_id}\n\n" if message_id else ""
+    return (
+        "From: MAILER-DAEMON@example.org\nMessage-ID: <own@example.org>\n"
+        "Content-Type: multipart/report; report-type=delivery-status; boundary=b\n\n"
+        "--b\nContent-Type: message/delivery-status\n\nReporting-MTA: dns; example.org\n\n"
+        f"Final-Recipient: rfc822; {address}\nAction: {action}\nStatus: {status}\n\n{returned}--b--\n"
+    )

@@ -23,7 +23,9 @@ import psycopg
 from console.cli import main
 from engine.config.anniversary import BUILT_IN_STEPS
 from engine.config_file import load_config
-from engine.service import build_engine, open_for_writing
+from engine.exports import Format, Selection
+from engine.oversight.export import export
+from engine.service import build_engine, open_for_reading, open_for_writing
 from tests.support import clock
 from tests.support.servers import eventually, postgresql_program
 
@@ -32,6 +34,10 @@ NOW = "2025-03-20T10:00:00Z"
 DAY = "2025-03-12"
 CUT_OVER = "2025-03-11"
 BECAUSE = "--reason", "a test"
+_IN_A_SNAPSHOT = (
+    "policies", "anniversaries", "events", "receipts", "journal", "outbox", "audit",
+    "invoices", "deliveries", "suppressions", "consents",
+)  # fmt: skip
 
 
 def toml(value):
@@ -152,22 +158,11 @@ class Company:
         return message
 
     def snapshot(self):
-        return {
-            what: self.export(what)
-            for what in (
-                "policies",
-                "anniversaries",
-                "events",
-                "receipts",
-                "journal",
-                "outbox",
-                "audit",
-                "invoices",
-                "deliveries",
-                "suppressions",
-                "consents",
-            )
-        }
+        found = {what: io.StringIO() for what in _IN_A_SNAPSHOT}
+        with open_for_reading(load_config(self.folder / "config.toml")) as installation:
+            for what, text in found.items():
+                export(installation, what, Selection(), text, Format.JSONL)
+        return {what: [json.loads(line) for line in text.getvalue().split("\n")[:-1]] for what, text in found.items()}
 
     def export(self, what, *options):
         return [

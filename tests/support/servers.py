@@ -25,11 +25,12 @@ def eventually(check, seconds=40):
     """The first true value that `check` returns."""
     give_up_at = time.monotonic() + seconds
     while True:
+        began = time.thread_time()
         if result := check():
             return result
         if time.monotonic() > give_up_at:
             raise TimeoutError(f"still not true after {seconds} s")
-        time.sleep(0.03)
+        time.sleep(max(0.03, min(5 * (time.thread_time() - began), 0.5)))  # a costly check leaves the cores to others
 
 
 def accepts(port):

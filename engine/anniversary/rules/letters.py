@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,6 +44,7 @@ class Letters:
         return self._render(self._templates[name], context)
 
 
+@lru_cache(maxsize=16)
 def _compile(name: str, source: str) -> "Template":
     from babel import dates, numbers
 
