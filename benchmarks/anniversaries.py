@@ -5,6 +5,7 @@ import statistics
 import time
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import psycopg
 
@@ -24,19 +25,20 @@ def _run(bench: Bench, loaded: Site, *options: object) -> Timing:
     return bench.median(once)
 
 
-def _report_log_volume(bench: Bench, loaded: Site, where: str) -> None:
+def _report_volume(bench: Bench, loaded: Site, where: str) -> None:
     if bench.server:
         with bench.site(loaded) as site:
-            before = site.scalar(position := "SELECT pg_current_wal_lsn() - '0/0'")
+            gauges = "SELECT pg_database_size(current_database())", "SELECT pg_current_wal_lsn() - '0/0'"
+            before = [site.scalar(gauge) for gauge in gauges]
             site.vade("run", "--date", DAY)
-            report(f"write-ahead log for the day {where}", f"{(site.scalar(position) - before) / 2**20:,.0f} MB")
+            stored, logged = ((site.scalar(gauge) - was) / DUE for gauge, was in zip(gauges, before, strict=True))
+            report(f"for each anniversary {where}", f"{stored:,.0f} bytes stored, {logged:,.0f} of write-ahead log")
 
 
 def _small_day(bench: Bench) -> Timing:
     with bench.site() as loaded:
         loaded.load(DUE)
         timing = _run(bench, loaded)
-        _report_log_volume(bench, loaded, "alone")
     report("47,000 due, for comparison", timing)
     return timing
 
@@ -49,6 +51,7 @@ def day(bench: Bench) -> None:
         report("47,000 due", f"{whole}, {rate:,.0f}/s")
         report("with one worker", f"{alone}; the default is {alone.seconds / whole.seconds:.2f}x that")
         report("as a dry run", _run(bench, loaded, "--dry-run"))
+        _report_volume(bench, loaded, "of a first day")
         report("vade --help", bench.median(lambda: loaded.vade("--help")))
         for name, measure in peers.ALTERNATIVES.items() if bench.server else ():
             rates = []
@@ -107,15 +110,35 @@ def _load_pensions(site: Site) -> None:
 
 
 def million(bench: Bench) -> None:
-    small = _small_day(bench)
-    with bench.site() as tenth:
-        report("importing 100,000", tenth.load(0, MILLION // 10))
-    with bench.site() as loaded:
-        report("importing 1,000,000", loaded.load(DUE, MILLION - DUE))
-        if loaded.url:
-            report("a bare COPY of that file, into an unindexed table", f"{_bare_copy(loaded):.2f} s")
-        timing = _run(bench, loaded)
-        report("47,000 due in a book of a million", f"{timing}, {timing.seconds / small.seconds:.2f}x")
+    with bench.site() as site:
+        first = site.load(DUE, MILLION - DUE, as_of=DAY - timedelta(days=2))
+        report("importing 1,000,000", first)
+        _change_one_in_a_hundred(site.folder / "book.csv")
+        again = site.vade("policy", "import", "book.csv", "--as-of", DAY - timedelta(days=1))
+        report("the next day's file, with 1% changed", f"{again}, {again.seconds / first.seconds:.2f} of that")
+        if site.url:
+            report("a bare COPY of that file, into an unindexed table", f"{_bare_copy(site):.2f} s")
+        report("47,000 due in that book", _run(bench, site))
+
+
+def _change_one_in_a_hundred(book: Path) -> None:
+    """They have paid another year, and so have a new `paid_to`; every other one has a new name as well."""
+    lines = book.read_text("utf-8").split("\n")
+    for place in range(1, len(lines) - 1, 100):
+        lines[place] = lines[place].replace(
+            f",{DAY.year + 2}-01-01,", f",{DAY.year + 3}-01-01,{'Dr ' * (place % 200 == 1)}"
+        )
+    book.write_text("\n".join(lines), "utf-8")
+
+
+def three_million(bench: Bench) -> None:
+    """Each figure is of a single run. A monthly cycle would make 100,000 of them due on a day."""
+    with bench.site() as site:
+        report("importing 3,000,000", site.load(100_000, 3 * MILLION - 100_000))
+        report("vade status, with 100,000 due", site.vade("status", allowed=(0, 1)))
+        report("that day", site.vade("run", "--date", DAY))
+        report("vade status after it", site.vade("status", allowed=(0, 1)))
+        console.browsing(site, "three million")
 
 
 def aged(bench: Bench) -> None:
@@ -126,18 +149,40 @@ def aged(bench: Bench) -> None:
         report("running a whole year of it", site.vade("run", "--date", year_ago, "--to", DAY - timedelta(days=1)))
         timing = _run(bench, site)
         report("47,000 due after that year", f"{timing}, {timing.seconds / small.seconds:.2f}x")
-        _report_log_volume(bench, site, "after that year")
+        _report_volume(bench, site, "after that year")
         report("vade status there", bench.median(lambda: site.vade("status", allowed=(0, 1))))
         console.browsing(site, "a million")
 
 
 def reversal(bench: Bench) -> None:
     """Nothing analyses the tables in between, so the planner's statistics are as wrong as they get."""
+    rounds = []
+    with bench.site() as loaded:
+        loaded.load(DUE)
+        for _ in range(bench.rounds):
+            with bench.site(loaded) as site:
+                ran = site.vade("run", "--date", DAY)
+                undone = site.vade("reverse", "--date", DAY, "--reason", "a benchmark")
+                rounds.append((ran, undone, site.vade("status", allowed=(1,)), site.vade("verify")))
+    ran, undone, status, verify = (bench.median(iter(timings).__next__) for timings in zip(*rounds, strict=True))
+    report("running 47,000", ran)
+    report("reversing them", f"{undone}, {undone.seconds / ran.seconds:.2f}x")
+    report("vade status just after", status)
+    report("vade verify", verify)
+
+
+def archive(bench: Bench) -> None:
     with bench.site() as site:
-        site.load(100_000)
+        site.load(DUE)
         site.vade("run", "--date", DAY)
-        report("reversing 100,000", site.vade("reverse", "--date", DAY, "--reason", "a benchmark"))
-        report("vade status just after", site.vade("status", allowed=(1,)))
+        site.vade("period", "close", f"{DAY:%Y-%m}", "--force", "--reason", "a benchmark")
+        with site.connect() as connection:
+            connection.execute("UPDATE outbox SET published_at = created_at")
+            connection.commit()
+        timing = site.vade("archive", "--before", f"{add_months(DAY, 1):%Y-%m}", "--to", "archive")
+        moved = site.scalar("SELECT count(*) FROM archived_keys")
+        size = sum(file.stat().st_size for file in (site.folder / "archive").iterdir())
+        report(f"archiving a day's {moved:,} messages", f"{timing}, {size / moved:.0f} bytes each in the files")
         report("vade verify", site.vade("verify"))
 
 

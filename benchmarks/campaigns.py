@@ -73,15 +73,19 @@ def against_a_bare_loop(bench: Bench) -> None:
     bare, ours = (statistics.median(measure(bench) for _ in range(bench.rounds)) for measure in (_bare, _vade))
     report("a bare SMTP loop", f"{bare:.0f}/s")
     report("Vade", f"{ours:.0f}/s, {ours / bare:.2f} of that")
+
+
+def a_long_list(bench: Bench) -> None:
     with relay(0) as sink, bench.site(settings=sink.settings) as site:
         due = schedule(site, LONG_LIST, 20)
         with site.serving() as engine:
             sizes = []
-            for sent in (2000, 10_000, 20_000):
+            for sent in (2000, 20_000, 100_000, LONG_LIST):
                 sink.rate(sent)
                 sizes.append(f"{resident_megabytes(engine.pid):.0f}")
+        report("to a relay that answers at once", f"{sink.rate(LONG_LIST):.0f}/s")
         report("its first message, after its instant", f"{sink.times[0] - due.timestamp():.2f} s")
-        report("the engine after 2,000, 10,000 and 20,000 of them", f"{', '.join(sizes)} MB")
+        report("the engine after 2,000, 20,000, 100,000 and all", f"{', '.join(sizes)} MB")
 
 
 def _bare(bench: Bench) -> float:

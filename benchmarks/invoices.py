@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from stdnum.tr import vkn
@@ -45,17 +45,28 @@ def write_requests(site: Site, count: int) -> None:
     site.vade("invoice", "submit", "requests.jsonl")
 
 
+class _Issuing(NamedTuple):
+    rate: float
+    """From the first invoice at the integrator to the last."""
+    rate_from_start: float
+    hold_milliseconds: float
+    submitting_rate: float
+
+
 def one_series(bench: Bench) -> None:
-    rates, holds, plain = zip(*(_vade(bench) for _ in range(bench.rounds)), strict=True)
-    report("Vade, from the start of vade serve", f"{_share(statistics.median(rates))}, no gap or duplicate")
-    report("its lock held, 99th percentile", f"{statistics.median(holds):.1f} ms")
+    def median_of(settings: str) -> _Issuing:
+        rounds = [_vade(bench, settings) for _ in range(bench.rounds)]
+        return _Issuing._make(map(statistics.median, zip(*rounds, strict=True)))
+
+    plain = median_of("")
+    report("Vade", f"{_share(plain.rate)}, no gap or duplicate")
+    report("with the start of vade serve", _share(plain.rate_from_start))
+    report("its lock held, 99th percentile", f"{plain.hold_milliseconds:.1f} ms")
     if folder := os.environ.get("UBL_TR_DIR"):
-        rules = f"official_rules = {json.dumps(folder)}\n"
-        rates, _, submitted = zip(*(_vade(bench, rules) for _ in range(bench.rounds)), strict=True)
-        report("Vade, with the official rules", _share(statistics.median(rates)))
+        checked = median_of(f"official_rules = {json.dumps(folder)}\n")
+        report("Vade, with the official rules", _share(checked.rate))
         report(
-            "submitting, without and with them",
-            f"{statistics.median(plain):,.0f}/s and {statistics.median(submitted):,.0f}/s",
+            "submitting, without and with them", f"{plain.submitting_rate:,.0f}/s and {checked.submitting_rate:,.0f}/s"
         )
     for name, way, count in (
         (("MAX()+1", _max_plus_one, 800), ("the lock held across the call", _lock_across_the_call, 80))
@@ -70,8 +81,7 @@ def _share(rate: float) -> str:
     return f"{rate:.1f}/s, {rate / IDEAL:.2f} of the ideal"
 
 
-def _vade(bench: Bench, more_settings: str = "") -> tuple[float, float, float]:
-    """The rate of issue, how long the lock was held, and the rate of submitting."""
+def _vade(bench: Bench, more_settings: str) -> _Issuing:
     with (
         closing(SandboxIntegrator(faults=SandboxFaults(latency_ms=1000 * CALL_SECONDS))) as integrator,
         bench.site(settings=SETTINGS.format(url=integrator.url) + more_settings) as site,
@@ -80,13 +90,17 @@ def _vade(bench: Bench, more_settings: str = "") -> tuple[float, float, float]:
         write_requests(site, INVOICES)
         started = time.perf_counter()
         with site.serving():
+            eventually(lambda: integrator.stored, 600)
+            first = time.perf_counter()
             eventually(lambda: len(integrator.stored) == INVOICES, 600)
-            seconds = time.perf_counter() - started + CALL_SECONDS
+            ended = time.perf_counter() + CALL_SECONDS
         assert [int(number[7:]) for number in sorted(integrator.issued())] == list(range(1, INVOICES + 1))
         site.vade("invoice", "audit")
         with site.connect() as connection:
             holds = [row[0] / 1000 for row in connection.execute("SELECT lock_hold_microseconds FROM invoices")]
-    return INVOICES / seconds, percentile(holds, 0.99), INVOICES / (started - began)
+    return _Issuing(
+        INVOICES / (ended - first), INVOICES / (ended - started), percentile(holds, 0.99), INVOICES / (started - began)
+    )
 
 
 def _max_plus_one(connection: Any) -> None:
