@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from engine.errors import Unavailable, VadeError
@@ -12,6 +13,24 @@ from engine.store.failures import Busy
 T = TypeVar("T")
 
 log = logging.getLogger("vade.engine")
+
+_turnstile = threading.Lock()
+_TURN_PATIENCE_SECONDS = 0.03
+
+
+@contextmanager
+def in_turn() -> Iterator[None]:
+    """Lets this process's senders do their short pieces of work between calls one at a time. Open no transaction first.
+
+    Side by side they share the interpreter, so all finish late, together, and meet again after the next call. In turn
+    they spread out. It protects nothing, so one that is kept waiting goes ahead.
+    """
+    has_turn = _turnstile.acquire(timeout=_TURN_PATIENCE_SECONDS)
+    try:
+        yield
+    finally:
+        if has_turn:
+            _turnstile.release()
 
 
 class SenderPool:

@@ -19,7 +19,7 @@ from engine.messaging.replies import blames_relay, is_dead_address, likeness
 from engine.messaging.smtp import RelayDown, Reply, SmtpConnection, SmtpOutcome, tls_context
 from engine.scheduler.backoff import Backoff, wait_seconds
 from engine.scheduler.engine import WorkerContext
-from engine.scheduler.sender_pool import retry_while_database_is_down
+from engine.scheduler.sender_pool import in_turn, retry_while_database_is_down
 from engine.store.clock import now
 
 _LOOK_AGAIN_SECONDS = 0.5
@@ -80,6 +80,8 @@ class Senders:
     def _turns(self) -> tuple[list[Turn], datetime]:
         outlook = self._outlook
         if outlook is None or time.monotonic() > outlook.expires:
+            if outlook:  # the others go on with it while this one looks
+                self._outlook = outlook._replace(expires=time.monotonic() + _LOOK_AGAIN_SECONDS)
             with self._context.db.reading(dated=True) as connection:
                 stale = now(connection) - self._context.late_after
                 outlook = self._outlook = _Outlook(
@@ -114,7 +116,7 @@ class Senders:
         """
 
         def write() -> Claim | None:
-            with self._context.db.writing() as connection:
+            with in_turn(), self._context.db.writing() as connection:
                 if result and claims.record(connection, result, settles_doubts=settles_doubts, marks_time=marks_time):
                     self.look_again()
                 return (

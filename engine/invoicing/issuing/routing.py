@@ -23,13 +23,14 @@ from engine.invoicing.issuing.backdating import dated_queue
 from engine.invoicing.series import adoption, ownership
 from engine.invoicing.series.catch_up import NeedsLastNumber, catch_up, series_behind
 from engine.invoicing.tables import QUEUED, InvoiceState, invoices
+from engine.scheduler.sender_pool import in_turn
 from engine.store import bulk
 from engine.store.clock import now
 from engine.text import quoted
 
 _BATCH_INVOICES = 64
 _REMEMBER_SECONDS = 300
-# Routing is far ahead of sending, and would otherwise keep the senders waiting for the interpreter.
+# Routing is far ahead of sending, and would otherwise take the next turn as well.
 _GIVE_WAY_SECONDS = 0.001
 _NAMES = {Kind.EFATURA: "e-Fatura", Kind.EARSIV: "e-Arşiv"}
 
@@ -152,9 +153,9 @@ class Router:
         routes = []
         for invoice in takewhile(lambda invoice: invoice.buyer_tax_id in self._aliases, batch):
             request, registered = from_stored(invoice.request), self._aliases[invoice.buyer_tax_id]
-            routes.append(
-                (invoice, route_for(context, request, registered, today, invoice.profile if invoice.checked else None))
-            )
+            with in_turn():
+                route = route_for(context, request, registered, today, invoice.profile if invoice.checked else None)
+            routes.append((invoice, route))
             progressed()
             time.sleep(_GIVE_WAY_SECONDS)
         with context.db.writing(wake=True) as connection:

@@ -31,7 +31,7 @@ from engine.invoicing.tables import RESERVED, InvoiceState, invoice_documents, i
 from engine.scheduler import presence
 from engine.scheduler.backoff import wait_seconds
 from engine.scheduler.engine import WorkerContext
-from engine.scheduler.sender_pool import retry_while_database_is_down
+from engine.scheduler.sender_pool import in_turn, retry_while_database_is_down
 from engine.store.bulk import plan_by_index_order
 from engine.store.clock import NOW, now
 
@@ -67,11 +67,11 @@ def _record_and_go_on(
     record = partial(_record, context, claim, answer)
 
     def record_alone() -> None:
-        with context.db.writing() as connection:
+        with in_turn(), context.db.writing() as connection:
             record(connection)
 
     if stays and answer.state is InvoiceState.ACCEPTED and not worker_context.stopping.is_set():
-        with suppress(VadeError):  # whatever keeps the series from a number must not lose the answer
+        with suppress(VadeError), in_turn():  # whatever keeps the series from a number must not lose the answer
             return reserve(context, claim.invoice.seal.series, worker_context.presence.id, first=record)
     retry_while_database_is_down(worker_context, record_alone)
     return None
@@ -89,6 +89,7 @@ def release_orphans(context: InvoicingContext) -> None:
                 outcomes.note(connection, request_id, outcomes.ORPHANED, "its engine died before it had an answer")
 
 
+@in_turn()
 def _next_claim(context: InvoicingContext, engine_id: str) -> Claim | None:
     """Claims the next invoice to send, if any. A number that is waiting for its answer comes before a new one."""
     with context.db.reading() as connection:
@@ -150,6 +151,7 @@ def identity_of(context: InvoicingContext, invoice: Invoice, request: Request) -
     )
 
 
+@in_turn()
 def _document(context: InvoicingContext, claim: Claim) -> Document | None:
     """Returns the document to send for a claim, or None if the claim has been lost.
 
