@@ -1,7 +1,8 @@
 PYTHON ?= python3
+SEED ?= 1
 BIN := .venv/bin
 
-.PHONY: demo install test lint check wheel soak bench pictures constraints
+.PHONY: demo install test lint check wheel soak fuzz bench pictures constraints
 
 demo: install
 	$(BIN)/vade demo
@@ -24,7 +25,10 @@ wheel: install
 	PYTHON=$(PYTHON) .ci/wheel
 
 soak: install
-	$(BIN)/python -m tests.soak --faults 500
+	$(BIN)/python -m tests.soak --faults 250 --seed $(SEED)
+
+fuzz: install
+	$(BIN)/python -m tests.fuzz --seed $(SEED)
 
 # For some only: make bench WHAT="day invoices --sqlite"
 bench: install

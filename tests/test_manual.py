@@ -86,6 +86,14 @@ def test_control_and_the_history(reader):
     assert [row["state"] for row in reader.export("approvals")] == ["withdrawn"]
 
 
+def test_archiving(reader):
+    follow(reader, "docs/book.md")
+    before = reader.export("outbox")
+    reader.sql("UPDATE outbox SET published_at = created_at")
+    follow(reader, "docs/archive.md")
+    assert reader.sql("SELECT count(*) FROM archived_keys") == [(len(before),)]
+
+
 def test_arrears(reader):
     for page in ("book", "arrears"):
         follow(reader, f"docs/{page}.md")

@@ -85,7 +85,9 @@ def _workbook(path: Path) -> Iterator[Any]:
                 workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
             with closing(workbook):
                 yield workbook
-    except (zipfile.BadZipFile, KeyError, IndexError, OSError, SyntaxError, TypeError, ValueError) as error:
+    except Refusal:
+        raise
+    except Exception as error:  # noqa: BLE001 (zipfile, zlib and openpyxl raise nearly every kind for a damaged file)
         raise Refusal(
             "unreadable_file",
             f"{path} is damaged, has a password or is not a workbook ({error}). Save it again.",

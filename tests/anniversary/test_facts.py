@@ -211,6 +211,22 @@ def test_a_reserve_that_is_corrected_after_its_month_closed_posts_the_difference
     co.vade("verify")
 
 
+def test_the_book_as_it_stood_is_paid_as_far_as_it_was_then(co):
+    co.load(
+        policy("A", paid_to="2025-02-12"), policy("GONE", status="lapsed", paid_to="2024-03-12"), as_of="2025-01-31"
+    )
+    co.pay("2025-02-12", A="2025-03-12")
+    co.pay("2025-03-12", A="2025-04-12")
+    co.vade("policy", "reinstate", "GONE", "--new-contract", "2025-03-01", *BECAUSE)
+    days = "2025-02-11", "2025-02-12", "2025-03-11", "2025-03-12"
+    assert [[row["paid_to"] for row in co.export("policies", "--to", day)] for day in days] == [
+        ["2025-02-12", "2024-03-12"],
+        ["2025-03-12", "2024-03-12"],
+        ["2025-03-12", "2025-03-01"],
+        ["2025-04-12", "2025-03-01"],
+    ]
+
+
 def test_a_closed_months_book_stands_whatever_is_done_afterwards(co):
     february = {"issue_date": "2015-02-12"}
     co.load(policy("UNDONE", **february), policy("DIES", **february), policy("RAISED", **february), as_of="2025-01-31")

@@ -28,6 +28,19 @@ def standard(fields, words="About your message."):
 
 
 @pytest.mark.parametrize(
+    "header",
+    [
+        {"sender": "Posta Yöneticisi <MAILER-DAEMON@example.net>"},
+        {"sender": ""},
+        {"subject": "=?no-such-charset?q?=FF?= Mail delivery failed"},
+        {"subject": "=?utf-8?q?=FF?= Mail delivery failed"},
+    ],
+)
+def test_an_odd_header_does_not_hide_a_bounce(header):
+    assert verdicts(notice("a@example.org: 550 5.1.1 no such user", **header)) == [("bounced", True)]
+
+
+@pytest.mark.parametrize(
     "said",
     [
         "550 5.1.1 gone",

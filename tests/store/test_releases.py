@@ -49,7 +49,7 @@ def unpack(co, archive, monkeypatch, *changes):
     co.travel(NOW, frozen=True)
 
 
-@pytest.mark.parametrize("archive", [EVERY_JOB, POLICY_HISTORIES], ids=lambda path: path.name)
+@pytest.mark.parametrize("archive", sorted(RELEASES.glob("*.tar.xz")), ids=lambda path: path.name)
 def test_a_released_database_upgrades_whole(co, archive, monkeypatch):
     unpack(co, archive, monkeypatch)
     co.vade("db", "upgrade")
@@ -128,6 +128,17 @@ def test_what_a_release_ended_can_be_undone(upgraded):
         assert [found[name] for name in ("status", "sum_assured", "bonus", "reserve")] == [
             twin[name] for name in ("status", "sum_assured", "bonus", "reserve")
         ]
+
+
+def test_a_policy_that_may_have_been_paid_up_when_a_release_ended_it_is_held_until_that_is_known(co, monkeypatch):
+    unpack(co, POLICY_HISTORIES, monkeypatch, "UPDATE policies SET paid_to = NULL WHERE policy_id = 'DIED_EARLY'")
+    co.vade("db", "upgrade")
+    assert "held" in co.vade("policy", "reinstate", "DIED_EARLY", *BECAUSE, status=None).out
+    assert "status_unknown" in {item["kind"] for item in co.attention()}
+    assert co.run("--policy", "DIED_EARLY", day="2025-02-12", status=1)["held"] == 1
+    co.load({"policy_id": "DIED_EARLY", "status": "paid_up"}, as_of="2025-01-05", correction=True)
+    assert co.run("--policy", "DIED_EARLY", day="2025-02-12")["done"] == 1
+    assert (co.policies()["DIED_EARLY"]["status"], co.json("verify")["findings"]) == ("paid_up", [])
 
 
 def test_a_rise_that_a_release_valued_as_always_so_can_be_confirmed_without_a_reversal(upgraded):

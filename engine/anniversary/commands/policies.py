@@ -132,7 +132,9 @@ class Reinstate(Command["Reinstated"]):
     def summary(self, result: Reinstated) -> str:
         how = f"under a new contract from {self.new_contract}" if self.new_contract else "with continuous cover"
         said = [f"{self.policy_id} is {result.status.replace('_', ' ')} again, {how}."]
-        if result.still_in_arrears:
+        if result.status_is_unknown:
+            said.append("It may have been paid-up before it ended, so its events are held. See `vade status`.")
+        elif result.still_in_arrears:
             said.append(
                 "On the payments known, it is still in arrears. Load its payment first with `vade policy payments`."
             )

@@ -11,12 +11,12 @@ from engine.anniversary.event import EventKind, EventState
 from engine.anniversary.history.records import EventRow, read_events
 from engine.anniversary.policies.terms import read_endorsements, true_on
 from engine.anniversary.policy import PolicyRow, PolicyState
-from engine.anniversary.tables import events, journal
+from engine.anniversary.tables import events, journal, policy_notes
 from engine.store import bulk
 
 
 def as_they_stood(connection: Connection, rows: Sequence[PolicyRow], day: date) -> list[PolicyRow]:
-    """Takes up to a batch of policies back to the end of `day`. Their `paid_to` is not dated, and stays."""
+    """Takes up to a batch of policies back to the end of `day`."""
     ids = [row.policy_id for row in rows]
     history = read_endorsements(connection, [row.policy_id for row in rows if (row.endorsed_from or day) > day])
     moved = read_events(connection, ids, events.c.state_before.is_not(None))
@@ -29,11 +29,25 @@ def as_they_stood(connection: Connection, rows: Sequence[PolicyRow], day: date) 
     posted_since = Counter[str]()
     for policy_id, amount in connection.execute(select(of_date.c.policy_id, later)):
         posted_since[policy_id] += int(amount or 0)
-    found = []
+    found, paid_to = [], _paid_to_then(connection, ids, day)
     for row in rows:
         then = _in_state_then(connection, true_on(row, history[row.policy_id], day), moved[row.policy_id], day)
         reserve = None if row.reserve is None else row.reserve - posted_since[row.policy_id]
-        found.append(then._replace(reserve=reserve, opening_reserve=row.opening_reserve))
+        then = then._replace(reserve=reserve, opening_reserve=row.opening_reserve)
+        found.append(then._replace(paid_to=paid_to.get(row.policy_id, row.paid_to)))
+    return found
+
+
+def _paid_to_then(connection: Connection, ids: Sequence[str], day: date) -> dict[str, date | None]:
+    """For each policy whose `paid_to` has been changed as of a later day: what it was before those last changes."""
+    theirs = bulk.among(connection, policy_notes.c.policy_id, ids), policy_notes.c.kind == "paid"
+    notes = select(*policy_notes.c["policy_id", "day", "detail"]).where(*theirs).order_by(policy_notes.c.id)
+    found: dict[str, date | None] = {}
+    for policy_id, as_of, detail in connection.execute(notes):
+        if as_of <= day:
+            found.pop(policy_id, None)
+        elif policy_id not in found:
+            found[policy_id] = (was := jsontext.loads(detail)["was"]) and date.fromisoformat(was)
     return found
 
 

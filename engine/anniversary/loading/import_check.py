@@ -210,5 +210,7 @@ def _is_mended(earlier: Contradiction, values: Values, contradicting_status: str
     """Whether a good row settles what an earlier file raised. It must have the column in question."""
     if earlier.kind == ContradictionKind.STATUS:
         return values.get("status") is not None and contradicting_status is None
+    if earlier.kind == ContradictionKind.STATUS_UNKNOWN:
+        return values.get("status") is not None
     has_column = not earlier.subject or earlier.subject in values or EXTRA + earlier.subject in values
     return earlier.kind == ContradictionKind.BAD_ROW and has_column

@@ -30,6 +30,7 @@ _SEVERAL = {
     ContradictionKind.PAID_AFTER_PAYOUT: "paid otherwise than when Vade paid them out",
     ContradictionKind.RECEIPT_AFTER_END: "with a receipt that no anniversary will take",
     ContradictionKind.STATUS: "live here, and ended or paid-up in a file",
+    ContradictionKind.STATUS_UNKNOWN: "reinstated, and held until known to be in force or paid-up",
     ContradictionKind.BAD_ROW: "held for a row that an import skipped",
     ContradictionKind.BAD_RECEIPT: "held for a receipt that was skipped",
 }
@@ -150,6 +151,9 @@ def _remedy(found: Contradiction) -> Remedy:
             return Remedy("{}; or if the file is wrong, {}", MakePaidUp(policy_id=key, date=BLANK), dismiss)
         case ContradictionKind.STATUS:
             return Remedy("{}; or if the file is wrong, {}", Terminate(policy_id=key, date=BLANK, cause=BLANK), dismiss)
+        case ContradictionKind.STATUS_UNKNOWN:
+            correction = ImportPolicies(file=BLANK, as_of=BLANK, correction=True)
+            return Remedy("give its status as of the cut-over, with {}; or if it was in force, {}", correction, dismiss)
         case ContradictionKind.BAD_ROW:
             return Remedy("mend the row, then {}; or {}", ImportPolicies(file=BLANK, as_of=BLANK), dismiss)
         case ContradictionKind.BAD_RECEIPT:

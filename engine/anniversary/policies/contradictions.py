@@ -24,6 +24,7 @@ class ContradictionKind(StrEnum):
     PAID_AFTER_PAYOUT = "paid_after_payout"
     RECEIPT_AFTER_END = "receipt_after_end"
     STATUS = "status"
+    STATUS_UNKNOWN = "status_unknown"
     BAD_ROW = "bad_row"
     BAD_RECEIPT = "bad_receipt"
     TABLE_VALUE = "table_value"
@@ -58,6 +59,8 @@ class Contradiction(NamedTuple):
                 return f"has a receipt, {self.subject}, that no anniversary will take: it is {self.said}"
             case ContradictionKind.STATUS:
                 return f"is live here, and {self.said} in {self.source} as of {self.as_of}"
+            case ContradictionKind.STATUS_UNKNOWN:
+                return f"may have been paid-up at its cut-over, {self.as_of}: its termination kept no record of that"
             case ContradictionKind.BAD_ROW | ContradictionKind.BAD_RECEIPT:
                 return f"had a row skipped in {self.source}: {self.said}"
             case ContradictionKind.TABLE_VALUE:

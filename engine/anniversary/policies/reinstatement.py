@@ -11,11 +11,12 @@ from engine.anniversary.book import Book, read_policy, write_policies
 from engine.anniversary.commands.policies import Endorse, Reinstate
 from engine.anniversary.event import EventKind
 from engine.anniversary.history.recording import record_event
-from engine.anniversary.history.records import IS_DONE, EventRow, read_events
+from engine.anniversary.history.records import IS_ANNIVERSARY, IS_DONE, EventRow, read_events
 from engine.anniversary.ledger import reversal
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.columns import BadValue
-from engine.anniversary.policies.contradictions import ContradictionKind
+from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
+from engine.anniversary.policies.paid_to import add_notes
 from engine.anniversary.policies.takeover import check_with_plan
 from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus, policy_of
 from engine.anniversary.rules.adoption import use_rules
@@ -38,6 +39,8 @@ class Reinstated:
     status: str
     still_in_arrears: bool
     """Whether, on the payments known so far, it is already owed another notice or lapse."""
+    status_is_unknown: bool
+    """If so, its events are held until someone says whether it was paid-up."""
 
 
 def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date | None = None) -> Reinstated:
@@ -59,8 +62,14 @@ def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date
         contradictions.resolve_kinds(
             connection, [policy_id], ContradictionKind.PAID_AFTER_LAPSE, ContradictionKind.STATUS
         )
+        if status_is_unknown := _has_lost_its_status(connection, row, to_undo):
+            doubt = Contradiction(policy_id, ContradictionKind.STATUS_UNKNOWN.value, "", "", row.cut_over, holds=True)
+            contradictions.add(connection, [doubt])
         after, today = read_policy(connection, policy_id), book.today(now(connection), row.jurisdiction)
         assert after.next_date
+        if after.paid_to != row.paid_to:
+            moved = {"paid_to": after.paid_to, "was": row.paid_to, "source": "the new contract"}
+            add_notes(connection, "paid", [(policy_id, new_contract or today, moved)])
         detail: dict[str, object] = {
             "continuous": new_contract is None,
             "contract": after.contract,
@@ -87,6 +96,7 @@ def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date
         first_owed=min(after.next_date, after.arrears_date or date.max),
         status=after.status,
         still_in_arrears=(after.arrears_date or date.max) <= today and not after.paid_up_from,
+        status_is_unknown=status_is_unknown,
     )
 
 
@@ -97,6 +107,14 @@ def _from_its_end(connection: Connection, row: PolicyRow) -> list[EventRow]:
     if row.status == PolicyStatus.TERMINATED:
         return [each for each in done if each.kind == EventKind.TERMINATED]
     return list(dropwhile(lambda each: not each.stopped_premiums, done))
+
+
+def _has_lost_its_status(connection: Connection, row: PolicyRow, undone: list[EventRow]) -> bool:
+    """A termination by Vade 0.1.0 kept no status. An anniversary tells it, and so do premiums that were being paid."""
+    is_by_first_release = row.status == PolicyStatus.TERMINATED and undone and not undone[0].rules
+    if not is_by_first_release or (row.paid_to or date.min) >= row.cut_over:
+        return False
+    return not read_events(connection, [row.policy_id], IS_ANNIVERSARY)[row.policy_id]
 
 
 def _refuse_if_nothing_to_undo(row: PolicyRow, to_undo: list[EventRow]) -> None:

@@ -127,7 +127,8 @@ def _end(
         status=PolicyStatus.TERMINATED.value, next_date=None, reserve=0, opening_reserve=row.opening_reserve or 0
     )
     write_policies(book, connection, [ended])
-    contradictions.resolve_kinds(connection, [policy_id], ContradictionKind.STATUS, ContradictionKind.BAD_ROW)
+    answered = ContradictionKind.STATUS, ContradictionKind.STATUS_UNKNOWN, ContradictionKind.BAD_ROW
+    contradictions.resolve_kinds(connection, [policy_id], *answered)
     uncredited = currency(row.currency).from_minor(_settle_receipts(book, connection, ended, day))
     detail: dict[str, object] = {
         "cause": cause,

@@ -2,11 +2,14 @@
 
 import email
 import json
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from email.errors import MessageError
 from email.header import decode_header, make_header
 from email.message import Message
+from email.policy import Compat32
 from email.utils import parseaddr
 from enum import StrEnum
 from typing import Any
@@ -16,6 +19,7 @@ from engine.messaging.replies import is_dead_address
 from engine.text import folded, printable
 
 _TEXT_WEIGHED = 20_000
+_ADDRESS_WEIGHED = 400  # each nested comment is a level of recursion
 
 _DAEMON = re.compile(r"mailer.?daemon|post_?master|mail delivery|mail administrator|system administrator", re.I)
 _FAILURE_SUBJECT = re.compile(
@@ -71,9 +75,16 @@ class Report:
     """Whether it quotes the Message-ID of the message that it is about."""
 
 
+class _HeadersAsText(Compat32):
+    """The usual policy gives an object in place of a header that has raw UTF-8 in it, which flufl.bounce fails on."""
+
+    def header_fetch_parse(self, name: str, value: str) -> str:
+        return value.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def read_report(raw: bytes) -> Report:
-    message = email.message_from_bytes(raw)
-    subject = printable(str(make_header(decode_header(str(message.get("Subject", ""))))))
+    message = email.message_from_bytes(raw, policy=_HeadersAsText())
+    subject = printable(_decoded(message.get("Subject", "")))
     encoded = (part for part in message.walk() if part.get("Content-Transfer-Encoding") and not part.is_multipart())
     whole_text = "\n".join([raw.decode("latin-1"), *map(_text_of, encoded)])
     words = _own_words(message)
@@ -86,6 +97,13 @@ def read_report(raw: bytes) -> Report:
         whole_text=whole_text,
         returns_a_message=len(re.findall(rb"(?im)^[> \t]*message-id:", raw)) > ("Message-ID" in message),
     )
+
+
+def _decoded(header: str) -> str:
+    try:
+        return str(make_header(decode_header(header)))
+    except (MessageError, LookupError, ValueError):  # its plain words may still count
+        return header
 
 
 def _complaint(message: Message, subject: str) -> list[Verdict]:
@@ -113,11 +131,18 @@ def _failure_or_delivery(message: Message, subject: str, words: str) -> list[Ver
         return []
     if _DELAY.search(words) or _SUCCESS.search(words):
         return []
+    return [_bounce(address, _telling_line(words), words, words) for address in _failed_addresses(message) or [""]]
+
+
+def _failed_addresses(message: Message) -> list[str]:
+    """flufl.bounce finds the addresses well, but calls most delays and full mailboxes permanent."""
     from flufl.bounce import all_failures
 
-    # It finds the addresses well, but calls most delays and full mailboxes permanent.
-    named = sorted({each.decode(errors="replace") for found in all_failures(message) for each in found})
-    return [_bounce(address, _telling_line(words), words, words) for address in named or [""]]
+    logging.getLogger("flufl.bounce").disabled = True  # it logs the traceback of whatever it raises
+    try:
+        return sorted({each.decode(errors="replace") for found in all_failures(message) for each in found})
+    except Exception:  # noqa: BLE001 (the message that the report returns may still tell whose it is)
+        return []
 
 
 def _status_blocks(message: Message, words: str) -> Iterator[Message]:
@@ -147,10 +172,13 @@ def _from_amazon(words: str) -> list[Verdict]:
         return []
     try:
         # A mail server breaks an overlong line with an exclamation mark.
-        found: Any = json.JSONDecoder().raw_decode(re.sub(r"!\r?\n ", "", words.lstrip()))[0]
-        found = json.loads(found["Message"]) if "Message" in found else found
-    except ValueError:
+        found = json.JSONDecoder().raw_decode(re.sub(r"!\r?\n ", "", words.lstrip()))[0]
+        return _amazons_verdicts(json.loads(found["Message"]) if "Message" in found else found)
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):  # it is not of that shape
         return []
+
+
+def _amazons_verdicts(found: Any) -> list[Verdict]:
     verdicts = [
         _bounce(each["emailAddress"], said := f"{each.get('status', '')} {each.get('diagnosticCode', '')}", said, "")
         for each in found.get("bounce", {}).get("bouncedRecipients", ())
@@ -198,7 +226,7 @@ def _text_of(part: Message) -> str:
     payload = part.get_payload(decode=True)
     try:
         return payload.decode(part.get_content_charset() or "utf-8", "replace") if isinstance(payload, bytes) else ""
-    except LookupError:  # a made-up charset; the codes and English words that count are ASCII
+    except (LookupError, ValueError):  # a made-up charset; the codes and English words that count are ASCII
         return payload.decode("latin-1") if isinstance(payload, bytes) else ""
 
 
@@ -213,4 +241,4 @@ def _one_line(text: str) -> str:
 
 
 def _address(text: str) -> str:
-    return printable(parseaddr(text.strip())[1].lower())[:254]
+    return printable(parseaddr(text.strip()[:_ADDRESS_WEIGHED])[1].lower())[:254]

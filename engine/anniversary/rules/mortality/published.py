@@ -58,7 +58,7 @@ def read_xtbml(path: Path) -> Published:
 
 def _xml_cells(element: Any, place: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], Decimal]]:
     for child in element:
-        here = (*place, int(child.get("t"))) if child.get("t") else place
+        here = (*place, _years(child.get("t"))) if child.get("t") else place
         if child.tag.rpartition("}")[2] != "Y":
             yield from _xml_cells(child, here)
         elif child.text and child.text.strip():
@@ -109,13 +109,20 @@ def _csv_cells(cells: list[Cell], columns: list[Cell], axes: int) -> Iterator[tu
         raise ValueError("it has more cells than its heading")
     for column, cell in zip(columns, cells[1:], strict=False):
         if cell != "":
-            place = int(_number(cells[0])), int(_number(column))
+            place = _years(cells[0]), _years(column)
             yield place if axes > 1 or columns[1:] else place[:1], _number(cell)
+
+
+def _years(cell: Cell) -> int:
+    """An age or a duration, or else the calendar year of a table that will be refused for that."""
+    if abs(number := _number(cell)) > 9999 or number != int(number):
+        raise ValueError(f"{quoted(cell)} is not a whole number of years")
+    return int(number)
 
 
 def _number(cell: Cell) -> Decimal:
     try:
-        if (number := Decimal(str(cell).replace(",", "."))).is_finite():
+        if (number := Decimal(str(cell).replace(",", "."))).is_finite() and abs(number.adjusted()) < 400:
             return number
     except InvalidOperation:
         pass
