@@ -37,7 +37,7 @@ from screens.clocks import ClocksView
 from screens.host import host_of
 from screens.invoicing.invoices import InvoicesView
 from screens.literal import lines, plain
-from screens.messages import Message, Tone, message_history
+from screens.messages import ConsoleMessage, Tone, message_history
 from screens.overview import OverviewView
 from screens.palette import palette
 from screens.widgets import frame
@@ -91,7 +91,7 @@ class Console(App[None]):
         self._palette_has_hits_for: str | None = None
         self._stacks: list[list[View]] = [[] for _ in TABS]
         self._tab = 0
-        self._messages: deque[tuple[datetime, Message]] = deque(maxlen=_MESSAGES_KEPT)
+        self._messages: deque[tuple[datetime, ConsoleMessage]] = deque(maxlen=_MESSAGES_KEPT)
         self._good_news_ends: float | None = None
         self._header, self._banner, self._activity, self._message = (
             Text(id=name) for name in ("header", "banner", "activity", "message")
@@ -209,7 +209,7 @@ class Console(App[None]):
         self._is_choosing, self._palette_has_hits_for, self._acted_at = False, None, time.monotonic()
         if action.why_not:
             self.keys.drop()
-            self.say(Message(f"Cannot {action.label}: {action.why_not}.", Tone.WARN))
+            self.say(ConsoleMessage(f"Cannot {action.label}: {action.why_not}.", Tone.WARN))
         else:
             action.run()
 
@@ -247,7 +247,7 @@ class Console(App[None]):
         def failed(error: VadeError) -> None:
             self._is_preparing_form = False
             self.refuse_typed_ahead()
-            self.say(Message(str(error), Tone.BAD))
+            self.say(ConsoleMessage(str(error), Tone.BAD))
 
         self._is_preparing_form = True
         Fetcher(self, failed).fetch(query, found)
@@ -262,19 +262,19 @@ class Console(App[None]):
     def start(
         self,
         doing: Doing,
-        work: Callable[[RunControl], Message | str | None],
+        work: Callable[[RunControl], ConsoleMessage | str | None],
         on_progress: Callable[[Progress], object],
         on_end: Callable[[VadeError | None], object],
     ) -> Callable[[], None]:
-        def ended(said: Message | str | None, error: VadeError | None) -> None:
+        def ended(said: ConsoleMessage | str | None, error: VadeError | None) -> None:
             on_end(error)
             if said:
-                self.say(said if isinstance(said, Message) else Message(said))
+                self.say(said if isinstance(said, ConsoleMessage) else ConsoleMessage(said))
             self._refresh(routine=False)
 
         return self._background.start(doing, work, on_progress, ended, self._handle_exception)
 
-    def say(self, message: Message) -> None:
+    def say(self, message: ConsoleMessage) -> None:
         self._messages.append((self.status.now if self.status else datetime.now(UTC), message))
         self._good_news_ends = time.monotonic() + _GOOD_NEWS_SECONDS if message.tone is Tone.GOOD else None
         self._message.show(message.shown(self.size.width - 2))
@@ -369,7 +369,7 @@ class Console(App[None]):
 
         def ended(error: VadeError | None) -> None:
             if error:
-                self.say(Message(str(error), Tone.BAD))
+                self.say(ConsoleMessage(str(error), Tone.BAD))
                 return
             for stack in self._stacks:  # they hold the old rules
                 while stack:
@@ -423,7 +423,7 @@ class Console(App[None]):
         known = {item.id for item in (before or found).attention}
         new = [item for item in found.attention if item.id not in known and item.severity is Severity.FAILED]
         if new and routine:
-            self.say(Message(f"New: {new[0].summary}", Tone.BAD))
+            self.say(ConsoleMessage(f"New: {new[0].summary}", Tone.BAD))
         if self._has_view and self.view.is_mounted:
             self.view.reload(routine=routine)
         self.redraw_frame()

@@ -22,10 +22,10 @@ from screens.actions import Form
 from screens.activity import Activity
 from screens.commands import form_for
 from screens.host import host_of
-from screens.messages import Message
+from screens.messages import ConsoleMessage
 from screens.widgets.fetcher import Fetcher
 
-Said = Message | str | None
+Said = ConsoleMessage | str | None
 
 _SETTLED = ("done", "failed", "waiting", "held")
 _WHAT_STANDS = "It stops after the work in hand commits. Nothing is lost: a rerun, or the next engine, does the rest."

@@ -20,7 +20,7 @@ approval_policy = Table(
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Policy:
+class ApprovalPolicy:
     approvers: tuple[str, ...]
     actions: tuple[Guarded, ...]
     expire_hours: int
@@ -30,11 +30,11 @@ class Policy:
         return f"{' or '.join(self.approvers)} must approve, within {self.expire_hours} h: {covered}"
 
 
-def read_policy(connection: Connection) -> Policy | None:
+def read_policy(connection: Connection) -> ApprovalPolicy | None:
     """None while approvals are off."""
     if (row := connection.execute(select(approval_policy)).first()) is None:
         return None
-    return Policy(
+    return ApprovalPolicy(
         approvers=tuple(jsontext.loads(row.approvers)),
         actions=tuple(map(Guarded, jsontext.loads(row.actions))),
         expire_hours=row.expire_hours,
@@ -45,7 +45,7 @@ def approvals_are_on(connection: Connection) -> bool:
     return read_policy(connection) is not None
 
 
-def write_policy(connection: Connection, policy: Policy | None) -> None:
+def write_policy(connection: Connection, policy: ApprovalPolicy | None) -> None:
     connection.execute(approval_policy.delete())
     if policy:
         lists = {"approvers": jsontext.dumps(policy.approvers), "actions": jsontext.dumps(policy.actions)}

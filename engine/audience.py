@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Holding:
+class HeldPolicy:
     """One policy, and how to reach its holder. `facts` are what a template may say of it, ready to be JSON."""
 
     policy_id: str
@@ -20,8 +20,8 @@ class Holding:
 
 
 class Audience(Protocol):
-    def holdings(self, connection: Connection, wanted: str, now: datetime) -> Iterator[Holding]:
+    def holdings(self, connection: Connection, wanted: str, now: datetime) -> Iterator[HeldPolicy]:
         """The policies that the filter `wanted` selects just now. A filter that makes no sense raises a Refusal."""
 
-    def specimen(self) -> Holding:
+    def specimen(self) -> HeldPolicy:
         """A made-up policy, with which to check a template while the filter selects nobody."""

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Type
 from engine.errors import Refusal, option_flag
 from engine.guarded import Guarded
 from engine.parameters import BLANK, parameters_of
-from engine.progress import PREVIEW, Doing, Figures, RunControl, Work, WorkKind
+from engine.progress import PREVIEW, Doing, Figures, HistoryHeading, RunControl, WorkKind
 
 if TYPE_CHECKING:
     from engine.audit import Actor
@@ -60,7 +60,7 @@ class Command(ABC, Generic[ResultT]):
         return ()
 
     @property
-    def work(self) -> Work | None:
+    def work(self) -> HistoryHeading | None:
         """How the history of runs names it, if it belongs there."""
         return None
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 import engine.commands  # noqa: F401 (a stored request may be for any of them)
-from engine.approval_policy import Policy, read_policy
+from engine.approval_policy import ApprovalPolicy, read_policy
 from engine.audit import Actor
 from engine.command import Command
 from engine.errors import Asked, Refusal, VadeError
@@ -53,7 +53,7 @@ def _change(command: Command[ResultT], installation: BaseInstallation, actor: Ac
         raise Asked(f"Nothing has changed yet. Request {request.id} waits for {others} to approve it.", request)
 
 
-def _policy(installation: BaseInstallation) -> Policy | None:
+def _policy(installation: BaseInstallation) -> ApprovalPolicy | None:
     with installation.db.reading() as connection:
         return read_policy(connection)
 

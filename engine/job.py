@@ -66,7 +66,7 @@ class Scheduled:
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class HttpReply:
     """A job's answer to a request on the `[http]` listener."""
 
     status: HTTPStatus
@@ -148,7 +148,7 @@ class Job(ABC):
         """A few public words on why `/healthz` should fail, or None."""
         return None
 
-    def page(self, method: str, path: str) -> Page | None:
+    def page(self, method: str, path: str) -> HttpReply | None:
         """The answer to an HTTP request, or None if the path is not this job's."""
         return None
 

@@ -23,7 +23,7 @@ _CONFIG_FOLDERS: set[Path] = set()
 """Those that `Plugin.load` has put on the import path. What is beside one config is not installed for another."""
 
 
-class Source(NamedTuple):
+class ModuleSource(NamedTuple):
     """A module beside the config, as it was read. A folder with no `__init__.py` is a package with no code."""
 
     file: Path
@@ -41,7 +41,7 @@ class Plugin:
 
     reference: str
     folder: Path
-    sources: Mapping[str, Source]
+    sources: Mapping[str, ModuleSource]
 
     @property
     def name(self) -> str:
@@ -94,7 +94,7 @@ class _Importer:
     They then shadow no library, and two configs can each have their version.
     """
 
-    def __init__(self, package: str, sources: Mapping[str, Source]) -> None:
+    def __init__(self, package: str, sources: Mapping[str, ModuleSource]) -> None:
         self._package, self._sources = package, sources
 
     @classmethod
@@ -145,7 +145,7 @@ def _decimal_settings_kept() -> Iterator[None]:
 def find_plugin(reference: str, folder: Path) -> Plugin:
     """Reads a plugin's module from beside the config, if it is there, with the others there that it imports."""
     module_name = reference.partition(":")[0]
-    sources: dict[str, Source] = {}
+    sources: dict[str, ModuleSource] = {}
     wanted = [module_name]
     while wanted:
         name = wanted.pop()
@@ -160,19 +160,19 @@ def find_plugin(reference: str, folder: Path) -> Plugin:
     return Plugin(reference, folder, sources if module_name in sources else {})
 
 
-def _read(folder: Path, name: str) -> Source | None:
+def _read(folder: Path, name: str) -> ModuleSource | None:
     path = folder.joinpath(*name.split("."))
     for file, is_package in ((path / "__init__.py", True), (path.with_name(f"{path.name}.py"), False)):
         try:
-            return Source(file, file.read_bytes(), is_package)
+            return ModuleSource(file, file.read_bytes(), is_package)
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
             raise Refusal("unreadable_file", f"{file} cannot be read: {error.strerror}", path=file) from None
-    return Source(path, b"", is_package=True) if path.is_dir() else None
+    return ModuleSource(path, b"", is_package=True) if path.is_dir() else None
 
 
-def _imports(name: str, source: Source) -> Iterator[str]:
+def _imports(name: str, source: ModuleSource) -> Iterator[str]:
     """The names of the modules that a source may import, wherever in it the statement stands."""
     package = name if source.is_package else name.rpartition(".")[0]
     with suppress(SyntaxError, ValueError, ImportError):  # loading it will say what is wrong

@@ -16,7 +16,7 @@ class WorkKind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Work:
+class HistoryHeading:
     """A run, reversal or load, as the history of runs names it."""
 
     kind: WorkKind

@@ -11,7 +11,7 @@ from engine.anniversary.commands.runs import Run
 from engine.audit import Actor
 from engine.clock.walltime import parse_date
 from engine.progress import Doing, RunControl
-from screens.messages import Message
+from screens.messages import ConsoleMessage
 
 T = TypeVar("T")
 
@@ -82,7 +82,7 @@ class Form:
     verb: str
     command: Callable[[Answers], Sequence[str]] | None
     """The same on the command line, after `vade`."""
-    perform: Callable[[Answers, RunControl], Message | str]
+    perform: Callable[[Answers, RunControl], ConsoleMessage | str]
     explain: Callable[[Answers], Sequence[object]] = say_nothing
     fields: Sequence[Field] = ()
     writes: bool = True

@@ -32,7 +32,11 @@ def paths_for(box: str, answers: Answers) -> list[str]:
         found = sorted(
             each for each in Path(expand_home(folder + slash) or ".").iterdir() if each.name.startswith(start)
         )
-        names = [each.name + "/" * each.is_dir() for each in found[:_PATHS_OFFERED] if start or each.name[0] != "."]
+        names = [
+            each.name + ("/" if each.is_dir() else "")
+            for each in found[:_PATHS_OFFERED]
+            if start or each.name[0] != "."
+        ]
     except (OSError, ValueError):
         return []
     return [f"{before}{semicolon and '; '}{folder}{slash}{name}" for name in names]

@@ -21,7 +21,7 @@ from screens.host import Host
 from screens.literal import MUTED, WARN, plain
 from screens.look import Look, query_in_place_of_file
 from screens.looks import look_of
-from screens.messages import Message, Tone
+from screens.messages import ConsoleMessage, Tone
 
 CommandT = TypeVar("CommandT", bound=Command[Any])
 
@@ -32,11 +32,11 @@ def action_for(host: Host, command: Command[Any], *, key: str | None = None, not
     """The key for a command, which as a rule opens its form."""
     look = look_of(command)
 
-    def execute_now(control: RunControl) -> Message:
+    def execute_now(control: RunControl) -> ConsoleMessage:
         try:
             return outcome_of(command, execute(command, host.installation, Actor(), control))
         except VadeError as error:
-            return Message(str(error), Tone.BAD)
+            return ConsoleMessage(str(error), Tone.BAD)
 
     def pressed() -> None:
         if look.asks_first:
@@ -47,10 +47,10 @@ def action_for(host: Host, command: Command[Any], *, key: str | None = None, not
     return Action(key or look.key, look.label, look.description or look.title, pressed, writes=command.writes)
 
 
-def outcome_of(command: Command[Any], result: object) -> Message:
+def outcome_of(command: Command[Any], result: object) -> ConsoleMessage:
     """What a command has done. It is good news only if that leaves nothing for the operator."""
     tone = Tone.BAD if command.has_failures(result) else Tone.WARN if command.needs_attention(result) else Tone.GOOD
-    return Message(command.summary(result), tone)
+    return ConsoleMessage(command.summary(result), tone)
 
 
 def form_for(
@@ -82,7 +82,7 @@ def form_for(
             explained[line] = look.explain(host, now) if look.explain else now.preview(host.installation)
         return [*filter(None, [note]), *explained[line], *filter(None, [second_person])]
 
-    def perform(answers: Answers, control: RunControl) -> Message:
+    def perform(answers: Answers, control: RunControl) -> ConsoleMessage:
         now = current(answers)
         refuse_lone_values(command, look, answers)
         if look.refuse:
@@ -90,7 +90,7 @@ def form_for(
         try:
             return outcome_of(now, execute(now, host.installation, answers.actor, control))
         except Asked as asked:
-            return Message(str(asked), Tone.WARN)
+            return ConsoleMessage(str(asked), Tone.WARN)
 
     def doing(answers: Answers) -> Doing | None:
         try:

@@ -10,7 +10,7 @@ from engine.anniversary.job import AnniversaryJob
 from engine.anniversary.runs.queries import next_steps
 from engine.installation import Installation
 from engine.logbook.nights import RecentNight, recent_nights
-from engine.logbook.runs import Outcome
+from engine.logbook.runs import RunOutcome
 from engine.oversight.ahead import DayAhead, day_ahead
 from engine.oversight.handover import Handover, handover_since
 from engine.oversight.status import StatusReport
@@ -38,7 +38,7 @@ class Glance:
     def in_a_line(self) -> Content:
         shift = self.shift
         span = duration(max((shift.until - shift.since).total_seconds(), 0))
-        broken = sum(run.outcome in (Outcome.DIED, Outcome.STOPPED) for run in shift.runs)
+        broken = sum(run.outcome in (RunOutcome.DIED, RunOutcome.STOPPED) for run in shift.runs)
         incidents = sum(each.opened_at >= shift.since for each in shift.incidents)
         parts = (
             counted(len(shift.runs), "run"),
@@ -62,7 +62,7 @@ class Glance:
         done, styles = [each.done for each in self.nights], [WARN if each.odd else BUSY for each in self.nights]
         if any(done):
             text += ["", heading(f"Policies in the last {NIGHTS} nights, up to {max(done):,}")]
-            text += bars(done, _CHART_LINES, styles, gap=" " * (width >= 2 * NIGHTS))
+            text += bars(done, _CHART_LINES, styles, gap=" " if width >= 2 * NIGHTS else "")
         return lines(
             [*text, "", heading("The next 24 hours"), timeline(self.ahead, self.shift.zone, width, _JOBS_DRAWN)]
         )

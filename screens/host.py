@@ -15,7 +15,7 @@ from engine.oversight.status import StatusReport
 from engine.progress import Doing, Progress, RunControl
 from screens.actions import Form
 from screens.activity import Activity
-from screens.messages import Message
+from screens.messages import ConsoleMessage
 
 T = TypeVar("T")
 
@@ -55,12 +55,12 @@ class Host(Protocol):
 
     def preview(self, run: Run) -> None: ...
 
-    def say(self, message: Message) -> None: ...
+    def say(self, message: ConsoleMessage) -> None: ...
 
     def start(
         self,
         doing: Doing,
-        work: Callable[[RunControl], Message | str | None],
+        work: Callable[[RunControl], ConsoleMessage | str | None],
         on_progress: Callable[[Progress], object],
         on_end: Callable[[VadeError | None], object],
     ) -> Callable[[], None]:

@@ -16,7 +16,15 @@ from engine.invoicing.commands.months import ReconcileMonth
 from engine.invoicing.commands.series import MoveSeries, ResumeSeries
 from engine.invoicing.queries.lookup import invoice_detail
 from engine.oversight.approvals import commands as approvals
-from engine.oversight.commands import AcceptClock, Acknowledge, Archive, PauseJob, ResumeJob, StopPreview, StopWork
+from engine.oversight.commands import (
+    AcceptClock,
+    Acknowledge,
+    ArchiveMonths,
+    PauseJob,
+    ResumeJob,
+    StopPreview,
+    StopWork,
+)
 from engine.parameters import BLANK, parameters_of
 from engine.text import counted
 from screens.actions import Answers
@@ -213,7 +221,7 @@ def _oversight(command: Command[Any]) -> Look | None:
             return Look("x", "stop", f"Stop run {number}", verb="Stop it")
         case StopPreview():
             return Look("x", "stop", "Stop that preview", verb="Stop it")
-        case Archive():
+        case ArchiveMonths():
             description = "Move the old messages and deliveries to files"
             return Look("Z", "archive", "Archive closed months", description, edit=["before", "to"], start_at_top=True)
         case AcceptClock():

@@ -20,7 +20,7 @@ class Tone(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class ConsoleMessage:
     text: str
     tone: Tone = Tone.GOOD
 
@@ -32,7 +32,7 @@ class Message:
         return lines(plain(line, style) for line in wrapped)
 
 
-def message_history(said: Sequence[tuple[datetime, Message]], zone: str) -> Content:
+def message_history(said: Sequence[tuple[datetime, ConsoleMessage]], zone: str) -> Content:
     text: list[Content] = []
     for instant, message in reversed(said):
         (glyph, style), (first, *rest) = message.tone.value, message.text.split("\n")

@@ -10,7 +10,7 @@ from screens.activity import Activity
 from screens.literal import BAD, BUSY, GOOD, MUTED, WARN
 
 
-class Verdict(NamedTuple):
+class Headline(NamedTuple):
     title: str
     style: str
     explanation: str = ""
@@ -19,22 +19,22 @@ class Verdict(NamedTuple):
 
 def verdict(
     status: StatusReport | None, activities: Sequence[Activity], *, is_stale: bool, is_empty: bool | None
-) -> Verdict:
+) -> Headline:
     """`is_empty` is whether the config has products and the book no policy, or None while that is not known."""
     if is_stale:
-        return Verdict("✗ Not known: the database does not answer", BAD, "Nothing was wrong when it last did.")
+        return Headline("✗ Not known: the database does not answer", BAD, "Nothing was wrong when it last did.")
     if status and status.attention:
-        return Verdict(f"Needs attention ({len(status.attention)})", BAD)
+        return Headline(f"Needs attention ({len(status.attention)})", BAD)
     if status is None or is_empty is None:
-        return Verdict("Looking…", MUTED)
+        return Headline("Looking…", MUTED)
     if is_empty:
-        return Verdict("The book is empty", WARN, "I tries a file of policies, and loads nothing until you say so.")
+        return Headline("The book is empty", WARN, "I tries a file of policies, and loads nothing until you say so.")
     if not status.engines:
-        return Verdict("! No engine is running", WARN, "Nothing has failed, and nothing will run. Start `vade serve`.")
+        return Headline("! No engine is running", WARN, "Nothing has failed, and nothing will run. Start `vade serve`.")
     if busy := next((each for each in activities if each.doing.kind != PREVIEW), None):
-        return Verdict(f"▸ Not finished: {busy.doing}", BUSY, "Nothing has failed so far.")
+        return Headline(f"▸ Not finished: {busy.doing}", BUSY, "Nothing has failed so far.")
     if sending := next((job for job in status.jobs if job.progress is not None), None):
-        return Verdict(f"▸ Not finished: {sending.job}", BUSY, "Nothing has failed so far.")
+        return Headline(f"▸ Not finished: {sending.job}", BUSY, "Nothing has failed so far.")
     if status.acknowledged:
-        return Verdict(f"Nothing new, and {counted(len(status.acknowledged), 'item')} quieted", WARN)
-    return Verdict("✓ All is well", GOOD, "Nothing needs attention.")
+        return Headline(f"Nothing new, and {counted(len(status.acknowledged), 'item')} quieted", WARN)
+    return Headline("✓ All is well", GOOD, "Nothing needs attention.")

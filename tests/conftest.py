@@ -27,6 +27,11 @@ settings.load_profile("seeded")
 typer.main.get_command = cache(typer.main.get_command)
 
 
+def pytest_xdist_auto_num_workers():
+    """Most tests spend much of their time waiting for a server or an engine."""
+    return min(2 * os.cpu_count() + 1, 12)
+
+
 @contextmanager
 def started(server, *arguments):
     try:

@@ -82,7 +82,7 @@ def contradictions(context: typer.Context, as_json: AsJson = False) -> None:
 
 def _describe_history(history: "PolicyHistory") -> None:
     from engine.anniversary.history.packing import INPUTS
-    from engine.anniversary.policies.lookup import Entry, in_words
+    from engine.anniversary.policies.lookup import TimelineNote, in_words
 
     policy, following = history.policy, history.next_anniversary
     unlisted = "extra", "premium_months", "given_months", "increases", "earlier_premiums"
@@ -96,7 +96,7 @@ def _describe_history(history: "PolicyHistory") -> None:
     )
     facts([*own, *increases, *policy.extra.items(), ("state", in_words(history.state)), ("cut_over", history.cut_over)])
     for each in history.timeline:
-        if isinstance(each, Entry):
+        if isinstance(each, TimelineNote):
             say("", f"{each.effective_date}  {each.kind}: {in_words(each.detail)}")
             continue
         say("", f"{each.effective_date}  {each.title}: {each.state} {each.note}".rstrip())

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, select
 from engine.archive import Archivable
 from engine.campaigns.context import JOB, MailContext
 from engine.exports import Export
-from engine.job import Details, Gauge, Job, JobReport, Page, Scheduled
+from engine.job import Details, Gauge, HttpReply, Job, JobReport, Scheduled
 from engine.scheduler.attention import Finding, JobStatus
 from engine.scheduler.engine import Worker
 from engine.scheduler.occurrences import Firings
@@ -119,7 +119,7 @@ class CampaignJob(Job):
         named = connection.execute(select(campaigns.c.id, campaigns.c.name))
         return {job_name(number): Scheduled(job=JOB, label=name) for number, name in named}
 
-    def page(self, method: str, path: str) -> Page | None:
+    def page(self, method: str, path: str) -> HttpReply | None:
         from engine.campaigns.consent.unsubscribe_page import unsubscribe_page
 
         return unsubscribe_page(self.context, method, path) if self.config.mail else None

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from engine.logbook.runs import Outcome, PastRun, of_kinds, read_runs, run_history
+from engine.logbook.runs import PastRun, RunOutcome, of_kinds, read_runs, run_history
 from engine.progress import WorkKind
 from engine.store.database import Database
 from engine.text import duration
@@ -49,14 +49,14 @@ def nights(db: Database, connection: Connection, first: date, last: date) -> dic
     for run in read_runs(db, connection.execute(query.order_by(run_history.c.id)).all()):
         assert run.effective_date
         if run.kind is WorkKind.REVERSAL:
-            if run.outcome is Outcome.FINISHED:
+            if run.outcome is RunOutcome.FINISHED:
                 found.pop(run.effective_date, None)
             continue
         night = found.setdefault(run.effective_date, Night(run.effective_date))
         night.done += run.counts["done"]
         night.lapsed += run.counts["lapsed"]
         night.seconds = max(night.seconds, run.seconds)
-        night.is_over = run.outcome is Outcome.FINISHED
+        night.is_over = run.outcome is RunOutcome.FINISHED
         for code, amount in run.money.items():
             night.money[code] += amount
     return found

@@ -16,7 +16,7 @@ from sqlalchemy import Boolean, Column, ColumnElement, Date, Index, Row, Table, 
 from engine import audit, jsontext
 from engine.errors import Refusal, Unavailable, VadeError
 from engine.guarded import ApprovalNeeded
-from engine.progress import Figures, Progress, Watcher, Work, WorkKind
+from engine.progress import Figures, HistoryHeading, Progress, Watcher, WorkKind
 from engine.store.clock import NOW, now
 from engine.store.columns import Identifier, Instant, Serial, metadata
 from engine.store.database import Database
@@ -60,7 +60,7 @@ run_history = Table(
 )
 
 
-class Outcome(StrEnum):
+class RunOutcome(StrEnum):
     RUNNING = "running"
     FINISHED = "finished"
     STOPPED = "stopped"
@@ -84,7 +84,7 @@ class PastRun:
     updated_at: datetime
     """The last that was heard of it. The counts of one that died are as of then."""
     finished_at: datetime | None
-    outcome: Outcome
+    outcome: RunOutcome
     stopped: str | None
     counts: Mapping[str, int]
     accounts: Sequence[Mapping[str, str]]
@@ -114,7 +114,7 @@ class PastRun:
         }
 
 
-class Entry:
+class RunRecord:
     """The record of one piece of work, from `begin` until `end`. Its lock tells others that it is alive."""
 
     def __init__(self, db: Database, actor: audit.Actor) -> None:
@@ -130,7 +130,7 @@ class Entry:
     def has_begun(self) -> bool:
         return self._id is not None
 
-    def begin(self, work: Work) -> None:
+    def begin(self, work: HistoryHeading) -> None:
         token, actor = self._token, self._actor
         self._lock = self._db.locks.acquire(_lock_name(token))
         with self._db.writing() as connection:
@@ -140,7 +140,7 @@ class Entry:
             texts = {"subject": work.subject, "reason": actor.reason}
             row = run_history.insert().values(
                 token=token,
-                outcome=Outcome.RUNNING.value,
+                outcome=RunOutcome.RUNNING.value,
                 due_at=work.due_at,
                 started_at=instant,
                 updated_at=instant,
@@ -178,7 +178,7 @@ class Entry:
         try:
             if self.has_begun:
                 with suppress(Unavailable):
-                    outcome = Outcome.STOPPED if stopped else Outcome.FINISHED
+                    outcome = RunOutcome.STOPPED if stopped else RunOutcome.FINISHED
                     self._store(outcome=outcome.value, stopped=stopped and printable(stopped)[:500], finished_at=NOW)
         finally:
             self.let_go()
@@ -207,9 +207,9 @@ class Entry:
 
 
 @contextmanager
-def remembered(db: Database, work: Work | None, actor: audit.Actor) -> Iterator[Entry]:
+def remembered(db: Database, work: HistoryHeading | None, actor: audit.Actor) -> Iterator[RunRecord]:
     """Keeps the record of work that is one transaction, or with None keeps none. The block sets the entry's figures."""
-    entry = Entry(db, actor)
+    entry = RunRecord(db, actor)
     try:
         if work:
             entry.begin(work)
@@ -236,9 +236,9 @@ def under_way(db: Database) -> list[PastRun]:
     with db.reading() as connection:
         lately = run_history.c.updated_at > now(connection) - _LONGEST_SILENCE
         rows = connection.execute(
-            select(run_history).where(lately, run_history.c.outcome == Outcome.RUNNING.value)
+            select(run_history).where(lately, run_history.c.outcome == RunOutcome.RUNNING.value)
         ).all()
-    return sorted((run for run in read_runs(db, rows) if run.outcome is Outcome.RUNNING), key=lambda run: run.id)
+    return sorted((run for run in read_runs(db, rows) if run.outcome is RunOutcome.RUNNING), key=lambda run: run.id)
 
 
 def stop(db: Database, number: int, actor: audit.Actor) -> PastRun:
@@ -255,7 +255,7 @@ def stop(db: Database, number: int, actor: audit.Actor) -> PastRun:
         return read_runs(db, [row])[0], row.token
 
     run, token = read()
-    if run.outcome is not Outcome.RUNNING:
+    if run.outcome is not RunOutcome.RUNNING:
         raise Refusal("not_running", f"That {run.kind} is not running: it has {run.outcome}.", id=number)
     if run.by_engine:
         raise Refusal("engines_run", "An engine would take that run up again. Use `vade pause anniversary`.", id=number)
@@ -279,19 +279,19 @@ def of_kinds(kinds: Sequence[WorkKind]) -> ColumnElement[bool]:
 
 
 def _as_it_now_is(db: Database, row: Row[*tuple[Any, ...]]) -> dict[str, Any]:
-    if row.outcome != Outcome.RUNNING or db.locks.is_taken(_lock_name(row.token)):
+    if row.outcome != RunOutcome.RUNNING or db.locks.is_taken(_lock_name(row.token)):
         return row._asdict()
     # It may have ended properly since that row was read.
     with db.reading() as connection:
         latest = connection.execute(select(run_history).where(run_history.c.id == row.id)).first() or row
-    return latest._asdict() | ({"outcome": Outcome.DIED} if latest.outcome == Outcome.RUNNING else {})
+    return latest._asdict() | ({"outcome": RunOutcome.DIED} if latest.outcome == RunOutcome.RUNNING else {})
 
 
 def _record(columns: dict[str, Any]) -> PastRun:
     del columns["token"]
     columns["counts"] = dict.fromkeys(_ALWAYS_COUNTED, 0) | jsontext.loads(columns["counts"])
     columns["accounts"] = jsontext.loads(columns["accounts"])
-    columns.update(kind=WorkKind(columns["kind"]), outcome=Outcome(columns["outcome"]))
+    columns.update(kind=WorkKind(columns["kind"]), outcome=RunOutcome(columns["outcome"]))
     return PastRun(**columns)
 
 

@@ -158,7 +158,7 @@ class AcceptClock(Command["Accepted"]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Archive(Command["Archived"]):
+class ArchiveMonths(Command["Archived"]):
     """Move closed months' published messages and finished deliveries to compressed files."""
 
     words = "archive"

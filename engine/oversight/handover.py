@@ -18,7 +18,7 @@ from engine.job import BaseInstallation
 from engine.logbook import incidents
 from engine.logbook.incidents import Incident
 from engine.logbook.nights import with_oddities
-from engine.logbook.runs import Outcome, PastRun, read_runs, run_history
+from engine.logbook.runs import PastRun, RunOutcome, read_runs, run_history
 from engine.oversight import lateness
 from engine.oversight.approvals.requests import RequestState
 from engine.oversight.lateness import PastOccurrence
@@ -46,7 +46,7 @@ class Deed:
     entries: int
 
 
-class Section(NamedTuple):
+class HandoverSection(NamedTuple):
     title: str
     lines: list[str]
 
@@ -74,10 +74,10 @@ class Handover:
     def title(self) -> str:
         return f"{self.business}, {lateness.in_words(Span(self.since, self.until), self.zone)}"
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[HandoverSection]:
         """The page. A long section is cut, and names the command that has the rest."""
         # A run that went well is the least news, so it is the first to be cut.
-        runs = sorted(self.runs, key=lambda run: run.outcome is Outcome.FINISHED and not run.odd)
+        runs = sorted(self.runs, key=lambda run: run.outcome is RunOutcome.FINISHED and not run.odd)
         is_run = {f"anniversary {run.jurisdiction}" for run in self.runs if run.by_engine}
         others = [each for each in self.occurrences if each.job not in is_run]
         still_open = [f"{each.summary} -> {each.remedy}" for each in self.open]
@@ -137,7 +137,7 @@ def describe_run(run: PastRun) -> str:
     """How a run ended, with its counts, and what was odd about it."""
     counts = (f"{run.counts[name]:,} {name}" for name in ("failed", "waiting", "held", "lapsed") if run.counts[name])
     said = ", ".join([f"{run.counts['done']:,} done", *counts])
-    if run.outcome is not Outcome.FINISHED:
+    if run.outcome is not RunOutcome.FINISHED:
         return f"{run.outcome} at {said}" + (f": {run.stopped}" if run.stopped else "")
     return f"{said} in {duration(run.seconds)}" + (f". Odd: {'; '.join(run.odd)}" if run.odd else "")
 
@@ -178,10 +178,10 @@ def handover_since(installation: BaseInstallation, found: StatusReport, since: d
         )
 
 
-def _section(title: str, lines: Sequence[str], command: str) -> Section:
+def _section(title: str, lines: Sequence[str], command: str) -> HandoverSection:
     rest = len(lines) - _LINES_A_SECTION
     more = [f"... and {rest:,} more; see `vade {command}`"] if rest > 0 else []
-    return Section(title, [*lines[:_LINES_A_SECTION], *more] or ["Nothing."])
+    return HandoverSection(title, [*lines[:_LINES_A_SECTION], *more] or ["Nothing."])
 
 
 def _start_of_shift(text: str, instant: datetime, place: str) -> datetime:

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import TypeVar
 
 from engine import audit
-from engine.approval_policy import Policy, read_policy
+from engine.approval_policy import ApprovalPolicy, read_policy
 from engine.calendars.todays import Todays, calendar_date
 from engine.clock.walltime import utc_text
 from engine.command import Remedy
@@ -45,7 +45,7 @@ class StatusReport:
     jobs: list[JobStatus]
     engines: list[LiveEngine]
     paused: list[Pause]
-    approvals: Policy | None
+    approvals: ApprovalPolicy | None
     """None while they are off."""
     details: Details
 

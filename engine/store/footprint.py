@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 FOOTPRINT_OPTION = "footprint"
 
 
-class Posted(NamedTuple):
+class PostingPlace(NamedTuple):
     account: str
     currency: str
     posting_date: date
@@ -27,7 +27,7 @@ class Footprint:
     """Whose work it is, if that is not just the connection's role."""
     changes: list[str] = field(default_factory=list)
     """The audit entries, in words."""
-    net_debits: Counter[Posted] = field(default_factory=Counter)
+    net_debits: Counter[PostingPlace] = field(default_factory=Counter)
     """In minor units."""
     topics: Counter[str] = field(default_factory=Counter)
     outside: list[str] = field(default_factory=list)

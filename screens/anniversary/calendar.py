@@ -105,7 +105,7 @@ class Month(Widget, can_focus=True):
         glyph, style = self.look(found)
         is_today, is_marked = day == self.today, self.mark is not None and first <= day <= last
         number = plain(
-            f"{day.day:>2}" + " today" * (is_today and height > 1),
+            f"{day.day:>2}" + (" today" if is_today and height > 1 else ""),
             "bold underline" if is_today else "bold" if day < self.today else MUTED,
         )
         count = found.left if glyph == "◐" else found.due

@@ -134,7 +134,7 @@ class DayView(View):
         note = joined(
             f"{marked:,} marked" if marked else "",
             plain(f", {hidden:,} hidden by the filter" if hidden else "", WARN),
-            plain("following" * self._follows, BUSY),
+            plain("following" if self._follows else "", BUSY),
         )
         only = "one cause" if self._wanted.cause else "unfinished only" if self._wanted.unfinished_only else ""
         recovery = self._found and self._day < self._found.today

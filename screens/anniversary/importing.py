@@ -22,7 +22,7 @@ from screens.commands import action_for, handing_over, outcome_of
 from screens.host import Host
 from screens.literal import BAD, MUTED, WARN, columns, heading, lines, plain
 from screens.looks import look_of
-from screens.messages import Message, Tone
+from screens.messages import ConsoleMessage, Tone
 from screens.widgets.view import Panel, Scroller, Text, View
 
 _CHANGES_SHOWN = 20
@@ -61,7 +61,7 @@ class ImportView(View):
             if self.is_attached:
                 self._refused(error) if error else self._arrived(reports[0])
             if command.writes and not (self.is_attached and self.display):
-                host.say(Message(str(error), Tone.BAD) if error else outcome_of(command, reports[0]))
+                host.say(ConsoleMessage(str(error), Tone.BAD) if error else outcome_of(command, reports[0]))
 
         host.start(command.doing, work, str, ended)
 

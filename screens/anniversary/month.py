@@ -15,7 +15,7 @@ from engine.anniversary.runs.queries import grid
 from engine.anniversary.runs.queries.grid import DaySummary
 from engine.calendars.months import add_months, last_day
 from engine.logbook.nights import RecentNight, recent_nights
-from engine.oversight.commands import Archive
+from engine.oversight.commands import ArchiveMonths
 from engine.oversight.history import past_runs
 from engine.parameters import BLANK
 from screens.actions import Action, Answers, Field, Form, about
@@ -158,7 +158,7 @@ class RunsView(View):
             Action("t", "today", "Go to today", lambda: month.move_to(month.today)),
             Action("g", "go to", "Go to a date", lambda: host.ask(jump)),
             action_for(host, AdoptRules()),
-            action_for(host, Archive(before=f"{add_months(day, 1):%Y-%m}", to=BLANK)).unless(
+            action_for(host, ArchiveMonths(before=f"{add_months(day, 1):%Y-%m}", to=BLANK)).unless(
                 not closed, "this month is not closed"
             ),
         ]

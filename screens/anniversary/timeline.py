@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from textual.content import Content
 
-from engine.anniversary.policies.lookup import Entry, EventDetail, PolicyHistory
+from engine.anniversary.policies.lookup import EventDetail, PolicyHistory, TimelineNote
 from screens.anniversary import details
 from screens.literal import MUTED, joined, labelled, lines, plain, state
 
@@ -20,7 +20,7 @@ class Moment:
     """One line of a timeline."""
 
     key: Hashable
-    happening: EventDetail | Entry
+    happening: EventDetail | TimelineNote
 
     @property
     def day(self) -> date:
@@ -68,7 +68,7 @@ def _of_event(event: EventDetail) -> Content:
     return joined(state(event.state), event.note, grace, plain(event.why, MUTED), between="  ")
 
 
-def _of_entry(entry: Entry) -> Content:
+def _of_entry(entry: TimelineNote) -> Content:
     match entry.kind, entry.detail:
         case "paid", {"paid_to": paid_to, "was": was, "source": source}:
             paid = f"paid to {paid_to}" if paid_to else "all is paid"

@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 
 from engine.clock.zones import zone
-from engine.logbook.runs import Outcome, PastRun
+from engine.logbook.runs import PastRun, RunOutcome
 from engine.oversight import lateness
 from engine.oversight.handover import describe_run
 from engine.oversight.history import past_runs
@@ -22,7 +22,7 @@ OF_A_DATE = (WorkKind.RUN, WorkKind.REVERSAL)
 
 
 def _outcome(run: PastRun) -> Content:
-    if run.outcome is not Outcome.FINISHED:
+    if run.outcome is not RunOutcome.FINISHED:
         return joined(state(run.outcome), run.stopped, between=": ")
     if run.counts["failed"]:
         return state("failed", f"{run.counts['failed']:,} failed")
@@ -91,7 +91,7 @@ class HistoryView(View):
             started = labelled("started", both_clocks(run.started_at, self._home))
             who = joined(labelled("by", f"{run.actor} on {run.host}"), labelled("why", run.reason), between="  ")
             money = labelled("posted", ", ".join(f"{amount:,} {code}" for code, amount in run.money.items()))
-            style = BAD if run.outcome in (Outcome.STOPPED, Outcome.DIED) else WARN if run.odd else ""
+            style = BAD if run.outcome in (RunOutcome.STOPPED, RunOutcome.DIED) else WARN if run.odd else ""
             self._facts.show(
                 lines(each for each in (plain(describe_run(run), style), due, started, who, money) if each.plain)
             )

@@ -18,7 +18,7 @@ from engine.text import printable
 from screens.actions import Answers, Field, Form, say_nothing
 from screens.host import Host
 from screens.literal import BAD, KEY, MUTED, WARN, joined, lines, plain
-from screens.messages import Message, Tone
+from screens.messages import ConsoleMessage, Tone
 from screens.widgets.fetcher import Fetcher
 from screens.widgets.picker import Picker
 from screens.widgets.view import Panel, Scroller, Text
@@ -287,7 +287,7 @@ class Dialog(ModalScreen[None]):
         """Closes the form once its action has ended or shows progress. A refusal leaves it open, as typed."""
         if self._is_over:
             if error:
-                self._host.say(Message(self._describe(error), Tone.BAD))
+                self._host.say(ConsoleMessage(self._describe(error), Tone.BAD))
         elif error:
             self.is_working = False
             self._host.refuse_typed_ahead()

@@ -5,7 +5,7 @@ from textual.widget import Widget
 
 from screens.actions import Action
 from screens.host import host_of
-from screens.messages import Message
+from screens.messages import ConsoleMessage
 from screens.widgets.rows import Rows
 
 
@@ -16,7 +16,7 @@ def list_actions(app: App[None], focused: Widget | None) -> list[Action]:
 
     def copy() -> None:
         app.copy_to_clipboard(rows.as_text())
-        host_of(app).say(Message("Sent to the terminal's clipboard."))
+        host_of(app).say(ConsoleMessage("Sent to the terminal's clipboard."))
 
     return [
         Action(">", "sort", "Sort by the next column, and after the last as it was", rows.sort_by_next).unlisted(),

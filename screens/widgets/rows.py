@@ -16,8 +16,7 @@ from engine.errors import Refusal, VadeError
 from engine.store.paging import Listing, Seek
 from screens.host import host_of
 from screens.literal import FAINT, KEY, MUTED, WARN, fitted, joined, lines, plain
-from screens.messages import Message as Said
-from screens.messages import Tone
+from screens.messages import ConsoleMessage, Tone
 from screens.widgets import ordering
 from screens.widgets.fetcher import Fetcher
 
@@ -295,7 +294,7 @@ class Rows(Widget, Generic[T], can_focus=True):
 
     def _refused(self, error: VadeError) -> None:
         if isinstance(error, Refusal) and self._sorted_by is not None:
-            host_of(self).say(Said(str(error), Tone.WARN))
+            host_of(self).say(ConsoleMessage(str(error), Tone.WARN))
             self._sorted_by = None
             self._reorder()
 

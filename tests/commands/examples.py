@@ -17,7 +17,7 @@ from engine.logbook.bulletins import Bulletin, posted
 from engine.logbook.runs import remembered
 from engine.oversight import commands as oversight
 from engine.oversight.approvals import commands as approvals
-from engine.progress import PREVIEW, Doing, Work, WorkKind
+from engine.progress import PREVIEW, Doing, HistoryHeading, WorkKind
 from tests.support import campaigns
 from tests.support.company import BECAUSE, CUT_OVER, DAY, NOW, policy, product
 from tests.support.invoices import line, reach, request, submit
@@ -174,7 +174,7 @@ def reversing(co):
         with (
             co.installation() as installation,
             suppress(Refusal),
-            remembered(installation.db, Work(kind=WorkKind.REVERSAL), Actor()) as entry,
+            remembered(installation.db, HistoryHeading(kind=WorkKind.REVERSAL), Actor()) as entry,
         ):
             co.sql("UPDATE run_history SET id = 999 WHERE outcome = 'running'")
             begun.set()
@@ -249,7 +249,7 @@ EXAMPLES = [
     (oversight.PauseJob(job="outbox"), nothing),
     (oversight.ResumeJob(job="outbox"), all_paused),
     (oversight.AcceptClock(), nothing),
-    (oversight.Archive(before="2025-03", to=Path("old")), closed_and_published),
+    (oversight.ArchiveMonths(before="2025-03", to=Path("old")), closed_and_published),
     (oversight.StopWork(id=999), reversing),
     (oversight.StopPreview(id="0bad"), previewing),
     (approvals.EnableApprovals(approver=("ayşe", "can"), for_=("void", "period reopen"), expire_hours=8), nothing),

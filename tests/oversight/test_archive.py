@@ -10,7 +10,7 @@ from engine import archive
 from engine.audit import Actor
 from engine.execution import execute
 from engine.oversight import archiving
-from engine.oversight.commands import Archive
+from engine.oversight.commands import ArchiveMonths
 from engine.store.locks import holding
 from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, DAY, policy, product
@@ -138,7 +138,7 @@ def test_an_interruption_loses_nothing_and_the_same_command_does_the_rest(aged, 
     with monkeypatch.context() as patch, aged.installation() as installation:
         patch.setattr(archive, "write_file", write_and_then_die)
         with pytest.raises(KeyboardInterrupt):
-            execute(Archive(before="2025-04", to=aged.folder / "old"), installation, Actor())
+            execute(ArchiveMonths(before="2025-04", to=aged.folder / "old"), installation, Actor())
     assert (count(aged, "archived_keys"), exports(aged), findings(aged)) == (2, before, set())
     assert aged.json(*ARCHIVE)["moved"]["messages"] == 4
     assert (len(list((aged.folder / "old").iterdir())), exports(aged), findings(aged)) == (3, before, set())

@@ -11,17 +11,17 @@ from engine.anniversary.commands.runs import Reverse
 from engine.audit import Actor
 from engine.errors import Refusal
 from engine.execution import execute
-from engine.logbook.runs import Entry
+from engine.logbook.runs import RunRecord
 from tests.support.servers import eventually
 
 
 @contextmanager
 def stalled_reversal(co, day):
     """A real reversal, which has written everything and gets no further until someone asks it to stop."""
-    listens = Entry.is_asked_to_stop
+    listens = RunRecord.is_asked_to_stop
     with (
         co.installation() as installation,
-        patch.object(Entry, "is_asked_to_stop", lambda entry: eventually(lambda: listens(entry))),
+        patch.object(RunRecord, "is_asked_to_stop", lambda entry: eventually(lambda: listens(entry))),
         ThreadPoolExecutor(1) as thread,
     ):
         reversal = thread.submit(execute, Reverse(date=date.fromisoformat(day)), installation, Actor("elsewhere"))

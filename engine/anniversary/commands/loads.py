@@ -12,7 +12,7 @@ from engine.command import Command
 from engine.errors import Refusal
 from engine.guarded import Guarded
 from engine.parameters import About, DryRunField
-from engine.progress import Figures, RunControl, Work, WorkKind
+from engine.progress import Figures, HistoryHeading, RunControl, WorkKind
 from engine.tabular.file_fields import Constants, DateOrderField, DecimalField, FileFields, Translations
 from engine.text import counted
 
@@ -107,8 +107,8 @@ class ImportPolicies(InputFields, Command["ImportReport"]):
         )
 
     @property
-    def work(self) -> Work:
-        return Work(kind=WorkKind.IMPORT, day=self.as_of, subject=self.source.name)
+    def work(self) -> HistoryHeading:
+        return HistoryHeading(kind=WorkKind.IMPORT, day=self.as_of, subject=self.source.name)
 
     def figures(self, result: ImportReport) -> Figures:
         return Figures({"done": result.rows, "failed": result.skipped, "new": result.new, "changed": result.changed})
@@ -162,8 +162,8 @@ class LoadPayments(InputFields, Command["FeedReport"]):
         )
 
     @property
-    def work(self) -> Work:
-        return Work(kind=WorkKind.PAYMENTS, day=self.through, subject=self.source.name)
+    def work(self) -> HistoryHeading:
+        return HistoryHeading(kind=WorkKind.PAYMENTS, day=self.through, subject=self.source.name)
 
     def figures(self, result: FeedReport) -> Figures:
         return Figures(
@@ -221,8 +221,8 @@ class LoadReceipts(InputFields, Command["ReceiptsReport"]):
         )
 
     @property
-    def work(self) -> Work:
-        return Work(kind=WorkKind.RECEIPTS, day=self.through, subject=self.source.name)
+    def work(self) -> HistoryHeading:
+        return HistoryHeading(kind=WorkKind.RECEIPTS, day=self.through, subject=self.source.name)
 
     def figures(self, result: ReceiptsReport) -> Figures:
         return Figures(

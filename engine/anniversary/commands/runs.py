@@ -12,7 +12,7 @@ from engine.command import Command, Effect, fields_of
 from engine.errors import Refusal
 from engine.guarded import Guarded
 from engine.parameters import About, Day, DryRunField
-from engine.progress import PREVIEW, Doing, Figures, RunControl, Work, WorkKind
+from engine.progress import PREVIEW, Doing, Figures, HistoryHeading, RunControl, WorkKind
 from engine.text import counted
 
 if TYPE_CHECKING:
@@ -199,11 +199,13 @@ class Reverse(Command["Reversed"]):
         )
 
     @property
-    def work(self) -> Work:
-        return Work(
+    def work(self) -> HistoryHeading:
+        return HistoryHeading(
             kind=WorkKind.REVERSAL,
             day=self.date,
-            subject=" ".join(filter(None, [self.product, *self.policy, "corrected values" * self.used_corrected]))
+            subject=" ".join(
+                filter(None, [self.product, *self.policy, "corrected values" if self.used_corrected else ""])
+            )
             or None,
         )
 

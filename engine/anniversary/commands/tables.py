@@ -10,7 +10,7 @@ from engine.anniversary.commands import book_of
 from engine.command import Command
 from engine.guarded import Guarded
 from engine.parameters import BLANK, About, Day, DryRunField
-from engine.progress import Figures, RunControl, Work, WorkKind
+from engine.progress import Figures, HistoryHeading, RunControl, WorkKind
 from engine.tabular.file_fields import Constants, DateOrderField, DecimalField, FileFields
 from engine.text import counted
 
@@ -53,8 +53,8 @@ class LoadTable(FileFields, Command["TableReport"]):
         return load_table(book_of(installation), self.name, self.file, actor, self.read_options, dry_run=self.dry_run)
 
     @property
-    def work(self) -> Work:
-        return Work(kind=WorkKind.TABLE, subject=f"{self.name} {self.file.name}")
+    def work(self) -> HistoryHeading:
+        return HistoryHeading(kind=WorkKind.TABLE, subject=f"{self.name} {self.file.name}")
 
     def figures(self, result: TableReport) -> Figures:
         return Figures({"done": result.added + result.corrected, "already_done": result.unchanged})

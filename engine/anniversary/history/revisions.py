@@ -18,7 +18,7 @@ from engine.errors import Refusal
 _NOT_COMPARED = "extra", "tables", "awaits", "revised", "paid_known_through"
 
 
-class Difference(NamedTuple):
+class RevisionDifference(NamedTuple):
     what: str
     old: object
     new: object
@@ -38,10 +38,10 @@ class RevisionComparison:
     effective_date: date
     old_revision: int
     new_revision: int
-    inputs: list[Difference]
+    inputs: list[RevisionDifference]
     rules: list[str]
     steps: list[StepDifference]
-    journal: list[Difference]
+    journal: list[RevisionDifference]
     """What each posted to an account, with debits positive."""
 
     @property
@@ -96,7 +96,11 @@ def _of_runs(history: PolicyHistory) -> Iterator[EventDetail]:
 
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Any]:
-    return (Difference(name, old.get(name), new.get(name)) for name in {**old, **new} if old.get(name) != new.get(name))
+    return (
+        RevisionDifference(name, old.get(name), new.get(name))
+        for name in {**old, **new}
+        if old.get(name) != new.get(name)
+    )
 
 
 def _inputs(event: EventDetail) -> dict[str, object]:

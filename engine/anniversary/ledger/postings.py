@@ -15,7 +15,7 @@ from engine.anniversary.steps.work import Entry
 from engine.anniversary.tables import journal
 from engine.money import Currency, currency
 from engine.store import bulk
-from engine.store.footprint import Posted, footprint_of
+from engine.store.footprint import PostingPlace, footprint_of
 
 REVERSAL = "reverse-"
 
@@ -112,7 +112,9 @@ def post(connection: Connection, entries: Sequence[JournalEntry]) -> None:
     if footprint := footprint_of(connection):
         for each in entries:
             for line in each.lines:
-                footprint.net_debits[Posted(line.account, each.currency, each.posting_date)] += line.debit - line.credit
+                footprint.net_debits[PostingPlace(line.account, each.currency, each.posting_date)] += (
+                    line.debit - line.credit
+                )
             footprint.include(repr(each))
     if moved := [each for each in entries if each.posting_date != each.effective_date]:
         reportable.note_later_postings(connection, moved)

@@ -20,7 +20,7 @@ ALL = ""
 """In place of the name of a jurisdiction or a product."""
 
 
-class Part(NamedTuple):
+class BookPart(NamedTuple):
     """A part of the book."""
 
     jurisdiction: str
@@ -35,7 +35,7 @@ class Part(NamedTuple):
 
 class _Feed(NamedTuple):
     kind: str
-    part: Part
+    part: BookPart
     book_version: int
     through: date
 
@@ -53,7 +53,7 @@ def check_nobody_paid(rows: int, *, nobody_paid: bool) -> None:
 
 def vouched_for(
     book: Book, source: Input, listed: Collection[str], faults: FileFaults, *, nobody_paid: bool
-) -> list[Part]:
+) -> list[BookPart]:
     """The parts that a feed covers, given the jurisdictions in which it lists a policy.
 
     One that lists nobody is most likely a failed export, or another book's. It gets a fault, and covers nothing.
@@ -65,13 +65,15 @@ def vouched_for(
     return covered_parts(book, source, listed)
 
 
-def covered_parts(book: Book, source: Input, listed: Collection[str]) -> list[Part]:
+def covered_parts(book: Book, source: Input, listed: Collection[str]) -> list[BookPart]:
     """The parts that were named, or else the listed jurisdictions. An input that is empty on purpose covers all."""
     places = source.jurisdictions or listed or book.config.jurisdictions
-    return [Part(place, product) for place in sorted(places) for product in sorted(source.products or [ALL])]
+    return [BookPart(place, product) for place in sorted(places) for product in sorted(source.products or [ALL])]
 
 
-def record_feed(connection: Connection, kind: DailyInput, parts: Iterable[Part], version: int, through: date) -> None:
+def record_feed(
+    connection: Connection, kind: DailyInput, parts: Iterable[BookPart], version: int, through: date
+) -> None:
     for part in set(parts):
         same = feeds.c.kind == kind.value, feeds.c.jurisdiction == part.jurisdiction, feeds.c.product == part.product
         connection.execute(feeds.delete().where(*same, feeds.c.through <= through))
@@ -80,7 +82,7 @@ def record_feed(connection: Connection, kind: DailyInput, parts: Iterable[Part],
         )
 
 
-def note_part(connection: Connection, part: Part) -> None:
+def note_part(connection: Connection, part: BookPart) -> None:
     """Notes that the book has policies in a part, so that its inputs are waited for."""
     bulk.insert_if_new(
         connection, feeds, kind=DailyInput.BOOK.value, **part._asdict(), book_version=0, through=date.min
@@ -92,7 +94,7 @@ class Evidence:
 
     def __init__(self, connection: Connection) -> None:
         self._feeds = [
-            _Feed(row.kind, Part(row.jurisdiction, row.product), row.book_version, row.through)
+            _Feed(row.kind, BookPart(row.jurisdiction, row.product), row.book_version, row.through)
             for row in connection.execute(select(feeds))
         ]
         self._found: dict[tuple[DailyInput, str, str, int], date | None] = {}

@@ -8,7 +8,7 @@ from datetime import date
 from decimal import Decimal
 
 from engine.anniversary.loading.inputs import Input, RejectedRow, report_file
-from engine.anniversary.loading.reimport import Difference
+from engine.anniversary.loading.reimport import ColumnDifference
 from engine.anniversary.policies.columns import Values
 from engine.money import currency
 from engine.text import counted
@@ -71,7 +71,7 @@ class ImportReport:
     """What their plans say of new and changed policies."""
     totals: list[ControlTotal] = field(default_factory=list)
     changes_by_column: Counter[str] = field(default_factory=Counter)
-    changes: list[Difference] = field(default_factory=list)
+    changes: list[ColumnDifference] = field(default_factory=list)
     headings: list[str] = field(default_factory=list)
     kept: Counter[str] = field(default_factory=Counter)
     conflict_count: int = 0
@@ -162,7 +162,7 @@ class DifferenceReport(ExitStack):
     """Notes differences in an import's report and, if it has an `out` folder, in full in files there."""
 
     _FILES = (
-        ("changes", Difference._fields),
+        ("changes", ColumnDifference._fields),
         ("kept", ("policy_id", "column", "here", "in_file")),
         ("missing", ("policy_id",)),
     )
@@ -172,7 +172,7 @@ class DifferenceReport(ExitStack):
         self._report = report
         self._files = {name: report_file(self, source, name, columns) for name, columns in self._FILES if source.out}
 
-    def add(self, changes: Sequence[Difference], kept: Sequence[Difference]) -> None:
+    def add(self, changes: Sequence[ColumnDifference], kept: Sequence[ColumnDifference]) -> None:
         report = self._report
         report.changes_by_column.update(each.column for each in changes)
         report.changes += changes[: LISTED_AT_MOST - len(report.changes)]

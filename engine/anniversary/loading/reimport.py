@@ -28,7 +28,7 @@ from engine.money import currency
 _NOT_CLEARED_BY_A_BLANK = ("premium", "premium_years", "premium_frequency", "term_years")
 
 
-class Difference(NamedTuple):
+class ColumnDifference(NamedTuple):
     """One column in which a file differs from the book."""
 
     policy_id: str
@@ -39,8 +39,8 @@ class Difference(NamedTuple):
 
 class Reimport(NamedTuple):
     amendment: Amendment
-    changes: list[Difference]
-    kept: list[Difference]
+    changes: list[ColumnDifference]
+    kept: list[ColumnDifference]
     """Where Vade's value stands against the file's."""
     contradicting_status: str | None
     """The file's status, if it calls a live policy ended or paid-up and the owed events do not explain that."""
@@ -107,10 +107,10 @@ def reimport(
     )
 
 
-def _difference(row: PolicyRow, column: str, old: Any, new: Any) -> Difference:
+def _difference(row: PolicyRow, column: str, old: Any, new: Any) -> ColumnDifference:
     if column in AMOUNTS:
         old, new = map(currency(row.currency).from_minor_or_none, (old, new))
-    return Difference(row.policy_id, column.removeprefix(EXTRA), old, new)
+    return ColumnDifference(row.policy_id, column.removeprefix(EXTRA), old, new)
 
 
 def _differing(known: StoredPolicy, stored: dict[str, Any], as_of: date, *, correction: bool) -> dict[str, Any]:

@@ -25,7 +25,7 @@ LISTED = ("policy_id", "version", "version", "last_file", "paid_known_through")
 """A policy is found by the first two, so that it is not written if it has changed meanwhile."""
 
 
-class Found(NamedTuple):
+class MatchedPolicy(NamedTuple):
     policy_id: str
     version: int
     product: str
@@ -38,7 +38,7 @@ class Found(NamedTuple):
     extra: str | None
 
 
-product_of = itemgetter(Found._fields.index("product"))
+product_of = itemgetter(MatchedPolicy._fields.index("product"))
 """Takes a row that `UnchangedRows.read` gave."""
 
 
@@ -48,7 +48,7 @@ class UnchangedRows:
         self._own = [column for column in columns if column not in LAYOUT.columns]
         ours = [column for column in columns if column in LAYOUT.columns]
         stored = [_STORED_AS.get(column, column) for column in ours]
-        selected = list(dict.fromkeys([*Found._fields, *stored]))
+        selected = list(dict.fromkeys([*MatchedPolicy._fields, *stored]))
         self._query = select(*policies.c[tuple(selected)])
         self._compared = [
             (column, selected.index(name), column in AMOUNTS, column in _BLANK_SAYS_NOTHING)
@@ -61,9 +61,9 @@ class UnchangedRows:
         rows = connection.execute(self._query.where(bulk.among(connection, policies.c.policy_id, ids))).all()
         return {row[0]: row for row in map(tuple, rows)}
 
-    def matching(self, row: Sequence[Any], values: Values) -> Found | None:
+    def matching(self, row: Sequence[Any], values: Values) -> MatchedPolicy | None:
         """The policy, if the file's values are plainly its own."""
-        found = Found._make(row[: len(Found._fields)])
+        found = MatchedPolicy._make(row[: len(MatchedPolicy._fields)])
         plan = self._plans.get(found.product)
         if plan is None or plan.money.code != found.currency or (found.endorsed_from or date.min) > self._as_of:
             return None
@@ -80,7 +80,7 @@ class UnchangedRows:
                 return None
         return found
 
-    def listed(self, found: Found, values: Values) -> Listed | None:
+    def listed(self, found: MatchedPolicy, values: Values) -> Listed | None:
         """What is to be written for a matching row, if anything is."""
         last_file = max(found.last_file, self._as_of)
         known = max(found.paid_known_through, self._as_of) if values.get("paid_to") else found.paid_known_through

@@ -107,7 +107,7 @@ def _endorse(
     write_amendments(book, connection, [amendment])
     record_payments(connection, [payment] if payment else [], "an endorsement", today)
     if "product" in changes or "jurisdiction" in changes:
-        feeds.note_part(connection, feeds.Part(amendment.row.jurisdiction, amendment.row.product))
+        feeds.note_part(connection, feeds.BookPart(amendment.row.jurisdiction, amendment.row.product))
     result = Endorsed(policy_id, effective, _described(known, changes, effective))
     audit.record(
         connection,

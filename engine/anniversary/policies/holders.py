@@ -11,7 +11,7 @@ from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.policies.arrears_list import Stage, behind
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus
 from engine.anniversary.tables import policies
-from engine.audience import Holding
+from engine.audience import HeldPolicy
 from engine.errors import Refusal
 from engine.money import currency
 from engine.store import bulk
@@ -26,7 +26,7 @@ class Holders:
         """The book is opened only once it is asked for, since its rules may take a while to read."""
         self._book = book
 
-    def holdings(self, connection: Connection, wanted: str, now: datetime) -> Iterator[Holding]:
+    def holdings(self, connection: Connection, wanted: str, now: datetime) -> Iterator[HeldPolicy]:
         book, evidence = self._book(), Evidence(connection)
         chosen = {"status": {status.value for status in LIVE}} | _parse(book, wanted)
         stages = chosen.pop("arrears", None)
@@ -40,14 +40,16 @@ class Holders:
             if stages is None or stages & ({stage, "yes"} if stage else set() if found else {"no"}):
                 yield _holding(row, stage)
 
-    def specimen(self) -> Holding:
+    def specimen(self) -> HeldPolicy:
         facts: dict[str, object] = dict.fromkeys(("issue_date", "paid_to", "next_date"), "2030-01-01")
         facts |= {"policy_id": "P-1", "holder_name": "A. Holder", "product": "product", "jurisdiction": "TR"}
         facts |= {"status": "in_force", "arrears": "", "currency": "TRY", "sum_assured": "1000.00", "premium": "10.00"}
-        return Holding(policy_id="P-1", email="holder@example.com", holder_name="A. Holder", language="tr", facts=facts)
+        return HeldPolicy(
+            policy_id="P-1", email="holder@example.com", holder_name="A. Holder", language="tr", facts=facts
+        )
 
 
-def _holding(row: PolicyRow, stage: str) -> Holding:
+def _holding(row: PolicyRow, stage: str) -> HeldPolicy:
     money = currency(row.currency)
     facts = {
         "policy_id": row.policy_id,
@@ -63,7 +65,7 @@ def _holding(row: PolicyRow, stage: str) -> Holding:
         "paid_to": row.paid_to,
         "next_date": row.next_date,
     }
-    return Holding(
+    return HeldPolicy(
         policy_id=row.policy_id, email=row.email, holder_name=row.holder_name, language=row.language, facts=facts
     )
 

@@ -100,7 +100,7 @@ class EventDetail:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class TimelineNote:
     """Something on a policy's timeline that is no event: an endorsement, a payment, a receipt or a service."""
 
     effective_date: date
@@ -126,13 +126,13 @@ class PolicyHistory:
     arrears: Behind | None
     contradictions: list[OpenContradiction]
     anniversaries: list[EventDetail]
-    events: list[EventDetail | Entry]
+    events: list[EventDetail | TimelineNote]
     """All else on its timeline."""
 
     @property
-    def timeline(self) -> list[EventDetail | Entry]:
+    def timeline(self) -> list[EventDetail | TimelineNote]:
         """Oldest first. On one day, a notice comes before an anniversary, and all else after it."""
-        moments: list[EventDetail | Entry] = [*self.anniversaries, *self.events]
+        moments: list[EventDetail | TimelineNote] = [*self.anniversaries, *self.events]
         return sorted(moments, key=lambda each: (each.effective_date, each.kind != EventKind.NOTICE))
 
 
@@ -147,7 +147,7 @@ def policy_history(book: Book, policy_id: str) -> PolicyHistory:
             policy = policy._replace(increases=policy_on(book.rules, row, history, today).increases)
             arrears = behind(book, row, evidence, instant)
         done = _events(book, connection, row)
-        others: list[EventDetail | Entry] = [
+        others: list[EventDetail | TimelineNote] = [
             *_entries(connection, row),
             *(each for each in done if each.kind != EventKind.ANNIVERSARY),
         ]
@@ -198,26 +198,26 @@ def _next(book: Book, row: PolicyRow) -> NextAnniversary | None:
     return NextAnniversary(row.next_number, schedule.effective_date(row.next_number), schedule.explain(row.next_number))
 
 
-def _entries(connection: Connection, row: PolicyRow) -> Iterator[Entry]:
+def _entries(connection: Connection, row: PolicyRow) -> Iterator[TimelineNote]:
     money = currency(row.currency)
     for each in recorded_endorsements(connection, [row.policy_id]):
         changes = {
             column.removeprefix(EXTRA): money.from_minor_or_none(value) if column in AMOUNTS else value
             for column, value in each.changes.items()
         }
-        yield Entry(each.effective_date, "correction" if each.correction else "endorsed", changes)
+        yield TimelineNote(each.effective_date, "correction" if each.correction else "endorsed", changes)
     if row.given_notice_on:
-        yield Entry(row.given_notice_on, "served", {"by": "the former system"})
+        yield TimelineNote(row.given_notice_on, "served", {"by": "the former system"})
     notes = select(policy_notes).where(policy_notes.c.policy_id == row.policy_id).order_by(policy_notes.c.id)
     for note in connection.execute(notes):
-        yield Entry(note.day, note.kind, jsontext.loads(note.detail))
+        yield TimelineNote(note.day, note.kind, jsontext.loads(note.detail))
     for receipt in connection.execute(select(receipts).where(receipts.c.policy_id == row.policy_id)):
         detail = {
             receipt.kind: money.from_minor(receipt.amount),
             "id": receipt.receipt_id,
             "taken_on": receipt.taken_on,
         }
-        yield Entry(receipt.received_on, "receipt", detail)
+        yield TimelineNote(receipt.received_on, "receipt", detail)
 
 
 def _events(book: Book, connection: Connection, policy: PolicyRow) -> list[EventDetail]:

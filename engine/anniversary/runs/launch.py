@@ -20,8 +20,8 @@ from engine.anniversary.runs.request import RunRequest, Scope, awaited_inputs, n
 from engine.anniversary.runs.tally import RunSummary, Tally
 from engine.errors import Refusal, Unavailable, VadeError
 from engine.logbook.nights import oddities
-from engine.logbook.runs import STOPPED_ON_REQUEST, Entry
-from engine.progress import Progress, RunControl, Work, WorkKind
+from engine.logbook.runs import STOPPED_ON_REQUEST, RunRecord
+from engine.progress import HistoryHeading, Progress, RunControl, WorkKind
 from engine.scheduler import occurrences, pauses
 from engine.store.clock import now
 
@@ -136,14 +136,14 @@ def run_with_progress(
     """
     book, tally = runner.book, Tally()
     jurisdiction = scope.jurisdictions[0] if len(scope.jurisdictions) == 1 else None
-    work = Work(
+    work = HistoryHeading(
         kind=WorkKind.RUN,
         day=task.day,
         jurisdiction=jurisdiction,
         subject=" ".join(scope.policy_ids[:100]) or None,
         due_at=scheduled_instant(book, scope.jurisdictions, task.day),
     )
-    entry = Entry(book.db, actor)
+    entry = RunRecord(book.db, actor)
 
     def watcher(progress: Progress) -> None:
         entry.figures = tally.figures(due=progress.total)

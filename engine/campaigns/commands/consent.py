@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from engine.campaigns.commands.common import SkipBad, context_of, with_bad_rows
+from engine.campaigns.commands.fields import SkipBad, context_of, with_bad_rows
 from engine.command import Command
 from engine.errors import Refusal
 from engine.guarded import Guarded

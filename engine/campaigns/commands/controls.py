@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-from engine.campaigns.commands.common import Name, context_of, if_over, is_letters
+from engine.campaigns.commands.fields import Name, context_of, if_over, is_letters
 from engine.command import Command
 from engine.errors import Refusal
 from engine.guarded import Guarded

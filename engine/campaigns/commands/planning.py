@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
-from engine.campaigns.commands.common import Name, SkipBad, context_of, if_over, is_letters, with_bad_rows
+from engine.campaigns.commands.fields import Name, SkipBad, context_of, if_over, is_letters, with_bad_rows
 from engine.command import Command, fields_of
 from engine.errors import Refusal
 from engine.parameters import About, DryRunField
@@ -16,7 +16,7 @@ from engine.text import counted
 
 if TYPE_CHECKING:
     from engine.audit import Actor
-    from engine.campaigns.composing.lists import ListFile, Listing
+    from engine.campaigns.composing.lists import ListFile, ListReport
     from engine.campaigns.queries.lookup import CampaignSummary
     from engine.campaigns.scheduling.planning import FromBook, Planned
     from engine.job import BaseInstallation
@@ -134,7 +134,7 @@ class CreateCampaign(_CampaignFields, Command["Planned"]):
 
 class Updated(NamedTuple):
     campaign: CampaignSummary
-    listing: Listing | None
+    listing: ListReport | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -229,7 +229,7 @@ class SendSample(Command[str]):
         return f"The relay accepted the sample: {result}"
 
 
-def _not_listed(found: Planned | Listing) -> str:
+def _not_listed(found: Planned | ListReport) -> str:
     counts = {
         "repeated, counted once": found.repeated,
         "left out by their status": found.marked_gone,

@@ -4,9 +4,9 @@ from contextlib import closing, suppress
 from itertools import groupby
 
 from engine import jsontext
-from engine.audience import Holding
+from engine.audience import HeldPolicy
 from engine.campaigns.composing import addresses
-from engine.campaigns.composing.lists import SAMPLE_LINK, Listing, Recipient
+from engine.campaigns.composing.lists import SAMPLE_LINK, ListReport, Recipient
 from engine.campaigns.composing.template import TemplateRenderer
 from engine.campaigns.context import MailContext
 from engine.errors import Refusal
@@ -17,14 +17,14 @@ from engine.text import printable
 
 def stage_holders(
     context: MailContext, wanted: str, zone: str, writer: TemplateRenderer | None, spool: Spool[Recipient]
-) -> Listing:
+) -> ListReport:
     """Reads the holders that the filter `wanted` selects into `spool`. With a `writer`, it checks every message.
 
     An address that is none stays on the list, so that its delivery fails in plain sight.
     """
-    listing = Listing()
+    listing = ListReport()
     listing.by_zone[zone] = 0
-    with closing(Spool[tuple[str, Holding]]()) as holdings:
+    with closing(Spool[tuple[str, HeldPolicy]]()) as holdings:
         with context.db.reading() as connection:
             for holding in context.audience.holdings(connection, wanted, now(connection)):
                 if email := _email_of(holding):
@@ -48,18 +48,18 @@ def specimen_fields(context: MailContext) -> dict[str, object]:
     return _fields(str(specimen.email), [specimen])
 
 
-def _email_of(holding: Holding) -> str:
+def _email_of(holding: HeldPolicy) -> str:
     with suppress(ValueError):
         return addresses.checked(holding.email or "")
     return printable(holding.email or "").strip()[:254]
 
 
-def _fields(email: str, held: list[Holding]) -> dict[str, object]:
+def _fields(email: str, held: list[HeldPolicy]) -> dict[str, object]:
     name, policies = held[0].holder_name or "", [each.facts for each in held]
     return {"email": email, "name": name, "holder_name": name, "language": held[0].language or "", "policies": policies}
 
 
-def _check(writer: TemplateRenderer, email: str, fields: str, listing: Listing) -> None:
+def _check(writer: TemplateRenderer, email: str, fields: str, listing: ListReport) -> None:
     values = jsontext.loads(fields)
     try:
         content = writer.write(values, SAMPLE_LINK, just_check=listing.sample is not None)

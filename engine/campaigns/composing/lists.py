@@ -44,7 +44,7 @@ class Recipient(NamedTuple):
 
 
 @dataclass(slots=True)
-class Listing:
+class ListReport:
     """What came of reading a list, or the book."""
 
     by_zone: Counter[str] = field(default_factory=Counter)
@@ -67,13 +67,13 @@ def left_out(table: Table, file: ListFile) -> list[str]:
 
 def stage_list(
     file: ListFile, only_zone: str | None, writer: TemplateRenderer, spool: Spool[Recipient], watcher: Watcher
-) -> Listing:
+) -> ListReport:
     """Reads and checks a list of recipients into `spool`, and returns its counts and a sample message.
 
     With no `only_zone`, each row gives its own. Of a repeated address, the first row counts, unless any says that it
     is gone.
     """
-    table, listing = file.open(_LAYOUT), Listing()
+    table, listing = file.open(_LAYOUT), ListReport()
     table.require(["email"] if only_zone else ["email", "zone"])
     gone = _marked_gone(file) if set(STATUS_COLUMNS) & set(table.columns) else set()
     for number, cells in table.records():

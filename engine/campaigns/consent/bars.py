@@ -32,7 +32,7 @@ class Word(NamedTuple):
         return self.said_at + (timedelta(days=1, microseconds=-1) if is_all_day else timedelta()), not self.granted
 
 
-class Moved(NamedTuple):
+class BarChanges(NamedTuple):
     barred: list[str]
     lifted: list[str]
 
@@ -58,7 +58,7 @@ def is_ours(context: MailContext, token: str) -> bool:
         return Tokens(connection).unsubscriber(connection, token) is not None
 
 
-def add_words(connection: Connection, words: Sequence[Word], *, dry_run: bool = False) -> Moved:
+def add_words(connection: Connection, words: Sequence[Word], *, dry_run: bool = False) -> BarChanges:
     """Adds a batch of words to their addresses' histories, and bars or frees each address by its latest.
 
     A dry run only says which addresses that would move.
@@ -74,7 +74,7 @@ def add_words(connection: Connection, words: Sequence[Word], *, dry_run: bool = 
     for word in new:
         histories[word.address].append(word)
     refusals = {address: found for address in addresses if (found := standing_refusal(histories[address]))}
-    moved = Moved(barred=sorted(refusals.keys() - was_barred), lifted=sorted(was_barred - refusals.keys()))
+    moved = BarChanges(barred=sorted(refusals.keys() - was_barred), lifted=sorted(was_barred - refusals.keys()))
     if not dry_run:
         bulk.insert(connection, consents, Word._fields, new)
         # Those that stay barred are written again, since their refusal may now date from another day.

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.consent.bars import bar_address
-from engine.campaigns.feedback.reports import Kind, Report, Verdict, read_report
+from engine.campaigns.feedback.reports import RecipientReport, Report, ReportKind, read_report
 from engine.campaigns.records import Sent
 from engine.campaigns.tables import DeliveryState, SuppressionReason, deliveries, feedback_read, suppressions
 from engine.store import bulk
@@ -83,10 +83,10 @@ def _apply(connection: Connection, tokens: Tokens, digest: str, report: Report) 
     return outcome
 
 
-def _verdict_on(address: str, verdicts: Sequence[Verdict]) -> Verdict:
+def _verdict_on(address: str, verdicts: Sequence[RecipientReport]) -> RecipientReport:
     """The verdict that counts for our one recipient. If it is an alias for several, one that lives is enough."""
     own = [each for each in verdicts if each.address == address]
-    return min(own or verdicts, key=lambda each: (each.kind is Kind.BOUNCED, each.is_dead))
+    return min(own or verdicts, key=lambda each: (each.kind is ReportKind.BOUNCED, each.is_dead))
 
 
 def _latest_to(connection: Connection, address: str) -> Sent | None:
@@ -96,8 +96,8 @@ def _latest_to(connection: Connection, address: str) -> Sent | None:
     return Sent(row.id, row.mailing_id, row.address) if row else None
 
 
-def _record(connection: Connection, digest: str, address: str, delivery: Sent | None, verdict: Verdict) -> str:
-    if verdict.kind is Kind.UNSUBSCRIBED:
+def _record(connection: Connection, digest: str, address: str, delivery: Sent | None, verdict: RecipientReport) -> str:
+    if verdict.kind is ReportKind.UNSUBSCRIBED:
         _bar_once(connection, digest, address, SuppressionReason.UNSUBSCRIBED, verdict.detail)
         return verdict.kind.value
     if verdict.is_dead and not (delivery and _is_our_next_hop(connection, delivery, verdict)):
@@ -111,7 +111,7 @@ def _record(connection: Connection, digest: str, address: str, delivery: Sent | 
     return verdict.kind.value
 
 
-def _is_our_next_hop(connection: Connection, delivery: Sent, verdict: Verdict) -> bool:
+def _is_our_next_hop(connection: Connection, delivery: Sent, verdict: RecipientReport) -> bool:
     """Whether the host that was not found has failed another domain's mail too. If so, it lifts those bars."""
     if not verdict.missing_host:
         return False

@@ -47,17 +47,17 @@ _UNSUBSCRIBE_SUBJECT = re.compile(r"\W*(?:unsubscribe(?: me)?|abonelikten cik\w*
 _COMPLAINTS = {"abuse": "reported it as spam", "opt-out": "opted out through the mail provider"}
 
 
-class Kind(StrEnum):
+class ReportKind(StrEnum):
     DELIVERED = "delivered"
     BOUNCED = "bounced"
     UNSUBSCRIBED = "unsubscribed"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Verdict:
+class RecipientReport:
     """What a mail says of one recipient. `address` is empty if it does not say whom."""
 
-    kind: Kind
+    kind: ReportKind
     address: str
     detail: str
     is_dead: bool = False
@@ -68,7 +68,7 @@ class Verdict:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
     subject: str
-    verdicts: list[Verdict]
+    verdicts: list[RecipientReport]
     whole_text: str
     """All of it, decoded, in which to look for the marks of our own message."""
     returns_a_message: bool
@@ -106,7 +106,7 @@ def _decoded(header: str) -> str:
         return header
 
 
-def _complaint(message: Message, subject: str) -> list[Verdict]:
+def _complaint(message: Message, subject: str) -> list[RecipientReport]:
     """An abuse or opt-out report, in the standard form or Hotmail's, or a reader's own mail that asks to leave."""
 
     def field(name: str) -> str:
@@ -120,10 +120,10 @@ def _complaint(message: Message, subject: str) -> list[Verdict]:
         how, address = "by e-mail", str(message.get("From", ""))
     else:
         return []
-    return [Verdict(kind=Kind.UNSUBSCRIBED, address=_address(address), detail=how)]
+    return [RecipientReport(kind=ReportKind.UNSUBSCRIBED, address=_address(address), detail=how)]
 
 
-def _failure_or_delivery(message: Message, subject: str, words: str) -> list[Verdict]:
+def _failure_or_delivery(message: Message, subject: str, words: str) -> list[RecipientReport]:
     if blocks := list(_status_blocks(message, words)):
         return [verdict for block in blocks if (verdict := _from_status(block, words))]
     is_from_a_server = _DAEMON.search(str(message.get("From", ""))) or "X-Failed-Recipients" in message
@@ -155,18 +155,18 @@ def _status_blocks(message: Message, words: str) -> Iterator[Message]:
             yield block
 
 
-def _from_status(block: Message, words: str) -> Verdict | None:
+def _from_status(block: Message, words: str) -> RecipientReport | None:
     action, diagnostic = str(block["Action"]).strip().lower(), str(block.get("Diagnostic-Code", ""))
     address = str(block.get("Original-Recipient") or block.get("Final-Recipient", "")).rpartition(";")[2]
     said = f"{block.get('Status', '')} {diagnostic}"
     if action.startswith("deliver"):
-        return Verdict(kind=Kind.DELIVERED, address=_address(address), detail=_one_line(said))
+        return RecipientReport(kind=ReportKind.DELIVERED, address=_address(address), detail=_one_line(said))
     if action.startswith(("fail", "expired")):
         return _bounce(address, said, said if diagnostic.strip() else f"{said} {words}", words)
     return None  # delayed, or passed on to a server that will not report
 
 
-def _from_amazon(words: str) -> list[Verdict]:
+def _from_amazon(words: str) -> list[RecipientReport]:
     """A notification from Amazon SES, which is JSON, and may itself be wrapped in JSON."""
     if not words.lstrip().startswith("{"):
         return []
@@ -178,7 +178,7 @@ def _from_amazon(words: str) -> list[Verdict]:
         return []
 
 
-def _amazons_verdicts(found: Any) -> list[Verdict]:
+def _amazons_verdicts(found: Any) -> list[RecipientReport]:
     verdicts = [
         _bounce(each["emailAddress"], said := f"{each.get('status', '')} {each.get('diagnosticCode', '')}", said, "")
         for each in found.get("bounce", {}).get("bouncedRecipients", ())
@@ -186,18 +186,20 @@ def _amazons_verdicts(found: Any) -> list[Verdict]:
     complaint = found.get("complaint", {})
     if how := _COMPLAINTS.get(complaint.get("complaintFeedbackType") or "abuse"):
         for each in complaint.get("complainedRecipients", ()):
-            verdicts.append(Verdict(kind=Kind.UNSUBSCRIBED, address=_address(each["emailAddress"]), detail=how))
+            verdicts.append(
+                RecipientReport(kind=ReportKind.UNSUBSCRIBED, address=_address(each["emailAddress"]), detail=how)
+            )
     for address in found.get("delivery", {}).get("recipients", ()):
-        verdicts.append(Verdict(kind=Kind.DELIVERED, address=_address(address), detail="delivered"))
+        verdicts.append(RecipientReport(kind=ReportKind.DELIVERED, address=_address(address), detail="delivered"))
     return verdicts
 
 
-def _bounce(address: str, detail: str, evidence: str, words: str) -> Verdict:
+def _bounce(address: str, detail: str, evidence: str, words: str) -> RecipientReport:
     prose, host = " ".join(words.split()), _HOST_NOT_FOUND.search(f"{evidence} {words}")
     # A status alone is outweighed by the prose. A reply that says so in words is not.
     is_outweighed = _OTHER_CAUSE.search(prose) and not is_dead_address(re.sub(r"\d", "", evidence))
-    return Verdict(
-        kind=Kind.BOUNCED,
+    return RecipientReport(
+        kind=ReportKind.BOUNCED,
         address=_address(address),
         detail=_one_line(f"{host[1]} was not found: {detail}" if host else detail),
         is_dead=is_dead_address(evidence) and not (is_outweighed or _SENDER_REFUSED.search(prose)),

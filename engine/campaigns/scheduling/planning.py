@@ -13,7 +13,7 @@ from engine.campaigns.commands.planning import UpdateCampaign
 from engine.campaigns.composing import addresses
 from engine.campaigns.composing.files import Bodies, check_size, store_enclosures, stored_enclosures
 from engine.campaigns.composing.holders import specimen_fields, stage_holders
-from engine.campaigns.composing.lists import SAMPLE_LINK, ListFile, Listing, Recipient, stage_list
+from engine.campaigns.composing.lists import SAMPLE_LINK, ListFile, ListReport, Recipient, stage_list
 from engine.campaigns.composing.template import MessageTemplate, TemplateRenderer
 from engine.campaigns.context import MailContext, read_campaign
 from engine.campaigns.queries.lookup import stage_of
@@ -169,7 +169,7 @@ def create(
 
 def update(
     context: MailContext, name: str, changes: Changes, actor: audit.Actor, watcher: Watcher = unwatched
-) -> Listing | None:
+) -> ListReport | None:
     """Changes what has not been sent, and returns what came of reading the new recipients, if there are any."""
     if not (given := changes.given):
         raise Refusal(
@@ -224,7 +224,7 @@ def _stage(
     draft: Draft,
     spool: Spool[Recipient],
     watcher: Watcher,
-) -> Listing:
+) -> ListReport:
     writer = TemplateRenderer(draft.template)
     if isinstance(source, ListFile):
         return stage_list(source, only_zone, writer, spool, watcher)

@@ -30,7 +30,7 @@ from engine.store.locks import enter_gate
 _KEPT_AT_MOST = 1000
 
 
-class Difference(NamedTuple):
+class Discrepancy(NamedTuple):
     number: str
     request_id: str | None
     problem: str
@@ -43,8 +43,8 @@ class Reconciliation:
     month: str
     at: datetime
     agreed: int = 0
-    differences: list[Difference] = field(default_factory=list)
-    taken_over: list[Difference] = field(default_factory=list)
+    differences: list[Discrepancy] = field(default_factory=list)
+    taken_over: list[Discrepancy] = field(default_factory=list)
     """Cancellations at the portal, and buyers' rejections, that Vade had not known of."""
     notes: list[str] = field(default_factory=list)
 
@@ -86,7 +86,7 @@ def reconcile(
             invoice = read_invoice(connection, ours.request_id, lock=True)
             if (invoice.state, invoice.uuid) == (InvoiceState.ACCEPTED, ours.uuid):
                 outcomes.settle(context, connection, invoice, state, why)
-                result.taken_over.append(Difference(ours.number, ours.request_id, why))
+                result.taken_over.append(Discrepancy(ours.number, ours.request_id, why))
         result.differences.sort(key=lambda each: each.number)
         _keep(connection, first, result)
         counts = {"agreed": result.agreed, "differences": len(result.differences), "taken_over": result.taken_over}
@@ -99,7 +99,7 @@ def last_results(connection: Connection) -> dict[date, Reconciliation]:
     found = {}
     for row in connection.execute(select(invoice_reconciliations).order_by(invoice_reconciliations.c.month)):
         kept = jsontext.loads(row.result)
-        differences = [Difference(**each) for each in kept["differences"]]
+        differences = [Discrepancy(**each) for each in kept["differences"]]
         found[row.month] = Reconciliation(
             f"{row.month:%Y-%m}", row.at, kept["agreed"], differences, notes=kept["notes"]
         )
@@ -211,7 +211,7 @@ class _Comparison:
         here = f"it is dated {ours.issue_date or 'otherwise'} here" if ours else "no invoice here has it"
         problem = f"the integrator has it in {self._result.month}, and {here}"
         is_recovered = passed_over is not None and passed_over.kind == HandoverKind.RECOVERED
-        self._result.differences.append(Difference(number, ours.request_id if ours else None, problem, is_recovered))
+        self._result.differences.append(Discrepancy(number, ours.request_id if ours else None, problem, is_recovered))
         return True
 
     def _compare(self, ours: _Ours, theirs: dict[str, Issued]) -> None:
@@ -241,7 +241,7 @@ class _Comparison:
             return bool(live & set(sent_uuids(connection, ours.request_id))) or not connection.scalar(conflict)
 
     def _differs(self, ours: _Ours, problem: str) -> None:
-        self._result.differences.append(Difference(ours.number, ours.request_id, problem))
+        self._result.differences.append(Discrepancy(ours.number, ours.request_id, problem))
 
 
 def _difference(ours: _Ours, theirs: Issued) -> str | None:

@@ -24,7 +24,7 @@ from engine.invoicing.integrator import Archive
 from engine.invoicing.issuing.backdating import days_late
 from engine.invoicing.numbers import Number, reissue_id, uuid_for
 from engine.invoicing.series import handovers
-from engine.invoicing.series.handovers import Handover, HandoverKind
+from engine.invoicing.series.handovers import HandoverKind, NumberHandover
 from engine.invoicing.tables import InvoiceState, invoice_documents, invoice_handovers, invoices
 from engine.money import currency
 from engine.store import bulk
@@ -194,10 +194,10 @@ def _reissued(context: InvoicingContext, connection: Connection, queued: Sequenc
     return dict(owners[str(row.uuid)] for row in _listed_under(connection, owners))
 
 
-def _listed_under(connection: Connection, uuids: Iterable[str]) -> Iterator[Handover]:
+def _listed_under(connection: Connection, uuids: Iterable[str]) -> Iterator[NumberHandover]:
     for batch in bulk.batches(uuids):
         query = select(invoice_handovers).where(bulk.among(connection, invoice_handovers.c.uuid, batch))
-        yield from (Handover(**row._asdict()) for row in connection.execute(query).all())
+        yield from (NumberHandover(**row._asdict()) for row in connection.execute(query).all())
 
 
 def _among_listed(

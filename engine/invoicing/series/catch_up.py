@@ -15,7 +15,7 @@ from engine.invoicing.context import Invoice, InvoicingContext, NotOffered, stor
 from engine.invoicing.integrator import Issued
 from engine.invoicing.numbers import Number
 from engine.invoicing.series import adoption, handovers
-from engine.invoicing.series.handovers import Handover, HandoverKind
+from engine.invoicing.series.handovers import HandoverKind, NumberHandover
 from engine.invoicing.series.listing import listed_documents
 from engine.invoicing.tables import (
     AWAITING_AUTHORITY,
@@ -150,7 +150,7 @@ def _take_in(context: InvoicingContext, connection: Connection, series: str, lis
                 kind, reason = (
                     (HandoverKind.RECOVERED.value, "issued after the backup") if is_new else (was.kind, was.reason)
                 )
-                handovers.add(connection, Handover.of(number, kind, reason, uuid=listed[number].uuid.lower()))
+                handovers.add(connection, NumberHandover.of(number, kind, reason, uuid=listed[number].uuid.lower()))
 
 
 def _date_counter(connection: Connection, last: Number, issued_at: datetime) -> None:

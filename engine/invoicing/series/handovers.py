@@ -25,7 +25,7 @@ class HandoverKind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Handover:
+class NumberHandover:
     """A range of numbers that a series has passed and no invoice here holds. One whose UUID is known stands alone."""
 
     series: str
@@ -63,7 +63,7 @@ def hand_over(connection: Connection, through: Number, whose: HandoverKind, reas
     """Passes the series over every unused number up to this one. Call it under the series' lock."""
     last = last_sequence(connection, through.series, through.year)
     if through.sequence > last:
-        add(connection, replace(Handover.of(through, whose.value, reason), first=last + 1))
+        add(connection, replace(NumberHandover.of(through, whose.value, reason), first=last + 1))
         counter = invoice_counters.update().where(*counter_of(through.series, through.year))
         connection.execute(counter.values(last=through.sequence))
 
@@ -76,20 +76,20 @@ def hand_over_configured(connection: Connection, settings: Series, year: int) ->
     return theirs.sequence
 
 
-def add(connection: Connection, handover: Handover) -> None:
-    connection.execute(invoice_handovers.insert(), {name: getattr(handover, name) for name in Handover.__slots__})
+def add(connection: Connection, handover: NumberHandover) -> None:
+    connection.execute(invoice_handovers.insert(), {name: getattr(handover, name) for name in NumberHandover.__slots__})
 
 
-def holding_number(connection: Connection, number: Number) -> Handover | None:
+def holding_number(connection: Connection, number: Number) -> NumberHandover | None:
     columns = invoice_handovers.c
     query = select(invoice_handovers).where(
         columns.series == number.series, columns.year == number.year, columns.first <= number.sequence
     )
     row = connection.execute(query.order_by(columns.first.desc()).limit(1)).first()
-    return Handover(**row._asdict()) if row and row.last >= number.sequence else None
+    return NumberHandover(**row._asdict()) if row and row.last >= number.sequence else None
 
 
-def take_out(connection: Connection, number: Number) -> Handover | None:
+def take_out(connection: Connection, number: Number) -> NumberHandover | None:
     """Removes one number from the range that holds it, and returns that range as it was."""
     if (found := holding_number(connection, number)) is None:
         return None
@@ -105,9 +105,9 @@ def take_out(connection: Connection, number: Number) -> Handover | None:
     return found
 
 
-def all_ranges(connection: Connection) -> list[Handover]:
+def all_ranges(connection: Connection) -> list[NumberHandover]:
     """Returns every handed-over range in order, with neighbours of one kind and reason joined."""
-    ranges: list[Handover] = []
+    ranges: list[NumberHandover] = []
     for row in connection.execute(select(invoice_handovers).order_by(*invoice_handovers.primary_key)):
         first, before = row.first, ranges[-1] if ranges else None
         this = row.series, row.year, row.kind, row.reason
@@ -115,6 +115,8 @@ def all_ranges(connection: Connection) -> list[Handover]:
         if before and alike and before.last + 1 == first:
             first = ranges.pop().first
         ranges.append(
-            Handover(series=row.series, year=row.year, first=first, last=row.last, reason=row.reason, kind=row.kind)
+            NumberHandover(
+                series=row.series, year=row.year, first=first, last=row.last, reason=row.reason, kind=row.kind
+            )
         )
     return ranges

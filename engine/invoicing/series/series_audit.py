@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from engine.invoicing.context import InvoicingContext
 from engine.invoicing.numbers import Number
-from engine.invoicing.series.handovers import Handover, HandoverKind, all_ranges
+from engine.invoicing.series.handovers import HandoverKind, NumberHandover, all_ranges
 from engine.invoicing.tables import InvoiceState, invoice_counters, invoice_handovers, invoices
 from engine.scheduler import presence
 from engine.store.bulk import stream
@@ -81,7 +81,7 @@ def numbers_missing(context: InvoicingContext) -> Counter[str]:
 
 def audit_all(db: Database, connection: Connection) -> list[SeriesAudit]:
     instant, audits, reached = now(connection), dict[tuple[str, int], SeriesAudit](), dict[tuple[str, int], int]()
-    handovers: defaultdict[tuple[str, int], list[Handover]] = defaultdict(list)
+    handovers: defaultdict[tuple[str, int], list[NumberHandover]] = defaultdict(list)
     for each in all_ranges(connection):
         if each.kind != HandoverKind.MISSING:
             handovers[each.series, each.year].append(each)

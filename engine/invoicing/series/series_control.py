@@ -12,7 +12,7 @@ from engine.invoicing.numbers import Number
 from engine.invoicing.outcomes import note_voided
 from engine.invoicing.series import handovers, ownership
 from engine.invoicing.series.catch_up import require_catch_up
-from engine.invoicing.series.handovers import Handover, HandoverKind
+from engine.invoicing.series.handovers import HandoverKind, NumberHandover
 from engine.invoicing.tables import AWAITING_AUTHORITY, RESERVED, invoice_counters, invoice_series, invoices
 from engine.store.clock import now
 from engine.text import counted, quoted
@@ -76,7 +76,7 @@ def void_missing(context: InvoicingContext, text_of_number: str, actor: audit.Ac
         if found is None or found.kind != HandoverKind.MISSING:
             return False
         handovers.take_out(connection, number)
-        handovers.add(connection, Handover.of(number, HandoverKind.VOID.value, actor.reason or ""))
+        handovers.add(connection, NumberHandover.of(number, HandoverKind.VOID.value, actor.reason or ""))
         note_voided(connection, str(number), actor.reason)
         audit.record(connection, actor, "invoice void", str(number), number=str(number), lost_in_restore=True)
     return True

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection
 
 from engine import audit, jsontext
-from engine.approval_policy import Policy
+from engine.approval_policy import ApprovalPolicy
 from engine.command import Command, Effect
 from engine.errors import Refusal
 from engine.guarded import Guarded
@@ -38,7 +38,7 @@ def ask(
     actor: audit.Actor,
     control: RunControl,
     action: Guarded,
-    policy: Policy,
+    policy: ApprovalPolicy,
 ) -> Request:
     """Stores a request, with what the command would do. To ask again for the very same thing gives the same request."""
     _require_reason(actor)
@@ -69,7 +69,7 @@ def act_in_emergency(
     actor: audit.Actor,
     control: RunControl,
     action: Guarded,
-    policy: Policy,
+    policy: ApprovalPolicy,
 ) -> ResultT:
     """Carries a command out at once, and leaves it for an approver to review."""
     if action is Guarded.APPROVALS:
@@ -109,7 +109,7 @@ def _store(
     actor: audit.Actor,
     action: Guarded,
     effect: Effect,
-    policy: Policy,
+    policy: ApprovalPolicy,
 ) -> Request:
     instant, state = now(connection), RequestState.EMERGENCY if actor.emergency else RequestState.PENDING
     row = approval_requests.insert().values(

@@ -11,7 +11,7 @@ from engine.parameters import BLANK, About
 from engine.progress import RunControl
 
 if TYPE_CHECKING:
-    from engine.approval_policy import Policy
+    from engine.approval_policy import ApprovalPolicy
     from engine.audit import Actor
     from engine.job import BaseInstallation
     from engine.oversight.approvals.deciding import Decided
@@ -21,7 +21,7 @@ RequestId = Annotated[int, About(metavar="ID", positional=True)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnableApprovals(Command["Policy"]):
+class EnableApprovals(Command["ApprovalPolicy"]):
     """Require a second person's approval, or change who approves and what."""
 
     words = "approvals enable"
@@ -34,13 +34,13 @@ class EnableApprovals(Command["Policy"]):
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["From then on, changing this or turning it off needs approval too, so check the approvers' names."]
 
-    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Policy:
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> ApprovalPolicy:
         from engine.oversight.approvals.policy import policy_of, set_policy
 
         set_policy(installation.db, policy := policy_of(self.approver, self.for_, self.expire_hours), actor)
         return policy
 
-    def summary(self, result: Policy) -> str:
+    def summary(self, result: ApprovalPolicy) -> str:
         return f"Approvals are on. {result}."
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from engine import audit
-from engine.approval_policy import Policy, read_policy, write_policy
+from engine.approval_policy import ApprovalPolicy, read_policy, write_policy
 from engine.command import Command
 from engine.errors import Refusal
 from engine.guarded import ONLY_ON_REQUEST, ApprovalNeeded, Guarded
@@ -12,19 +12,19 @@ from engine.store.locks import enter_gate
 from engine.text import printable, quoted
 
 
-def policy_of(approvers: Sequence[str], actions: Sequence[str], expire_hours: int) -> Policy:
+def policy_of(approvers: Sequence[str], actions: Sequence[str], expire_hours: int) -> ApprovalPolicy:
     """Checks what an operator has typed. With no actions, it covers the usual ones."""
     if any(not name or printable(name).strip() != name or "," in name for name in approvers):
         raise Refusal("bad_value", advice="Give $approver once for each role or account.")
     covered = {each for text in actions for each in _actions_named(text)} or set(Guarded) - ONLY_ON_REQUEST
-    return Policy(
+    return ApprovalPolicy(
         approvers=tuple(dict.fromkeys(approvers)),
         actions=tuple(each for each in Guarded if each in covered or each is Guarded.APPROVALS),
         expire_hours=expire_hours,
     )
 
 
-def set_policy(db: Database, policy: Policy | None, actor: audit.Actor) -> None:
+def set_policy(db: Database, policy: ApprovalPolicy | None, actor: audit.Actor) -> None:
     """Turns approvals on, changes them, or with None turns them off."""
     with db.writing() as connection:
         enter_gate(connection, "approval policy", alone=True)

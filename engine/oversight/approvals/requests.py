@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import BigInteger, Column, Connection, LargeBinary, Row, Table, Text, select, text
 
 from engine import jsontext
-from engine.approval_policy import Policy, read_policy
+from engine.approval_policy import ApprovalPolicy, read_policy
 from engine.errors import Refusal
 from engine.store.clock import now
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
@@ -135,7 +135,7 @@ def listed(db: Database) -> Listing[Request]:
     return QueryListing(db, select(approval_requests), approval_requests.c.id, records, descending=True)
 
 
-def overview(db: Database, limit: int) -> tuple[Policy | None, list[Request]]:
+def overview(db: Database, limit: int) -> tuple[ApprovalPolicy | None, list[Request]]:
     """The policy, and the latest requests with any older ones that are still open."""
     with db.reading() as connection:
         policy, still_open = read_policy(connection), list(open_requests(connection, now(connection)))

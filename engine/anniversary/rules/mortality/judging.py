@@ -9,7 +9,7 @@ from itertools import pairwise
 from statistics import median
 
 from engine.anniversary.plans.life_table import LifeTable, TableValues
-from engine.anniversary.rules.mortality.published import Part, Published
+from engine.anniversary.rules.mortality.published import Published, PublishedTable
 from engine.anniversary.rules.mortality.rates import Source, as_rates
 from engine.errors import Refusal
 from engine.text import printable, quoted
@@ -42,7 +42,7 @@ def life_table(source: Source, found: Published) -> LifeTable:
     raise _choose_a_part(source, parts)
 
 
-def _has_one_select_year(parts: Sequence[Part]) -> bool:
+def _has_one_select_year(parts: Sequence[PublishedTable]) -> bool:
     """Such a file has no axis for duration. Its descriptions tell, and its ultimate rates start a year later."""
     if len(parts) != 2 or not all(len(part.axes) == 1 and part.cells for part in parts):
         return False
@@ -51,7 +51,7 @@ def _has_one_select_year(parts: Sequence[Part]) -> bool:
     return is_described and min(ultimate.cells)[0][0] == min(select.cells)[0][0] + 1
 
 
-def _is_select(part: Part) -> bool:
+def _is_select(part: PublishedTable) -> bool:
     """Whether its axes are age and duration. Some published files misspell the second."""
     return len(part.axes) == 2 and _is_age(part.axes[0]) and part.axes[1].lower().startswith("du")
 
@@ -60,7 +60,7 @@ def _is_age(axis: str) -> bool:
     return not axis or re.search(r"(?<![a-z])age\b", axis.lower()) is not None or axis.endswith("Age")
 
 
-def _by_age(source: Source, part: Part) -> dict[int, Decimal]:
+def _by_age(source: Source, part: PublishedTable) -> dict[int, Decimal]:
     """The rates of a table that depend on age alone. A duration with one value, as an ultimate table has, is none."""
     has_one_duration = _is_select(part) and len({place[1:] for place, _ in part.cells}) == 1
     if not has_one_duration and (
@@ -77,13 +77,13 @@ def _by_age(source: Source, part: Part) -> dict[int, Decimal]:
     return as_rates(source, ((place[0], number) for place, number in part.cells))
 
 
-def _check_scaling(source: Source, part: Part) -> None:
+def _check_scaling(source: Source, part: PublishedTable) -> None:
     if part.scaling.strip(" 0.") and source.named.values is not TableValues.PER_THOUSAND:
         advice = f"If its numbers are rates per thousand, name it as {source.named_with(values='per_thousand')}."
         raise source.refusal(f"has a scaling factor of {quoted(part.scaling)}. {advice}")
 
 
-def _select_and_ultimate(source: Source, parts: Sequence[Part], ultimate: dict[int, Decimal]) -> LifeTable:
+def _select_and_ultimate(source: Source, parts: Sequence[PublishedTable], ultimate: dict[int, Decimal]) -> LifeTable:
     by_duration = defaultdict(list)
     for part in parts:
         _check_scaling(source, part)
@@ -114,7 +114,7 @@ def _leap(table: LifeTable) -> float:
     return median([float(following / rate) for following, rate in pairs if following and rate] or [1])
 
 
-def _choose_a_part(source: Source, parts: Sequence[Part]) -> Refusal:
+def _choose_a_part(source: Source, parts: Sequence[PublishedTable]) -> Refusal:
     """Offers those of a file's tables that would be read."""
     offers, fault = [], None
     for number, part in enumerate(parts, 1):

@@ -16,7 +16,7 @@ from engine.text import quoted
 
 
 @dataclass(slots=True)
-class Part:
+class PublishedTable:
     """One table in a published file."""
 
     description: str = ""
@@ -31,7 +31,7 @@ class Published:
     name: str = ""
     content: str = ""
     """What its publisher says that the numbers are, such as `Insured Lives Mortality`."""
-    parts: list[Part] = field(default_factory=list)
+    parts: list[PublishedTable] = field(default_factory=list)
 
 
 def read_xtbml(path: Path) -> Published:
@@ -40,7 +40,7 @@ def read_xtbml(path: Path) -> Published:
     try:
         root = ElementTree.fromstring(path.read_bytes())
         parts = [
-            Part(
+            PublishedTable(
                 description=table.findtext(".//{*}TableDescription") or "",
                 scaling=table.findtext(".//{*}ScalingFactor") or "0",
                 axes=[
@@ -84,7 +84,7 @@ def _from_rows(path: Path, found: Published, rows: Rows) -> Published:
     for number, cells in rows:
         label, values = str(cells[0]) if cells else "", [_ascii(cell) for cell in cells[1:] if cell != ""]
         if label.startswith("Table #"):
-            found.parts.append(Part())
+            found.parts.append(PublishedTable())
             columns = []
         elif not found.parts:
             found.content = "".join(values) if label == "Content Type:" else found.content

@@ -88,7 +88,7 @@ def _for_the_config(source: Source, refusal: Refusal) -> str:
 
 
 def _name_the_columns(source: Source, headings: Sequence[str], age: str | None = None) -> str:
-    if len(headings) < 2 or headings[0].isdigit():
+    if len(set(headings)) < 2 or headings[0].isdigit():
         return "Give it a header row with the columns age and qx."
     age = next((each for each in headings if age and each.lower() == age.lower()), headings[0])
     others = [each for each in headings if each != age]

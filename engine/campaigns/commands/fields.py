@@ -1,4 +1,4 @@
-"""What the campaign commands share."""
+"""The fields that several campaign commands have, and how those are looked up, judged and reported."""
 
 from __future__ import annotations
 
