@@ -41,6 +41,10 @@ archive_files = Table(
 )
 
 
+class Unreadable(Refusal):
+    """A file of the archive is missing, or is not as it was written."""
+
+
 @dataclass(frozen=True, slots=True)
 class Batch:
     """Rows that are to go into one file."""
@@ -89,11 +93,11 @@ class ArchiveFile:
         try:
             content = self.path.read_bytes()
         except OSError as error:
-            raise Refusal(
+            raise Unreadable(
                 "archive_unreadable", f"{self.path} cannot be read: {error.strerror}. {moved}", path=self.path
             ) from None
         if hashlib.sha256(content).hexdigest() != self.sha256:
-            raise Refusal(
+            raise Unreadable(
                 "archive_unreadable", f"{self.path} is not as it was written. Restore it from a backup.", path=self.path
             )
         return content
@@ -104,7 +108,7 @@ class ArchiveFile:
     def fault(self) -> str | None:
         try:
             self.content()
-        except Refusal as refusal:
+        except Unreadable as refusal:
             return str(refusal)
         return None
 

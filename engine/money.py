@@ -32,12 +32,11 @@ class Currency:
     zero: Decimal
 
     def round(self, amount: Decimal) -> Decimal:
-        # Zero is the commonest amount, and must not come out as -0.00.
-        return (amount and amount.quantize(self.unit, ROUND_HALF_UP)) or self.zero
+        return amount.quantize(self.unit, ROUND_HALF_UP) or self.zero  # and never -0.00
 
     def to_minor(self, amount: Decimal) -> int:
         """Converts an amount, which must have been rounded already, to whole minor units."""
-        return int(amount * self.per_major) if amount else 0
+        return int(amount * self.per_major)
 
     def from_minor(self, minor: int) -> Decimal:
         return self.unit * minor

@@ -191,6 +191,7 @@ archived_deliveries = Table(
     Column("state", Identifier, nullable=False),
     Column("started", Boolean, nullable=False),
     Index("archived_deliveries_by_id", "id", unique=True),
+    Index("archived_deliveries_by_address", "address"),
 )
 
 EVERY_DELIVERY = (deliveries, archived_deliveries)

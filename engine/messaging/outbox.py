@@ -113,7 +113,7 @@ def add(connection: Connection, messages: Sequence[Message], instant: datetime) 
     if footprint := footprint_of(connection):
         for each in messages:
             footprint.topics[each.topic] += 1
-            footprint.include(f"{each.key} {each.stored}")
+            footprint.include(f"{each.key} {each.topic} {each.stored}")
 
 
 def with_key(key: str) -> ColumnElement[bool]:

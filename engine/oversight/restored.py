@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import URL, ColumnElement, Connection, select, text
 
-from engine import audit
+from engine import archive, audit
 from engine.calendars.todays import calendar_date
 from engine.clock.walltime import utc_text
 from engine.errors import Refusal, VadeError, option_flag
@@ -62,7 +62,10 @@ def enter_restored_state(
                     notes += approvals.carry_over_policy(theirs, connection)
                     approvals.carry_over_emergencies(theirs, connection)
                     for job in jobs:
-                        notes += job.carry_over(theirs, connection, since)
+                        try:
+                            notes += job.carry_over(theirs, connection, since)
+                        except archive.Unreadable as lacking:  # the other jobs need no file, and must not lose by it
+                            why_not = f"Its archived file {lacking.facts['path']} is missing or changed."
         except VadeError as error:
             if insist:
                 raise

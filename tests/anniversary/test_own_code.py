@@ -53,6 +53,12 @@ def test_whatever_an_own_plan_does_fails_only_its_policy(lite, result, cause):
     assert cause in lite.anniversaries()["B"]["error"]
 
 
+def test_a_plan_that_forgets_to_return_its_benefit_pays_nothing_out(lite):
+    with_plan(lite, "def maturity_benefit(self, *, cover, reserve):\n    cover * 2")
+    lite.load(policy("A", term_years=10))
+    assert (lite.run(status=1)["failed"], lite.balances()) == (1, {})
+
+
 def test_state_keeps_its_types_through_a_range_a_conversion_and_a_reversal(co):
     body = """
 from decimal import Decimal

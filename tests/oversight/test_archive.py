@@ -8,10 +8,13 @@ import pytest
 
 from engine import archive
 from engine.audit import Actor
+from engine.campaigns.queries import lookup
+from engine.campaigns.queries.recipients import recipients_of
 from engine.execution import execute
 from engine.oversight import archiving
 from engine.oversight.commands import ArchiveMonths
 from engine.store.locks import holding
+from engine.store.paging import Seek
 from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, DAY, policy, product
 from tests.support.servers import eventually
@@ -191,6 +194,11 @@ def test_finished_deliveries_move_and_keep_their_counts_their_links_and_their_pl
     assert (result["moved"]["deliveries"], result["staying"]["deliveries"], count(mailed, "deliveries")) == (2, 1, 1)
     assert (exports(mailed), campaigns.show(mailed)["counts"]) == before
 
+    with mailed.installation() as installation:
+        found = lookup.campaign_detail(installation.mail, "news")
+        page = recipients_of(installation.mail, found.campaign.id, found.occurrences[0], "").page(Seek())
+    assert [(each.email, each.state) for each in page] == list(campaigns.deliveries(mailed).items())
+
     mailed.vade("campaign", "retry", "news", "--unknown", *BECAUSE)
     with mailed.engine():
         eventually(lambda: campaigns.deliveries(mailed)[unknown] == "accepted")
@@ -198,8 +206,9 @@ def test_finished_deliveries_move_and_keep_their_counts_their_links_and_their_pl
     assert relay.count() == {first: 1, second: 1, unknown: 2}
 
     token = relay.message_to(first)["List-Unsubscribe"].partition("unsubscribe%20")[2].partition(">")[0]
+    message_id = relay.message_to(second)["Message-ID"] if mailed.postgresql_url else None  # or else by its address
     mailed.write("late/stop.eml", f"From: {first}\nSubject: unsubscribe {token}\n\n")
-    mailed.write("late/bounce.eml", campaigns.report(second, "failed", "5.1.1", relay.message_to(second)["Message-ID"]))
+    mailed.write("late/bounce.eml", campaigns.report(second, "failed", "5.1.1", message_id))
     assert mailed.json("campaign", "feedback", "late")["unmatched"] == 0
     assert {row["email"] for row in mailed.export("suppressions")} == {first, second}
     assert findings(mailed) == set()
@@ -226,6 +235,37 @@ def test_anniversaries_that_were_archived_since_a_backup_are_known_to_be_lost(co
     co.vade("resume", "all", *BECAUSE)
     co.run()
     assert ({row["key"] for row in co.export("outbox", "--policy", "A")}, findings(co)) == (sent, set())
+
+
+def test_a_lost_file_does_not_keep_a_restore_from_carrying_suppressions_over(co):
+    co.load(policy("A"))
+    backup = co.back_up()
+    co.run()
+    close_march(co)
+    co.vade(*ARCHIVE)
+    co.vade("campaign", "suppress", "gul@example.org", *BECAUSE)
+    shutil.rmtree(co.folder / "old")
+    assert "is missing or changed" in co.restore(backup)
+    assert [row["email"] for row in co.export("suppressions")] == ["gul@example.org"]
+    assert [each["data"]["keys_kept"] for each in co.messages("vade.restored")] == [False]
+
+
+def test_an_archived_mailing_still_shows_that_the_relay_was_working(lite, relay):
+    dead = campaigns.people(3)
+    relay.recipient_replies = {address: ["550 5.1.1 user unknown"] * 9 for address in dead}
+    lite.configure(mail=campaigns.mail(relay))
+    lite.vade(*campaigns.creation(lite, [*dead[:2], "z@example.org"]), "--zone", "UTC", "--cron", "0 9 21 * *")
+    lite.travel("2025-03-21T09:00:00Z")
+    with lite.engine():
+        eventually(lambda: lite.sql("SELECT stage FROM mailings") == [("finished",)])
+    close_march(lite)
+    assert lite.json(*ARCHIVE)["moved"]["deliveries"] == 1
+    only_one = lite.write_rows("one.csv", [{"email": dead[2], "name": "Gül"}])
+    lite.vade("campaign", "update", "news", "--recipients", only_one, *BECAUSE)
+    lite.travel("2025-04-21T09:00:00Z")
+    with lite.engine():
+        eventually(lambda: campaigns.deliveries(lite).get(dead[2]) == "failed")
+    assert [row["email"] for row in lite.export("suppressions")] == dead
 
 
 def test_a_letter_leaves_only_once_it_has_been_mailed_and_is_not_mailed_again(co, relay):

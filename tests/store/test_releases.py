@@ -135,6 +135,7 @@ def test_a_policy_that_may_have_been_paid_up_when_a_release_ended_it_is_held_unt
     co.vade("db", "upgrade")
     assert "held" in co.vade("policy", "reinstate", "DIED_EARLY", *BECAUSE, status=None).out
     assert "status_unknown" in {item["kind"] for item in co.attention()}
+    co.load({"policy_id": "DIED_EARLY", "status": "paid_up"}, as_of="2025-03-19", status=None)  # which is not taken
     assert co.run("--policy", "DIED_EARLY", day="2025-02-12", status=1)["held"] == 1
     co.load({"policy_id": "DIED_EARLY", "status": "paid_up"}, as_of="2025-01-05", correction=True)
     assert co.run("--policy", "DIED_EARLY", day="2025-02-12")["done"] == 1

@@ -201,16 +201,17 @@ class ImportCheck:
             ]
         elif result.has_higher_bonus:
             report.add_conflict(row.policy_id, "its bonus is higher in the file than here")
-        resolved = [each for each in contradicted if each.as_of <= report.as_of and _is_mended(each, values, status)]
+        earlier = (each for each in contradicted if each.as_of <= report.as_of)
+        resolved = [each for each in earlier if _is_mended(each, values, row.status, status)]
         staged = Known(result.amendment if result.amendment != Amendment(known.row) else None, raised, resolved)
         return staged if any(staged) else None
 
 
-def _is_mended(earlier: Contradiction, values: Values, contradicting_status: str | None) -> bool:
+def _is_mended(earlier: Contradiction, values: Values, status: str, contradicting_status: str | None) -> bool:
     """Whether a good row settles what an earlier file raised. It must have the column in question."""
     if earlier.kind == ContradictionKind.STATUS:
         return values.get("status") is not None and contradicting_status is None
     if earlier.kind == ContradictionKind.STATUS_UNKNOWN:
-        return values.get("status") is not None
+        return values.get("status") == status
     has_column = not earlier.subject or earlier.subject in values or EXTRA + earlier.subject in values
     return earlier.kind == ContradictionKind.BAD_ROW and has_column

@@ -106,7 +106,7 @@ class PolicyOutcome(NamedTuple):
         """Returns a checksum of every output of the events: the messages carry the entries and the flags."""
         digest = hashlib.blake2b(digest_size=12)
         for outcome in self.outcomes:
-            row, payloads = outcome.event, "".join(message.key + message.stored for message in outcome.messages)
+            row, payloads = outcome.event, "".join(each.key + each.topic + each.stored for each in outcome.messages)
             digest.update(
                 f"{row.key_prefix}{row.contract} {row.number}{row.state}{row.step}{row.results}{payloads}".encode()
             )

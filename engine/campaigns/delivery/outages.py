@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, TextClause, func, select, text
 from engine.campaigns.consent.bars import bar_address
 from engine.campaigns.records import Delivery, Mailing
 from engine.campaigns.tables import (
+    EVERY_DELIVERY,
     IN_DOUBT,
     PENDING,
     SENDING,
@@ -114,8 +115,11 @@ def settle_last_doubts(connection: Connection, mailing: Mailing) -> None:
 
 def _has_accepted(connection: Connection, mailing_id: int) -> bool:
     gone = [DeliveryState.ACCEPTED.value, DeliveryState.DELIVERED.value, DeliveryState.BOUNCED.value]
-    accepted = select(deliveries.c.id).where(deliveries.c.mailing_id == mailing_id, deliveries.c.state.in_(gone))
-    return connection.scalar(accepted.limit(1)) is not None
+    accepted = (
+        select(table.c.id).where(table.c.mailing_id == mailing_id, table.c.state.in_(gone)).limit(1)
+        for table in EVERY_DELIVERY
+    )
+    return any(map(connection.scalar, accepted))
 
 
 def believe_refusals(connection: Connection, mailing: Mailing) -> int:

@@ -11,7 +11,14 @@ from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.consent.bars import bar_address
 from engine.campaigns.feedback.reports import RecipientReport, Report, ReportKind, read_report
 from engine.campaigns.records import Sent
-from engine.campaigns.tables import DeliveryState, SuppressionReason, deliveries, feedback_read, suppressions
+from engine.campaigns.tables import (
+    DeliveryState,
+    SuppressionReason,
+    archived_deliveries,
+    deliveries,
+    feedback_read,
+    suppressions,
+)
 from engine.store import bulk
 from engine.store.clock import NOW
 
@@ -91,9 +98,13 @@ def _verdict_on(address: str, verdicts: Sequence[RecipientReport]) -> RecipientR
 
 def _latest_to(connection: Connection, address: str) -> Sent | None:
     """Returns the latest delivery that may have gone to an address, for a report that does not return our headers."""
-    query = select(deliveries).where(deliveries.c.address == address, deliveries.c.state.in_(_MAY_HAVE_GONE))
-    row = connection.execute(query.order_by(deliveries.c.changed_at.desc()).limit(1)).first()
-    return Sent(row.id, row.mailing_id, row.address) if row else None
+    latest = (
+        select(*table.c[Sent._fields])
+        .where(table.c.address == address, table.c.state.in_(_MAY_HAVE_GONE))
+        .order_by(when.desc())
+        for table, when in ((deliveries, deliveries.c.changed_at), (archived_deliveries, archived_deliveries.c.id))
+    )
+    return max((Sent._make(row) for query in latest for row in connection.execute(query.limit(1))), default=None)
 
 
 def _record(connection: Connection, digest: str, address: str, delivery: Sent | None, verdict: RecipientReport) -> str:

@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import false, func, literal, select
+from sqlalchemy import FromClause, false, func, literal, null, select
 
 from engine.campaigns.context import MailContext
 from engine.campaigns.queries.lookup import OccurrenceView
-from engine.campaigns.tables import DeliveryState, MailingStage, campaign_zones, deliveries, recipients
+from engine.campaigns.tables import (
+    DeliveryState,
+    MailingStage,
+    archived_deliveries,
+    campaign_zones,
+    deliveries,
+    recipients,
+)
 from engine.store.paging import Listing, QueryListing, by_name, one_by_one, or_blank, split_filter
 
 _NEVER = datetime(9999, 1, 1, tzinfo=UTC)
@@ -27,16 +34,17 @@ def recipients_of(
     context: MailContext, campaign_id: int, mailing: OccurrenceView | None, text: str, *, troubled_only: bool = False
 ) -> Listing[RecipientView]:
     """A mailing's recipients or, before it has any deliveries, those on the campaign's list."""
-    words, conditions = split_filter(text, by_name(deliveries.c.state))
-    conditions += [deliveries.c.state.in_(_TROUBLED)] * troubled_only
+    made = _deliveries_of(context, mailing.id) if mailing and mailing.is_listed else deliveries
+    words, conditions = split_filter(text, by_name(made.c.state))
+    conditions += [made.c.state.in_(_TROUBLED)] * troubled_only
     if mailing and mailing.is_listed:
-        query = select(*deliveries.c["item", "email", "state", "changed_at", "reply"])
-        query = query.where(deliveries.c.mailing_id == mailing.id, *conditions)
-        query = query.where(deliveries.c.address.contains(words.lower(), autoescape=True)) if words else query
-        orders = by_name(*deliveries.c["address", "state"]) | {"reply": or_blank(deliveries.c.reply)}
-        orders["changed_at"] = func.coalesce(deliveries.c.changed_at, literal(_NEVER, deliveries.c.changed_at.type))
+        query = select(*made.c["item", "email", "state", "changed_at", "reply"])
+        query = query.where(made.c.mailing_id == mailing.id, *conditions)
+        query = query.where(made.c.address.contains(words.lower(), autoescape=True)) if words else query
+        orders = by_name(*made.c["address", "state"]) | {"reply": or_blank(made.c.reply)}
+        orders["changed_at"] = func.coalesce(made.c.changed_at, literal(_NEVER, made.c.changed_at.type))
         records = one_by_one(lambda row: RecipientView(**row._asdict()))
-        return QueryListing(context.db, query, deliveries.c.item, records, orders=orders)
+        return QueryListing(context.db, query, made.c.item, records, orders=orders)
     zones = (
         [mailing.zone] if mailing else select(campaign_zones.c.zone).where(campaign_zones.c.campaign_id == campaign_id)
     )
@@ -51,3 +59,14 @@ def recipients_of(
     )
     key = recipients.c.address
     return QueryListing(context.db, listed.where(false()) if conditions else listed, key, records, orders=by_name(key))
+
+
+def _deliveries_of(context: MailContext, mailing_id: int) -> FromClause:
+    """The table of deliveries or, if some of this mailing's are archived, it and what is kept of those."""
+    kept = archived_deliveries.c
+    moved = select(*kept["mailing_id", "item", "address", "state"], kept.address, null(), literal("archived"))
+    with context.db.reading() as connection:
+        if connection.execute(moved.where(kept.mailing_id == mailing_id).limit(1)).first() is None:
+            return deliveries
+    stored = select(*deliveries.c["mailing_id", "item", "address", "state", "email", "changed_at", "reply"])
+    return stored.union_all(moved).subquery()

@@ -214,10 +214,8 @@ def has_had_it(connection: Connection, campaign: Campaign, mailing: Mailing | No
         same = deliveries.c.campaign_id == campaign.id, deliveries.c.address == recipients.c.address
     # As a subquery for each row: a planner that thinks the table is still empty would read all of it for every batch.
     has_one = select(deliveries.c.id).where(*same).limit(1).scalar_subquery().is_not(None)
-    archived = select(archived_deliveries.c.id).where(archived_deliveries.c.mailing_id.in_(ids)).limit(1)
-    if connection.scalar(archived) is None:
-        return has_one
-    return has_one | archived.where(archived_deliveries.c.item == recipients.c.address).scalar_subquery().is_not(None)
+    moved = archived_deliveries.c.mailing_id.in_(ids), archived_deliveries.c.item == recipients.c.address
+    return has_one | select(archived_deliveries.c.id).where(*moved).limit(1).scalar_subquery().is_not(None)
 
 
 def count_made(mailing_id: int | ColumnElement[int]) -> ColumnElement[int]:

@@ -115,6 +115,7 @@ def _archive() -> None:
         *(sa.Column(name, IDENTIFIER, nullable=False) for name in ("address", "state")),
     )
     index("archived_deliveries_by_id", "archived_deliveries", "id", unique=True)
+    index("archived_deliveries_by_address", "archived_deliveries", "address")
 
 
 def _rebuild(table: str, old_key: str, new_key: str) -> None:
