@@ -237,7 +237,8 @@ def test_anniversaries_that_were_archived_since_a_backup_are_known_to_be_lost(co
     assert ({row["key"] for row in co.export("outbox", "--policy", "A")}, findings(co)) == (sent, set())
 
 
-def test_a_lost_file_does_not_keep_a_restore_from_carrying_suppressions_over(co):
+def test_a_lost_file_does_not_keep_a_restore_from_carrying_suppressions_over(co, relay):
+    co.configure(mail=campaigns.mail(relay))
     co.load(policy("A"))
     backup = co.back_up()
     co.run()

@@ -131,15 +131,15 @@ def test_what_a_release_ended_can_be_undone(upgraded):
 
 
 def test_a_policy_that_may_have_been_paid_up_when_a_release_ended_it_is_held_until_that_is_known(co, monkeypatch):
-    unpack(co, POLICY_HISTORIES, monkeypatch, "UPDATE policies SET paid_to = NULL WHERE policy_id = 'DIED_EARLY'")
+    unpack(co, RELEASES / "0.1.0-paid-up.tar.xz", monkeypatch)
     co.vade("db", "upgrade")
-    assert "held" in co.vade("policy", "reinstate", "DIED_EARLY", *BECAUSE, status=None).out
+    assert "held" in co.vade("policy", "reinstate", "WAS_PAID_UP", *BECAUSE, status=None).out
     assert "status_unknown" in {item["kind"] for item in co.attention()}
-    co.load({"policy_id": "DIED_EARLY", "status": "paid_up"}, as_of="2025-03-19", status=None)  # which is not taken
-    assert co.run("--policy", "DIED_EARLY", day="2025-02-12", status=1)["held"] == 1
-    co.load({"policy_id": "DIED_EARLY", "status": "paid_up"}, as_of="2025-01-05", correction=True)
-    assert co.run("--policy", "DIED_EARLY", day="2025-02-12")["done"] == 1
-    assert (co.policies()["DIED_EARLY"]["status"], co.json("verify")["findings"]) == ("paid_up", [])
+    co.load({"policy_id": "WAS_PAID_UP", "status": "paid_up"}, as_of="2025-03-19", status=None)  # which is not taken
+    assert co.run("--policy", "WAS_PAID_UP", day="2025-02-12", status=1)["held"] == 1
+    co.load({"policy_id": "WAS_PAID_UP", "status": "paid_up"}, as_of="2025-01-05", correction=True)
+    assert co.run("--policy", "WAS_PAID_UP", day="2025-02-12")["done"] == 1
+    assert (co.policies()["WAS_PAID_UP"]["status"], co.json("verify")["findings"]) == ("paid_up", [])
 
 
 def test_a_rise_that_a_release_valued_as_always_so_can_be_confirmed_without_a_reversal(upgraded):
