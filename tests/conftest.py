@@ -2,10 +2,8 @@ import os
 import shutil
 import uuid
 from contextlib import closing, contextmanager
-from functools import cache
 
 import pytest
-import typer
 from hypothesis import HealthCheck, settings
 from sqlalchemy import URL, make_url
 
@@ -14,7 +12,7 @@ pytest.register_assert_rewrite("tests.support")
 from console.sandbox.integrator import SandboxIntegrator  # noqa: E402
 from engine.store import schema  # noqa: E402
 from engine.store.database import Database  # noqa: E402
-from tests.support import clock, servers  # noqa: E402
+from tests.support import clock, reuse, servers  # noqa: E402, F401
 from tests.support.company import ROOT, Company  # noqa: E402
 from tests.support.relay import Relay  # noqa: E402
 
@@ -23,10 +21,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Typer builds every command afresh for each command line, which would be a quarter of the tests' time.
-typer.main.get_command = cache(typer.main.get_command)
 
-
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Most tests spend much of their time waiting for a server or an engine."""
     return min(2 * os.cpu_count() + 1, 12)

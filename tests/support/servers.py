@@ -30,7 +30,7 @@ def eventually(check, seconds=40):
             return result
         if time.monotonic() > give_up_at:
             raise TimeoutError(f"still not true after {seconds} s")
-        time.sleep(max(0.03, min(5 * (time.thread_time() - began), 0.5)))  # a costly check leaves the cores to others
+        time.sleep(max(0.03, min(10 * (time.thread_time() - began), 0.5)))  # a costly check leaves the cores to others
 
 
 def accepts(port):
@@ -184,7 +184,7 @@ class RabbitMQ(Server):
 
     def get_past_first_boot(self):
         """A node that is killed just after its very first boot may forget its queues."""
-        self.crash()
+        self._stop(signal.SIGTERM)  # cleanly, or the next boot may be a first one too
         self.start()
 
     def close(self):

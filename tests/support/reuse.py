@@ -1,0 +1,26 @@
+"""What each `vade` process works out once, a test process works out once too, and not for each command."""
+
+from functools import cache
+
+import typer
+from sqlalchemy import Engine, event
+
+typer.main.get_command = cache(typer.main.get_command)
+
+
+class _CompiledStatements(dict):
+    """SQLAlchemy's keys start with an engine's own dialect object. Here its class will do."""
+
+    def get(self, key):
+        return super().get((type(key[0]), *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((type(key[0]), *key[1:]), compiled)
+
+
+_compiled = _CompiledStatements()
+
+
+@event.listens_for(Engine, "engine_connect")
+def _share_compiled_statements(connection):
+    connection.execution_options(compiled_cache=_compiled)
