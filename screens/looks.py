@@ -223,7 +223,7 @@ def _oversight(command: Command[Any]) -> Look | None:
             return Look("x", "stop", "Stop that preview", verb="Stop it")
         case ArchiveMonths():
             description = "Move the old messages and deliveries to files"
-            return Look("Z", "archive", "Archive closed months", description, edit=["before", "to"], start_at_top=True)
+            return Look("Z", "archive", "Archive closed months", description, edit=["before", "to"])
         case AcceptClock():
             return Look("g", "accept", "Accept the clock", "Say that the clock is right", "Accept it")
         case approvals.Approve(id=number):

@@ -165,7 +165,7 @@ class ArchiveMonths(Command["Archived"]):
     reason_is_optional = shows_progress = can_stop_early = commits_in_parts = True
 
     before: Annotated[str, About("The first month that stays.", "YYYY-MM")]
-    to: Annotated[Path, About("The folder for the files. Back it up as you do the database.", "DIR")]
+    to: Annotated[Path, About("A folder, which you must then back up too.", "DIR")]
     dry_run: DryRunField = False
 
     @property
