@@ -73,6 +73,13 @@ def test_dead_addresses_fail_whether_scattered_or_side_by_side(co, relay):
     assert [row["email"] for row in co.export("suppressions")] == dead
 
 
+def test_probing_ends_with_the_outage_so_that_it_leaves_no_run_of_dead_addresses_for_last(co, relay):
+    everyone = people(40)
+    relay.recipient_replies = {address: [DEAD.format(address)] * 9 for address in everyone[5:15]}
+    assert send(co, relay, everyone, {"connections": 1})["failed"] == 10
+    assert [address for address, _ in relay.received] == [*everyone[:5], everyone[-1], *everyone[15:-1]]
+
+
 def test_an_operator_may_say_that_the_refusals_are_real(co, relay):
     relay.recipient_replies = {address: [DEAD.format(address)] * 99 for address in people(30)}
     begin(co, relay, 30)

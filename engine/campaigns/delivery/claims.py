@@ -87,11 +87,12 @@ def claim(
 ) -> Claim | None:
     """Claims the next delivery that is due in a mailing.
 
-    Returns None if nobody is due, or if the campaign has been paused, cancelled or rewritten since `turn` was read.
-    In an outage it takes someone who has not been tried or, without `probes_untried`, someone who has.
+    Returns None if nobody is due, or if `turn` is out of date: the campaign has been paused, cancelled or rewritten, or
+    an outage has begun or ended. In an outage it takes someone who has not been tried or, without `probes_untried`,
+    someone who has.
     """
     arguments = {"mailing": turn.mailing_id, "known": turn.version, "claimed_by": engine_id, "stale": stale}
-    arguments["is_marketing"] = turn.name != LETTERS
+    arguments |= {"is_marketing": turn.name != LETTERS, "in_outage": turn.in_outage}
     plan_by_index_order(connection)
     statement = _CLAIM if not turn.in_outage else _CLAIM_UNTRIED if probes_untried else _CLAIM_TRIED
     if row := connection.execute(statement, arguments).first():
@@ -179,7 +180,10 @@ _FIRST_DUE = (
 )
 _NEXT = _FIRST_DUE.where(deliveries.c.mailing_id == bindparam("mailing"))
 _STILL_AS_READ = select(mailings.c.id).where(
-    *_MAY_SEND, mailings.c.id == bindparam("mailing"), campaigns.c.version == bindparam("known")
+    *_MAY_SEND,
+    mailings.c.id == bindparam("mailing"),
+    campaigns.c.version == bindparam("known"),
+    mailings.c.outage_since.is_not(None) == bindparam("in_outage", type_=Boolean),
 )
 # A letter is not marketing: only a dead address stops it.
 _BAR = select(func.min(suppressions.c.bar)).where(
