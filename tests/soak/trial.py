@@ -66,7 +66,7 @@ def soak(folder, count, seed, without=None, say=lambda line: None):
         for place, kind in enumerate(schedule(count, seed)):
             if place % _FAULTS_A_DAY == 0:
                 world.next_day()
-                say(f"{world.today}: {place} faults so far")
+                say(f"{world.today}: {place} faults so far, and {len(world.complaints)} complaints")
             if faults.broker_is_up:
                 world.post_requests()
             faults.strike(kind)

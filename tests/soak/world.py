@@ -66,7 +66,9 @@ def install(co, book, step_seconds, **sections):
         "pension": life.pension(),
     }
     places = {"TR": life.TURKEY, "NOTICED": life.TURKEY | {"notice_days": 2}}
-    co.configure(products=products, jurisdictions=places, anniversary={"catch_up_days": 365}, **sections)
+    # The book is made to lapse in waves, which would otherwise be held for an operator.
+    anniversary = {"catch_up_days": 365, "max_lapse_share": 1}
+    co.configure(products=products, jurisdictions=places, anniversary=anniversary, **sections)
     co.travel(f"{CUT_OVER}T09:00:00Z")
     co.load(*book)
 
@@ -131,8 +133,8 @@ class World:
             self.receipts.append(
                 f"R{len(self.receipts)},{chance.choice(members)},{yesterday},{chance.randrange(100, 5000)},{kind}"
             )
-        if self.receipts:
-            life.receive(self.co, yesterday, *self.receipts[-_RECEIPTS_A_DAY - 5 :])
+        latest = self.receipts[-_RECEIPTS_A_DAY - 5 :]
+        life.receive(self.co, yesterday, *latest, options=() if latest else ("--nobody-paid",))
         prices = [f"{yesterday},{fund},{chance.uniform(5, 15):.4f}" for fund in ("AAA", "BBB", "DEV")]
         life.load_values(self.co, "prices", *prices)
         self.prices += prices
