@@ -10,6 +10,7 @@ from sqlalchemy import URL, make_url
 pytest.register_assert_rewrite("tests.support")
 
 from console.sandbox.integrator import SandboxIntegrator  # noqa: E402
+from engine.oversight import register  # noqa: E402
 from engine.store import schema  # noqa: E402
 from engine.store.database import Database  # noqa: E402
 from tests.support import clock, reuse, servers  # noqa: E402, F401
@@ -25,7 +26,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Most tests spend much of their time waiting for a server or an engine."""
-    return min(2 * os.cpu_count() + 1, 12)
+    return min(3 * os.cpu_count(), 12)
 
 
 @contextmanager
@@ -50,9 +51,17 @@ def environment(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 
+@pytest.fixture(autouse=True)
+def one_look_for_each_command(request, monkeypatch):
+    """A command looks for incidents before its work and after it. In a test, the first look repeats the last one."""
+    if not request.node.get_closest_marker("incidents"):
+        watching = register.watching
+        monkeypatch.setattr(register, "watching", lambda installation, **_: watching(installation, is_urgent=True))
+
+
 @pytest.fixture(scope="session")
 def postgresql():
-    with started(servers.PostgreSQL, "fsync=off") as server:
+    with started(servers.PostgreSQL, "fsync=off", "full_page_writes=off", "autovacuum=off") as server:
         server.execute("CREATE DATABASE migrated")
         server.execute(clock.POSTGRESQL_CLOCK, "migrated")
         with closing(Database(make_url(server.url("migrated")).set(drivername="postgresql+psycopg"))) as db:

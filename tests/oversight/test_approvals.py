@@ -17,6 +17,8 @@ from engine.oversight.approvals.commands import Approve
 from tests.support.company import BECAUSE, DAY, ROOT, policy, product
 from tests.support.servers import eventually
 
+pytestmark = pytest.mark.incidents
+
 REVERSE = "reverse", "--date", DAY, *BECAUSE
 
 

@@ -2,10 +2,14 @@
 
 from datetime import date, timedelta
 
+import pytest
+
 from tests.support import campaigns
 from tests.support.company import BECAUSE, DAY, policy
 from tests.support.invoices import line, prepare, reach, request
 from tests.support.servers import eventually
+
+pytestmark = pytest.mark.incidents
 
 FAILS_UNTIL_MENDED = "if not os.path.exists('mended'):\n    raise ValueError('no rate')"
 

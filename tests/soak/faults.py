@@ -12,7 +12,7 @@ from datetime import timedelta
 from unittest import mock
 
 from engine.calendars.months import last_day
-from tests.soak.world import APPROVERS
+from tests.soak.world import APPROVERS, recipients_on
 from tests.support.company import BECAUSE
 from tests.support.proxy import Proxy
 from tests.support.servers import eventually
@@ -140,10 +140,15 @@ class Faults:
         co, error = self._world.co, self._chance.choice(_CLOCK_ERRORS)
         eventually(lambda: self.supervise() or self._awake() == {engine.pid for engine in self._engines}, 120)
         co.wrong_clocks(database=error, host=error)
-        eventually(lambda: co.sql("SELECT leap_to FROM clock_state")[0][0], 120)
+        try:
+            is_noticed = eventually(lambda: co.sql("SELECT leap_to FROM clock_state")[0][0], 120)
+        except TimeoutError:
+            is_noticed = False
+            self._world.complaints.append("no engine noticed that the clock had leapt")
         time.sleep(self._chance.uniform(0, 2))
         co.wrong_clocks()
-        co.vade("clock", "accept", *BECAUSE)
+        if is_noticed:
+            co.vade("clock", "accept", *BECAUSE)
 
     def restore(self):
         """From this morning's backup, by the runbook, once some of the mail that it knows nothing of has gone."""
@@ -174,9 +179,11 @@ class Faults:
         self._later(3, lambda: integrator.switch(**{how: 0}))
 
     def lose_smtp_replies(self):
-        relay, recent = self._world.relay, self._world.addressed[-120:]
-        arrived = {address for address, _ in list(relay.received)}
-        relay.drop_after_data.update([address for address in recent if address not in arrived][:2])
+        """Of the next two messages, which may be tomorrow's."""
+        world, relay = self._world, self._world.relay
+        coming = [*world.addressed[-120:], *recipients_on(world.today + timedelta(days=1))]
+        taken = {address for address, _ in list(relay.received)} | relay.drop_after_data
+        relay.drop_after_data.update([address for address in coming if address not in taken][:2])
 
     def endorse(self):
         """One that is being worked on about now. If its anniversary gets there first, the endorsement is refused."""

@@ -51,6 +51,10 @@ def make_book(days, seed):
     return book + [policy(f"PT{n:04}", issue_date="2015-03-01", paid_to="2040-01-01") for n in range(5 * days)]
 
 
+def recipients_on(day):
+    return [f"{day}.{n}@example.org" for n in range(_RECIPIENTS_A_DAY)]
+
+
 def serve_notices(co):
     """Records each notice that lacks it as served on its own date."""
     if unserved := co.sql("SELECT policy_id, unserved_since FROM policies WHERE unserved_since IS NOT NULL"):
@@ -104,13 +108,16 @@ class World:
         co.vade("approvals", "enable", *approvers, "--for", "terminate", *BECAUSE)
 
     def next_day(self):
-        """The leap also ends every claim that is in flight, as a long freeze would."""
+        """The leap also ends every claim that is in flight, as a long freeze would.
+
+        The day's mail falls due last of all, so that the day's faults meet it.
+        """
         self.today += timedelta(days=1)
-        people = [f"{self.today}.{n}@example.org" for n in range(_RECIPIENTS_A_DAY)]
+        people = recipients_on(self.today)
         when = "--zone", "UTC", "--at", f"{self.today} 09:00"
         self.co.vade(*campaigns.creation(self.co, people, name=f"news-{self.today}"), *when)
         self.addressed += people
-        self.co.travel(f"{self.today}T09:00:00Z")
+        self.co.travel(f"{self.today}T08:00:00Z")
         life.nobody_paid(self.co, self.today)
         self._load_receipts_and_prices()
         serve_notices(self.co)
@@ -123,6 +130,7 @@ class World:
             self._unsent += [body] * self._chance.choice((1, 1, 2))
             self.requested.append(request_id)
             self._bodies[request_id] = body
+        self.co.travel(f"{self.today}T09:00:00Z")
 
     def _load_receipts_and_prices(self):
         """Yesterday's prices and receipts, with some of the day before's receipts again, as a bank's file has."""
@@ -185,7 +193,7 @@ class World:
     def hurry_outside_services(self, hurry):
         """They are slow otherwise, so that a fault finds calls in flight."""
         self.integrator.switch(latency_ms=0 if hurry else 250)
-        self.relay.seconds_a_message = 0 if hurry else 0.15
+        self.relay.seconds_a_message = 0 if hurry else 0.4
 
     def is_idle(self):
         return self.co.sql(

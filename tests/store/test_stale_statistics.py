@@ -19,6 +19,8 @@ from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, DAY, policy
 
 SIZE = 3000
+BOOK = 1500
+"""Enough where a whole book is worked: a statement that is quadratic in half of it is six times over the limit."""
 
 
 def effort(plan):
@@ -63,7 +65,7 @@ def take_statistics(co):
 @pytest.mark.parametrize("taken_after", ["nothing", "import", "run", "reversal"])
 def test_anniversaries(pg, monkeypatch, taken_after):
     monkeypatch.setattr("engine.store.bulk.refresh_statistics", lambda *_: None)
-    rows = (policy(f"P{n:04}", paid_to="2025-01-01" if n % 2 else "2026-03-12") for n in range(SIZE))
+    rows = (policy(f"P{n:04}", paid_to="2025-01-01" if n % 2 else "2026-03-12") for n in range(BOOK))
     steps = {
         "nothing": lambda: None,
         "import": lambda: pg.load(*rows, as_of="2025-01-15"),
@@ -72,7 +74,7 @@ def test_anniversaries(pg, monkeypatch, taken_after):
         "reversal": lambda: pg.vade("reverse", "--date", DAY, *BECAUSE),
         "rerun": lambda: pg.run("--workers", 1, "--allow-lapses", *BECAUSE),
     }
-    with no_statement_costs_more_than(60 * SIZE):
+    with no_statement_costs_more_than(60 * BOOK):
         for name, step in steps.items():
             step()
             if name == taken_after:
@@ -90,7 +92,7 @@ def test_anniversaries(pg, monkeypatch, taken_after):
 def test_notices_and_lapses_between_anniversaries(pg, monkeypatch, taken_after):
     monkeypatch.setattr("engine.store.bulk.refresh_statistics", lambda *_: None)
     pg.configure(jurisdictions={"TR": {"zone": "Europe/Istanbul", "notice_days": 10}})
-    rows = [policy(f"P{n:04}", issue_date="2015-06-01", paid_to="2025-01-01") for n in range(SIZE)]
+    rows = [policy(f"P{n:04}", issue_date="2015-06-01", paid_to="2025-01-01") for n in range(BOOK)]
     served = pg.write_rows(
         "served.csv", [{"policy_id": row["policy_id"], "served_on": "2025-02-03"} for row in rows[::2]]
     )
@@ -107,7 +109,7 @@ def test_notices_and_lapses_between_anniversaries(pg, monkeypatch, taken_after):
         "lapse": lambda: run("2025-02-14"),
         "reversal": lambda: pg.vade("reverse", "--date", "2025-02-14", *BECAUSE),
     }
-    with no_statement_costs_more_than(60 * SIZE):
+    with no_statement_costs_more_than(60 * BOOK):
         for name, step in steps.items():
             step()
             if name == taken_after:
@@ -117,7 +119,7 @@ def test_notices_and_lapses_between_anniversaries(pg, monkeypatch, taken_after):
                 owed.worth_retrying(connection, "TR", date.fromisoformat(DAY), locked_too=True)
         pg.vade("policy", "arrears", status=None)
         pg.vade("verify")
-    assert {item["kind"]: item["count"] for item in items} == {"reversed": SIZE // 2, "notice_unserved": SIZE // 2}
+    assert {item["kind"]: item["count"] for item in items} == {"reversed": BOOK // 2, "notice_unserved": BOOK // 2}
 
 
 def test_finding_the_few_in_arrears_does_not_read_the_book(pg):

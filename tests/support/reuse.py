@@ -2,10 +2,12 @@
 
 from functools import cache
 
+import holidays
 import typer
 from sqlalchemy import Engine, event
 
 typer.main.get_command = cache(typer.main.get_command)
+holidays.country_holidays = cache(holidays.country_holidays)
 
 
 class _CompiledStatements(dict):
