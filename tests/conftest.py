@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import uuid
@@ -27,6 +28,11 @@ settings.load_profile("seeded")
 def pytest_xdist_auto_num_workers():
     """Most tests spend much of their time waiting for a server or an engine."""
     return min(3 * os.cpu_count(), 12)
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from going through every module again and again."""
+    gc.freeze()
 
 
 @contextmanager

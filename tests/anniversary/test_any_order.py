@@ -61,7 +61,7 @@ CHANGES = [
 class Operator(RuleBasedStateMachine):
     def __init__(self, opening):
         super().__init__()
-        self.stack, self.receipts = ExitStack(), 0
+        self.stack, self.receipts, self.broken = ExitStack(), 0, set()
         self.co = self.stack.enter_context(opening)
         self.co.write("ours.py", "def check(work):\n    assert work.policy.broken != 'yes'\n")
         shared = {"cycle": "monthly", "steps": [*BUILT_IN_STEPS, "ours:check"]}
@@ -105,7 +105,7 @@ class Operator(RuleBasedStateMachine):
     def finish_everything(self):
         for key in POLICIES:
             self.attempt(Dismiss(policy_ids=(key,)))
-            for day in DAYS:
+            for day in DAYS if key in self.broken else ():
                 self.attempt(Endorse(policy_ids=(key,), set={"broken": "no"}, effective=day))
         self.do(LoadPayments(file=self.co.write("none.csv", "policy_id,paid_to\n"), through=LAST, nobody_paid=True))
         nothing = self.co.write("none.csv", "receipt_id,policy_id,received_on,amount\n")
@@ -165,6 +165,8 @@ class Operator(RuleBasedStateMachine):
     @rule(key=ids, day=days, change=st.sampled_from(CHANGES), correction=st.booleans())
     def endorse(self, key, day, change, correction):
         correction = correction and "broken" not in change
+        if "broken" in change:
+            self.broken.add(key)
         self.attempt(
             Endorse(policy_ids=(key,), set=change, effective=None if correction else day, correction=correction)
         )

@@ -9,7 +9,9 @@ from tests.soak.trial import SAFEGUARDS, soak
 parser = argparse.ArgumentParser("python -m tests.soak")
 parser.add_argument("--faults", type=int, default=500)
 parser.add_argument("--seed", type=int, default=1)
-parser.add_argument("--without", choices=SAFEGUARDS, help="remove a safeguard, to see the soak fail")
+parser.add_argument(
+    "--without", choices=SAFEGUARDS, help="remove a safeguard and strike just its fault, to see the soak fail"
+)
 options = parser.parse_args()
 
 folder = Path(tempfile.mkdtemp(prefix="vade-soak-"))

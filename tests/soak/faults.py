@@ -37,10 +37,10 @@ _WEIGHTS = {
 _CLOCK_ERRORS = timedelta(days=365), timedelta(days=2), timedelta(days=-2)
 
 
-def schedule(count, seed):
-    """Every kind comes at least once."""
-    chance = random.Random(seed)
-    kinds = [*_WEIGHTS, *chance.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=count - len(_WEIGHTS))]
+def schedule(count, seed, only=None):
+    """Every kind comes at least once, or else just the one."""
+    chance, weights = random.Random(seed), {only: 1} if only else _WEIGHTS
+    kinds = [*weights, *chance.choices(list(weights), list(weights.values()), k=count - len(weights))]
     chance.shuffle(kinds)
     return kinds
 

@@ -13,6 +13,6 @@ def test_nothing_is_lost_or_doubled_under_every_kind_of_fault(tmp_path):
     assert figures["mails"] > 4 * 60 / 2
 
 
-@pytest.mark.parametrize(("file", "safeguard", "_"), SAFEGUARDS.values(), ids=SAFEGUARDS)
-def test_each_safeguard_that_can_be_taken_out_is_still_where_the_soak_looks(file, safeguard, _):
-    assert (ROOT / "engine" / file).read_text().count(safeguard) == 1
+@pytest.mark.parametrize("safeguard", SAFEGUARDS.values(), ids=SAFEGUARDS)
+def test_each_safeguard_that_can_be_taken_out_is_still_where_the_soak_looks(safeguard):
+    assert (ROOT / "engine" / safeguard.file).read_text().count(safeguard.code) == 1

@@ -6,6 +6,7 @@ import uuid
 from contextlib import ExitStack, closing
 from functools import partial
 from math import ceil
+from typing import NamedTuple
 from unittest import mock
 
 from console.sandbox.integrator import SandboxIntegrator
@@ -18,22 +19,37 @@ from tests.support.relay import Relay
 
 _FAULTS_A_DAY = 5
 
-# To show that the soak can fail, the engines run from a copy of the source with one of these changes.
+
+class Safeguard(NamedTuple):
+    """To show that the soak can fail, the engines run from a copy of the source with one change, and meet its fault."""
+
+    fault: str
+    file: str
+    code: str
+    weakened: str
+
+
 SAFEGUARDS = {
-    "unknown-mail": (
-        "campaigns/delivery/sending.py",
-        "else DeliveryState.UNKNOWN",
-        "else DeliveryState.PENDING",
+    "unknown-mail": Safeguard(
+        "lose_smtp_replies", "campaigns/delivery/sending.py", "else DeliveryState.UNKNOWN", "else DeliveryState.PENDING"
     ),
-    "dead-engines-mail": (
+    "dead-engines-mail": Safeguard(
+        "kill",
         "campaigns/delivery/claims.py",
         '"state": DeliveryState.UNKNOWN.value',
         '"state": DeliveryState.PENDING.value',
     ),
-    "invoice-look-up": ("invoicing/issuing/sending.py", "    if number is None:\n", "    if True:\n"),
-    "clock-witness": ("store/clock.py", "TOLERANCE = timedelta(minutes=5)", "TOLERANCE = timedelta(days=1000)"),
-    "eviction": ("store/eviction.py", "if driver.execute(_END, session).fetchone():", "if False:"),
-    "closed-period": (
+    "invoice-look-up": Safeguard(
+        "lose_integrator_replies", "invoicing/issuing/sending.py", "    if number is None:\n", "    if True:\n"
+    ),
+    "clock-witness": Safeguard(
+        "skew_database_clock", "store/clock.py", "TOLERANCE = timedelta(minutes=5)", "TOLERANCE = timedelta(days=1000)"
+    ),
+    "eviction": Safeguard(
+        "freeze_a_lock_holder", "store/eviction.py", "if driver.execute(_END, session).fetchone():", "if False:"
+    ),
+    "closed-period": Safeguard(
+        "close_or_reopen",
         "anniversary/runs/execution/commit.py",
         "(state.key_tag, state.closed_through) != (basis.key_tag, basis.closed_through)",
         "state.key_tag != basis.key_tag",
@@ -43,8 +59,9 @@ SAFEGUARDS = {
 
 def soak(folder, count, seed, without=None, say=lambda line: None):
     """Returns the figures and the complaints."""
+    safeguard = SAFEGUARDS.get(without)
     with ExitStack() as stack:
-        source = _weakened(folder / "source", *SAFEGUARDS[without]) if without else ROOT
+        source = _weakened(folder / "source", safeguard) if safeguard else ROOT
         settings = {"VADE_INTEGRATOR_KEY": "soak", "PYTHONPATH": f"{source}{os.pathsep}{ROOT}"}
         kept = {name: value for name, value in os.environ.items() if not name.startswith("VADE_")}
         stack.enter_context(mock.patch.dict(os.environ, kept | settings, clear=True))
@@ -63,7 +80,7 @@ def soak(folder, count, seed, without=None, say=lambda line: None):
         world.hurry_outside_services(False)
         faults = stack.enter_context(closing(Faults(world, seed)))
         busy = 0
-        for place, kind in enumerate(schedule(count, seed)):
+        for place, kind in enumerate(schedule(count, seed, safeguard and safeguard.fault)):
             if place % _FAULTS_A_DAY == 0:
                 world.next_day()
                 say(f"{world.today}: {place} faults so far, and {len(world.complaints)} complaints")
@@ -71,6 +88,8 @@ def soak(folder, count, seed, without=None, say=lambda line: None):
                 world.post_requests()
             faults.strike(kind)
             busy += not world.is_idle()
+            if safeguard and world.complaints:
+                break
         faults.mend_all()
         world.post_requests()
         world.hurry_outside_services(True)
@@ -95,9 +114,9 @@ def _company(folder, postgresql):
     return Company(folder, postgresql.url(name))
 
 
-def _weakened(folder, file, old, new):
-    shutil.copytree(ROOT / "engine", folder / "engine", ignore=shutil.ignore_patterns("__pycache__"))
-    path = folder / "engine" / file
-    assert path.read_text().count(old) == 1
-    path.write_text(path.read_text().replace(old, new))
+def _weakened(folder, safeguard):
+    shutil.copytree(ROOT / "engine", folder / "engine")
+    path = folder / "engine" / safeguard.file
+    assert path.read_text().count(safeguard.code) == 1
+    path.write_text(path.read_text().replace(safeguard.code, safeguard.weakened))
     return folder

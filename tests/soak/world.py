@@ -71,7 +71,7 @@ def install(co, book, step_seconds, **sections):
     }
     places = {"TR": life.TURKEY, "NOTICED": life.TURKEY | {"notice_days": 2}}
     # The book is made to lapse in waves, which would otherwise be held for an operator.
-    anniversary = {"catch_up_days": 365, "max_lapse_share": 1}
+    anniversary = {"schedule": "0 12 * * *", "catch_up_days": 365, "max_lapse_share": 1}
     co.configure(products=products, jurisdictions=places, anniversary=anniversary, **sections)
     co.travel(f"{CUT_OVER}T09:00:00Z")
     co.load(*book)
@@ -98,7 +98,7 @@ class World:
         install(
             co,
             self.book,
-            0.002,
+            0.008,
             broker={"url": rabbitmq.url, "events_queue": EVENTS, "invoice_queue": REQUESTS},
             invoicing=invoices.settings(integrator.url, timeout_seconds=5),
             mail=campaigns.mail(relay, late_after_minutes=525_600),
@@ -110,7 +110,7 @@ class World:
     def next_day(self):
         """The leap also ends every claim that is in flight, as a long freeze would.
 
-        The day's mail falls due last of all, so that the day's faults meet it.
+        The day's run and its mail fall due last of all, at 09:00 UTC, so that the day's faults meet them.
         """
         self.today += timedelta(days=1)
         people = recipients_on(self.today)

@@ -6,8 +6,21 @@ import holidays
 import typer
 from sqlalchemy import Engine, event
 
+from engine.store import postgresql
+
 typer.main.get_command = cache(typer.main.get_command)
 holidays.country_holidays = cache(holidays.country_holidays)
+
+_without_a_pooler = set()
+
+
+def _check_each_database_once(driver, open_another, name, check=postgresql._refuse_transaction_pooler):
+    if name not in _without_a_pooler:
+        check(driver, open_another, name)
+        _without_a_pooler.add(name)
+
+
+postgresql._refuse_transaction_pooler = _check_each_database_once
 
 
 class _CompiledStatements(dict):

@@ -30,7 +30,7 @@ def eventually(check, seconds=40):
             return result
         if time.monotonic() > give_up_at:
             raise TimeoutError(f"still not true after {seconds} s")
-        time.sleep(max(0.03, min(10 * (time.thread_time() - began), 0.5)))  # a costly check leaves the cores to others
+        time.sleep(max(0.03, min(20 * (time.thread_time() - began), 0.8)))  # a costly check leaves the cores to others
 
 
 def accepts(port):
