@@ -78,12 +78,12 @@ class Sheet:
 def _workbook(path: Path) -> Iterator[Any]:
     import openpyxl
 
+    # It warns of the styles that it drops, and of a date out of range, which it gives as an error cell.
+    warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
     try:
         with path.open("rb") as file:
             _check_package(path, zipfile.ZipFile(file))
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles that it drops
-                workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            with closing(workbook):
+            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook:
                 yield workbook
     except Refusal:
         raise

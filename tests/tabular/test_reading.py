@@ -162,6 +162,13 @@ def test_an_error_cell_is_not_a_blank(lite, workbook):
     assert 'row 3, column paid_to, value "#N/A"' in load(lite, None, name="book.xlsx", status=2).err
 
 
+def test_a_number_too_large_for_its_date_format_is_one_bad_cell(lite, workbook):
+    workbook["Book"]["I3"] = 20260312
+    workbook["Book"]["I3"].number_format = "yyyy-mm-dd"
+    workbook.save(lite.folder / "book.xlsx")
+    assert 'row 3, column paid_to, value "#VALUE!"' in load(lite, None, name="book.xlsx", status=2).err
+
+
 def test_two_tables_in_a_workbook_need_a_choice(lite, workbook):
     workbook.copy_worksheet(workbook["Book"])
     workbook.save(lite.folder / "book.xlsx")
