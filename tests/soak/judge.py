@@ -6,7 +6,7 @@ from datetime import timedelta
 from lxml import etree
 
 from engine.invoicing.numbers import Number
-from tests.soak.world import EVENTS, FIRST_DAY, install, serve_notices
+from tests.soak.world import EVENTS, FIRST_DAY, install, receive, serve_notices
 from tests.support import amqp, life
 from tests.support.company import BECAUSE
 
@@ -16,7 +16,7 @@ def judge(world, calm):
     install(calm, world.book, 0)
     calm.travel(f"{world.today}T09:00:00Z")
     life.nobody_paid(calm, world.today)
-    life.receive(calm, world.today - timedelta(days=1), *world.receipts)
+    receive(calm, world.today - timedelta(days=1), world.receipts)
     life.load_values(calm, "prices", *world.prices)
     for command in (*world.endorsements, *world.terminations):
         calm.vade(*command)

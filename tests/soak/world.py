@@ -55,6 +55,10 @@ def recipients_on(day):
     return [f"{day}.{n}@example.org" for n in range(_RECIPIENTS_A_DAY)]
 
 
+def receive(co, through, receipts):
+    life.receive(co, through, *receipts, options=() if receipts else ("--nobody-paid",))
+
+
 def serve_notices(co):
     """Records each notice that lacks it as served on its own date."""
     if unserved := co.sql("SELECT policy_id, unserved_since FROM policies WHERE unserved_since IS NOT NULL"):
@@ -141,8 +145,7 @@ class World:
             self.receipts.append(
                 f"R{len(self.receipts)},{chance.choice(members)},{yesterday},{chance.randrange(100, 5000)},{kind}"
             )
-        latest = self.receipts[-_RECEIPTS_A_DAY - 5 :]
-        life.receive(self.co, yesterday, *latest, options=() if latest else ("--nobody-paid",))
+        receive(self.co, yesterday, self.receipts[-_RECEIPTS_A_DAY - 5 :])
         prices = [f"{yesterday},{fund},{chance.uniform(5, 15):.4f}" for fund in ("AAA", "BBB", "DEV")]
         life.load_values(self.co, "prices", *prices)
         self.prices += prices
