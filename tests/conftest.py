@@ -2,7 +2,7 @@ import gc
 import os
 import shutil
 import uuid
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,7 +11,6 @@ from sqlalchemy import URL, make_url
 pytest.register_assert_rewrite("tests.support")
 
 from console.sandbox.integrator import SandboxIntegrator  # noqa: E402
-from engine.oversight import register  # noqa: E402
 from engine.store import schema  # noqa: E402
 from engine.store.database import Database  # noqa: E402
 from tests.support import clock, reuse, servers  # noqa: E402, F401
@@ -58,11 +57,13 @@ def environment(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def one_look_for_each_command(request, monkeypatch):
-    """A command looks for incidents before its work and after it. In a test, the first look repeats the last one."""
+def incidents_only_where_asked(request, monkeypatch):
+    """A command works out `vade status` before and after its work, for the register of incidents.
+
+    On a test's small book that is a quarter of its time, so only tests marked `incidents`, and other processes, do it.
+    """
     if not request.node.get_closest_marker("incidents"):
-        watching = register.watching
-        monkeypatch.setattr(register, "watching", lambda installation, **_: watching(installation, is_urgent=True))
+        monkeypatch.setattr("engine.oversight.register.watching", lambda *_, **__: nullcontext())
 
 
 @pytest.fixture(scope="session")

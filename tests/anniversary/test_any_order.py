@@ -5,7 +5,7 @@ At the end, all that was done is reversed and run again in two ways, and each mu
 
 import io
 from collections import Counter
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from datetime import date, timedelta
 from decimal import Decimal
 
@@ -242,9 +242,8 @@ class Operator(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(("database", "examples"), [("sqlite", 6), ("postgresql", 2)])
-def test_any_order_of_actions_keeps_the_guarantees(new_company, database, examples, monkeypatch):
-    """A failure is reported as it was found, since shrinking it would take minutes. No incident is registered."""
-    monkeypatch.setattr("engine.oversight.register.watching", lambda *_, **__: nullcontext())
+def test_any_order_of_actions_keeps_the_guarantees(new_company, database, examples):
+    """A failure is reported as it was found, since shrinking it would take minutes."""
     run_state_machine_as_test(
         lambda: Operator(new_company(database)),
         settings=settings(max_examples=examples, stateful_step_count=25, phases=[Phase.generate]),

@@ -42,6 +42,7 @@ def test_it_survives_json_and_its_command_line_parses_back_to_it(lite, monkeypat
     assert parsed == [(command, "a reason", False)]
 
 
+@pytest.mark.incidents
 @each_example
 def test_it_previews_without_writing_is_refused_read_only_and_is_audited(busy, command, prepare):
     prepare(busy)

@@ -6,6 +6,11 @@ from tests.support.company import NOW
 from tests.support.operator import Operator, console
 
 
+@pytest.fixture(autouse=True)
+def incidents_only_where_asked():
+    """They show on the screens, so here they are always registered."""
+
+
 @pytest.fixture
 def demo(lite, monkeypatch):
     monkeypatch.setattr(identity, "account", lambda: "ayse")  # it is in the pictures

@@ -2,14 +2,10 @@
 
 from contextlib import chdir
 
-import pytest
-
 from engine import identity
 from tests.support.company import BECAUSE, DAY, policy
 from tests.support.operator import sit_at
 from tests.support.servers import eventually
-
-pytestmark = pytest.mark.incidents
 
 
 def test_ask_for_a_reversal_and_have_another_read_and_approve_it(lite, monkeypatch):
