@@ -1,8 +1,11 @@
 import uuid
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from engine.invoicing.issuing.routing import Router
+from engine.invoicing.series.catch_up import require_catch_up
 from tests.support import amqp
 from tests.support.company import BECAUSE
 from tests.support.invoices import (
@@ -238,6 +241,20 @@ def test_a_number_held_by_another_system_stops_only_its_series(co, integrator):
     assert (
         co.json("invoice", "audit")["series"][1]["other_system"][0]["numbers"] == "EFT2025000000003 to EFT2025000000004"
     )
+
+
+def test_an_invoice_that_is_being_routed_as_a_catch_up_begins_waits_for_it_like_the_rest(pg, integrator):
+    prepare(pg, integrator, request("routed"))
+    with pg.installation() as installation, ThreadPoolExecutor(3) as threads:
+        router = Router(installation.invoicing, threads)
+        router.route_some()
+        submit(pg, request("being routed"))
+        with installation.db.writing() as connection:
+            require_catch_up(connection, ["EFT"], installation.db.now().date())
+            routing = threads.submit(router.route_some)
+            eventually(lambda: routing.done() or pg.sql("SELECT FROM pg_locks WHERE NOT granted"))
+        routing.result()
+    assert pg.sql("SELECT series FROM invoices") == [(None,), (None,)]
 
 
 def test_a_database_that_was_put_back_unannounced_cannot_issue_a_request_twice(lite, integrator):

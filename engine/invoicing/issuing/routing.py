@@ -21,7 +21,7 @@ from engine.invoicing.incoming.checking import check_officially, checked_sale
 from engine.invoicing.integrator import Mailbox, Rejected
 from engine.invoicing.issuing.backdating import dated_queue
 from engine.invoicing.series import adoption, ownership
-from engine.invoicing.series.catch_up import NeedsLastNumber, catch_up, series_behind
+from engine.invoicing.series.catch_up import NeedsLastNumber, catch_up, hold_off_catching_up, series_behind
 from engine.invoicing.tables import QUEUED, InvoiceState, invoices
 from engine.scheduler.sender_pool import in_turn
 from engine.store import bulk
@@ -159,6 +159,7 @@ class Router:
             progressed()
             time.sleep(_GIVE_WAY_SECONDS)
         with context.db.writing(wake=True) as connection:
+            hold_off_catching_up(connection)
             if series_behind(context, connection):
                 return True
             ownership.claim(context, connection)

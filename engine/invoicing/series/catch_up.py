@@ -46,11 +46,17 @@ def require_catch_up(connection: Connection, names: Iterable[str], since: date) 
     for name in names:
         bulk.insert_if_new(connection, invoice_series, series=name, rejections_in_a_row=0)
         same = invoice_series.c.series == name
-        pending = connection.scalar(select(invoice_series.c.catch_up_from).where(same))
+        pending = connection.scalar(select(invoice_series.c.catch_up_from).where(same).with_for_update())
         values = {"catch_up_from": min(since, pending or since), "told_last": None}
         connection.execute(invoice_series.update().where(same).values(values))
     routed = text(QUEUED), invoices.c.series.is_not(None)
     connection.execute(invoices.update().where(*routed).values(series=None, attempt=invoices.c.attempt + 1))
+
+
+def hold_off_catching_up(connection: Connection) -> None:
+    """Waits for any `require_catch_up` that is under way, and makes the next wait. It holds up no numbering."""
+    names = select(invoice_series.c.series).order_by(invoice_series.c.series)
+    connection.execute(names.with_for_update(read=True, key_share=True))
 
 
 def series_behind(context: InvoicingContext, connection: Connection) -> list[str]:
