@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
@@ -18,6 +19,8 @@ from engine.urls import with_password_escaped
 
 _PATIENCE_SECONDS = 20
 _HEARTBEAT_SECONDS = 15
+# RabbitMQ may forget a queue, and all that it confirmed, if it is killed just after making it. Its log buffers for 2 s.
+_QUEUE_IS_SAFE_AFTER_SECONDS = 3
 _LARGE_CHARACTERS = 65_536
 _ACCESS_REFUSED, _PRECONDITION_FAILED = 403, 406
 
@@ -114,6 +117,7 @@ class Queue:
 class Publisher(Queue):
     def __init__(self, broker: Broker, name: str) -> None:
         super().__init__(broker, name)
+        self._safe_from = time.monotonic() + _QUEUE_IS_SAFE_AFTER_SECONDS
         self._changed = threading.Condition()
         self._sent = 0
         self._unconfirmed: set[int] = set()
@@ -131,6 +135,7 @@ class Publisher(Queue):
             try:
                 within(3 * _PATIENCE_SECONDS, lambda: self._send(messages))
                 self._await_confirms()
+                self._await_safe_queue()
             except Exception:
                 # pika does not say why the broker closed a channel. Over a large message, it was for its size.
                 only_channel_closed = self._connection and self._connection.is_open and self._channel.is_closed
@@ -158,6 +163,13 @@ class Publisher(Queue):
                 raise Unavailable(f"it would not take a message for {self.name}")
             if self._unconfirmed:
                 raise Unavailable("it did not confirm what was sent")
+
+    def _await_safe_queue(self) -> None:
+        """This engine or another may have only just made the queue."""
+        if (wait := self._safe_from - time.monotonic()) > 0:
+            time.sleep(wait)
+            if not self.answers():
+                raise Unavailable("it went away just after confirming what was sent")
 
     def _returned(self, *_: object) -> None:
         # The queue has been deleted. An acknowledgement follows, and must not count.

@@ -40,8 +40,7 @@ def test_messages_arrive_in_order_persistent_and_keyed_even_if_the_queue_is_dele
     assert {json.loads(body)["policy_id"] for _, body in amqp.take_all(rabbitmq.url, queue)} == {"LATER"}
 
 
-def test_a_broker_crash_is_reported_and_loses_nothing(lite, rabbitmq):
-    rabbitmq.get_past_first_boot()
+def test_a_broker_crash_is_reported_and_loses_nothing_though_the_queue_is_new(lite, rabbitmq):
     queue = prepare(lite, rabbitmq)
     with lite.engine():
         eventually(lambda: published(lite))

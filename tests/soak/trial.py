@@ -74,7 +74,6 @@ def soak(folder, count, seed, without=None, say=lambda line: None):
                 Relay,
             )
         )
-        rabbitmq.get_past_first_boot()
         co, calm = (stack.enter_context(closing(_company(folder / name, postgresql))) for name in ("tried", "calm"))
         world = World(co, postgresql, rabbitmq, integrator, relay, ceil(count / _FAULTS_A_DAY), seed)
         world.hurry_outside_services(False)

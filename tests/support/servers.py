@@ -182,11 +182,6 @@ class RabbitMQ(Server):
 
     crash = stop
 
-    def get_past_first_boot(self):
-        """A node that is killed just after its very first boot may forget its queues."""
-        self._stop(signal.SIGTERM)  # cleanly, or the next boot may be a first one too
-        self.start()
-
     def close(self):
         self._names.kill()
         self._names.wait()
