@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Most tests spend much of their time waiting for a server or an engine."""
-    return min(3 * os.cpu_count() + 1, 12)
+    return min(3 * os.cpu_count(), 12)
 
 
 def pytest_collection_finish():

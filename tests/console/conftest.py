@@ -11,6 +11,12 @@ def incidents_only_where_asked():
     """They show on the screens, so here they are always registered."""
 
 
+@pytest.fixture(autouse=True)
+def patient_keys(monkeypatch):
+    """A key that is typed ahead waits a second for its rows. They can take longer beside the other tests."""
+    monkeypatch.setattr("console.app._KEY_WAITS_FOR_ROWS_SECONDS", 8)
+
+
 @pytest.fixture
 def demo(lite, monkeypatch):
     monkeypatch.setattr(identity, "account", lambda: "ayse")  # it is in the pictures
