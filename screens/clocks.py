@@ -3,6 +3,7 @@
 from functools import partial
 
 from textual.app import ComposeResult
+from textual.content import Content
 
 from engine.campaigns.job import CampaignJob
 from engine.forensics.doctor import ClockReport
@@ -21,6 +22,12 @@ from screens.widgets.view import Panel, Scroller, Text, View
 _LATE_ITEMS_SHOWN = 2
 
 
+def _seconds(job: JobStatus) -> Content:
+    if job.seconds_until_due is None:
+        return Content()
+    return plain(f"{job.seconds_until_due:,}", WARN if job.seconds_until_due < 0 else "")
+
+
 class ClocksView(View):
     def __init__(self) -> None:
         super().__init__()
@@ -32,9 +39,9 @@ class ClocksView(View):
                 Column("stored instant, UTC", lambda job: job.next_utc and f"{job.next_utc:%Y-%m-%d %H:%M:%S}"),
                 Column("local", lambda job: job.next_local and f"{job.next_local:%m-%d %H:%M}"),
                 Column("", lambda job: plain(job.zone, MUTED), 32),
-                Column("seconds", lambda job: job.seconds_until_due, right=True),
+                Column("seconds", _seconds, right=True),
             ],
-            lambda job: (job.job, job.zone),
+            lambda job: (job.job, job.zone, job.next_utc),
             "Nothing is scheduled.",
         )
 
@@ -79,11 +86,12 @@ class ClocksView(View):
             lines(columns([(plain(name, MUTED), value, plain(note, MUTED)) for name, value, note in rows]))
         )
         said = [(each.summary, each.remedy) for each in found.findings]
-        late = (
-            (item for item in self.host.status.attention if item.severity is Severity.LATE) if self.host.status else ()
-        )
-        said += [(item.summary, "") for item in late if item.job != CampaignJob.name][:_LATE_ITEMS_SHOWN]
+        items = self.host.status.attention if self.host.status else []
+        late = [item for item in items if item.severity is Severity.LATE and item.job != CampaignJob.name]
+        said += [(item.summary, "") for item in late[:_LATE_ITEMS_SHOWN]]
+        if rest := late[_LATE_ITEMS_SHOWN:]:
+            said.append((f"{len(rest):,} more late or waiting.", "The Overview lists them."))
         findings = [joined(plain(f"! {summary}", WARN), plain(remedy, MUTED), between=" ") for summary, remedy in said]
         self._findings.show(lines(findings or [plain("✓ The clocks agree, and nothing is overdue.", GOOD)]))
-        self._pending.show(found.pending)
+        self._pending.show(sorted(found.pending, key=lambda job: (job.next_utc is None, job.next_utc)))
         self.query_one("#pending").styles.min_height = 3 + max(min(len(found.pending), 10), 1)

@@ -35,6 +35,10 @@ class Glance:
     mended_dates: set[date]
     """The dates with failures that a rerun may now get through."""
 
+    @property
+    def has_a_run_in_hand(self) -> bool:
+        return any(run.outcome is RunOutcome.RUNNING for run in self.shift.runs)
+
     def in_a_line(self) -> Content:
         shift = self.shift
         span = duration(max((shift.until - shift.since).total_seconds(), 0))

@@ -100,7 +100,8 @@ class OverviewView(View):
         self._jobs.show(status.jobs)
         self._jobs_panel.styles.height = 3 + min(max(len(status.jobs), 1), max(self.app.size.height // 4 - 3, 2))
         self._show_engines(status)
-        is_unsure = self._glance is None or self._glance.is_empty
+        last = self._glance
+        is_unsure = last is None or last.is_empty or (last.has_a_run_in_hand and not self.host.activities)
         if not routine or is_unsure or time.monotonic() - self._glanced_at > _GLANCE_SECONDS:
             self._glanced_at = time.monotonic()
             query = partial(glance, self.host.installation, status, self.host.last_looked)
@@ -119,6 +120,12 @@ class OverviewView(View):
         if self._attention.empty != found.explanation:
             self._attention.empty = found.explanation
             self._attention.refresh()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._show_glance)
+
+    def on_show(self) -> None:
+        self.call_after_refresh(self._show_glance)  # while it is hidden, it has no width
 
     def on_rows_moved(self) -> None:
         item = self._attention.current
@@ -177,13 +184,17 @@ class OverviewView(View):
 
     def _glanced(self, found: Glance) -> None:
         self._glance = found
-        self._since.show(found.in_a_line())
-        self._since.display = not self._side.display
-        self._side.describe(partial(found.in_full, max(self._side.size.width - 3, 40)))
+        self._show_glance()
         self._attention.refresh()
         if self.host.status:
             self._show_engines(self.host.status)
         self.host.redraw_frame()
+
+    def _show_glance(self) -> None:
+        if self._glance:
+            self._since.show(self._glance.in_a_line())
+            self._since.display = not self._side.display
+            self._side.describe(partial(self._glance.in_full, max(self._side.size.width - 3, 40)))
 
     def _show_engines(self, status: StatusReport) -> None:
         def heartbeat(engine: LiveEngine) -> Content:

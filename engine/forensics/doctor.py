@@ -55,7 +55,7 @@ def checkup(db: Database, pending: list[JobStatus]) -> ClockReport:
     )
     behind = {"this host": RULES_VERSION} | {f"the engine on {engine.host}": engine.zone_rules for engine in engines}
     findings = [*skewed(skew), *_zone_rules(stale_months, behind, newest), *_overdue(pending)]
-    age = "from this year" if stale_months < 0 else f"at least {stale_months} months old"
+    age = f"from {release(RULES_VERSION)[0]}"
     zones = session, server_zone(db.url), os.environ.get("PGTZ")
     return ClockReport(
         host_now,

@@ -101,7 +101,7 @@ class Handover:
 
     def _run(self, run: PastRun) -> str:
         what = " ".join(str(each) for each in (run.kind, run.effective_date, run.jurisdiction, run.subject) if each)
-        return f"{self._clock(run.started_at)} {what[:60]}, by {run.actor}: {describe_run(run)}"
+        return f"{self._clock(run.started_at)} {_cut(what, 60)}, by {run.actor}: {describe_run(run)}"
 
     def _occurrence(self, each: PastOccurrence) -> str:
         ended = f"finished {self._clock(each.finished_at)}" if each.finished_at else "not finished"
@@ -130,7 +130,7 @@ class Handover:
         more = f" and {deed.entries - 1:,} more" if deed.entries > 1 else ""
         approved = f", approved by {deed.approver}" if deed.approver else ""
         why = f": {deed.reason}" if deed.reason else ""
-        return f"{self._clock(deed.at)} {deed.actor} {deed.action} {deed.subject[:40]}{more}{approved}{why}"
+        return f"{self._clock(deed.at)} {deed.actor} {deed.action} {_cut(deed.subject, 40)}{more}{approved}{why}"
 
 
 def describe_run(run: PastRun) -> str:
@@ -182,6 +182,11 @@ def _section(title: str, lines: Sequence[str], command: str) -> HandoverSection:
     rest = len(lines) - _LINES_A_SECTION
     more = [f"... and {rest:,} more; see `vade {command}`"] if rest > 0 else []
     return HandoverSection(title, [*lines[:_LINES_A_SECTION], *more] or ["Nothing."])
+
+
+def _cut(text: str, width: int) -> str:
+    """Shortens a list of ids between two of them, since part of an id could be taken for another."""
+    return text if len(text) <= width else f"{text[:width].rsplit(' ', 1)[0]}..."
 
 
 def _start_of_shift(text: str, instant: datetime, place: str) -> datetime:

@@ -187,7 +187,8 @@ class PreviewView(View):
 
         def read(brief: OutcomeSummary) -> None:
             load = partial(_in_full, host.installation.book, request, brief)
-            host.open(Page(f"Preview › {request.first} › {brief.policy_id}", load))
+            day = brief.effective_date
+            host.open(Page(f"Preview › {day} › {brief.policy_id}", load, effective_date=day))
 
         return [
             about(result, "l", "launch", "Launch exactly this", launch, "the preview is not complete", writes=True)

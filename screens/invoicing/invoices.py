@@ -37,7 +37,7 @@ def _pace(context: InvoicingContext, names: list[str]) -> Content:
         pace = lookup.pace_of(context, name, _POINTS)
         locks = f"{max(pace.lock_ms, default=0):.0f} ms"
         rows.append((name, sparkline(pace.per_minute), f"{max(pace.per_minute):,}", sparkline(pace.lock_ms), locks))
-    return lines(columns(rows, ("", f"a minute, for {_POINTS}", "most", "each lock", "most")))
+    return lines(columns(rows, ("", "each minute", "most", "each lock", "most")))
 
 
 def _audit_text(audits: list[SeriesAudit]) -> Content:

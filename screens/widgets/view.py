@@ -200,8 +200,9 @@ class Filter(Input):
 class Page(View):
     """A view with one long text to scroll through."""
 
-    def __init__(self, title: str, load: Callable[[], Content]) -> None:
+    def __init__(self, title: str, load: Callable[[], Content], *, effective_date: date | None = None) -> None:
         super().__init__()
+        self.effective_date = effective_date
         self._title, self._load, self._text = title, load, Text(plain("Loading…"))
         self.fetcher = Fetcher(self, lambda error: self._text.show(plain(error)))
 

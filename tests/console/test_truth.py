@@ -165,6 +165,9 @@ def test_clocks_counts_a_held_recurring_campaign_as_overdue_and_draws_a_change_o
         (drawn,) = (line for line in operator.screen.split("\n") if "news" in line and "●" in line)
         assert drawn.index("┼") < drawn.index("!") < drawn.index("●")
         assert "nothing is overdue" not in operator.screen
+        await operator.pilot.resize_terminal(100, 50)
+        await operator.sees("stored instant")
+        assert "2025-03-29 06:00:00" in operator.screen.partition("stored instant")[2].split("\n")[1]
 
     sit_at(lite, work)
 
@@ -266,3 +269,25 @@ def test_with_few_colours_a_failure_is_the_only_text_on_a_ground_of_its_own(colo
         assert len({ink, ground}) == 2
         assert ground != theme.background
         assert not [name for name, value in theme.variables.items() if " on " in value and name != "bad"]
+
+
+def test_since_you_last_looked_follows_the_terminals_size_and_the_end_of_a_run(lite):
+    lite.add_step(SLOW)
+    lite.load(*(policy(f"P-{number:07}", issue_date="2015-03-21") for number in range(9)))
+    lite.travel("2025-03-20T21:05:00Z")
+
+    async def work(operator):
+        await operator.sees("In the last")
+        await operator.press("2", "March 2025")
+        await operator.pilot.resize_terminal(200, 50)
+        with lite.engine():
+            await operator.sees("run 2025-03-21")
+            await operator.press("1", "What ran", "running at 0 done")
+            assert operator.screen.count("In the last") == 1
+            lite.write("go", "")
+            await operator.sees("9 done in")
+        await operator.pilot.resize_terminal(80, 24)
+        await operator.sees("In the last")
+
+    with chdir(lite.folder):
+        sit_at(lite, work)

@@ -162,3 +162,12 @@ def test_the_handover_has_the_shift_and_no_more(co):
     for since in ("1d", "12:00", "2025-03-20", "2025-03-20 12:59", "2025-03-20T09:59:00Z"):
         assert [row["kind"] for row in co.json("handover", "--since", since)["runs"]] == ["import", "run"]
     assert "is no time" in co.refusal("handover", "--since", "last night")
+
+
+def test_the_handover_cuts_a_list_of_policies_between_two_ids(lite):
+    ids = [f"P-{number:07}" for number in range(9)]
+    lite.load(*map(policy, ids))
+    lite.run(*(word for each in ids for word in ("--policy", each)))
+    page = lite.vade("handover").out
+    assert f"{ids[3]}..., by" in page
+    assert {word.rstrip(".,:") for word in page.split() if word.startswith("P-")} <= set(ids)
