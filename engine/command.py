@@ -88,6 +88,12 @@ class Command(ABC, Generic[ResultT]):
         """What it would do to later work. An approval stands only while this stays the same."""
         return ()
 
+    def for_an_approver(
+        self, installation: BaseInstallation, control: RunControl
+    ) -> tuple[Sequence[str], Sequence[str]]:
+        """Its preview and its outlook, which a command may work out together."""
+        return self.preview(installation), self.outlook(installation, control)
+
     def forecast_effect(self, installation: BaseInstallation, control: RunControl) -> Effect:
         raise NotImplementedError
 

@@ -81,7 +81,7 @@ def contradictions(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 def _describe_history(history: "PolicyHistory") -> None:
-    from engine.anniversary.history.packing import INPUTS
+    from engine.anniversary.history.packing import IDENTITY, INPUTS
     from engine.anniversary.policies.lookup import TimelineNote, in_words
 
     policy, following = history.policy, history.next_anniversary
@@ -89,11 +89,7 @@ def _describe_history(history: "PolicyHistory") -> None:
     increases = (
         ("of which added", f"{each.amount:.2f}, valued from year {each.from_year}") for each in policy.increases
     )
-    own = (
-        (name, getattr(policy, name))
-        for name in ("policy_id", "product", "jurisdiction", "currency", *INPUTS)
-        if name not in unlisted
-    )
+    own = ((name, getattr(policy, name)) for name in (*IDENTITY, *INPUTS) if name not in unlisted)
     facts([*own, *increases, *policy.extra.items(), ("state", in_words(history.state)), ("cut_over", history.cut_over)])
     for each in history.timeline:
         if isinstance(each, TimelineNote):

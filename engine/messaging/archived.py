@@ -6,7 +6,7 @@ from datetime import date, datetime
 from sqlalchemy import Connection, and_, case, func, select
 
 from engine import archive
-from engine.archive import Archivable, ArchiveFile, Batch, Line
+from engine.archive import Archivable, Batch, Line
 from engine.errors import Refusal
 from engine.messaging.outbox import MESSAGE_COLUMNS, LetterStage, Message, archived_keys, outbox
 from engine.store import bulk
@@ -67,10 +67,6 @@ class ArchivableMessages(Archivable):
 def message_in(line: Line) -> Message:
     day = date.fromisoformat(line["effective_date"])
     return Message(line["key"], line["topic"], line["policy_id"], day, line["payload"])
-
-
-def messages_in(files: Sequence[ArchiveFile]) -> Iterator[Message]:
-    return (message_in(line) for file in files for line in file.lines())
 
 
 def made_since(connection: Connection, instant: datetime) -> Iterator[Message]:

@@ -98,7 +98,6 @@ def update(
     """Finds rows by the first `key_columns` of `columns`, and sets the rest. Returns how many it found."""
     if not rows:
         return 0
-    keys, changed = columns[:key_columns], columns[key_columns:]
     if connection.dialect.name == "sqlite":
         pairs = [f"{column} = ?{place}" for place, column in enumerate(columns, 1)]
         assignments, same = ", ".join(pairs[key_columns:]), " AND ".join(pairs[:key_columns])
@@ -108,13 +107,13 @@ def update(
             )
         except OverflowError as error:
             raise RowRefused(str(error)) from None
-    given = [f"new.v{place}" for place in range(len(columns))]  # by place, since a key may also be set
-    same = " AND ".join(f"{table.name}.{key} = {value}" for key, value in zip(keys, given, strict=False))
-    assignments = ", ".join(f"{column} = {value}" for column, value in zip(changed, given[key_columns:], strict=True))
+    given = [f"v{place}" for place in range(len(columns))]  # by place, since a key may also be set
+    pairs = [f"{column} = new.{value}" for column, value in zip(columns, given, strict=True)]
+    same = " AND ".join(f"{table.name}.{pair}" for pair in pairs[:key_columns])
     arrays = ", ".join(f"%s::{name}[]" for name in _types(connection, table, columns))
     done = _driver(connection).execute(
-        f"UPDATE {table.name} SET {assignments}"
-        f" FROM unnest({arrays}) AS new ({', '.join(each.removeprefix('new.') for each in given)}) WHERE {same}",
+        f"UPDATE {table.name} SET {', '.join(pairs[key_columns:])}"
+        f" FROM unnest({arrays}) AS new ({', '.join(given)}) WHERE {same}",
         [_array(values) for values in zip(*rows, strict=True)],
         prepare=False,
     )
@@ -181,9 +180,8 @@ def _array(values: Sequence[object]) -> str:
         written = orjson.dumps(values).decode()
     except orjson.JSONEncodeError as error:
         raise RowRefused(str(error)) from None
-    if _OTHER_ESCAPE.search(
-        written
-    ):  # an array escapes just quotes and backslashes, and has any other character as it is
+    # An array escapes just quotes and backslashes, and has any other character as it is.
+    if _OTHER_ESCAPE.search(written):
         written = _ESCAPE.sub(
             lambda found: found[0] if found[0][1] in '"\\' else orjson.loads(f'"{found[0]}"'), written
         )

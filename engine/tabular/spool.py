@@ -19,21 +19,13 @@ class Spool(Generic[T]):
 
     def add(self, key: str, row: int, item: T) -> int | None:
         """Stores an item under a new key. For a key already there, adds nothing and returns the row that brought it."""
-        return self.add_all([(key, row, item)]).get(row)
+        return None if self._store([(key, row, item)]) else self._row_of(key)
 
     def add_all(self, items: Sequence[tuple[str, int, T]]) -> dict[int, int]:
-        """Does `add` for each, given its key and row. For each row whose key was there, it gives the earlier row."""
-        stored = [(key, row, pickle.dumps(item)) for key, row, item in items]
-        try:
-            if self._scratch.executemany("INSERT OR IGNORE INTO spool VALUES (?, ?, ?)", stored).rowcount == len(items):
-                return {}
-        except sqlite3.OperationalError as error:
-            raise Unavailable(f"The temporary folder cannot hold the file's rows ({error}). Set TMPDIR.") from None
-        first = (
-            (row, self._scratch.execute("SELECT row FROM spool WHERE key = ?", (key,)).fetchone()[0])
-            for key, row, _ in items
-        )
-        return {row: earlier for row, earlier in first if earlier != row or len(items) == 1}
+        """Does `add` for items of different rows. For each row whose key was there, it gives the earlier row."""
+        if self._store(items):
+            return {}
+        return {row: first for key, row, _ in items if (first := self._row_of(key)) != row}
 
     def __contains__(self, key: str) -> bool:
         return self._scratch.execute("SELECT 1 FROM spool WHERE key = ?", (key,)).fetchone() is not None
@@ -44,3 +36,15 @@ class Spool(Generic[T]):
 
     def close(self) -> None:
         self._scratch.close()
+
+    def _store(self, items: Sequence[tuple[str, int, T]]) -> bool:
+        """Stores the items whose keys are new, and returns whether all were."""
+        stored = [(key, row, pickle.dumps(item)) for key, row, item in items]
+        try:
+            added = self._scratch.executemany("INSERT OR IGNORE INTO spool VALUES (?, ?, ?)", stored).rowcount
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"The temporary folder cannot hold the file's rows ({error}). Set TMPDIR.") from None
+        return added == len(items)
+
+    def _row_of(self, key: str) -> int:
+        return int(self._scratch.execute("SELECT row FROM spool WHERE key = ?", (key,)).fetchone()[0])

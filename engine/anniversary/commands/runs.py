@@ -231,6 +231,12 @@ class Adopted(NamedTuple):
     """None if these rules were in force already."""
     forecast: Forecast | None = None
 
+    def preview(self) -> list[str]:
+        return [*(self.changes or ["No rule changes."]), *(self.forecast.lines() if self.forecast else ())]
+
+    def outlook(self) -> list[str]:
+        return self.forecast.differences() if self.forecast else []
+
 
 @dataclass(frozen=True, kw_only=True)
 class AdoptRules(Command[Adopted]):
@@ -243,8 +249,7 @@ class AdoptRules(Command[Adopted]):
     dry_run: DryRunField = False
 
     def preview(self, installation: BaseInstallation) -> list[str]:
-        _, changes, forecast = self._trial(installation, RunControl())
-        return [*(changes or ["No rule changes."]), *(forecast.lines() if forecast else ())]
+        return self._trial(installation, RunControl()).preview()
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> Adopted:
         from engine.anniversary.rules.adoption import adopt
@@ -257,8 +262,11 @@ class AdoptRules(Command[Adopted]):
         return trial if self.dry_run else trial._replace(changes=adopt(book, actor))
 
     def outlook(self, installation: BaseInstallation, control: RunControl) -> list[str]:
-        forecast = self._trial(installation, control).forecast
-        return forecast.differences() if forecast else []
+        return self._trial(installation, control).outlook()
+
+    def for_an_approver(self, installation: BaseInstallation, control: RunControl) -> tuple[list[str], list[str]]:
+        trial = self._trial(installation, control)
+        return trial.preview(), trial.outlook()
 
     def summary(self, result: Adopted) -> str:
         state = "are already" if result.changes is None else "would be" if self.dry_run else "are now"

@@ -66,12 +66,17 @@ class _Records:
 
 def histories_agree(book: Book, connection: Connection) -> Iterator[Finding]:
     """An archive file that cannot be read has a finding of its own, and its dates' messages go unchecked."""
-    files = archive.files_of(connection, archived.KIND)
-    unreadable = [each for each in files if each.fault()]
+    unreadable = []
     with closing(Spool[Message]()) as moved:
-        for message in archived.messages_in([each for each in files if each not in unreadable]):
-            if message.policy_id is not None:
-                moved.add(f"{message.policy_id}\x01{message.key}", 0, message)
+        for file in archive.files_of(connection, archived.KIND):
+            try:
+                messages = map(archived.message_in, file.lines())
+            except archive.Unreadable:
+                unreadable.append(file)
+                continue
+            for message in messages:
+                if message.policy_id is not None:
+                    moved.add(f"{message.policy_id}\x01{message.key}", 0, message)
         yield from _compared(connection, iter(moved), unreadable)
 
 

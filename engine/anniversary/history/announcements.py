@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
+from engine.anniversary.history.records import ids_by_date
 from engine.anniversary.ledger.postings import prefix_of
 from engine.archive import archived_through
 from engine.messaging import archived, outbox
@@ -29,10 +30,8 @@ class Announcements(NamedTuple):
 
 def read_announcements(connection: Connection, events: Collection[Announced]) -> Announcements:
     """Reads the keys of the messages of up to a batch of policies' events."""
-    ids, keys, by_mail = defaultdict(set), list[str](), {}
-    for each in events:
-        ids[each.effective_date].add(each.policy_id)
-    for day, theirs in ids.items():
+    keys, by_mail = list[str](), {}
+    for day, theirs in ids_by_date(events).items():
         query = select(*outbox.outbox.c["key", "id", "mail"]).where(outbox.about(connection, day, theirs))
         for key, number, mail in connection.execute(query).all():
             keys.append(key)

@@ -14,12 +14,14 @@ from engine.anniversary.plans.plan import Bonus
 from engine.anniversary.policy import Policy
 from engine.anniversary.steps.results import Flags, Lapse, Letter, Posted, Tax, Valuation
 
+IDENTITY = ("policy_id", "product", "jurisdiction", "currency")
+"""The fields of a Policy that are columns of its event."""
 INPUTS = (
     "issue_date", "issue_age", "term_years", "sum_assured", "premium", "premium_years", "premium_frequency",
     "net_premium", "holder_name", "email", "language", "extra", "paid_to", "paid_known_through", "status", "bonus",
     "reserve", "cost_basis", "tax_band", "premium_months", "given_months", "increases", "earlier_premiums",
 )  # fmt: skip
-"""The fields of a Policy that an event stores. Its id, product, jurisdiction and currency are the event's columns."""
+"""The other fields of a Policy that an event stores."""
 RESULTS = {
     "lapse": Lapse._fields,
     "valuation": Valuation._fields,

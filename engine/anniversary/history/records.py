@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import date, timedelta
 from itertools import dropwhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from sqlalchemy import Connection, select
 
@@ -71,7 +71,7 @@ class EventRow(NamedTuple):
         return EventRow(*start, **outputs)
 
     def read_inputs(self) -> dict[str, Any]:
-        identity = {name: getattr(self, name) for name in ("policy_id", "product", "jurisdiction", "currency")}
+        identity = {name: getattr(self, name) for name in packing.IDENTITY}
         return packing.unpack_inputs(self.inputs, identity)
 
     @property
@@ -122,7 +122,14 @@ def read_events(connection: Connection, ids: Collection[str], *conditions: Any) 
     return found
 
 
-def ids_by_date(of: Iterable[EventRow]) -> dict[date, set[str]]:
+class _OfAnEvent(Protocol):
+    @property
+    def policy_id(self) -> str: ...
+    @property
+    def effective_date(self) -> date: ...
+
+
+def ids_by_date(of: Iterable[_OfAnEvent]) -> dict[date, set[str]]:
     """The policies that have one of these events on each date, which is how entries and messages are found."""
     ids = defaultdict(set)
     for each in of:

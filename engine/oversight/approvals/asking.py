@@ -46,8 +46,8 @@ def ask(
     files = effects.files_of(command)
     with effects.reading_from(command, files) as on_copies:
         effect = effects.rehearse(on_copies, installation, replace(actor, approver="an approver"), control)
-        said = [*on_copies.preview(installation), *effects.about_files(files), *effect.lines]
-        said += effects.outlook(on_copies, installation, control)
+        preview, outlook = on_copies.for_an_approver(installation, control)
+        said = [*preview, *effects.about_files(files), *effect.lines, *effects.outlook_lines(outlook)]
     with installation.db.writing(wake=True) as connection:
         enter_gate(connection, "approval requests", alone=True)
         asker = actor.name_on(connection)

@@ -42,7 +42,7 @@ def approve(installation: BaseInstallation, number: int, actor: audit.Actor, con
         with db.reading() as connection:
             command, files = _command_of(connection, number), read_files(connection, number)
         with effects.reading_from(command, files) as on_copies:
-            _require_same_outlook(request, effects.outlook(on_copies, installation, control))
+            _require_same_outlook(request, effects.outlook_lines(on_copies.outlook(installation, control)))
             carry_out = _in_parts if on_copies.commits_in_parts else _as_one
             result = carry_out(on_copies, installation, request, asker, actor, control)
     with db.reading() as connection:

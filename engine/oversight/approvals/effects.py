@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -90,8 +90,8 @@ def effect_of(command: Command[ResultT], result: ResultT, footprint: Footprint) 
     return Effect(lines=lines, digest=footprint.digest)
 
 
-def outlook(command: Command[Any], installation: BaseInstallation, control: RunControl) -> list[str]:
-    return [OUTLOOK + printable(line) for line in command.outlook(installation, control)]
+def outlook_lines(outlook: Sequence[str]) -> list[str]:
+    return [OUTLOOK + printable(line) for line in outlook]
 
 
 def about_files(files: Files) -> list[str]:
