@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -16,6 +17,7 @@ log = logging.getLogger("vade.engine")
 
 _turnstile = threading.Lock()
 _TURN_PATIENCE_SECONDS = 0.03
+_GIVE_WAY_SECONDS = 0.002
 
 
 @contextmanager
@@ -31,6 +33,11 @@ def in_turn() -> Iterator[None]:
     finally:
         if has_turn:
             _turnstile.release()
+
+
+def give_way() -> None:
+    """Lets the senders go first. Call it between two turns of work that is not in a hurry."""
+    time.sleep(_GIVE_WAY_SECONDS)
 
 
 class SenderPool:

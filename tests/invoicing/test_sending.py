@@ -3,7 +3,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from stdnum.tr import vkn
 
+from engine.invoicing.context import IntegratorDown
 from engine.invoicing.issuing.routing import Router
 from engine.invoicing.series.catch_up import require_catch_up
 from tests.support import amqp
@@ -255,6 +257,21 @@ def test_an_invoice_that_is_being_routed_as_a_catch_up_begins_waits_for_it_like_
             eventually(lambda: routing.done() or pg.sql("SELECT FROM pg_locks WHERE NOT granted"))
         routing.result()
     assert pg.sql("SELECT series FROM invoices") == [(None,), (None,)]
+
+
+def test_look_ups_that_were_made_ahead_in_an_outage_are_made_again(lite, integrator):
+    digits = [str(100_000_000 + number) for number in range(40)]
+    buyers = [FIRM | {"tax_id": each + vkn.calc_check_digit(each)} for each in digits]
+    prepare(lite, integrator, *(request(f"r{place}", buyer=buyer) for place, buyer in enumerate(buyers)), workers=2)
+    with lite.installation() as installation, ThreadPoolExecutor(2) as threads:
+        router = Router(installation.invoicing, threads)
+        integrator.switch(account="throttle")
+        with pytest.raises(IntegratorDown, match=buyers[0]["tax_id"]):
+            router.route_some()
+        integrator.switch(account="")
+        while router.route_some():
+            pass
+    assert lite.sql("SELECT series FROM invoices") == [("EFT",)] * 40
 
 
 def test_a_database_that_was_put_back_unannounced_cannot_issue_a_request_twice(lite, integrator):

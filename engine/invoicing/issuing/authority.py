@@ -15,9 +15,12 @@ from engine.invoicing.integrator import Standing, Verdict
 from engine.invoicing.issuing.sending import FIRST_POLL_AFTER
 from engine.invoicing.series.ownership import of_our_series
 from engine.invoicing.tables import AWAITING_AUTHORITY, InvoiceState, invoices
+from engine.scheduler.sender_pool import give_way, in_turn
+from engine.store.bulk import batches
 from engine.store.clock import now
 
 BATCH_INVOICES = 50
+_RECORDED_IN_A_TURN = 3
 _LONGEST_WAIT = timedelta(hours=1)
 # A buyer has eight days from when the invoice reaches it.
 _BUYER_MAY_ANSWER_FOR = timedelta(days=9)
@@ -43,13 +46,11 @@ def poll(context: InvoicingContext, batch: list[Invoice], threads: Executor) -> 
             return outage
 
     answers = list(threads.map(ask, batch))
-    record_standings(
-        context,
-        [
-            (invoice, answer if isinstance(answer, Standing) else None)
-            for invoice, answer in zip(batch, answers, strict=True)
-        ],
-    )
+    standings = (answer if isinstance(answer, Standing) else None for answer in answers)
+    for few in batches(zip(batch, standings, strict=True), _RECORDED_IN_A_TURN):
+        with in_turn():
+            record_standings(context, few)
+        give_way()
     if isinstance(answers[0], IntegratorDown) and not any(isinstance(answer, Standing) for answer in answers):
         raise answers[0]
 

@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from datetime import date
-from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -23,15 +22,13 @@ from engine.invoicing.issuing.backdating import dated_queue
 from engine.invoicing.series import adoption, ownership
 from engine.invoicing.series.catch_up import NeedsLastNumber, catch_up, hold_off_catching_up, series_behind
 from engine.invoicing.tables import QUEUED, InvoiceState, invoices
-from engine.scheduler.sender_pool import in_turn
+from engine.scheduler.sender_pool import give_way, in_turn
 from engine.store import bulk
 from engine.store.clock import now
 from engine.text import quoted
 
 _BATCH_INVOICES = 64
 _REMEMBER_SECONDS = 300
-# Routing is far ahead of sending, and would otherwise take the next turn as well.
-_GIVE_WAY_SECONDS = 0.001
 _NAMES = {Kind.EFATURA: "e-Fatura", Kind.EARSIV: "e-Arşiv"}
 
 
@@ -119,6 +116,8 @@ class Router:
     def __init__(self, context: InvoicingContext, threads: Executor) -> None:
         self._context, self._threads = context, threads
         self._aliases: dict[str, str | Rejected | None] = {}
+        self._asked: dict[str, Future[str | Rejected | None]] = {}
+        """The look-ups whose answers have not been taken yet."""
         self._forget_at = 0.0
 
     def has_work(self) -> bool:
@@ -131,7 +130,7 @@ class Router:
         A request that was issued before a restore is adopted instead, so nothing is routed until all have caught up.
         """
         context = self._context
-        with context.db.reading() as connection:
+        with in_turn(), context.db.reading() as connection:
             ownership.require_ours(context, connection)
             today = context.day_of(now(connection))
             behind, batch = series_behind(context, connection), _unrouted(connection, _BATCH_INVOICES)
@@ -147,9 +146,9 @@ class Router:
         batch = [invoice for invoice in batch if invoice.id not in issued]
         if time.monotonic() > self._forget_at:
             self._aliases, self._forget_at = {}, time.monotonic() + _REMEMBER_SECONDS
-        # A few calls at a time, so that the first invoice does not wait for the last one's buyer.
-        new = [each for each in dict.fromkeys(invoice.buyer_tax_id for invoice in batch) if each not in self._aliases]
-        outage = self._look_up(new[: 2 * context.settings.workers])
+            self._drop_look_ups()
+        buyers = dict.fromkeys(invoice.buyer_tax_id for invoice in batch)
+        outage = self._look_up([each for each in buyers if each not in self._aliases])
         routes = []
         for invoice in takewhile(lambda invoice: invoice.buyer_tax_id in self._aliases, batch):
             request, registered = from_stored(invoice.request), self._aliases[invoice.buyer_tax_id]
@@ -157,8 +156,8 @@ class Router:
                 route = route_for(context, request, registered, today, invoice.profile if invoice.checked else None)
             routes.append((invoice, route))
             progressed()
-            time.sleep(_GIVE_WAY_SECONDS)
-        with context.db.writing(wake=True) as connection:
+            give_way()
+        with in_turn(), context.db.writing(wake=True) as connection:
             hold_off_catching_up(connection)
             if series_behind(context, connection):
                 return True
@@ -189,14 +188,21 @@ class Router:
             raise NeedsLastNumber(" ".join(waits))
 
     def _look_up(self, tax_ids: list[str]) -> IntegratorDown | None:
-        try:
-            self._aliases.update(
-                zip(tax_ids, self._threads.map(partial(alias_of, self._context), tax_ids), strict=True)
-            )
-        except IntegratorDown as outage:
-            stuck = next(each for each in tax_ids if each not in self._aliases)
-            return IntegratorDown(f"{outage} (looking up the buyer {stuck})")
+        """Asks about all of these buyers, and waits for the first few. The rest come in while those are routed."""
+        for tax_id in tax_ids:
+            if tax_id not in self._asked:
+                self._asked[tax_id] = self._threads.submit(alias_of, self._context, tax_id)
+        for tax_id in tax_ids[: 2 * self._context.settings.workers]:
+            try:
+                self._aliases[tax_id] = self._asked.pop(tax_id).result()
+            except IntegratorDown as outage:
+                self._drop_look_ups()
+                return IntegratorDown(f"{outage} (looking up the buyer {tax_id})")
         return None
+
+    def _drop_look_ups(self) -> None:
+        while self._asked:
+            self._asked.popitem()[1].cancel()
 
 
 def _unrouted(connection: Connection, limit: int) -> Sequence[Invoice]:

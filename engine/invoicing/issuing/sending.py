@@ -51,13 +51,24 @@ class Answer(NamedTuple):
 
 
 def send_all(context: InvoicingContext, worker_context: WorkerContext, found_work: Callable[[], None]) -> None:
-    while not worker_context.stopping.is_set() and (claim := _next_claim(context, worker_context.presence.id)):
+    """Sends invoices until none is ready. All the work between two calls takes one turn."""
+
+    def document_for(claim: Claim | None) -> Document | None:
+        return retry_while_database_is_down(worker_context, partial(_document, context, claim)) if claim else None
+
+    while not worker_context.stopping.is_set():
+        with in_turn():
+            document = document_for(claim := _next_claim(context, worker_context.presence.id))
+        if claim is None:
+            return
         found_work()
         # Stay with this series for a moment: looking around costs as much as taking a number.
         until = time.monotonic() + _STAY_SECONDS
-        while claim and (answer := _send(context, worker_context, claim)):
+        while claim and document:
+            answer = _send(context, worker_context, claim, document)
             stays = claim.invoice.seal.series in context.settings.series and time.monotonic() < until
-            claim = _record_and_go_on(context, worker_context, claim, answer, stays=stays)
+            with in_turn():
+                document = document_for(claim := _record_and_go_on(context, worker_context, claim, answer, stays=stays))
 
 
 def _record_and_go_on(
@@ -67,11 +78,11 @@ def _record_and_go_on(
     record = partial(_record, context, claim, answer)
 
     def record_alone() -> None:
-        with in_turn(), context.db.writing() as connection:
+        with context.db.writing() as connection:
             record(connection)
 
     if stays and answer.state is InvoiceState.ACCEPTED and not worker_context.stopping.is_set():
-        with suppress(VadeError), in_turn():  # whatever keeps the series from a number must not lose the answer
+        with suppress(VadeError):  # whatever keeps the series from a number must not lose the answer
             return reserve(context, claim.invoice.seal.series, worker_context.presence.id, first=record)
     retry_while_database_is_down(worker_context, record_alone)
     return None
@@ -89,7 +100,6 @@ def release_orphans(context: InvoicingContext) -> None:
                 outcomes.note(connection, request_id, outcomes.ORPHANED, "its engine died before it had an answer")
 
 
-@in_turn()
 def _next_claim(context: InvoicingContext, engine_id: str) -> Claim | None:
     """Claims the next invoice to send, if any. A number that is waiting for its answer comes before a new one."""
     with context.db.reading() as connection:
@@ -129,10 +139,8 @@ def _reclaim(context: InvoicingContext, engine_id: str) -> Claim | None:
     return Claim(invoice=stored_invoice(row), claimed_at=instant, ask_first=True) if row else None
 
 
-def _send(context: InvoicingContext, worker_context: WorkerContext, claim: Claim) -> Answer | None:
-    """Offers a claimed invoice to the integrator. It returns None if the claim has been lost."""
-    if not (document := retry_while_database_is_down(worker_context, lambda: _document(context, claim))):
-        return None
+def _send(context: InvoicingContext, worker_context: WorkerContext, claim: Claim, document: Document) -> Answer:
+    """Offers a claimed invoice to the integrator."""
     is_misdated = is_ahead(context, claim.invoice.issued_at, claim.claimed_at)
     answer = _offer(context, document, claim.ask_first, is_misdated=is_misdated)
     if answer.duplicate and claim.invoice.duplicates + 1 >= _DUPLICATES_FOR_A_CONFLICT:
@@ -151,7 +159,6 @@ def identity_of(context: InvoicingContext, invoice: Invoice, request: Request) -
     )
 
 
-@in_turn()
 def _document(context: InvoicingContext, claim: Claim) -> Document | None:
     """Returns the document to send for a claim, or None if the claim has been lost.
 
