@@ -12,7 +12,6 @@ from engine.anniversary.attention import remedy
 from engine.anniversary.commands.policies import Endorse, Terminate
 from engine.anniversary.commands.runs import Reverse, Run, RunResult
 from engine.anniversary.policies.columns import CONTRACT, OPENING
-from engine.anniversary.runs.previews.compare import FIGURES, Comparison
 from engine.campaigns.commands.planning import CreateCampaign
 from engine.clock.walltime import utc_text
 from engine.command import Command
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from engine.anniversary.ledger.reversal import Reversed
     from engine.anniversary.policies.endorsement import Endorsed
     from engine.anniversary.policies.termination import Terminated
+    from engine.anniversary.runs.previews.compare import Comparison
     from engine.anniversary.runs.tally import RunSummary
     from engine.campaigns.scheduling.planning import Planned
     from engine.invoicing.incoming.parked import Parked
@@ -85,6 +85,8 @@ def _nonzero(summary: RunSummary, names: Sequence[str]) -> list[str]:
 
 
 def _describe_comparison(comparison: Comparison) -> None:
+    from engine.anniversary.runs.previews.compare import FIGURES
+
     if not comparison.policies and not comparison.accounts:
         say("", "The other config changes no date, amount or outcome.")
         return

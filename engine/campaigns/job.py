@@ -34,10 +34,10 @@ class CampaignJob(Job):
         return campaign_workers(self.context) if self.config.mail else []
 
     def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
-        from engine.campaigns.queries import attention
-
         if not self.config.mail:
             return JobReport()
+        from engine.campaigns.queries import attention
+
         return JobReport(
             attention=list(
                 attention.attention(self.context, connection, now, paused=paused, engine_alive=engine_alive)

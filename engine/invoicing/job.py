@@ -37,11 +37,11 @@ class InvoicingJob(Job):
         return invoicing_workers(self.context) if self.config.invoicing else []
 
     def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
+        if not self.config.invoicing:
+            return JobReport(details={INVOICING: None})
         from engine.invoicing.queries import attention
         from engine.invoicing.queries.lookup import invoicing_status
 
-        if not self.config.invoicing:
-            return JobReport(details={INVOICING: None})
         found = invoicing_status(self.context, connection)
         return JobReport(
             attention=list(attention.attention(self.context, connection, now, found)),

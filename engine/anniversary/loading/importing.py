@@ -1,8 +1,10 @@
 """Loading a policy file: every row is checked and staged first, then all of them load in one transaction."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from datetime import date
+from typing import Any
 
 from sqlalchemy import Connection, select
 
@@ -12,7 +14,7 @@ from engine.anniversary.loading import feeds
 from engine.anniversary.loading.import_check import ImportCheck, Known, Staged
 from engine.anniversary.loading.import_report import LISTED_AT_MOST, DifferenceReport, ImportReport
 from engine.anniversary.loading.inputs import Input, open_input, refuse_future, rejected_rows
-from engine.anniversary.loading.unchanged import LISTED
+from engine.anniversary.loading.unchanged import LISTED, Listed
 from engine.anniversary.policies import columns, contradictions
 from engine.anniversary.policies.amendment import write_amendments
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
@@ -31,6 +33,8 @@ from engine.tabular.faults import Fault
 from engine.tabular.spool import Spool
 from engine.tabular.table import Table
 from engine.text import printable
+
+_Loader = Callable[[Book, Connection, list[Any], ImportReport], None]
 
 _NAME_AT = PolicyRow._fields.index("search_name")
 _SET_BY_THE_LOAD = [
@@ -115,8 +119,8 @@ def _load_all(
     with book.changing() as connection:
         use_rules(book, connection, actor)
         version, loaded = feeds.next_version(connection), 0
-        for batch in bulk.batches(spool):
-            _load(book, connection, batch, report)
+        for load, batch in _batches_of_a_kind(spool):
+            load(book, connection, batch, report)
             loaded += len(batch)
             watcher(Progress("Loading", loaded, report.rows))
         for some in bulk.batches(faults):
@@ -135,41 +139,54 @@ def _load_all(
         )
 
 
-def _load(book: Book, connection: Connection, batch: list[Staged], report: ImportReport) -> None:
-    known = [each for each in batch if isinstance(each, Known)]
-    plain = [each for each in batch if each and not isinstance(each, Known)]
-    unchanged, new = (
-        [each for each in plain if len(each) == len(LISTED)],
-        [list(each) for each in plain if len(each) != len(LISTED)],
-    )
-    amendments = [each.amendment for each in known if each.amendment]
+def _batches_of_a_kind(spool: Spool[Staged]) -> Iterator[tuple[_Loader, list[Any]]]:
+    """Sorts the staged rows into full batches of new, unchanged and amended policies, each with what loads it."""
+    waiting = defaultdict[_Loader, list[Any]](list)
+    for each in filter(None, spool):
+        load = _amend if isinstance(each, Known) else _mark_listed if len(each) == len(LISTED) else _add
+        waiting[load].append(each)
+        if len(waiting[load]) == bulk.BATCH_ROWS:
+            yield load, waiting.pop(load)
+    yield from waiting.items()
+
+
+def _add(book: Book, connection: Connection, batch: list[tuple[Any, ...]], report: ImportReport) -> None:
+    _require_as_checked(not _locked_versions(connection, [row[0] for row in batch]))
+    state, new = read_state(connection), list(map(list, batch))
+    of_the_load = state.version, state.version, posting_date(report.as_of, state.closed_through)
+    for place, value in zip(_SET_BY_THE_LOAD, of_the_load, strict=True):
+        for row in new:
+            row[place] = value
+    bulk.insert(connection, policies, PolicyRow._fields, list(map(tuple, new)))
+    index_names(connection, ((row[0], "", row[_NAME_AT]) for row in new))
+
+
+def _mark_listed(book: Book, connection: Connection, batch: list[Listed], report: ImportReport) -> None:
+    _require_as_checked(bulk.update(connection, policies, LISTED, batch, key_columns=2) == len(batch))
+
+
+def _amend(book: Book, connection: Connection, batch: list[Known], report: ImportReport) -> None:
+    amendments = [each.amendment for each in batch if each.amendment]
     expected = {each.row.policy_id: each.row.version for each in amendments}
-    listed = bulk.among(connection, policies.c.policy_id, [*expected, *(str(row[0]) for row in new)])
-    versions = select(policies.c.policy_id, policies.c.version).where(listed).with_for_update(key_share=True)
-    is_as_checked = {policy_id: version for policy_id, version in connection.execute(versions)} == expected
-    if not is_as_checked or bulk.update(connection, policies, LISTED, unchanged, key_columns=2) != len(unchanged):
+    _require_as_checked(_locked_versions(connection, expected) == expected)
+    write_amendments(book, connection, amendments)
+    payments = [each.payment for each in amendments if each.payment]
+    report.after_lapse += record_payments(connection, payments, report.file, report.as_of)
+    contradictions.resolve(connection, [resolved for each in batch for resolved in each.resolved])
+    contradictions.add(connection, [raised for each in batch for raised in each.raised])
+
+
+def _locked_versions(connection: Connection, ids: Collection[str]) -> dict[str, int]:
+    query = select(policies.c.policy_id, policies.c.version).where(bulk.among(connection, policies.c.policy_id, ids))
+    return {policy_id: version for policy_id, version in connection.execute(query.with_for_update(key_share=True))}
+
+
+def _require_as_checked(is_as_checked: bool) -> None:
+    if not is_as_checked:
         raise Refusal(
             "changed_meanwhile",
             "Policies in the file changed while it was being checked. Nothing was loaded; import it again.",
         )
-    state = read_state(connection)
-    of_the_load = list(
-        zip(
-            _SET_BY_THE_LOAD,
-            (state.version, state.version, posting_date(report.as_of, state.closed_through)),
-            strict=True,
-        )
-    )
-    for row in new:
-        for place, value in of_the_load:
-            row[place] = value
-    bulk.insert(connection, policies, PolicyRow._fields, list(map(tuple, new)))
-    index_names(connection, ((str(row[0]), "", str(row[_NAME_AT])) for row in new))
-    write_amendments(book, connection, amendments)
-    payments = [each.payment for each in amendments if each.payment]
-    report.after_lapse += record_payments(connection, payments, report.file, report.as_of)
-    contradictions.resolve(connection, [resolved for each in known for resolved in each.resolved])
-    contradictions.add(connection, [raised for each in known for raised in each.raised])
 
 
 def _hold(connection: Connection, faults: Sequence[Fault], report: ImportReport) -> None:

@@ -5,6 +5,7 @@ It may miss some. Those go through `reimport`, which comes to the same for any r
 
 from collections.abc import Collection, Sequence
 from datetime import date
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -82,8 +83,12 @@ class UnchangedRows:
 
     def listed(self, found: MatchedPolicy, values: Values) -> Listed | None:
         """What is to be written for a matching row, if anything is."""
-        last_file = max(found.last_file, self._as_of)
-        known = max(found.paid_known_through, self._as_of) if values.get("paid_to") else found.paid_known_through
-        if last_file == found.last_file and known == found.paid_known_through:
-            return None
-        return found.policy_id, found.version, found.version + 1, last_file.isoformat(), known.isoformat()
+        days = _days_after(found.last_file, found.paid_known_through, self._as_of, bool(values.get("paid_to")))
+        return days and (found.policy_id, found.version, found.version + 1, *days)
+
+
+@lru_cache(maxsize=1024)
+def _days_after(last_file: date, paid_known_through: date, as_of: date, has_paid_to: bool) -> tuple[str, str] | None:
+    """A policy's `last_file` and `paid_known_through` once a file has listed it, or None if they stay as they are."""
+    listed_on, known = max(last_file, as_of), max(paid_known_through, as_of) if has_paid_to else paid_known_through
+    return None if (listed_on, known) == (last_file, paid_known_through) else (str(listed_on), str(known))

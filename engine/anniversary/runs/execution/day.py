@@ -23,6 +23,8 @@ T = TypeVar("T")
 LOCK_PATIENCE_SECONDS = 3.0
 # After this, whoever has claimed a chunk may be frozen, and it is worked regardless.
 CLAIM_PATIENCE_SECONDS = 20.0
+# Such a day has chunks enough for every worker at twice the size, which halves the cost of claims and commits.
+_LARGE_DAY_POLICIES = 20_000
 
 
 @dataclass(slots=True)
@@ -132,7 +134,7 @@ def _tasks(
 
     Chunks are cut from the whole roll, done or not, so that everyone who joins in cuts them at the same places.
     """
-    for batch in batches(roll, CHUNK_POLICIES):
+    for batch in batches(roll, CHUNK_POLICIES * (2 if len(roll) >= _LARGE_DAY_POLICIES else 1)):
         if ids := batch if wanted is None else [policy_id for policy_id in batch if policy_id in wanted]:
             previewed, carried = _of(template.previewed, ids), _of(template.carried, ids)
             claim = f"chunk {template.day} {zlib.crc32(batch[0].encode())}" if claiming else None
