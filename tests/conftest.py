@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import uuid
+import zlib
 from contextlib import closing, contextmanager, nullcontext
 
 import pytest
@@ -27,6 +28,12 @@ settings.load_profile("seeded")
 def pytest_xdist_auto_num_workers():
     """Most tests spend much of their time waiting for a server or an engine."""
     return min(3 * os.cpu_count(), 12)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Mixes the tests that wait with those that compute, the same way each time, so that no core stands idle."""
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: zlib.crc32(item.nodeid.encode()))
 
 
 def pytest_collection_finish():

@@ -116,7 +116,10 @@ def listed(db: Database, words: str, *, open_only: bool = False, reportable_only
     query = select(incidents).where(
         *conditions, *(incidents.c.summary.icontains(word, autoescape=True) for word in words.split())
     )
-    query = query.where(*([text(OPEN)] * open_only), *([text(REPORTABLE)] * reportable_only))
+    if open_only:
+        query = query.where(text(OPEN))
+    if reportable_only:
+        query = query.where(text(REPORTABLE))
     orders = by_name(*incidents.c["opened_at", "summary"])
     return QueryListing(db, query, incidents.c.id, one_by_one(incident_from), descending=True, orders=orders)
 

@@ -59,6 +59,9 @@ def _export_form(host: Host, month: str) -> Form:
     def is_signed(answers: Answers) -> bool:
         return answers["signed"].lower() in ("y", "yes")
 
+    def command(answers: Answers) -> list[str]:
+        return ["invoice", "export", month, "--to", answers["to"], *(["--signed"] if is_signed(answers) else [])]
+
     def write(answers: Answers, control: RunControl) -> str:
         folder, context = Path(expand_home(answers["to"])), host.installation.invoicing
         return export_month(
@@ -68,7 +71,7 @@ def _export_form(host: Host, month: str) -> Form:
     return Form(
         title=f"Export the XML of {month}",
         verb="Export",
-        command=lambda answers: ["invoice", "export", month, "--to", answers["to"], *["--signed"] * is_signed(answers)],
+        command=command,
         perform=write,
         explain=lambda _: ["One file for each number. Annulled ones, and those that buyers rejected, go apart."],
         fields=[

@@ -241,6 +241,7 @@ class Operator(RuleBasedStateMachine):
             assert sum(getattr(row, name) for row in rows) == stood
 
 
+@pytest.mark.xdist_group("any order")  # groups start first, and this is long
 @pytest.mark.parametrize(("database", "examples"), [("sqlite", 6), ("postgresql", 2)])
 def test_any_order_of_actions_keeps_the_guarantees(new_company, database, examples):
     """A failure is reported as it was found, since shrinking it would take minutes."""

@@ -264,3 +264,11 @@ def test_sigterm_lets_the_chunk_in_hand_commit(lite):
     (lite.folder / "stall").unlink()
     assert process.wait(60) == 1
     assert len(lite.anniversaries()) == 500
+
+
+def test_a_large_day_has_larger_chunks_and_the_same_outcome(lite, monkeypatch):
+    lite.load(*(policy(f"P{number:04}") for number in range(1100)))
+    digest = lite.run("--dry-run")["digest"]
+    monkeypatch.setattr("engine.anniversary.runs.execution.day._LARGE_DAY_POLICIES", 1100)
+    assert counts(lite.run("--expect", digest)) == {"due": 1100, "done": 1100}
+    lite.vade("verify")

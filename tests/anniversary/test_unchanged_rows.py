@@ -1,8 +1,16 @@
 """The quick way past a daily file's unchanged rows must come to just what the full way does."""
 
 import random
+from collections import Counter
+from datetime import date
 
+import pytest
+
+from engine.anniversary.loading.importing import import_policies
+from engine.anniversary.loading.inputs import Input
 from engine.anniversary.loading.unchanged import UnchangedRows
+from engine.audit import Actor
+from engine.errors import Refusal
 from tests.support.company import BECAUSE, CUT_OVER, policy, product
 from tests.support.life import WITH_NOTICE, savings
 
@@ -68,3 +76,30 @@ def test_a_book_comes_to_the_same_with_it_and_without(new_company, monkeypatch):
     monkeypatch.setattr(UnchangedRows, "matching", lambda *_: None)
     assert outcome() == quickly
     assert sum(map(bool, passed)) > 300
+
+
+def test_more_than_a_batch_each_of_new_unchanged_and_changed_rows_all_load(co, monkeypatch):
+    monkeypatch.setattr("engine.store.bulk.BATCH_ROWS", 4)
+    ids = [f"P{number:02}" for number in range(30)]
+    co.load(*(policy(key, holder_name="Before") for key in ids[0::3] + ids[1::3]))
+    names = dict(zip(ids, ["Before", "After", "New"] * 10, strict=True))
+    report = co.load(*(policy(key, holder_name=name) for key, name in names.items()), as_of="2025-03-12")
+    assert (report["unchanged"], report["changed"], report["new"]) == (10, 10, 10)
+    assert {key: row["holder_name"] for key, row in co.policies().items()} == names
+    assert Counter(str(day) for (day,) in co.sql("SELECT last_file FROM policies")) == {"2025-03-12": 30}
+
+
+@pytest.mark.parametrize("meddled_with", ["UNCHANGED", "CHANGED", "NEW"])
+def test_nothing_loads_if_any_kind_of_row_has_changed_since_it_was_checked(co, meddled_with):
+    co.load(policy("UNCHANGED"), policy("CHANGED"))
+    file = co.write_rows("next.csv", [policy("UNCHANGED"), policy("CHANGED", holder_name="Can"), policy("NEW")])
+    after_meddling = []
+
+    def meddle(progress):
+        if not after_meddling:
+            co.load(policy(meddled_with, holder_name="Meanwhile"))
+            after_meddling.append(co.policies())
+
+    with co.installation() as installation, pytest.raises(Refusal, match="changed while it was being checked"):
+        import_policies(installation.book, Input(file=file), date(2025, 3, 12), Actor(), watcher=meddle)
+    assert [co.policies()] == after_meddling

@@ -36,7 +36,8 @@ def recipients_of(
     """A mailing's recipients or, before it has any deliveries, those on the campaign's list."""
     made = _deliveries_of(context, mailing.id) if mailing and mailing.is_listed else deliveries
     words, conditions = split_filter(text, by_name(made.c.state))
-    conditions += [made.c.state.in_(_TROUBLED)] * troubled_only
+    if troubled_only:
+        conditions.append(made.c.state.in_(_TROUBLED))
     if mailing and mailing.is_listed:
         query = select(*made.c["item", "email", "state", "changed_at", "reply"])
         query = query.where(made.c.mailing_id == mailing.id, *conditions)
