@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from sqlalchemy import URL, make_url
 
 pytest.register_assert_rewrite("tests.support")
+os.environ.setdefault("TEXTUAL_FPS", "20")  # tests read the screen itself, and nobody watches the frames
 
 from console.sandbox.integrator import SandboxIntegrator  # noqa: E402
 from engine.store import schema  # noqa: E402
@@ -27,7 +28,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Most tests spend much of their time waiting for a server or an engine."""
-    return min(3 * os.cpu_count(), 12)
+    return min(2 * os.cpu_count() + 1, 12)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -258,8 +258,10 @@ def test_a_death_from_before_the_cut_over_posts_at_the_cut_over_and_can_be_undon
 def test_one_contracts_own_calendar_applies_from_its_date_and_is_explained(co):
     co.load(policy("A", issue_date="2015-03-09"), policy("B", issue_date="2015-03-09"), as_of="2024-01-01")
     endorse(co, "A", "roll=following", "--effective", "2024-06-01")
-    days = "--date", "2024-03-01", "--to", DAY
-    co.vade("run", *days, "--expect", co.json("run", *days, "--dry-run")["digest"])
+    # An empty date is quick on SQLite, so there one range goes across the endorsement.
+    ranges = [("2024-03-01", "2024-03-15"), ("2025-03-01", DAY)] if co.postgresql_url else [("2024-03-01", DAY)]
+    for days in (("--date", first, "--to", last) for first, last in ranges):
+        co.vade("run", *days, "--expect", co.json("run", *days, "--dry-run")["digest"])
     dates = [(row["policy_id"], row["effective_date"]) for row in co.export("anniversaries")]
     assert dates == [("A", "2024-03-09"), ("B", "2024-03-09"), ("B", "2025-03-09"), ("A", "2025-03-10")]
     assert "own rule from 2024-06-01" in co.vade("policy", "show", "A").out

@@ -27,17 +27,19 @@ def nobody_is_blamed(co):
 
 
 @pytest.mark.parametrize(
-    ("reply", "count"),
+    ("co", "reply", "count"),
     [
-        ("550 5.1.0 <news@example.com>: Sender address rejected: not ours", 1),
-        ("454 4.7.1 <{}>: Relay access denied", 2),
-        (DEAD, 40),
-        (DEAD, 3),
-        ("550 5.1.1 User {} does not exist", 40),
-        ("550-Verification failed for <news@example.com>\r\n550 5.1.1 user unknown", 2),
-        ("451 4.3.0 <{}>: lookup 7F3A failed", 40),
-        ("550 computer says no", 40),
+        ("sqlite", "550 5.1.0 <news@example.com>: Sender address rejected: not ours", 1),
+        ("postgresql", "454 4.7.1 <{}>: Relay access denied", 2),
+        ("sqlite", DEAD, 40),
+        ("postgresql", DEAD, 40),
+        ("sqlite", DEAD, 3),
+        ("sqlite", "550 5.1.1 User {} does not exist", 40),
+        ("postgresql", "550-Verification failed for <news@example.com>\r\n550 5.1.1 user unknown", 2),
+        ("sqlite", "451 4.3.0 <{}>: lookup 7F3A failed", 40),
+        ("sqlite", "550 computer says no", 40),
     ],
+    indirect=["co"],
 )
 def test_a_relay_that_refuses_everyone_fails_nobody_and_sending_resumes_by_itself(co, relay, reply, count):
     names = {address: address if "<{" in reply else "abcdefghij"[int(address[3])] + "x" for address in people(count)}

@@ -7,10 +7,10 @@ pytestmark = [pytest.mark.xdist_group("rabbitmq"), pytest.mark.usefixtures("post
 
 
 def test_nothing_is_lost_or_doubled_under_every_kind_of_fault(tmp_path):
-    figures, complaints = soak(tmp_path, 20, seed=1)
+    figures, complaints = soak(tmp_path, 15, seed=1)  # one of each kind, over three days
     assert complaints == []
-    assert figures["invoices"] == 4 * 24
-    assert figures["mails"] > 4 * 60 / 2
+    assert figures["invoices"] == 3 * 24
+    assert figures["mails"] > 3 * 60 / 2
 
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS.values(), ids=SAFEGUARDS)

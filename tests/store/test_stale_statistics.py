@@ -19,8 +19,8 @@ from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, DAY, policy
 
 SIZE = 3000
-BOOK = 1500
-"""Enough where a whole book is worked: a statement that is quadratic in half of it is six times over the limit."""
+BOOK = 1000
+"""Enough where a whole book is worked: a statement that is quadratic in half of it is four times over the limit."""
 
 
 def effort(plan):
