@@ -15,7 +15,7 @@ os.environ.setdefault("TEXTUAL_FPS", "20")  # tests read the screen itself, and 
 from console.sandbox.integrator import SandboxIntegrator  # noqa: E402
 from engine.store import schema  # noqa: E402
 from engine.store.database import Database  # noqa: E402
-from tests.support import clock, reuse, servers  # noqa: E402, F401
+from tests.support import clock, reuse, servers  # noqa: E402
 from tests.support.company import ROOT, Company  # noqa: E402
 from tests.support.relay import Relay  # noqa: E402
 
@@ -108,6 +108,9 @@ def migrated_sqlite(tmp_path_factory):
 def new_company(request, tmp_path_factory, migrated_sqlite):
     """Opens a company on "sqlite" or "postgresql"."""
 
+    # Connecting is much of a command's time on a small book.
+    connections = nullcontext if request.node.get_closest_marker("connects_afresh") else reuse.connections_kept
+
     @contextmanager
     def open_company(database):
         folder = tmp_path_factory.mktemp("company")
@@ -115,12 +118,12 @@ def new_company(request, tmp_path_factory, migrated_sqlite):
         if database == "sqlite":
             (folder / "data").mkdir()
             shutil.copy(migrated_sqlite, folder / "data")
-            with closing(Company(folder)) as company:
+            with connections(), closing(Company(folder)) as company:
                 yield company
             return
         server, name = request.getfixturevalue("postgresql"), f"test_{uuid.uuid4().hex}"
         server.execute(f"CREATE DATABASE {name} TEMPLATE migrated")
-        with closing(Company(folder, server.url(name))) as company:
+        with connections(), closing(Company(folder, server.url(name))) as company:
             yield company
         server.execute(f"DROP DATABASE {name} WITH (FORCE)")
 

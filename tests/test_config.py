@@ -31,6 +31,7 @@ def test_a_missing_config_points_to_init(lite):
     assert "vade init" in lite.vade("--config", "absent.toml", "status", status=2).err
 
 
+@pytest.mark.connects_afresh
 def test_init_gives_a_working_installation_and_overwrites_nothing(lite):
     lite.travel("2026-06-15T00:00Z")
     lite.write("new/sample-policies.csv", "mine")

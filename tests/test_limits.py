@@ -9,6 +9,8 @@ import pytest
 from tests.support import campaigns, invoices
 from tests.support.company import CUT_OVER, DAY, policy
 
+pytestmark = pytest.mark.connects_afresh
+
 HEADER = ",".join(policy("A")) + "\n"
 
 

@@ -12,7 +12,7 @@ from console.cli import app
 from tests.support.company import BECAUSE, ROOT, policy
 from tests.support.life import load_values
 
-pytestmark = pytest.mark.incidents
+pytestmark = [pytest.mark.incidents, pytest.mark.connects_afresh]
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)

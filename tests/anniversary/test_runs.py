@@ -3,7 +3,7 @@ import io
 import signal
 from collections import Counter
 
-from tests.support.company import BECAUSE, DAY, policy, product
+from tests.support.company import BECAUSE, DAY, ROOT, policy, product
 from tests.support.servers import eventually
 
 ARREARS = "2024-03-12"
@@ -17,11 +17,12 @@ def counts(summary):
 
 def in_mid_chain(co, *command, on_call=1):
     """Another process runs the command while the first policy is between two steps."""
+    ours = {"PYTHONPATH": str(ROOT)}  # a worker has the environment of whichever test started the fork server
     co.add_step(f"""
 with open("calls", "a+") as calls:
     calls.write(".")
     if calls.tell() == {on_call}:
-        subprocess.run({co.command(*command)!r}, check=True, capture_output=True)
+        subprocess.run({co.command(*command)!r}, env={ours!r}, check=True, capture_output=True)
 """)
 
 

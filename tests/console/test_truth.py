@@ -40,6 +40,7 @@ def test_all_is_well_needs_a_book_an_engine_and_nothing_in_hand(lite):
 
 
 @pytest.mark.usefixtures("postgresql")
+@pytest.mark.connects_afresh
 def test_a_lost_database_is_not_well_on_the_overview_or_on_clocks(tmp_path):
     with closing(servers.PostgreSQL("fsync=off")) as server:
         server.execute(clock.POSTGRESQL_CLOCK)

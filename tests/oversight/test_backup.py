@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support.company import BECAUSE, policy
+
+pytestmark = pytest.mark.connects_afresh
 
 
 def test_a_restored_backup_is_whole_and_paused_and_the_old_database_is_kept(lite):

@@ -9,6 +9,8 @@ from tests.support.company import BECAUSE, DAY, policy
 from tests.support.invoices import line, numbers, reach, request, submit
 from tests.support.servers import accepts, eventually, free_port
 
+pytestmark = pytest.mark.connects_afresh
+
 FIVE_METHODS = """
 from engine.invoicing.issuing.nilvera import Nilvera
 class Plain:

@@ -160,6 +160,7 @@ def test_a_closed_months_digest_goes_downstream_and_can_be_worked_out_from_the_e
     lived_in.vade("verify")
 
 
+@pytest.mark.connects_afresh
 def test_a_database_that_has_gone_fails_both_checks(co):
     co.sql("DROP SCHEMA public CASCADE") if co.postgresql_url else (co.folder / "data/vade.db").unlink()
     for check in ("status", "verify"):

@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 from tests.support.company import BECAUSE, DAY, policy, product
 from tests.support.servers import eventually
 
@@ -120,6 +122,7 @@ def test_an_engine_with_superseded_rules_does_no_work_and_says_why(co):
         eventually(lambda: done(co))
 
 
+@pytest.mark.connects_afresh
 def test_it_rides_out_a_database_crash(pg, postgresql):
     pg.load(policy("A", issue_date="2015-03-21"))
     engine = pg.start("serve")

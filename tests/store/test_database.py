@@ -20,6 +20,8 @@ from engine.store.columns import metadata
 from engine.store.database import session_zone
 from tests.support.company import BECAUSE, DAY, Company, policy
 
+pytestmark = pytest.mark.connects_afresh
+
 
 def is_comparable(thing, name, *_):
     """Alembic cannot compare an index on an expression. The test after this one tries it."""

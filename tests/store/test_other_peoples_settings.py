@@ -8,6 +8,8 @@ from tests.conftest import started
 from tests.support import servers
 from tests.support.company import BECAUSE, DAY, policy, product
 
+pytestmark = pytest.mark.connects_afresh
+
 
 @pytest.mark.parametrize(("theirs", "ours"), [("off", "on"), ("local", "local"), ("remote_apply", "remote_apply")])
 def test_a_commit_is_durable_whatever_the_server_says_and_no_weaker_than_it_asks(pg, theirs, ours):

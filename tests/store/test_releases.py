@@ -16,7 +16,7 @@ from sqlalchemy import Integer, MetaData, NullPool, create_engine
 from engine.store import schema
 from tests.support.company import BECAUSE, NOW
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*reflection of expression-based index")
+pytestmark = [pytest.mark.connects_afresh, pytest.mark.filterwarnings("ignore:.*reflection of expression-based index")]
 
 RELEASES = Path(__file__).with_name("releases")
 EVERY_JOB, POLICY_HISTORIES = RELEASES / "0.1.0.tar.xz", RELEASES / "0.1.0-policies.tar.xz"

@@ -18,6 +18,8 @@ from engine.store.paging import Seek
 from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, DAY, policy
 
+pytestmark = pytest.mark.connects_afresh
+
 SIZE = 3000
 BOOK = 1000
 """Enough where a whole book is worked: a statement that is quadratic in half of it is four times over the limit."""

@@ -20,6 +20,8 @@ from tests.support.invoices import reach, request, submit
 from tests.support.proxy import Proxy
 from tests.support.servers import accepts, eventually, free_port
 
+pytestmark = pytest.mark.connects_afresh
+
 
 @pytest.fixture
 def impatient(monkeypatch):

@@ -26,7 +26,7 @@ from engine.config_file import load_config
 from engine.exports import Format, Selection
 from engine.oversight.export import export
 from engine.service import build_engine, open_for_reading, open_for_writing
-from tests.support import clock
+from tests.support import clock, reuse
 from tests.support.servers import eventually, postgresql_program
 
 ROOT = Path(__file__).parents[2]
@@ -215,6 +215,7 @@ class Company:
         return rows
 
     def back_up(self):
+        reuse.stop_keeping_connections()  # none may outlive the database that this backup will replace
         file = self.folder / f"backup-{uuid.uuid4().hex}"
         if self.postgresql_url:
             subprocess.run([postgresql_program("pg_dump"), "-Fc", "-Z0", "-f", file, self.postgresql_url], check=True)
