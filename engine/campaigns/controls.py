@@ -36,7 +36,7 @@ from engine.guarded import Guarded
 from engine.messaging.replies import is_dead_address
 from engine.scheduler import occurrences
 from engine.store import bulk
-from engine.store.clock import NOW
+from engine.store.clock import NOW, now
 from engine.text import counted
 
 
@@ -160,11 +160,8 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
             if lifted := connection.execute(suppressions.delete().where(*refused)).rowcount:
                 actor.require(Guarded.UNSUPPRESS)
                 unsuppressed += lifted
-            again = (
-                deliveries.update()
-                .where(*theirs)
-                .values(state=DeliveryState.PENDING.value, due_at=NOW, attempt=deliveries.c.attempt + 1, reply=None)
-            )
+            pending = {"state": DeliveryState.PENDING.value, "due_at": now(connection), "reply": None}
+            again = deliveries.update().where(*theirs).values(**pending, attempt=deliveries.c.attempt + 1)
             if retried := connection.execute(again).rowcount:
                 count += retried
                 connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(real_refusal=None))

@@ -54,6 +54,7 @@ NOW = _Clock()
 """The clock inside a statement, read afresh and not as of the transaction's start.
 
 Nothing checks this reading. A statement that dates something by it returns it with HELD, for `ClockGuard.check`.
+Store a time that later work waits for from `now` instead: a wrong one would hold that work up until then.
 """
 HELD = select(clock_state.c.leap_to.is_not(None)).scalar_subquery()
 """True while a leap of the clock waits for an operator."""

@@ -2,9 +2,11 @@ from datetime import timedelta
 
 import pytest
 
-from engine.campaigns.delivery import claims
+from engine.campaigns.delivery import claims, outages
 from engine.campaigns.scheduling import mailings
 from engine.invoicing.issuing.reservation import reserve
+from engine.invoicing.issuing.sending import release_orphans
+from engine.invoicing.series import ownership
 from engine.store.clock import WrongClock
 from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, CUT_OVER, DAY, NOW, policy
@@ -192,3 +194,31 @@ def test_a_campaign_that_was_cancelled_under_a_wrong_clock_holds_up_no_later_one
     lite.vade("campaign", "cancel", "old", *BECAUSE)
     lite.vade("clock", "accept", *BECAUSE)
     assert campaigns.send(lite, relay, campaigns.people(1))["accepted"] == 1
+
+
+def test_a_dead_engines_invoice_is_not_put_off_until_a_wrong_clocks_time(busy):
+    submit(busy, request("sale"))
+    busy.sql("UPDATE invoices SET series = 'EFT', kind = 'efatura', alias = 'urn:mail:pk@example.com'")
+    with busy.installation() as installation:
+        with installation.db.writing() as connection:
+            ownership.claim(installation.invoicing, connection)
+        busy.sql("UPDATE invoice_series SET catch_up_from = NULL")
+        assert reserve(installation.invoicing, "EFT", "an engine that has died")
+        busy.wrong_clocks(database=YEAR)
+        with pytest.raises(WrongClock):
+            release_orphans(installation.invoicing)
+    busy.wrong_clocks()
+    with busy.engine():
+        assert reach(busy, accepted=1)["sale"]["number"] == numbers(1)[0]
+
+
+def test_the_end_of_a_relays_outage_is_not_put_off_until_a_wrong_clocks_time(busy):
+    busy.travel(campaigns.NINE)
+    with busy.installation() as installation:
+        with installation.mail.changing("news") as connection:
+            mailings.open_overdue(connection, mailings.read_campaign(connection, "news"), YEAR)
+        ((mailing_id,),) = busy.sql("SELECT id FROM mailings")
+        busy.wrong_clocks(database=YEAR)
+        with pytest.raises(WrongClock), installation.db.writing() as connection:
+            outages.end_outage(connection, mailing_id)
+    assert busy.sql("SELECT probe_at FROM mailings") == [(None,)]

@@ -119,7 +119,7 @@ def record(connection: Connection, result: Result, *, settles_doubts: bool, mark
     if doubt and outages.weigh_refusal(connection, delivery, result.reply or "", doubt):
         return True
     if marks_time:
-        times = {"active_at": NOW} if is_pending else {"active_at": NOW, "progress_at": NOW}
+        times = dict.fromkeys(["active_at"] if is_pending else ["active_at", "progress_at"], now(connection))
         connection.execute(mailings.update().where(mailings.c.id == delivery.mailing_id).values(times))
     return False
 

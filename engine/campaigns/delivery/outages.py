@@ -37,7 +37,6 @@ _MAILINGS_LOOKED_BACK = 10
 _FOR_GOOD = deliveries.c.doubt.startswith("5")
 # Written so that the planner takes the small index of doubts, and not that of all who are pending.
 _IS_PENDING = text("state || '' = 'pending'")
-_NO_OUTAGE = {"trouble": None, "outage_since": None, "probe_at": NOW}
 
 
 def weigh_refusal(connection: Connection, delivery: Delivery, reply: str, doubt: str) -> bool:
@@ -46,7 +45,7 @@ def weigh_refusal(connection: Connection, delivery: Delivery, reply: str, doubt:
     since, probe_at = connection.execute(state.where(mailings.c.id == mailing_id).with_for_update()).one()
     if not since and probe_at and probe_at > delivery.changed_at:  # it was offered in an outage that has since ended
         again = deliveries.update().where(deliveries.c.id == delivery.id, _IS_PENDING)
-        connection.execute(again.values(doubt=None, reply=None, due_at=NOW))
+        connection.execute(again.values(doubt=None, reply=None, due_at=now(connection)))
         return False
     run = _LONG_RUN if not reply.startswith("5") or is_dead_address(reply) else _RUN
     if since or blames_relay(reply) or _addresses_refused(connection, mailing_id, doubt) >= run:
@@ -70,8 +69,9 @@ def relay_works(connection: Connection, mailing_id: int, offered_at: datetime) -
 
 
 def end_outage(connection: Connection, mailing_id: int) -> None:
-    connection.execute(mailings.update().where(mailings.c.id == mailing_id).values(_NO_OUTAGE))
-    connection.execute(deliveries.update().where(*_in_doubt(mailing_id)).values(doubt=None, due_at=NOW))
+    instant, ours = now(connection), mailings.update().where(mailings.c.id == mailing_id)
+    connection.execute(ours.values(trouble=None, outage_since=None, probe_at=instant))
+    connection.execute(deliveries.update().where(*_in_doubt(mailing_id)).values(doubt=None, due_at=instant))
 
 
 def has_only_doubts_left() -> ColumnElement[bool]:

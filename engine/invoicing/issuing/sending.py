@@ -95,7 +95,7 @@ def release_orphans(context: InvoicingContext) -> None:
     if dead:
         with context.db.writing() as connection:
             theirs = text(RESERVED), invoices.c.claimed_by.in_(dead)
-            released = invoices.update().where(*theirs).values(claimed_by=None, next_try_at=NOW)
+            released = invoices.update().where(*theirs).values(claimed_by=None, next_try_at=now(connection))
             for request_id in connection.scalars(released.returning(invoices.c.request_id)).all():
                 outcomes.note(connection, request_id, outcomes.ORPHANED, "its engine died before it had an answer")
 
