@@ -1,6 +1,6 @@
 """The latest word for an address counts."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import openpyxl
 import pytest
@@ -64,6 +64,27 @@ def test_the_latest_word_counts_in_whatever_order_the_files_come(co, relay):
 def test_where_the_order_of_one_days_words_is_unknown_the_refusal_counts(lite, refused, agreed, is_barred):
     consent(lite, f"{A},RET,{refused}", f"{A},ONAY,{agreed}")
     assert bool(barred(lite)) is is_barred
+
+
+@pytest.mark.parametrize("consent_was_loaded", [True, False])
+def test_no_older_consent_lifts_an_unsubscribe_that_came_while_the_clock_was_behind(co, consent_was_loaded):
+    agreed = f"{A},ONAY,2025-03-01"
+    consent(co, agreed) if consent_was_loaded else co.vade("clock", "accept", *BECAUSE)
+    co.wrong_clocks(database=-timedelta(days=365))
+    bar(co, A, "unsubscribed")
+    co.wrong_clocks()
+    assert consent(co, agreed)["lifted"] == 0
+    assert barred(co) == [(A, "unsubscribed")]
+    co.travel("2025-03-22T10:00Z")
+    assert consent(co, f"{A},ONAY,2025-03-21")["lifted"] == 1
+
+
+def test_an_unsubscribe_outranks_a_consent_from_a_clock_that_was_a_little_ahead(lite):
+    agreed = f"{A},ONAY,2025-03-20T10:04:00Z"
+    consent(lite, agreed)
+    bar(lite, A, "unsubscribed")
+    consent(lite, agreed)
+    assert barred(lite) == [(A, "unsubscribed")]
 
 
 def test_a_workbook_keeps_the_time_of_day(lite):

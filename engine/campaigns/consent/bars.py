@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.context import MailContext
 from engine.campaigns.tables import SuppressionReason, consents, suppressions
 from engine.store import bulk
-from engine.store.clock import NOW
+from engine.store.clock import NOW, clock_state
 
 _UNSUBSCRIBED = suppressions.c.bar == SuppressionReason.UNSUBSCRIBED.value
 
@@ -39,11 +39,12 @@ class BarChanges(NamedTuple):
 
 def bar_address(connection: Connection, address: str, bar: SuppressionReason, detail: str | None) -> None:
     """Bars an address from now on. An unsubscribe also goes into its history, even if it is barred already."""
-    if bar is SuppressionReason.UNSUBSCRIBED:
-        word = {"address": address, "said_at": NOW, "granted": False, "has_time": True, "source": detail}
-        bulk.insert_if_new(connection, consents, **word)
+    since = _time_of_a_refusal(connection, address) if bar is SuppressionReason.UNSUBSCRIBED else None
+    if since:
+        word = Word(address, since, granted=False, has_time=True, source=detail or "")
+        bulk.insert_if_new(connection, consents, **word._asdict())
     # The lock keeps a load of older consents, which has not seen this word, from lifting the bar.
-    bulk.insert_or_lock(connection, suppressions, address=address, bar=bar.value, since=NOW, detail=detail)
+    bulk.insert_or_lock(connection, suppressions, address=address, bar=bar.value, since=since or NOW, detail=detail)
 
 
 def unsubscribe(connection: Connection, text: str, how: str) -> bool:
@@ -100,6 +101,18 @@ def standing_refusal(history: Iterable[Word]) -> Word | None:
     for word in sorted(history, key=lambda word: word.rank):
         standing = None if word.granted else standing or word
     return standing
+
+
+def _time_of_a_refusal(connection: Connection, address: str) -> datetime:
+    """Now, but never before a time that is known to have passed, or the address's last consent.
+
+    An unsubscribe is taken on any clock. Dated by one that is behind, an older consent would outrank it.
+    """
+    agreed_at = select(func.max(consents.c.said_at)).where(consents.c.address == address, consents.c.granted)
+    times: Sequence[datetime | None] = connection.execute(
+        select(NOW, clock_state.c.latest, agreed_at.scalar_subquery())
+    ).one()
+    return max(filter(None, times))
 
 
 def _bar_for(refusal: Word) -> Mapping[str, object]:
