@@ -157,8 +157,10 @@ class RunRecord:
         if time.monotonic() - self._noted_at > _UPDATE_SECONDS:
             self._store()
 
-    def is_asked_to_stop(self) -> bool:
-        if self.has_begun and not self._is_asked_to_stop and time.monotonic() - self._listened_at > _STOP_CHECK_SECONDS:
+    def is_asked_to_stop(self, *, afresh: bool = False) -> bool:
+        """It looks a few times a second at most, unless `afresh`."""
+        is_time = afresh or time.monotonic() - self._listened_at > _STOP_CHECK_SECONDS
+        if self.has_begun and not self._is_asked_to_stop and is_time:
             self._is_asked_to_stop = self._db.locks.is_taken(_stop_name(self._token))
             self._listened_at = time.monotonic()
         return self._is_asked_to_stop

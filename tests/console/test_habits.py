@@ -128,7 +128,6 @@ def test_every_screen_opens_on_a_book_with_nothing_in_it(lite, size):
 
 
 @pytest.mark.usefixtures("postgresql")
-@pytest.mark.connects_afresh
 def test_a_lost_database_is_a_banner_until_it_is_back(tmp_path):
     with closing(servers.PostgreSQL("fsync=off")) as server:
         server.execute(clock.POSTGRESQL_CLOCK)

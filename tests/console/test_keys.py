@@ -21,6 +21,7 @@ from screens.widgets import ordering
 from tests.support import invoices
 from tests.support.company import BECAUSE, DAY, policy
 from tests.support.operator import sit_at
+from tests.support.stalling import let_go, stall_each_policy
 
 
 def test_words_typed_straight_after_a_key_reach_its_form_or_else_nothing(lite):
@@ -44,7 +45,7 @@ def test_words_typed_straight_after_a_key_reach_its_form_or_else_nothing(lite):
 
 
 def test_quitting_asks_while_a_run_is_going_even_from_a_form(lite):
-    lite.add_step("import time\nwhile not os.path.exists('go'):\n    time.sleep(0.02)")
+    stall_each_policy(lite)
     lite.load(policy("A"))
 
     async def work(operator):
@@ -55,7 +56,7 @@ def test_quitting_asks_while_a_run_is_going_even_from_a_form(lite):
         await operator.press("2 g", "Go to a date")
         await operator.press("ctrl+c ctrl+c", f"Still going: run {DAY}")
         await operator.press("escape")
-        lite.write("go", "")
+        let_go(lite)
         await operator.sees("1 done")
 
     with chdir(lite.folder):

@@ -1,6 +1,7 @@
 """The console never shows as well, or as done, what is not."""
 
 import csv
+import time
 from contextlib import chdir, closing
 from dataclasses import replace
 from datetime import date, timedelta
@@ -9,19 +10,25 @@ import pytest
 
 from console import themes
 from engine.logbook.bulletins import Bulletin, posted
+from engine.logbook.runs import RunRecord
 from engine.progress import Doing, Progress, WorkKind
 from tests.support import campaigns, clock, invoices, servers
 from tests.support.company import BECAUSE, DAY, Company, policy
 from tests.support.operator import sit_at
 from tests.support.servers import eventually
-from tests.support.stalling import stalled_reversal
+from tests.support.stalling import (
+    has_a_policy_in_hand,
+    is_being_asked_to_stop,
+    let_go,
+    stall_each_policy,
+    stalled_reversal,
+)
 
 TODAY = "2025-03-20"
-SLOW = "import time\nwhile not os.path.exists('go'):\n    time.sleep(0.02)"
 
 
 def test_all_is_well_needs_a_book_an_engine_and_nothing_in_hand(lite):
-    lite.add_step(SLOW)
+    stall_each_policy(lite)
     lite.vade("db", "upgrade")
 
     async def work(operator):
@@ -32,7 +39,7 @@ def test_all_is_well_needs_a_book_an_engine_and_nothing_in_hand(lite):
         with lite.engine():
             await operator.sees("Not finished: run 2025-03-21", "engine on")
             assert "All is well" not in operator.screen
-            lite.write("go", "")
+            let_go(lite)
             await operator.sees("All is well")
 
     with chdir(lite.folder):
@@ -40,7 +47,6 @@ def test_all_is_well_needs_a_book_an_engine_and_nothing_in_hand(lite):
 
 
 @pytest.mark.usefixtures("postgresql")
-@pytest.mark.connects_afresh
 def test_a_lost_database_is_not_well_on_the_overview_or_on_clocks(tmp_path):
     with closing(servers.PostgreSQL("fsync=off")) as server:
         server.execute(clock.POSTGRESQL_CLOCK)
@@ -58,7 +64,7 @@ def test_a_lost_database_is_not_well_on_the_overview_or_on_clocks(tmp_path):
 
 
 def test_a_launch_shows_at_once_everywhere_and_can_be_stopped(lite):
-    lite.add_step(SLOW)
+    stall_each_policy(lite)
     lite.load(policy("A", issue_date="2015-03-18"), policy("B", issue_date="2015-03-20"))
 
     async def work(operator):
@@ -68,10 +74,11 @@ def test_a_launch_shows_at_once_everywhere_and_can_be_stopped(lite):
         await operator.confirm("catch up")
         await operator.sees("run 03-18→03-20", "date 1 of 3", "18 ▸ 1", "20 ▸ 1")
         await operator.press("7", "run 03-18→03-20")
+        await operator.until(lambda: has_a_policy_in_hand(lite), "it never began")
         await operator.press("x", "Stop the run")
         await operator.press("ctrl+s")
         await operator.no_longer_sees("x stop")
-        lite.write("go", "")
+        let_go(lite)
         await operator.sees(f"! 2025-03-18 to {TODAY}: 1 done. It was stopped on request.")
 
     with chdir(lite.folder):
@@ -98,14 +105,33 @@ def test_a_reversal_elsewhere_is_shown_and_not_called_done_and_stopping_it_chang
 
 
 def test_a_run_on_the_command_line_is_stopped_from_elsewhere_before_its_next_date(co):
-    co.add_step("import time\ntime.sleep(4)")
+    stall_each_policy(co)
     co.load(policy("A", issue_date="2015-03-18"), policy("B", issue_date="2015-03-20"))
     running = co.start("run", "--date", "2025-03-18", "--to", TODAY)
-    (run,) = eventually(lambda: [row for row in co.json("runs") if row["outcome"] == "running"])
-    co.vade("stop", run["id"], *BECAUSE)
-    assert running.wait(30) == 1
+    eventually(lambda: has_a_policy_in_hand(co))
+    (run,) = co.json("runs")
+    stopping = co.start("stop", run["id"], *BECAUSE)
+    eventually(lambda: is_being_asked_to_stop(co))
+    let_go(co)
+    assert (running.wait(60), stopping.wait(60)) == (1, 0)
     assert list(co.anniversaries()) == ["A"]
     assert "not running" in co.refusal("stop", run["id"], *BECAUSE)
+
+
+def test_a_range_hears_a_request_to_stop_that_comes_as_a_date_ends(lite, monkeypatch):
+    lite.load(policy("A", issue_date="2015-03-18"), policy("B", issue_date="2015-03-20"))
+    end, requests = RunRecord.end, []
+
+    def ask_and_end(entry, stopped):
+        if entry.has_begun:
+            requests.append(lite.start("stop", lite.sql("SELECT max(id) FROM run_history")[0][0], *BECAUSE))
+            eventually(lambda: is_being_asked_to_stop(lite))
+            entry._listened_at = time.monotonic()  # as if it had just looked
+        end(entry, stopped)
+
+    monkeypatch.setattr(RunRecord, "end", ask_and_end)
+    assert lite.run("--to", TODAY, day="2025-03-18", status=1)["stopped"] == "It was stopped on request."
+    assert (list(lite.anniversaries()), [each.wait(60) for each in requests]) == (["A"], [0])
 
 
 def test_a_preview_elsewhere_shows_its_range_and_progress_and_can_be_stopped(co):
@@ -273,7 +299,7 @@ def test_with_few_colours_a_failure_is_the_only_text_on_a_ground_of_its_own(colo
 
 
 def test_since_you_last_looked_follows_the_terminals_size_and_the_end_of_a_run(lite):
-    lite.add_step(SLOW)
+    stall_each_policy(lite)
     lite.load(*(policy(f"P-{number:07}", issue_date="2015-03-21") for number in range(9)))
     lite.travel("2025-03-20T21:05:00Z")
 
@@ -285,7 +311,7 @@ def test_since_you_last_looked_follows_the_terminals_size_and_the_end_of_a_run(l
             await operator.sees("run 2025-03-21")
             await operator.press("1", "What ran", "running at 0 done")
             assert operator.screen.count("In the last") == 1
-            lite.write("go", "")
+            let_go(lite)
             await operator.sees("9 done in")
         await operator.pilot.resize_terminal(80, 24)
         await operator.sees("In the last")

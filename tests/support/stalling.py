@@ -11,7 +11,7 @@ from engine.anniversary.commands.runs import Reverse
 from engine.audit import Actor
 from engine.errors import Refusal
 from engine.execution import execute
-from engine.logbook.runs import RunRecord
+from engine.logbook.runs import RunRecord, _stop_name
 from tests.support.servers import eventually
 
 
@@ -28,3 +28,24 @@ def stalled_reversal(co, day):
         yield
         with pytest.raises(Refusal, match="stopped on request"):
             reversal.result()
+
+
+def stall_each_policy(co):
+    """Adds a step that gets no further until `let_go`."""
+    co.add_step("open('begun', 'w').close()\nwhile not os.path.exists('go'):\n    time.sleep(0.02)")
+
+
+def has_a_policy_in_hand(co):
+    """A run counts as running some time before this, and would then stop with nothing done."""
+    return (co.folder / "begun").exists()
+
+
+def let_go(co):
+    co.write("go", "")
+
+
+def is_being_asked_to_stop(co):
+    """Whether the request to stop the latest run has been made, so that the run could see it."""
+    ((token,),) = co.sql("SELECT token FROM run_history ORDER BY id DESC LIMIT 1")
+    with co.installation() as installation:
+        return installation.db.locks.is_taken(_stop_name(token))

@@ -169,7 +169,6 @@ def run_with_progress(
         else:
             why = STOPPED_ON_REQUEST if entry.is_asked_to_stop() else why_stopped() or "It was stopped."
             entry.end(why if tally.not_reached else None)
-        return entry.is_asked_to_stop()
     except VadeError as error:
         entry.figures = tally.figures()
         entry.end(str(error))
@@ -177,6 +176,7 @@ def run_with_progress(
     finally:
         entry.let_go()
         runner.tally.merge(tally)
+    return entry.is_asked_to_stop(afresh=True)  # whoever asked while this date was running is still asking
 
 
 def _finish_occurrences(book: Book, jurisdictions: tuple[str, ...], day: date) -> None:
