@@ -25,6 +25,7 @@ SIGN_OF_LIFE_SECONDS = 4
 FROZEN_AFTER_SECONDS = 40
 LOCK_PATIENCE_SECONDS = 120
 """The longest that any statement waits for a lock."""
+_TRIES_WHILE_SHARED = 20
 
 
 class Lock(ABC):
@@ -210,7 +211,7 @@ class FileLocks:
                 raise Unavailable(f"The lock folder {self._folder} cannot be used: {error.strerror}") from None
             if take_over and not os.fstat(descriptor).st_size:
                 _stamp(descriptor)  # first, or one who froze just after locking could never be passed over
-            if not _flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
+            if not (_flock(descriptor, fcntl.LOCK_SH) if shared else _flock_alone(descriptor)):
                 if not (take_over and _is_stale(descriptor)):
                     os.close(descriptor)
                     return None
@@ -254,6 +255,18 @@ def _flock(descriptor: int, mode: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def _flock_alone(descriptor: int) -> bool:
+    """Takes a file's lock exclusively. `is_taken` looks by sharing it for an instant, which must turn nobody away."""
+    for _ in range(_TRIES_WHILE_SHARED):
+        if _flock(descriptor, fcntl.LOCK_EX):
+            return True
+        if not _flock(descriptor, fcntl.LOCK_SH):
+            return False
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        time.sleep(0.01)
+    return False
 
 
 def _has_a_name(descriptor: int) -> bool:

@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -67,24 +69,42 @@ def test_a_process_frozen_in_copy_holds_up_nobody_and_wakes_to_no_harm(pg, proxy
     pg.vade("verify")
 
 
-def test_an_engine_frozen_with_the_routing_lock_loses_it(co, integrator, impatient):
+def test_an_engine_frozen_with_the_routing_lock_loses_it(co, integrator, impatient, monkeypatch):
     co.configure(invoicing=invoices.settings(integrator.url))
     submit(co, request("sale"))
-    integrator.switch(latency_ms=1500)
+    asked, frozen, registered = threading.Event(), threading.Event(), integrator.registered
+
+    def answer_once_frozen(tax_id):
+        asked.set()
+        frozen.wait(60)
+        return registered(tax_id)
+
+    monkeypatch.setattr(integrator, "registered", answer_once_frozen)
     sleeper = co.start("serve")
+    assert asked.wait(60)
     with co.installation() as installation:
-        eventually(lambda: installation.db.locks.is_taken("invoice routing"))
+        assert installation.db.locks.is_taken("invoice routing")
     with co.connect() as connection:  # on SQLite, so that it is not frozen in the middle of a write
         connection.execute("UPDATE book_state SET version = version")
         os.killpg(sleeper.pid, signal.SIGSTOP)
         os.waitpid(sleeper.pid, os.WUNTRACED)  # its other threads run on until the signal has been taken
-    integrator.switch(latency_ms=0)
+    frozen.set()
     with co.engine():
         eventually(lambda: invoices.invoices(co)["sale"]["state"] == "accepted")
     os.killpg(sleeper.pid, signal.SIGCONT)
     submit(co, request("next"))
     reach(co, accepted=2)
     assert len(integrator.offered) == 2
+
+
+def test_someone_who_is_only_looking_at_a_lock_turns_no_taker_away(lite, monkeypatch):
+    file = locks.lock_folder(lite.folder / "data/vade.db") / "x"
+    with lite.installation() as installation, file.open("wb") as look:
+        fcntl.flock(look, fcntl.LOCK_SH)
+        assert installation.db.locks.acquire("x") is None
+        monkeypatch.setattr(locks, "time", Mock(wraps=time, sleep=lambda _: fcntl.flock(look, fcntl.LOCK_UN)))
+        with locks.holding(installation.db.locks, "x") as lock:
+            assert lock.is_held()
 
 
 def test_a_holder_frozen_before_its_first_sign_of_life_is_passed_over(lite, impatient):
