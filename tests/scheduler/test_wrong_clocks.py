@@ -63,6 +63,7 @@ def test_commands_do_no_dated_work_but_can_still_stop_things(busy):
         assert "database's clock is" in busy.refusal(*command), command
     for command in (["pause", "all"], ["campaign", "pause", "news"], ["campaign", "suppress", "p000@example.org"]):
         busy.vade(*command, *BECAUSE)
+    assert "database's clock is" in busy.refusal("campaign", "resume", "news", *BECAUSE)
     busy.wrong_clocks(database=timedelta(minutes=4))
     busy.run()
 
@@ -196,14 +197,27 @@ def test_a_campaign_that_was_cancelled_under_a_wrong_clock_holds_up_no_later_one
     assert campaigns.send(lite, relay, campaigns.people(1))["accepted"] == 1
 
 
-def test_a_dead_engines_invoice_is_not_put_off_until_a_wrong_clocks_time(busy):
-    submit(busy, request("sale"))
-    busy.sql("UPDATE invoices SET series = 'EFT', kind = 'efatura', alias = 'urn:mail:pk@example.com'")
-    with busy.installation() as installation:
+def take_a_number(co):
+    submit(co, request("sale"))
+    co.sql("UPDATE invoices SET series = 'EFT', kind = 'efatura', alias = 'urn:mail:pk@example.com'")
+    with co.installation() as installation:
         with installation.db.writing() as connection:
             ownership.claim(installation.invoicing, connection)
-        busy.sql("UPDATE invoice_series SET catch_up_from = NULL")
+        co.sql("UPDATE invoice_series SET catch_up_from = NULL")
         assert reserve(installation.invoicing, "EFT", "an engine that has died")
+
+
+def test_a_numbered_invoice_whose_next_try_is_far_off_is_an_item(busy):
+    take_a_number(busy)
+    busy.sql("UPDATE invoices SET claimed_by = NULL")
+    assert "unanswered" not in kinds(busy)
+    busy.sql("UPDATE invoices SET next_try_at = '2026-03-20 10:00:00.000000'")
+    assert "unanswered" in kinds(busy)
+
+
+def test_a_dead_engines_invoice_is_not_put_off_until_a_wrong_clocks_time(busy):
+    take_a_number(busy)
+    with busy.installation() as installation:
         busy.wrong_clocks(database=YEAR)
         with pytest.raises(WrongClock):
             release_orphans(installation.invoicing)

@@ -20,6 +20,7 @@ from engine.invoicing.commands.invoices import (
 from engine.invoicing.commands.series import MoveSeries, ResumeSeries
 from engine.invoicing.context import JOB, InvoicingContext
 from engine.invoicing.documents.faults import DAYS_TO_ISSUE
+from engine.invoicing.issuing.reservation import claim_lasts
 from engine.invoicing.numbers import Number
 from engine.invoicing.outcomes import ORPHANED
 from engine.invoicing.queries.after_issue import after_issue
@@ -167,7 +168,8 @@ def _unanswered(context: InvoicingContext, connection: Connection, now: datetime
         .order_by(invoices.c.number)
     ).all()
     dead = presence.dead_among(context.db, connection, select(invoices.c.claimed_by).where(text(RESERVED)))
-    stuck = [row for row in rows if row.error or row.claimed_by in dead or now - row.next_try_at > IN_FLIGHT_FOR]
+    earliest, latest = now - IN_FLIGHT_FOR, now + claim_lasts(context) + IN_FLIGHT_FOR
+    stuck = [row for row in rows if row.error or row.claimed_by in dead or not earliest <= row.next_try_at <= latest]
     for series in dict.fromkeys(row.series for row in stuck):
         first, *others = (row for row in stuck if row.series == series)
         what = f"{first.number} ({first.request_id})" + (f" and {len(others)} more are" if others else " is")
