@@ -97,7 +97,7 @@ def soak(folder, count, seed, without=None, say=lambda line: None):
                 serve_notices(co)
                 servers.eventually(lambda: faults.supervise() or world.is_idle(), 60 + count)
         except TimeoutError:
-            world.complaints.append(f"work is still owed: {co.attention()}")
+            world.complaints.append(f"work is still owed: {world.owed()}; the items are {co.attention()}")
         faults.stop_engines()
         faults.check_closed_month()
         world.complaints += ["an engine logged a traceback"] * ("Traceback" in (co.folder / "log").read_text())

@@ -198,15 +198,24 @@ class World:
         self.integrator.switch(latency_ms=0 if hurry else 250)
         self.relay.seconds_a_message = 0 if hurry else 0.4
 
+    def owed(self):
+        """How much work of each kind is still to be done."""
+        ((policies, messages, issued, mailed),) = self.co.sql(
+            f"""SELECT (SELECT count(*) FROM policies WHERE least(next_date, arrears_date) <= '{self.today}'),
+                (SELECT count(*) FROM outbox WHERE published_at IS NULL),
+                (SELECT count(*) FROM invoices WHERE state = 'accepted' AND next_try_at IS NULL),
+                (SELECT count(*) FROM {_EVERY_DELIVERY} WHERE state NOT IN ('pending', 'sending'))"""
+        )
+        counts = {
+            "policies": policies,
+            "messages": messages,
+            "invoices": len(self.requested) - issued,
+            "deliveries": len(self.addressed) - mailed,
+        }
+        return {kind: count for kind, count in counts.items() if count > 0}
+
     def is_idle(self):
-        return self.co.sql(
-            f"""SELECT NOT EXISTS (SELECT FROM policies WHERE least(next_date, arrears_date) <= '{self.today}')
-                AND NOT EXISTS (SELECT FROM outbox WHERE published_at IS NULL)
-                AND (SELECT count(*) FROM invoices WHERE state = 'accepted' AND next_try_at IS NULL)
-                    >= {len(self.requested)}
-                AND (SELECT count(*) FROM {_EVERY_DELIVERY} WHERE state NOT IN ('pending', 'sending'))
-                    >= {len(self.addressed)}"""
-        )[0][0]
+        return not self.owed()
 
     def closed_ledger(self):
         return self.co.vade("export", "journal", "--from", self.closed.replace(day=1), "--to", self.closed).out
