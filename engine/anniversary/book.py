@@ -101,6 +101,15 @@ def read_policy(connection: Connection, policy_id: str, *, lock: bool = False) -
     return row
 
 
+def read_versions(
+    connection: Connection, ids: Collection[str], *, lock: bool, skip_locked: bool = False
+) -> dict[str, int]:
+    """Reads the versions of up to a batch of policies. `skip_locked` leaves out those that others have locked."""
+    query = select(policies.c.policy_id, policies.c.version).where(bulk.among(connection, policies.c.policy_id, ids))
+    query = query.with_for_update(key_share=True, skip_locked=skip_locked) if lock else query
+    return {policy_id: version for policy_id, version in connection.execute(query).all()}
+
+
 def unknown_policy(policy_id: str) -> Refusal:
     return Refusal(
         "unknown_policy",

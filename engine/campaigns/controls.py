@@ -150,6 +150,7 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
                 state=MailingStage.CANCELLED,
             )
         count = unsuppressed = 0
+        pending = {"state": DeliveryState.PENDING.value, "due_at": now(connection), "reply": None}
         for mailing in _retriable(connection, campaign):
             theirs = deliveries.c.mailing_id == mailing.id, text(TROUBLED), deliveries.c.state.in_(states)
             # The operator overrules the relay's refusal. A bounce or an unsubscribe still stands.
@@ -160,7 +161,6 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
             if lifted := connection.execute(suppressions.delete().where(*refused)).rowcount:
                 actor.require(Guarded.UNSUPPRESS)
                 unsuppressed += lifted
-            pending = {"state": DeliveryState.PENDING.value, "due_at": now(connection), "reply": None}
             again = deliveries.update().where(*theirs).values(**pending, attempt=deliveries.c.attempt + 1)
             if retried := connection.execute(again).rowcount:
                 count += retried

@@ -272,4 +272,5 @@ def test_a_large_day_has_larger_chunks_and_the_same_outcome(lite, monkeypatch):
     digest = lite.run("--dry-run")["digest"]
     monkeypatch.setattr("engine.anniversary.runs.execution.day._LARGE_DAY_POLICIES", 1100)
     assert counts(lite.run("--expect", digest)) == {"due": 1100, "done": 1100}
+    assert lite.sql("SELECT count(*) FROM events GROUP BY recorded_at ORDER BY 1") == [(100,), (1000,)]
     lite.vade("verify")

@@ -6,10 +6,10 @@ from contextlib import closing
 from datetime import date
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from engine import audit
-from engine.anniversary.book import Book, read_policies, read_state
+from engine.anniversary.book import Book, read_policies, read_state, read_versions
 from engine.anniversary.loading import feeds
 from engine.anniversary.loading.import_check import ImportCheck, Known, Staged
 from engine.anniversary.loading.import_report import LISTED_AT_MOST, DifferenceReport, ImportReport
@@ -151,7 +151,7 @@ def _batches_of_a_kind(spool: Spool[Staged]) -> Iterator[tuple[_Loader, list[Any
 
 
 def _add(book: Book, connection: Connection, batch: list[tuple[Any, ...]], report: ImportReport) -> None:
-    _require_as_checked(not _locked_versions(connection, [row[0] for row in batch]))
+    _require_as_checked(not read_versions(connection, [row[0] for row in batch], lock=True))
     state, new = read_state(connection), list(map(list, batch))
     of_the_load = state.version, state.version, posting_date(report.as_of, state.closed_through)
     for place, value in zip(_SET_BY_THE_LOAD, of_the_load, strict=True):
@@ -168,17 +168,12 @@ def _mark_listed(book: Book, connection: Connection, batch: list[Listed], report
 def _amend(book: Book, connection: Connection, batch: list[Known], report: ImportReport) -> None:
     amendments = [each.amendment for each in batch if each.amendment]
     expected = {each.row.policy_id: each.row.version for each in amendments}
-    _require_as_checked(_locked_versions(connection, expected) == expected)
+    _require_as_checked(read_versions(connection, expected, lock=True) == expected)
     write_amendments(book, connection, amendments)
     payments = [each.payment for each in amendments if each.payment]
     report.after_lapse += record_payments(connection, payments, report.file, report.as_of)
     contradictions.resolve(connection, [resolved for each in batch for resolved in each.resolved])
     contradictions.add(connection, [raised for each in batch for raised in each.raised])
-
-
-def _locked_versions(connection: Connection, ids: Collection[str]) -> dict[str, int]:
-    query = select(policies.c.policy_id, policies.c.version).where(bulk.among(connection, policies.c.policy_id, ids))
-    return {policy_id: version for policy_id, version in connection.execute(query.with_for_update(key_share=True))}
 
 
 def _require_as_checked(is_as_checked: bool) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from engine.anniversary.book import Book, BookState, read_state, write_policy_states
+from engine.anniversary.book import Book, BookState, read_state, read_versions, write_policy_states
 from engine.anniversary.dated_tables.uses import note_uses
 from engine.anniversary.history import unfinished
 from engine.anniversary.history.records import EventRow, FlagRow
@@ -15,7 +15,7 @@ from engine.anniversary.ledger import postings
 from engine.anniversary.policies import contradictions
 from engine.anniversary.rules.adoption import Superseded
 from engine.anniversary.runs.outcome import PolicyOutcome
-from engine.anniversary.tables import events, flags, policies, receipts
+from engine.anniversary.tables import events, flags, receipts
 from engine.errors import Interrupted
 from engine.messaging import outbox
 from engine.store import bulk
@@ -64,11 +64,7 @@ def _commit(book: Book, basis: BookState, chunk: Sequence[PolicyOutcome], lock: 
             return Committed(changed=ids)
         if state.table_load != basis.table_load and any(each.reads for one in chunk for each in one.outcomes):
             return Committed(changed=ids)  # the load could not name events that were not yet there
-        query = select(policies.c.policy_id, policies.c.version).where(
-            bulk.among(connection, policies.c.policy_id, ids)
-        )
-        query = query.with_for_update(key_share=True, skip_locked=True) if lock else query
-        versions = {policy_id: version for policy_id, version in connection.execute(query).all()}
+        versions = read_versions(connection, ids, lock=lock, skip_locked=True)
         for each in chunk:
             if each.policy_id not in versions:
                 result.locked.append(each.policy_id)
