@@ -114,7 +114,7 @@ class ArchiveFile:
 
 
 def encoded(lines: Iterable[Line]) -> bytes:
-    return "".join(jsontext.dumps(line) + "\n" for line in lines).encode()
+    return b"".join(f"{jsontext.dumps(line)}\n".encode() for line in lines)
 
 
 def write_file(kind: str, folder: Path, batch: Batch) -> ArchiveFile:

@@ -11,6 +11,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def printable(text: str) -> str:
     """Returns the text as one line with its control characters replaced, so that a terminal only shows it."""
+    if text.isprintable():
+        return text
     return _CONTROLS.sub(lambda found: " " if found[0] in "\t\n\r" else "\ufffd", text)
 
 

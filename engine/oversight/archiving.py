@@ -60,15 +60,10 @@ def move(
         expected, found_again = plan(installation, before), _find_again(db, folder, actor)
         for table in _archivables(installation):
             after_id = 0
-            while control.goes_on():
-                with db.reading() as connection:
-                    bulk.plan_by_index_order(connection)
-                    batch = table.read(connection, before, after_id, ROWS_IN_A_FILE)
-                if not batch.lines:
-                    break
-                file = archive.write_file(table.kind, folder, batch)
+            while control.goes_on() and (written := _write_next(db, table, folder, before, after_id)):
+                file, last_id = written
                 if _remove_if_same(db, table, file, before, after_id, actor):
-                    after_id, files = batch.lines[-1]["id"], files + 1
+                    after_id, files = last_id, files + 1
                     moved[table.kind] += file.rows
                     control.watcher(
                         Progress("Archiving", moved.total(), max(sum(expected.moved.values()), moved.total()))
@@ -87,6 +82,16 @@ def move(
 
 def _archivables(installation: BaseInstallation) -> list[Archivable]:
     return [each for job in installation.jobs for each in job.archivables()]
+
+
+def _write_next(
+    db: Database, table: Archivable, folder: Path, before: date, after_id: int
+) -> tuple[ArchiveFile, int] | None:
+    """Writes the next rows to a file, and returns it with its last row's id. It is None if no rows are left."""
+    with db.reading() as connection:
+        bulk.plan_by_index_order(connection)
+        batch = table.read(connection, before, after_id, ROWS_IN_A_FILE)
+    return (archive.write_file(table.kind, folder, batch), batch.lines[-1]["id"]) if batch.lines else None
 
 
 def _remove_if_same(

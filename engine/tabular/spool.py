@@ -15,7 +15,7 @@ class Spool(Generic[T]):
         # An unnamed SQLite database is a private file that goes with its connection.
         self._scratch = sqlite3.connect("")
         self._scratch.execute("PRAGMA journal_mode = OFF")
-        self._scratch.execute("CREATE TABLE spool (key TEXT PRIMARY KEY, row INTEGER, item BLOB) WITHOUT ROWID")
+        self._scratch.execute("CREATE TABLE spool (key TEXT PRIMARY KEY, row INTEGER, item BLOB)")
 
     def add(self, key: str, row: int, item: T) -> int | None:
         """Stores an item under a new key. For a key already there, adds nothing and returns the row that brought it."""

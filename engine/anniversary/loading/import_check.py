@@ -26,6 +26,8 @@ from engine.tabular.table import Table
 from engine.text import folded
 
 _TOTALS_LABELS = ("total", "totals", "grand total", "sum", "toplam", "genel toplam")
+# In batches. A daily file has a few changed rows in each, whose histories then share their queries.
+_CHECKED_AT_ONCE = 4
 
 
 class Known(NamedTuple):
@@ -72,7 +74,7 @@ class ImportCheck:
 
     def run(self, watcher: Watcher) -> None:
         table, report = self._table, self._report
-        for batch in bulk.batches(table.records()):
+        for batch in bulk.batches(table.records(), _CHECKED_AT_ONCE * bulk.BATCH_ROWS):
             self._stage_all([_Row(number, cells, *self._parser.parse(cells)) for number, cells in batch])
             table.faults.refuse_if_full()
             watcher(Progress("Checking", batch[-1][0], round(batch[-1][0] / (table.fraction_read or 1))))
