@@ -1,6 +1,5 @@
 """E-mail campaigns."""
 
-from dataclasses import astuple
 from typing import Annotated
 
 import typer
@@ -43,6 +42,7 @@ def show(context: typer.Context, name: Name, as_json: AsJson = False) -> None:
         }
         facts((shown | {"files": ", ".join(found.enclosures) or None} | counts).items())
         say("")
-        table(("occurrence", "zone", "UTC", "state", "recipients"), (astuple(each)[1:] for each in found.occurrences))
+        rows = ((each.occurrence, each.zone, each.due_at, each.state, each.recipients) for each in found.occurrences)
+        table(("occurrence", "zone", "UTC", "state", "recipients"), rows)
 
     finish(shown | {"counts": found.counts, "occurrences": found.occurrences}, as_json, describe)
