@@ -60,6 +60,8 @@ TABS: dict[str, Callable[[], View]] = {
     "Audit": AuditView,
 }
 _STALE_AFTER_SECONDS = 8
+_STATUS_RESTS_SECONDS = 3
+"""At most, so that on a large book it does not go stale by resting."""
 _SLOW = "The database is slow to answer."
 _KEY_WAITS_FOR_ROWS_SECONDS = 1.0
 _GOOD_NEWS_SECONDS = 10
@@ -87,6 +89,8 @@ class Console(App[None]):
         self.keys = TypeAhead(self._is_ready_for)
         self._status_at = self._acted_at = time.monotonic()
         self._trouble: VadeError | None = None
+        self._has_told_an_outcome = False
+        """Of this console's own work, since the last status. What that work left needs no announcing."""
         self._is_preparing_form = self._is_choosing = self._keys_are_due = False
         self._palette_has_hits_for: str | None = None
         self._stacks: list[list[View]] = [[] for _ in TABS]
@@ -98,7 +102,7 @@ class Console(App[None]):
         )
         self._tabs, self._footer = Clickable(id="tabs"), Clickable(id="footer")
         self._views = Container(id="views")
-        self._statuses = Fetcher(self, self._lost)
+        self._statuses = Fetcher(self, self._lost, longest_rest_seconds=_STATUS_RESTS_SECONDS)
         self._background = Background(self, session, self._work_changed)
         self.COMMANDS = {palette(host_of(self), self._actions, self._run_action, self._searched)}  # type: ignore[misc]
 
@@ -138,7 +142,7 @@ class Console(App[None]):
         elif not isinstance(event, events.Key) or event.is_forwarded:
             await super().on_event(event)
         elif event.key in ("ctrl+c", "ctrl+q"):
-            self.keys.drop()
+            self.keys.clear()
             await self.action_quit()
         else:
             self.app_focus = True
@@ -270,6 +274,7 @@ class Console(App[None]):
             on_end(error)
             if said:
                 self.say(said if isinstance(said, ConsoleMessage) else ConsoleMessage(said))
+                self._has_told_an_outcome = True
             self._refresh(routine=False)
 
         return self._background.start(doing, work, on_progress, ended, self._handle_exception)
@@ -418,11 +423,13 @@ class Console(App[None]):
 
     def _arrived(self, routine: bool, found: StatusReport) -> None:
         before, routine = self.status, routine and self.status is not None and self._trouble is None
+        is_news = routine or (self._trouble is None and not self._has_told_an_outcome)
+        self._has_told_an_outcome = False
         self.status, self._status_at, self._trouble = found, time.monotonic(), None
         self.session.looked_at = found.now
         known = {item.id for item in (before or found).attention}
         new = [item for item in found.attention if item.id not in known and item.severity is Severity.FAILED]
-        if new and routine:
+        if new and is_news:
             self.say(ConsoleMessage(f"New: {new[0].summary}", Tone.BAD))
         if self._has_view and self.view.is_mounted:
             self.view.reload(routine=routine)

@@ -36,9 +36,8 @@ def timeline(ahead: DayAhead, home: str, width: int, jobs_at_most: int) -> Conte
             marks = {cell_of(ahead.now): plain("┼", MUTED)} | {
                 cell_of(each.at): plain("!", WARN) for each in ahead.shifts
             }
-            yield row(
-                name, marks | dict.fromkeys(map(cell_of, instants), plain("●", f"bold {BUSY}")), plain("─", FAINT)
-            )
+            firing = plain("○", WARN) if name in ahead.paused else plain("●", f"bold {BUSY}")
+            yield row(name, marks | dict.fromkeys(map(cell_of, instants), firing), plain("─", FAINT))
         if (more := len(ahead.firings) - jobs_at_most) > 0:
             yield plain(f"and {more} more, in the list", MUTED)
         if not ahead.firings:

@@ -23,6 +23,8 @@ _LATE_ITEMS_SHOWN = 2
 
 
 def _seconds(job: JobStatus) -> Content:
+    if job.paused:
+        return plain("paused", WARN)
     if job.seconds_until_due is None:
         return Content()
     return plain(f"{job.seconds_until_due:,}", WARN if job.seconds_until_due < 0 else "")
@@ -86,7 +88,11 @@ class ClocksView(View):
             lines(columns([(plain(name, MUTED), value, plain(note, MUTED)) for name, value, note in rows]))
         )
         said = [(each.summary, each.remedy) for each in found.findings]
-        items = self.host.status.attention if self.host.status else []
+        status = self.host.status
+        if status and status.paused:
+            paused = ", ".join(each.job for each in status.paused)
+            said.append((f"Paused: {paused}.", "None of that fires until it is resumed."))
+        items = [*status.attention, *status.acknowledged] if status else []
         late = [item for item in items if item.severity is Severity.LATE and item.job != CampaignJob.name]
         said += [(item.summary, "") for item in late[:_LATE_ITEMS_SHOWN]]
         if rest := late[_LATE_ITEMS_SHOWN:]:

@@ -78,7 +78,7 @@ def demo_company(
             watcher(Progress("Invoices and campaigns", 0, 1))
             sales.seed_invoices(installation.invoicing, integrator)
             mailshots.seed_campaigns(installation.mail, recipients, _by("this month's plan"))
-            spread_over_nights(installation.book, dates.today)
+            spread_over_nights(installation.book, dates.today, dates.missed)
             _ask_for_approval(installation, dates)
         yield Demo(config, dates, integrator)
 

@@ -72,7 +72,9 @@ class AnniversaryWorker(Worker):
         scopes, due = self._plan()
         if due:
             with self._book.db.writing() as connection:
-                occurrences.mark_started(connection, list(due))
+                occurrences.mark_started(connection, [key for key, day in due.items() if day in scopes])
+                for key in (key for key, day in due.items() if day not in scopes):
+                    occurrences.set_wait(connection, key, "it was too old to catch up, and was left to an operator")
         if scopes:
             with closing(ChunkWorkers(self._book, self._worker_options)) as workers:
                 for day in sorted(scopes):

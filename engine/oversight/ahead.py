@@ -29,6 +29,8 @@ class DayAhead:
     """The whole hour before `now`."""
     firings: dict[str, list[datetime]]
     """By job, the soonest first."""
+    paused: set[str]
+    """Those of them that will not fire unless they are resumed."""
     shifts: list[Shift]
 
 
@@ -44,8 +46,9 @@ def day_ahead(installation: BaseInstallation) -> DayAhead:
             if soon := list(takewhile(lambda due: due < start + SPAN, coming)):
                 firings[name] = sorted([*firings.get(name, ()), *soon])
                 zones.add(schedule.zone)
+        paused = {each.job for job in installation.jobs for each in job.pending(connection, instant) if each.paused}
     shifts = [shift for name in sorted(zones) for shift in _shifts(name, start)]
-    return DayAhead(instant, start, dict(sorted(firings.items(), key=lambda each: each[1][0])), shifts)
+    return DayAhead(instant, start, dict(sorted(firings.items(), key=lambda each: each[1][0])), paused, shifts)
 
 
 def _shifts(name: str, start: datetime) -> Iterator[Shift]:

@@ -123,9 +123,17 @@ def _changes(
     gone = [
         row
         for key, row in standing.items()
-        if key not in items and not found.now < row.opened_at <= instant and (key != NO_ENGINE or found.engines)
+        if key not in items and not found.now < row.opened_at <= instant and not _may_be_hidden(row, found)
     ]
     return new, grown, gone
+
+
+def _may_be_hidden(incident: _Stored, found: StatusReport) -> bool:
+    """Whether an item may be off the list without having cleared. A date's is, while a run has that date in hand."""
+    if incident.item == NO_ENGINE:
+        return not found.engines
+    at_work = (job.job for job in found.jobs if job.progress is not None)
+    return incident.effective_date is not None and any(name.startswith(incident.job) for name in at_work)
 
 
 def _commands_that_mended(connection: Connection, incident: _Stored, entries_after: int | None) -> list[str]:

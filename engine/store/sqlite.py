@@ -42,9 +42,24 @@ def sqlite_engine(url: URL, file: Path, read_only: bool) -> Engine:
         driver.execute("PRAGMA cache_size = -32000")
         driver.execute(f"PRAGMA query_only = {int(read_only)}")
 
+    opened: list[int] = []
+
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
+        # An open connection would go on with a file that has lost its name, and nobody else would see its work.
+        inode = _inode(file)
+        if not opened and inode is not None:
+            opened.append(inode)
+        if opened != [inode]:
+            raise Unavailable(f"The database {file} has been moved, deleted or replaced. Put it back, or start again.")
         # A writer takes the lock at once: upgrading a reader's lock fails without waiting.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writer") else "BEGIN")
 
     return engine
+
+
+def _inode(file: Path) -> int | None:
+    try:
+        return file.stat().st_ino
+    except OSError:
+        return None

@@ -33,13 +33,15 @@ from screens.commands import action_for, form_for
 from screens.forms import InView, export_action, pause_action
 from screens.literal import BAD, BUSY, MUTED, WARN, joined, lines, plain, state
 from screens.widgets.ordering import every_row
-from screens.widgets.rows import Column, Rows
+from screens.widgets.rows import CUT_LINES, Column, Rows
 from screens.widgets.view import Filter, Panel, Side, Text, View
 
 T = TypeVar("T")
 
 _SHORT = {"lapse": "lap", "valuation": "val", "bonus": "bon", "regulatory": "reg", "journal": "GL ", "letter": "ltr"}
 _WIDE = 120
+_BESIDE_A_CAUSE = 28
+"""The columns that a cause's count and frame may take."""
 
 
 def step_totals(totals: Sequence[grid.StepTotal], *, short: bool = False) -> Content:
@@ -302,7 +304,8 @@ class DayView(View):
     def _narrow(self, **changes: object) -> None:
         self._wanted = replace(self._wanted, **changes)  # type: ignore[arg-type]
         if self._wanted != GridFilter():
-            self._grid.empty = "No policy is left here. f shows them all."
+            way_back = "Esc clears the filter" if self._wanted.text else "f shows them all"
+            self._grid.empty = f"No policy is left here. {way_back}."
         self._grid.restart(grid.Grid(self.host.installation.book, self._day, self._wanted))
 
     def _arrived(self, found: grid.DayDetail) -> None:
@@ -311,7 +314,9 @@ class DayView(View):
         if not found.causes and self._causes.has_focus:
             self._grid.focus()
         self._cause_panel.display = self._causes.can_focus = bool(found.causes)
-        self._cause_panel.styles.height = 2 + min(len(found.causes), max(self.size.height // 5, 1))
+        longest = max((len(f"{each.step} {each.error}") for each in found.causes), default=0)
+        for_the_rest = CUT_LINES if longest > self.app.size.width - _BESIDE_A_CAUSE else 0
+        self._cause_panel.styles.height = 2 + min(len(found.causes), max(self.size.height // 5, 1)) + for_the_rest
         if first and found.causes and not self._filter.has_focus and self.display:
             self.screen.set_focus(self._causes)
         if self._follows and found.furthest:

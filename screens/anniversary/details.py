@@ -1,6 +1,7 @@
 """One event in full: its steps, its journal and its letter."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from textual.content import Content
 
@@ -51,24 +52,16 @@ def event(view: EventDetail, *, is_preview: bool = False) -> Content:
     )
     read = [(each.key.table, each.key.name, each.key.day, each.value) for each in view.values_read]
     values = [heading("Values read"), *columns(read)] if read else []
-    postings = [
-        (
-            line.key.split(":", line.key.count(":") - 1)[-1],
-            line.posting_date,
-            line.account,
-            line.debit or None,
-            line.credit or None,
-        )
-        for line in view.journal
-    ]
-    journal = (
-        [
-            heading("Journal"),
-            *columns(postings, ("entry", "to post" if is_preview else "posted", "account", "debit", "credit")),
+    journal = []
+    for day, theirs in groupby(view.journal, lambda line: line.posting_date):
+        postings = [
+            (line.key.split(":", line.key.count(":") - 1)[-1], line.account, line.debit or None, line.credit or None)
+            for line in theirs
         ]
-        if postings
-        else []
-    )
+        journal += [
+            heading(f"Journal, {'to post' if is_preview else 'posted'} on {day}"),
+            *columns(postings, ("entry", "account", "debit", "credit")),
+        ]
     letter = []
     if view.letter_is_archived:
         letter = [heading("Letter"), plain("It has been archived. vade export outbox still has it.", MUTED)]

@@ -22,12 +22,12 @@ from engine.anniversary.runs.outcome import Outcome, OutcomeSummary
 from engine.anniversary.runs.previews.preview import preview
 from engine.anniversary.runs.request import RunRequest
 from engine.anniversary.runs.tally import RunSummary
-from engine.errors import VadeError
+from engine.errors import Refusal, VadeError
 from engine.logbook.bulletins import announced
 from engine.progress import RunControl
 from engine.store.paging import ListingInMemory, named_in
 from engine.text import counted, folded
-from screens.actions import Action, about
+from screens.actions import Action, Form, about
 from screens.anniversary import details
 from screens.commands import action_for, form_for
 from screens.literal import BAD, BUSY, MUTED, WARN, joined, labelled, lines, plain, state
@@ -106,6 +106,7 @@ class PreviewView(View):
         self._dates_panel = Panel(f"{self._title} › By date", self._dates)
         self._result: RunSummary | None = None
         self._briefs: list[OutcomeSummary] = []
+        self._listed: Callable[[], list[OutcomeSummary]] = list
         self._notable_only = False
         self._stop: Callable[[], None] | None = None
         self._summary, self._money = Text(classes="summary"), Text()
@@ -209,8 +210,24 @@ class PreviewView(View):
                 "Show all, or only notices, lapses, maturities and failures",
                 self._toggle,
             ),
-            action_for(host, replace(run, dry_run=True, out=Path(f"preview-{run.date}"))),
+            self._export_action(),
         ]
+
+    def _export_action(self) -> Action:
+        """Writes the whole preview or, if the list is narrowed, the rows of the policies in it."""
+        host, run = self.host, replace(self._run, dry_run=True, out=Path(f"preview-{self._run.date}"))
+        whole, listed = action_for(host, run), self._listed
+        if not (self._panel.display and (self._filter.value or self._notable_only or self._only_day)):
+            return whole
+        last = self._only_day or run.to
+
+        def form() -> Form:
+            ids = tuple(dict.fromkeys(brief.policy_id for brief in listed()))
+            if not ids:
+                raise Refusal("nothing_chosen", "No policy is chosen.")
+            return form_for(host, replace(run, to=None if last == run.date else last, policy=ids))
+
+        return replace(whole, description="Export these policies' rows", run=partial(host.once_found, form, host.ask))
 
     def _show_list(self, rows: Rows[Any]) -> None:
         """The dates or the policies, which take turns in one place."""
@@ -275,7 +292,8 @@ class PreviewView(View):
                 and all(word in folded(f"{brief.policy_id} {brief.holder_name}") for word in words)
             )
 
-        self._rows.restart(ListingInMemory(cache(lambda: list(filter(matches, briefs))), _key))
+        self._listed = cache(lambda: list(filter(matches, briefs)))
+        self._rows.restart(ListingInMemory(self._listed, _key))
 
 
 def _notable_on(day: date, briefs: Sequence[OutcomeSummary]) -> Content:

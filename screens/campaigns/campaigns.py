@@ -99,7 +99,7 @@ class CampaignsView(View):
         is_beside = self.screen.has_class("wide")
         past = [(each.occurrence[:16], each.zone, state(each.state), each.recipients) for each in found.occurrences]
         more = ["", heading("Occurrences"), *columns(past)] if is_beside and past else []
-        self._facts.show(lines([facts(found, 24 if is_beside else 30, self._pace), *more]))
+        self._facts.show(lines([facts(found, 14 if is_beside else 30, self._pace), *more]))
 
     def _narrow(self, text: str) -> None:
         self._rows.restart(lookup.listed(self.host.installation.mail, text.strip()))

@@ -115,6 +115,8 @@ class HistoryView(View):
 
 
 def _lateness(each: PastOccurrence) -> Content:
+    if each.why_late and each.finished_at and not each.started_at:
+        return state("waiting", "not started")
     if each.is_late:
         return state("waiting", f"{duration(each.late_seconds)} late")
     return state("finished", "on time") if each.finished_at else state("running" if each.started_at else "pending")

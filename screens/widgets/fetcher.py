@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakSet
 
@@ -25,8 +26,14 @@ class Fetcher:
         """Whether anything in a part of the screen waits for an answer, other than a routine refresh."""
         return any(node in each._owner.ancestors_with_self for each in cls._awaited)
 
-    def __init__(self, owner: DOMNode, on_error: Callable[[VadeError], object] | None = None) -> None:
-        self._owner, self._on_error = owner, on_error
+    def __init__(
+        self,
+        owner: DOMNode,
+        on_error: Callable[[VadeError], object] | None = None,
+        *,
+        longest_rest_seconds: float = inf,
+    ) -> None:
+        self._owner, self._on_error, self._longest_rest_seconds = owner, on_error, longest_rest_seconds
         self._busy = False
         self._next: tuple[Callable[[], Any], Callable[[Any], object]] | None = None
         self._rested_at = 0.0
@@ -50,7 +57,8 @@ class Fetcher:
         started = time.monotonic()
         try:
             deliver = partial(show, query())
-            self._rested_at = started + (time.monotonic() - started) / _BUSY_SHARE
+            ended = time.monotonic()
+            self._rested_at = min(started + (ended - started) / _BUSY_SHARE, ended + self._longest_rest_seconds)
         except VadeError as error:
             # The app's own query puts up the banner for a lost database.
             deliver = partial(self._on_error or str, error)

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 _PAGE_ROWS = 120
 _MARKS_CHECKED = 100
-_CUT_LINES, _ROOM_FOR_CUT_LINES = 2, 6
+CUT_LINES, _ROOM_FOR_CUT_LINES = 2, 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,9 +237,10 @@ class Rows(Widget, Generic[T], can_focus=True):
     def _cut_cells(self, cells: list[Content], widths: list[int]) -> list[Content]:
         """What does not fit in the cursor's row, in full, for the foot of the list."""
         cut = [cell.plain for cell, width in zip(cells, widths, strict=True) if cell.cell_length > width]
-        if not (cut and self.shows_cut_cells and self.has_focus and self._height >= _ROOM_FOR_CUT_LINES):
+        has_room = self._height >= min(_ROOM_FOR_CUT_LINES, len(self.rows) + CUT_LINES)
+        if not (cut and self.shows_cut_cells and self.has_focus and has_room):
             return []
-        wrapped = textwrap.wrap(" · ".join(cut), max(self.size.width - 3, 20), max_lines=_CUT_LINES, placeholder="…")
+        wrapped = textwrap.wrap(" · ".join(cut), max(self.size.width - 3, 20), max_lines=CUT_LINES, placeholder="…")
         return [joined(plain("↳ " if place == 0 else "  ", MUTED), text) for place, text in enumerate(wrapped)]
 
     def _scroll(self, height: int) -> None:

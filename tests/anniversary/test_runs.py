@@ -1,8 +1,17 @@
 import csv
 import io
+import itertools
 import signal
 from collections import Counter
+from datetime import date
 
+import pytest
+
+from engine.anniversary.commands.runs import Run
+from engine.audit import Actor
+from engine.errors import Refusal
+from engine.execution import execute
+from engine.progress import RunControl
 from tests.support.company import BECAUSE, DAY, ROOT, policy, product
 from tests.support.servers import eventually
 
@@ -206,6 +215,18 @@ def test_a_preview_of_the_future_assumes_premiums_and_the_months_between(lite):
     assert [row["reserve"] for row in rows] == ["400.00", "500.00", "600.00"]
 
 
+@pytest.mark.parametrize("looks_before_stopping", [0, 3])
+def test_a_dry_run_that_is_stopped_leaves_no_files_and_no_comparison(lite, looks_before_stopping):
+    lite.load(policy("A"))
+    lite.configure(product(bonus_rate=0.04), file="other.toml")
+    out, looks = lite.folder / "out", itertools.count()
+    command = Run(date=date.fromisoformat(DAY), dry_run=True, out=out, compare=lite.folder / "other.toml")
+    control = RunControl(goes_on=lambda: next(looks) < looks_before_stopping)
+    with lite.installation() as installation, pytest.raises(Refusal, match="nothing was written"):
+        execute(command, installation, Actor(), control)
+    assert list(out.iterdir()) == []
+
+
 def test_a_stale_digest_is_refused(co):
     co.load(policy("A"))
     digest = co.run("--dry-run")["digest"]
@@ -248,7 +269,8 @@ def test_a_killed_run_is_finished_at_once_by_two_racing_reruns(co):
     eventually(lambda: co.sql("SELECT count(*) FROM events") == [(500,)])
     assert co.json("status", status=None)["running"][0]["total"] == 1600
     co.kill(doomed)
-    assert co.json("status", status=1)["running"] == []
+    eventually(lambda: co.json("status", status=None)["running"] == [])  # PostgreSQL frees its locks a moment later
+    co.vade("status", status=1)
     (co.folder / "stall").unlink()
     assert [racer.wait(60) for racer in [co.start("run", "--date", DAY) for _ in range(2)]] == [0, 0]
     assert Counter(row["bonus"] for row in co.export("policies")) == {"3000.00": 1600}

@@ -13,8 +13,12 @@ def incidents_only_where_asked():
 
 @pytest.fixture(autouse=True)
 def patient_keys(monkeypatch):
-    """A key that is typed ahead waits a second for its rows. They can take longer beside the other tests."""
+    """A key that is typed ahead waits a second for its rows. They can take longer beside the other tests.
+
+    So can the status, which would then be marked as old.
+    """
     monkeypatch.setattr("console.app._KEY_WAITS_FOR_ROWS_SECONDS", 8)
+    monkeypatch.setattr("console.app._STALE_AFTER_SECONDS", 600)
 
 
 @pytest.fixture

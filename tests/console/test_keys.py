@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from textual import events
 from textual._xterm_parser import XTermParser
 
-from console.keyboard import keep_escape_before_punctuation
+from console.keyboard import TypeAhead, keep_escape_before_punctuation
 from engine import audit
 from engine.commands import COMMANDS
 from engine.errors import Refusal
@@ -21,6 +21,7 @@ from screens.widgets import ordering
 from tests.support import invoices
 from tests.support.company import BECAUSE, DAY, policy
 from tests.support.operator import sit_at
+from tests.support.servers import eventually
 from tests.support.stalling import let_go, stall_each_policy
 
 
@@ -300,7 +301,25 @@ def test_a_long_list_is_counted_and_sorted_by_the_database(co):
     sit_at(co, work)
 
 
-@pytest.mark.parametrize(("sent", "second"), [("/", "/"), ("?", "?"), ("\r", "enter")])
+@pytest.mark.parametrize(("sent", "second"), [("/", "/"), ("?", "?"), ("\r", "enter"), ("6", "6")])
 def test_escape_is_not_lost_before_punctuation(sent, second):
     keep_escape_before_punctuation()
     assert [event.key for event in XTermParser().feed(f"\x1b{sent}")] == ["escape", second]
+
+
+@pytest.mark.parametrize(
+    ("typed", "apart", "taken"),
+    [("query", 0, ""), ("query", 0.3, ""), ("q", 0.3, "q"), ("pq", 1, "pq"), (["escape", "2"], 0.3, ["escape", "2"])],
+)
+def test_after_a_refused_key_a_word_is_dropped_and_a_lone_key_is_not(typed, apart, taken):
+    keys, found = TypeAhead(lambda _: True), []
+    for place, name in enumerate(["r", *typed]):
+        key = events.Key(name, name if len(name) == 1 else None)
+        key.time = 100 + place * apart
+        keys.add(key)
+        if place == 0:
+            assert keys.take().key == "r"
+            keys.drop()
+    while keys.is_waiting:
+        found.append(eventually(keys.take).key)
+    assert found == list(taken)

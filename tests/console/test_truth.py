@@ -70,6 +70,8 @@ def test_a_launch_shows_at_once_everywhere_and_can_be_stopped(lite):
     async def work(operator):
         await operator.press("2", "○ 1")
         await operator.press("space left left p", "preview 03-18→03-20", "x stop")
+        await operator.until(lambda: has_a_policy_in_hand(lite), "the preview never began")
+        (lite.folder / "begun").unlink()  # the preview stays in its step, so only the run can write it again
         await operator.press("escape r", "--date 2025-03-18 --to 2025-03-20")
         await operator.confirm("catch up")
         await operator.sees("run 03-18→03-20", "date 1 of 3", "18 ▸ 1", "20 ▸ 1")
@@ -228,6 +230,63 @@ def test_a_new_worst_item_comes_into_view_and_is_announced_elsewhere(lite):
         await operator.sees("✗ New: 1 policy failed")
         await operator.press("1", "▸ ✗ 1 policy failed")
         await operator.press("end r", "--date 2025-03-11 --to 2025-03-18")
+
+    sit_at(lite, work)
+
+
+def test_clocks_is_not_green_beside_quieted_or_paused_work(lite):
+    lite.load(policy("A"))
+    lite.vade("ack", lite.attention()[0]["id"], "--until", TODAY, *BECAUSE)
+
+    async def work(operator):
+        await operator.sees("quieted")
+        await operator.press("6", f"1 policy due on {DAY} in TR not run", "─●─")
+        lite.vade("pause", "anniversary", *BECAUSE)
+        await operator.sees("Paused: anniversary.", "─○─")
+        assert "nothing is overdue" not in operator.screen
+
+    sit_at(lite, work)
+
+
+def test_a_narrowed_preview_exports_just_its_policies(lite):
+    lite.load(*(policy(key, issue_date="2015-03-20") for key in ("A", "B1", "B2")))
+
+    async def work(operator):
+        await operator.press("2", "○ 3")
+        await operator.press("p", "3 to commit")
+        await operator.press("/ B enter", "of 2")
+        await operator.press("e", "--policy B1 --policy B2")
+        await operator.press("ctrl+s", "Wrote preview")
+
+    with chdir(lite.folder):
+        sit_at(lite, work)
+    with (lite.folder / f"preview-{TODAY}/anniversaries.csv").open(encoding="utf-8-sig") as file:
+        assert [row["policy_id"] for row in csv.DictReader(file)] == ["B1", "B2"]
+
+
+def test_a_long_cause_is_shown_whole_and_an_empty_list_names_the_way_back(lite):
+    lite.add_step("raise ValueError('agency ANK-09 is closed since the merger, so endorse its agency to ANK-01')")
+    lite.load(policy("A"))
+    lite.run(status=1)
+
+    async def work(operator):
+        await operator.sees("1 policy failed")
+        await operator.press("enter", "By cause", "↳", "ANK-01")
+        await operator.press("/ z z", "Esc clears the filter")
+
+    sit_at(lite, work)
+
+
+def test_a_failure_is_announced_when_the_console_has_watched_its_run_end(lite):
+    lite.add_step("while not os.path.exists('go'):\n    time.sleep(0.02)\nraise ValueError('no rate')")
+    lite.load(policy("A"))
+
+    async def work(operator):
+        await operator.press("7", "Audit")
+        lite.start("run", "--date", DAY)
+        await operator.sees(f"run {DAY}", "x stop")
+        let_go(lite)
+        await operator.sees("✗ New: 1 policy failed")
 
     sit_at(lite, work)
 

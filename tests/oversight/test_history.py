@@ -8,6 +8,7 @@ from tests.support import campaigns
 from tests.support.company import BECAUSE, DAY, policy
 from tests.support.invoices import line, prepare, reach, request
 from tests.support.servers import eventually
+from tests.support.stalling import has_a_policy_in_hand, stall_each_policy
 
 pytestmark = pytest.mark.incidents
 
@@ -72,6 +73,7 @@ def test_a_night_far_from_comparable_ones_is_pointed_out(lite):
 
 
 def test_lateness_is_explained_on_both_clocks(co, relay):
+    co.travel("2025-03-20T10:00:00Z", frozen=True)
     co.configure(mail=campaigns.mail(relay))
     co.vade(*campaigns.creation(co, campaigns.people(1)), *campaigns.AT_NINE)
     with co.engine():
@@ -111,6 +113,17 @@ def test_an_incident_keeps_who_quieted_it_and_what_mended_it_with_no_engine(co):
     assert incident["quieted_by"].endswith("through 2025-03-21: the actuary is on it")
     assert [f"run {DAY}, by" in each for each in incident["mended_by"]] == [True]
     assert incident["opened_at"] < incident["cleared_at"]
+
+
+def test_a_missed_date_is_one_incident_until_it_has_really_been_run(lite):
+    stall_each_policy(lite)
+    lite.load(policy("A"))
+    doomed = lite.start("run", "--date", DAY)
+    eventually(lambda: has_a_policy_in_hand(lite))
+    assert lite.attention() == []
+    lite.kill(doomed)
+    assert [item["kind"] for item in lite.attention()] == ["missed"]
+    assert [row["cleared_at"] for row in lite.export("incidents") if row["kind"] == "missed"] == [None]
 
 
 def test_status_registers_what_only_time_has_brought_unless_it_is_read_only(co):

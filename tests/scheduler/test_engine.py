@@ -53,6 +53,21 @@ def test_it_catches_up_oldest_first_and_names_what_is_too_old(co):
     assert (item["effective_date"], item["remedy"]) == (DAY, f"vade run --date {DAY}")
 
 
+def test_a_night_that_is_too_old_to_catch_up_is_not_recorded_as_started(lite):
+    lite.travel("2025-03-11T10:00:00Z")
+    lite.load(policy("A"))
+    lite.configure(anniversary={"wait_for": ["payments"]})
+    lite.travel("2025-03-12T10:00:00Z")
+    with lite.engine():
+        eventually(lambda: lite.sql(f"SELECT 1 FROM occurrences WHERE wall LIKE '{DAY}%'"))
+    lite.travel("2025-03-20T10:00:00Z")
+    lite.pay("2025-03-19")
+    with lite.engine():
+        eventually(lambda: lite.sql(f"SELECT 1 FROM occurrences WHERE wall LIKE '{DAY}%' AND finished_at IS NOT NULL"))
+    (missed,) = (each for each in lite.json("occurrences") if each["due_local"].startswith(DAY))
+    assert (missed["started_at"], "too old" in missed["why_late"][-1], done(lite)) == (None, True, [])
+
+
 def test_an_overdue_day_is_an_alert_though_no_engine_has_ever_run(co):
     co.travel("2025-03-11T21:04:00Z")
     co.load(policy("A"))
@@ -87,11 +102,12 @@ def test_it_retries_what_waits_and_leaves_the_rest_to_an_operator(co):
 
 def test_it_retries_a_locked_policy(pg):
     pg.load(policy("CEDED", issue_date="2015-03-19"))
-    with pg.connect() as cession, pg.engine():
+    with pg.connect() as cession:
         cession.execute("SELECT FROM policies FOR UPDATE")
-        eventually(lambda: pg.anniversaries().get("CEDED", {}).get("state") == "waiting")
-        cession.rollback()
-        assert eventually(lambda: done(pg)) == [("CEDED", "2025-03-19")]
+        with pg.engine():
+            eventually(lambda: pg.anniversaries().get("CEDED", {}).get("state") == "waiting")
+            cession.rollback()
+            assert eventually(lambda: done(pg)) == [("CEDED", "2025-03-19")]
 
 
 def test_the_brake_outlives_a_restart(co):

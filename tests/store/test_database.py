@@ -116,3 +116,16 @@ def test_a_password_is_never_shown(lite, monkeypatch, postgresql):
     message = lite.vade("status", status=2).err
     assert "absent" in message
     assert "hunter2" not in message
+
+
+@pytest.mark.connects_afresh
+def test_nothing_is_read_or_written_in_a_sqlite_file_that_has_lost_its_name(lite):
+    data, elsewhere = lite.folder / "data", lite.folder / "elsewhere"
+    with lite.installation() as installation:
+        installation.db.now()
+        data.rename(elsewhere)
+        for transaction in (installation.db.reading, installation.db.writing):
+            with pytest.raises(Unavailable, match="moved, deleted or replaced"), transaction():
+                pass
+        elsewhere.rename(data)
+        assert installation.db.now()

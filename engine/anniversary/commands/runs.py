@@ -153,10 +153,12 @@ class Run(Command[RunResult]):
             files = stack.enter_context(PreviewFiles(self.out)) if self.out else None
             recorder = Recorder() if other_rules else None
             summary = preview(book, self.request, control, readers=[reader for reader in (files, recorder) if reader])
-            if not (other_rules and recorder):
-                return RunResult(summary)
-            comparison = compare(book, summary, recorder, other_rules, self.request, control)
-            if files:
+            comparison = None
+            if other_rules and recorder and not summary.stopped:
+                comparison = compare(book, summary, recorder, other_rules, self.request, control)
+            if (files or recorder) and not control.goes_on():
+                raise Refusal("stopped", "The dry run was stopped before its end, so nothing was written or compared.")
+            if files and comparison:
                 files.write_differences(comparison.policies)
             return RunResult(summary, comparison)
 

@@ -72,7 +72,7 @@ class WorkerProcess:
         try:
             answer = self.pipe.recv()
         except (EOFError, OSError):
-            self._process.join(1)
+            self._process.join(10)
             raise self._breakdown(f"it ended its process ({_ending(self._process.exitcode)})") from None
         self.task = None
         if isinstance(answer, ChunkReport):

@@ -14,7 +14,10 @@ from engine.messaging.job import OUTBOX_COLUMNS, outbox_cells
 
 
 class PreviewFiles(ExitStack):
-    """Writes the rows that a dry run would add. Call it with each chunk's outcomes."""
+    """Writes the rows that a dry run would add. Call it with each chunk's outcomes.
+
+    If its block fails, the files are removed, since a part would pass for the whole.
+    """
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
@@ -43,4 +46,6 @@ class PreviewFiles(ExitStack):
         self._writer("changes", [field.name for field in fields(Difference)]).write(map(astuple, differences))
 
     def _writer(self, name: str, columns: Sequence[str]) -> Writer:
-        return Writer(self.enter_context(create_private(self._folder / f"{name}.csv")), columns)
+        file = create_private(path := self._folder / f"{name}.csv")
+        self.push(lambda failure, *_: path.unlink(missing_ok=True) if failure else None)
+        return Writer(self.enter_context(file), columns)
