@@ -74,6 +74,12 @@ def incidents_only_where_asked(request, monkeypatch):
         monkeypatch.setattr("engine.oversight.register.watching", lambda *_, **__: nullcontext())
 
 
+@pytest.fixture
+def patient_health_check(monkeypatch):
+    """Beside the other tests, a database that is well can take seconds to answer."""
+    monkeypatch.setattr("engine.oversight.listener._HEALTH_SECONDS", 40)
+
+
 @pytest.fixture(scope="session")
 def postgresql():
     with started(servers.PostgreSQL, "fsync=off", "full_page_writes=off", "autovacuum=off") as server:

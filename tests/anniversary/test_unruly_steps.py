@@ -23,22 +23,24 @@ MISDEEDS = {
 }
 
 
-def install(co, source):
+def install(co, source, timeout_seconds=60):
     co.write("ours.py", "import asyncio, ctypes, decimal, os, re, signal, time\n" + source)
     steps = [*BUILT_IN_STEPS[:1], "ours:check", *BUILT_IN_STEPS[1:]]
-    co.configure(product(steps=steps), anniversary={"step_timeout_seconds": 1})
+    co.configure(product(steps=steps), anniversary={"step_timeout_seconds": timeout_seconds})
 
 
-def test_each_misdeed_fails_only_its_policy(co):
+@pytest.mark.parametrize("hangs", [True, False])
+def test_each_misdeed_fails_only_its_policy(co, hangs):
+    misdeeds = {name: each for name, each in MISDEEDS.items() if ("longer than" in each[1]) is hangs}
     cases = "".join(
-        f"    if work.policy.policy_id == {name!r}:\n        {code}\n" for name, (code, _) in MISDEEDS.items()
+        f"    if work.policy.policy_id == {name!r}:\n        {code}\n" for name, (code, _) in misdeeds.items()
     )
-    install(co, f"def check(work):\n{cases}")
-    co.load(*(policy(name + suffix) for name in MISDEEDS for suffix in ("", " not")))
+    install(co, f"def check(work):\n{cases}", timeout_seconds=1 if hangs else 60)
+    co.load(*(policy(name + suffix) for name in misdeeds for suffix in ("", " not")))
     summary = co.run(status=1)
-    assert (summary["done"], summary["failed"], summary["stopped"]) == (len(MISDEEDS), len(MISDEEDS), None)
+    assert (summary["done"], summary["failed"], summary["stopped"]) == (len(misdeeds), len(misdeeds), None)
     found = co.anniversaries()
-    for name, (_, cause) in MISDEEDS.items():
+    for name, (_, cause) in misdeeds.items():
         assert (found[name]["step"], cause in found[name]["error"]) == ("check", True), found[name]
     co.vade("verify")
 

@@ -71,7 +71,7 @@ def test_one_click_unsubscribes_and_a_get_or_a_forged_token_does_not(co, relay):
     looked, clicked, forged = (relay.message_to(address)["List-Unsubscribe"].strip("<>") for address in people(3))
     co.configure(mail=mail(relay, **settings), http={"listen": f"127.0.0.1:{port}"})
     click = {"List-Unsubscribe": "One-Click"}
-    with co.engine(), httpx.Client(trust_env=False) as client:
+    with co.engine(), httpx.Client(trust_env=False, timeout=60) as client:
         eventually(lambda: accepts(port))
         assert "<form" in client.get(looked).text
         assert [client.post(clicked, data=click).status_code for _ in range(2)] == [200, 200]

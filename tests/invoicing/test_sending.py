@@ -96,6 +96,7 @@ def test_a_worker_killed_between_reservation_and_recording(co, integrator, targe
     co.configure(invoicing=settings(integrator.url, integrator="killer:Nilvera", workers=1))
     submit(co, *batch(5))
     assert co.start("serve").wait(60) == -9
+    eventually(lambda: not co.json("status", status=None)["engines"])
     assert Counter(row["state"] for row in co.export("invoices")) == {"accepted": 2, "reserved": 1, "queued": 2}
     assert "orphaned" in co.attention()[0]["summary"]
     co.configure(invoicing=settings(integrator.url))

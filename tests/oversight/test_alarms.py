@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import invoices
 from tests.support.campaigns import AT_NINE, creation, mail, people
-from tests.support.company import BECAUSE, DAY, policy
+from tests.support.company import BECAUSE, DAY, NOW, policy
 from tests.support.servers import accepts, eventually, free_port
 
 
@@ -55,13 +55,16 @@ def test_an_acknowledged_item_is_quiet_until_its_date_or_until_it_grows(co):
     assert co.attention()[0]["count"] == 2
 
 
+@pytest.mark.usefixtures("patient_health_check")
 def test_health_and_metrics(co, relay, integrator):
+    co.travel(NOW, frozen=True)  # or the invoice would soon be confirmed, in another message
     port = free_port()
     co.configure(http={"listen": f":{port}"}, mail=mail(relay), invoicing=invoices.settings(integrator.url))
     co.load(policy("A"))
     co.vade(*creation(co, people(3)), *AT_NINE)
     invoices.submit(co, invoices.request("a"))
-    with co.engine(), co.engine(), httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+    client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
+    with co.engine(), co.engine(), client:
         eventually(
             lambda: (
                 accepts(port) and co.messages("invoice.accepted") and len(co.json("status", status=1)["engines"]) == 2

@@ -30,7 +30,7 @@ def impatient(monkeypatch):
     for module in (locks, eviction):
         monkeypatch.setattr(module, "SIGN_OF_LIFE_SECONDS", 0.3)
         monkeypatch.setattr(module, "FROZEN_AFTER_SECONDS", 4)
-    monkeypatch.setattr(silence, "_ASK_EVERY_SECONDS", 0.5)
+    monkeypatch.setattr(silence, "_ASK_EVERY_SECONDS", 1.5)
 
 
 @pytest.fixture
@@ -115,9 +115,11 @@ def test_a_holder_frozen_before_its_first_sign_of_life_is_passed_over(lite, impa
         eventually(lambda: installation.db.locks.acquire("outbox", take_over=True)).release()
 
 
-def test_a_holder_that_is_merely_slow_keeps_its_lock(co, impatient):
+def test_a_holder_that_is_merely_slow_keeps_its_lock(co, impatient, monkeypatch):
+    for module in (locks, eviction):
+        monkeypatch.setattr(module, "FROZEN_AFTER_SECONDS", 8)
     with co.installation() as slow, co.installation() as other, locks.holding(slow.db.locks, "outbox") as lock:
-        for _ in range(25):
+        for _ in range(45):
             other.db.evict_frozen_sessions()
             assert other.db.locks.acquire("outbox", take_over=True) is None
             threading.Event().wait(0.2)
@@ -128,7 +130,7 @@ def test_a_silent_connection_is_given_up_and_a_slow_statement_is_not(pg, proxy, 
     pg.configure(database={"url": proxy.instead_of(pg.postgresql_url)})
     with pg.installation() as installation:
         with installation.db.reading() as connection:
-            assert connection.exec_driver_sql("SELECT 1 FROM pg_sleep(2.5)").scalar() == 1
+            assert connection.exec_driver_sql("SELECT 1 FROM pg_sleep(5.5)").scalar() == 1
         lock = installation.db.locks.acquire("outbox")
 
         def write_into_silence():
@@ -158,6 +160,7 @@ def test_sigterm_ends_an_engine_whose_work_never_does(lite):
     assert (engine.returncode, lite.anniversaries()) == (0, {})
 
 
+@pytest.mark.usefixtures("patient_health_check")
 def test_a_run_that_makes_no_progress_is_an_item_hides_no_date_and_fails_the_health_check(co):
     port = free_port()
     co.add_step("open('begun', 'w').close()\nwhile os.path.exists('stall'):\n    time.sleep(0.05)")
@@ -169,9 +172,9 @@ def test_a_run_that_makes_no_progress_is_an_item_hides_no_date_and_fails_the_hea
     assert [(item["kind"], item["effective_date"]) for item in co.attention()] == [("missed", DAY)]
     with co.engine():
         eventually(lambda: accepts(port))
-        assert httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False).status_code == 200
+        assert httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False, timeout=60).status_code == 200
         co.hurry(lambda: "stalled" in [item["kind"] for item in co.attention()])
-        answer = httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False)
+        answer = httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False, timeout=60)
         assert (answer.status_code, answer.json()) == (503, {"status": "a run is making no progress"})
     (co.folder / "stall").unlink()
     assert run.wait(60) == 0
@@ -195,10 +198,14 @@ def test_an_engine_that_is_kept_out_by_someones_lock_says_so_and_fails_the_healt
     pg.load(policy("A", issue_date="2015-03-19"))
 
     def health_status():
-        return accepts(port) and httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False).status_code
+        return accepts(port) and httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False, timeout=60).status_code
 
-    with pg.connect() as other, pg.engine():
+    def is_stuck():
+        return health_status() == 503 and any("no progress" in each["summary"] for each in pg.attention())
+
+    with pg.connect() as other:
         other.execute("LOCK TABLE journal IN EXCLUSIVE MODE")
-        eventually(lambda: health_status() == 503 and any("no progress" in each["summary"] for each in pg.attention()))
-        other.rollback()
-        eventually(lambda: done(pg) and health_status() == 200 and not pg.attention())
+        with pg.engine():
+            eventually(is_stuck)
+            other.rollback()
+            eventually(lambda: done(pg) and health_status() == 200 and not pg.attention())

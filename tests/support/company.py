@@ -25,6 +25,7 @@ from engine.config.anniversary import BUILT_IN_STEPS
 from engine.config_file import load_config
 from engine.exports import Format, Selection
 from engine.oversight.export import export
+from engine.scheduler import presence
 from engine.service import build_engine, open_for_reading, open_for_writing
 from tests.support import clock, reuse
 from tests.support.servers import eventually, postgresql_program
@@ -96,8 +97,15 @@ class Company:
                 time.sleep(0.1)
             return result
 
+        def engines_have_caught_up():
+            """Until its next heartbeat, an engine looks as if it had been silent for all that time."""
+            with installation.db.reading() as connection:
+                return not any(each.silent for each in presence.alive(installation.db, connection))
+
         with self.installation() as installation:
-            return eventually(check)
+            result = eventually(check)
+            eventually(engines_have_caught_up)
+            return result
 
     def _set_clock(self, setting):
         self._clock = setting

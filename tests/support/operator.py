@@ -32,7 +32,8 @@ class Operator:
         await self.until(lambda: all(text in self.screen for text in texts), f"never saw {texts}")
 
     async def no_longer_sees(self, text):
-        await self.until(lambda: text not in self.screen, f"still saw {text}")
+        """A form may merely be hiding it, so that has to close too."""
+        await self.until(lambda: len(self.app.screen_stack) == 1 and text not in self.screen, f"still saw {text}")
 
     async def press(self, keys, *then_sees):
         await self._send(*keys.split())

@@ -1,12 +1,15 @@
 """Private servers on free loopback ports, started from the programs installed on this machine."""
 
+import atexit
 import os
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import psycopg
@@ -16,9 +19,18 @@ class NotInstalled(Exception):
     pass
 
 
+_reserved_ports = ExitStack()
+atexit.register(_reserved_ports.close)
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """On Linux it stays bound, without listening. Then no other test is given it, and a server can still take it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    _reserved_ports.enter_context(holder) if sys.platform == "linux" else holder.close()
+    return port
 
 
 def eventually(check, seconds=40):
