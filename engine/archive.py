@@ -63,6 +63,10 @@ class Archivable(ABC):
     def count(self, connection: Connection, before: date) -> tuple[int, int]:
         """How many rows from before that day would move, and how many must stay since they are not finished with."""
 
+    def frees(self, connection: Connection, before: date) -> dict[str, int]:
+        """How many rows of other kinds stay only until these have moved."""
+        return {}
+
     @abstractmethod
     def read(self, connection: Connection, before: date, after_id: int, limit: int, *, lock: bool = False) -> Batch:
         """The next rows that may move, in the order of their ids."""
@@ -70,6 +74,14 @@ class Archivable(ABC):
     @abstractmethod
     def remove(self, connection: Connection, lines: Sequence[Line]) -> None:
         """Deletes these rows, and keeps of each just what stops it from being made again."""
+
+    @abstractmethod
+    def kept_of(self, line: Line) -> str:
+        """What `remove` keeps of a row and never changes, as one text."""
+
+    @abstractmethod
+    def kept(self, connection: Connection) -> Iterator[str]:
+        """The same for every archived row, as the database has it now."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -131,7 +143,7 @@ def write_file(kind: str, folder: Path, batch: Batch) -> ArchiveFile:
         first_day=first,
         last_day=last,
     )
-    draft = folder / f"{kind}.partial"
+    draft = folder / f"{file.name}.partial"
     write_private(draft, content)
     _flush(draft)
     draft.replace(file.path)

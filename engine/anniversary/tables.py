@@ -47,6 +47,14 @@ feeds = Table(
     Column("through", Date, nullable=False),
 )
 
+# The day of the newest policy file that had each column. The blank name stands for every column.
+file_columns = Table(
+    "file_columns",
+    metadata,
+    Column("name", Identifier, primary_key=True),
+    Column("as_of", Date, nullable=False),
+)
+
 policies = Table(
     "policies",
     metadata,

@@ -9,6 +9,7 @@ from engine import archive
 from engine.archive import Archivable, Batch, Line
 from engine.campaigns.tables import LETTERS, DeliveryState, archived_deliveries, campaigns, deliveries, mailings
 from engine.exports import Export, Selection
+from engine.messaging import archived as messages
 from engine.messaging.outbox import release_letters
 from engine.store import bulk
 from engine.store.selecting import selected
@@ -16,6 +17,7 @@ from engine.store.selecting import selected
 KIND = "deliveries"
 
 _EXPORTED = ("campaign", "occurrence", "email", "state", "zone", "due_at", "changed_at", "reply")
+_IDENTITY = ("mailing_id", "item", "id", "address")
 _ROWS = select(
     campaigns.c.name.label("campaign"),
     mailings.c.wall.label("occurrence"),
@@ -38,6 +40,11 @@ class ArchivableDeliveries(Archivable):
         finished, in_all = connection.execute(query).one()
         return finished, in_all - finished
 
+    def frees(self, connection: Connection, before: date) -> dict[str, int]:
+        letters = _ROWS.with_only_columns(deliveries.c.item).where(campaigns.c.name == LETTERS)
+        keys = letters.where(_is_before(before), _IS_FINISHED)
+        return {messages.KIND: messages.count_held_by_mail(connection, before, keys)}
+
     def read(self, connection: Connection, before: date, after_id: int, limit: int, *, lock: bool = False) -> Batch:
         query = _ROWS.add_columns(*deliveries.c["mailing_id", "item", "address", "started", "attempt", "fields"])
         query = query.where(deliveries.c.id > after_id, _is_before(before), _IS_FINISHED)
@@ -46,12 +53,18 @@ class ArchivableDeliveries(Archivable):
         return Batch(lines, [line["due_at"].date() for line in lines])
 
     def remove(self, connection: Connection, lines: Sequence[Line]) -> None:
-        kept = archived_deliveries.columns.keys()
+        kept = *_IDENTITY, "state", "started", "changed_at"
         bulk.insert(connection, archived_deliveries, kept, [tuple(line[name] for name in kept) for line in lines])
         for batch in bulk.batches(line["id"] for line in lines):
             theirs = deliveries.c.id.between(batch[0], batch[-1]), deliveries.c.id.in_(batch)
             connection.execute(deliveries.delete().where(*theirs))
         release_letters(connection, [line["item"] for line in lines if line["campaign"] == LETTERS])
+
+    def kept_of(self, line: Line) -> str:
+        return " ".join(str(line[name]) for name in _IDENTITY)
+
+    def kept(self, connection: Connection) -> Iterator[str]:
+        return (" ".join(map(str, row)) for row in bulk.stream(connection, select(*archived_deliveries.c[_IDENTITY])))
 
 
 def _is_before(day: date) -> ColumnElement[bool]:
@@ -61,6 +74,10 @@ def _is_before(day: date) -> ColumnElement[bool]:
 def _export_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
     stored = selected(connection, _ROWS.order_by(deliveries.c.id), selection, mailings.c.due_at)
     rows = archive.merged(archive.files_of(connection, KIND, selection), ((row.id, row) for row in stored))
+    reported = select(*archived_deliveries.c["id", "state", "changed_at", "reply"])
+    late = {
+        row.id: row._asdict() for row in connection.execute(reported.where(archived_deliveries.c.reply.is_not(None)))
+    }
 
     def cells() -> Iterator[Sequence[object]]:
         for line, row in rows:
@@ -68,6 +85,7 @@ def _export_rows(connection: Connection, selection: Selection) -> Iterator[Seque
                 yield row[: len(_EXPORTED)]
                 continue
             line |= {name: line[name] and datetime.fromisoformat(line[name]) for name in ("due_at", "changed_at")}
+            line |= late.get(line["id"], {})
             if selection.covers(line["due_at"].date()):
                 yield [line[name] for name in _EXPORTED]
 

@@ -181,6 +181,7 @@ deliveries = Table(
 )
 
 # What is kept of an archived delivery: enough to count it, to know a report on it, and not to make it again.
+# `reply` is set by a report that came after it was archived. These columns then count in place of its file's.
 archived_deliveries = Table(
     "archived_deliveries",
     metadata,
@@ -190,6 +191,8 @@ archived_deliveries = Table(
     Column("address", Identifier, nullable=False),
     Column("state", Identifier, nullable=False),
     Column("started", Boolean, nullable=False),
+    Column("changed_at", Instant),
+    Column("reply", Text),
     Index("archived_deliveries_by_id", "id", unique=True),
     Index("archived_deliveries_by_address", "address"),
 )

@@ -63,6 +63,18 @@ class ArchivableMessages(Archivable):
         for batch in bulk.batches(line["id"] for line in lines):
             connection.execute(outbox.delete().where(outbox.c.id.between(batch[0], batch[-1]), outbox.c.id.in_(batch)))
 
+    def kept_of(self, line: Line) -> str:
+        return str(line["key"])
+
+    def kept(self, connection: Connection) -> Iterator[str]:
+        return (key for (key,) in bulk.stream(connection, select(archived_keys.c.key)))
+
+
+def count_held_by_mail(connection: Connection, before: date, keys: bulk.Query) -> int:
+    """How many of the letters with these keys stay only because their deliveries have not been archived."""
+    held = outbox.c.published_at.is_not(None), outbox.c.mail == LetterStage.TAKEN.value, outbox.c.key.in_(keys)
+    return connection.scalar(select(func.count()).where(outbox.c.effective_date < before, *held)) or 0
+
 
 def message_in(line: Line) -> Message:
     day = date.fromisoformat(line["effective_date"])

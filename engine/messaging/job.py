@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, select, text
 
 from engine import archive
 from engine.archive import Archivable
@@ -17,7 +17,6 @@ from engine.messaging.outbox import (
     MESSAGE_COLUMNS,
     Backlog,
     Message,
-    archived_keys,
     backlog,
     outbox,
 )
@@ -61,7 +60,7 @@ class OutboxJob(Job):
         return JobReport(attention=attention, schedules=[schedule], details={BACKLOG: waiting})
 
     def checks(self, connection: Connection) -> dict[str, Iterator[Finding]]:
-        return {"messages_unchanged": _changed_messages(connection), "archived_keys_kept": _lost_keys(connection)}
+        return {"messages_unchanged": _changed_messages(connection)}
 
     def exports(self) -> dict[str, Export]:
         return {"outbox": Export(OUTBOX_COLUMNS, _export_rows)}
@@ -109,9 +108,3 @@ def _changed_messages(connection: Connection) -> Iterator[Finding]:
     for key in map(message_key, connection.scalars(select(restores.c.key_tag)).all()):
         if connection.scalar(select(outbox.c.id).where(text(ABOUT_NO_POLICY), outbox.c.key == key)) is None:
             yield Finding("outbox complete", key, "the message of this restore is not in the outbox")
-
-
-def _lost_keys(connection: Connection) -> Iterator[Finding]:
-    in_files = sum(each.rows for each in archive.files_of(connection, archived.KIND))
-    if (kept := connection.scalar(select(func.count()).select_from(archived_keys))) != in_files:
-        yield Finding("archive whole", "messages", f"{in_files:,} are archived, and {kept:,} of their keys are kept")

@@ -1,6 +1,7 @@
 """Moving closed months' finished rows out of the database: write a file, read it back, and only then delete."""
 
 import gzip
+import os
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from datetime import date, timedelta
@@ -44,8 +45,11 @@ def plan(installation: BaseInstallation, before: date) -> Archived:
                 advice=f"Close {before - timedelta(days=1):%Y-%m} with `vade period close`, or change $before.",
                 closed_through=closed,
             )
-        counts = {each.kind: each.count(connection, before) for each in _archivables(installation)}
-    moved, staying = ({kind: both[place] for kind, both in counts.items()} for place in (0, 1))
+        moved, staying, freed = {}, {}, Counter[str]()
+        for table in archivables(installation):
+            finished, others = table.count(connection, before)
+            moved[table.kind], staying[table.kind] = finished + freed[table.kind], others - freed[table.kind]
+            freed.update(table.frees(connection, before))
     return Archived(dry_run=True, moved=moved, staying=staying)
 
 
@@ -53,12 +57,12 @@ def move(
     installation: BaseInstallation, before: date, folder: Path, actor: audit.Actor, control: RunControl
 ) -> Archived:
     """Each file commits by itself, with its own audit entry, so an interruption leaves just less moved."""
-    db, folder, moved, files = installation.db, folder.absolute(), Counter[str](), 0
+    db, folder, moved, files = installation.db, Path(os.path.normpath(folder.absolute())), Counter[str](), 0
     with holding(db.locks, "archive") as alone:
         if not alone:
             raise Refusal("database_in_use", "Another `vade archive` is at work on this database. Wait for it to end.")
         expected, found_again = plan(installation, before), _find_again(db, folder, actor)
-        for table in _archivables(installation):
+        for table in archivables(installation):
             after_id = 0
             while control.goes_on() and (written := _write_next(db, table, folder, before, after_id)):
                 file, last_id = written
@@ -80,7 +84,7 @@ def move(
     )
 
 
-def _archivables(installation: BaseInstallation) -> list[Archivable]:
+def archivables(installation: BaseInstallation) -> list[Archivable]:
     return [each for job in installation.jobs for each in job.archivables()]
 
 

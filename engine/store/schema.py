@@ -13,7 +13,7 @@ from engine.store.failures import translated
 from engine.store.locks import enter_gate, holding
 
 # The newest migration. It is named here so that an ordinary start need not load Alembic.
-HEAD = "0011"
+HEAD = "0012"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 # Every engine shares this lock, so that a migration can tell that none is alive.

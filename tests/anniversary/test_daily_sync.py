@@ -79,13 +79,13 @@ def test_bad_rows_load_nothing_unless_they_are_skipped_and_then_hold_their_polic
     co.vade("verify")
 
 
-def test_a_skipped_payment_is_no_evidence_for_its_policy(lite):
+def test_a_skipped_payment_holds_its_policy(lite):
     lite.load(policy("A", paid_to="2025-02-09"), policy("B", paid_to="2025-02-09"), policy("C"), as_of=EARLY)
     feed = lite.write("feed.csv", "policy_id,paid_to\nA,soon\nC,2027-03-12\n")
     lite.refusal("policy", "payments", feed, "--through", CUT_OVER)
     lite.vade("policy", "payments", feed, "--through", CUT_OVER, "--skip-bad", status=1)
     summary = lite.run(status=1)
-    assert (summary["waiting"], summary["lapsed"]) == (1, 1)
+    assert (summary["held"], summary["lapsed"]) == (1, 1)
 
 
 def test_a_file_that_agrees_again_lifts_the_hold_and_an_older_one_does_not(lite):

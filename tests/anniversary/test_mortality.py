@@ -159,9 +159,8 @@ def test_the_first_rule_that_matches_gives_the_table_and_the_generation_gives_th
     lite.run("--to", "2025-03-13")
     reserves = {key: row["reserve"] for key, row in lite.anniversaries().items()}
     assert reserves == {"F": "44000.00", "M": "75000.00", "NEW": "56000.00"}  # 0.2 + 0.8 × 0.3; and 0.4 + 0.16
-    assert (
-        "with no sex, valued on flat.csv" in lite.load(term("F", sex="", smoker="false"), as_of="2025-03-14")["remarks"]
-    )
+    changed = lite.load(term("F", sex="M", smoker="false"), as_of="2025-03-14")
+    assert 'with sex "M", valued on flat.csv' in changed["remarks"]
     for bad, cause in (
         (term("X", issue_age=41, sex="?"), "no mortality rule"),
         (term("X", issue_date="1999-03-12", term_years=30), "no interest rate"),

@@ -211,7 +211,51 @@ def test_finished_deliveries_move_and_keep_their_counts_their_links_and_their_pl
     mailed.write("late/bounce.eml", campaigns.report(second, "failed", "5.1.1", message_id))
     assert mailed.json("campaign", "feedback", "late")["unmatched"] == 0
     assert {row["email"] for row in mailed.export("suppressions")} == {first, second}
+    assert (campaigns.deliveries(mailed)[second], campaigns.show(mailed)["counts"]["bounced"]) == ("bounced", 1)
+    assert "2025-03-21 09:00" in mailed.vade("campaign", "show", "news").out
     assert findings(mailed) == set()
+    mailed.sql("UPDATE archived_deliveries SET item = 'x' || item")
+    assert findings(mailed) == {"archive whole"}
+
+
+def test_late_reports_of_our_own_relays_fault_bar_nobody_whose_delivery_is_archived(co, relay):
+    everyone = ["a@one.example.org", "b@two.example.org", "c@three.example.org"]
+    campaigns.send(co, relay, everyone)
+    close_march(co)
+    co.vade(*ARCHIVE)
+    said = "5.1.2\nDiagnostic-Code: smtp; 550 Host unknown (Name server: smart.example.com: host not found)"
+    for to in everyone:
+        co.write(f"reports/{to}.eml", campaigns.report(to, "failed", said, relay.message_to(to)["Message-ID"]))
+    assert co.json("campaign", "feedback", "reports")["bounced"] == 3
+    assert co.export("suppressions") == []
+
+
+def test_a_report_with_no_headers_goes_to_the_latest_delivery_archived_or_not(lite, relay):
+    (to,) = campaigns.people(1)
+    relay.drop_after_data.add(to)
+    campaigns.send(lite, relay, [to])
+    relay.drop_after_data.clear()
+    lite.vade(*campaigns.creation(lite, [to], name="other"), "--zone", "UTC", "--at", "2025-03-22 09:00")
+    lite.travel("2025-03-22T09:00:00Z")
+    with lite.engine():
+        campaigns.reach(lite, "finished", "other")
+    close_march(lite)
+    lite.vade(*ARCHIVE)
+    lite.vade("campaign", "retry", "news", "--unknown", *BECAUSE)
+    with lite.engine():
+        eventually(lambda: campaigns.show(lite)["counts"]["accepted"])
+    lite.vade("campaign", "feedback", lite.write("bounce.eml", campaigns.report(to, "failed", "5.2.2")))
+    assert {row["campaign"]: row["state"] for row in lite.export("deliveries")} == {
+        "news": "bounced",
+        "other": "accepted",
+    }
+
+
+def test_verify_sees_a_kept_key_that_was_changed_and_the_folder_is_recorded_plainly(aged):
+    aged.vade("archive", "--before", "2025-04", "--to", "gone/../old")
+    assert aged.sql("SELECT DISTINCT folder FROM archive_files") == [(str(aged.folder / "old"),)]
+    aged.sql("UPDATE archived_keys SET key = key || 'x'")
+    assert findings(aged) == {"archive whole"}
 
 
 def test_what_was_sent_and_archived_since_a_backup_does_not_go_again_after_a_restore(mailed, relay):
@@ -280,7 +324,7 @@ def test_a_letter_leaves_only_once_it_has_been_mailed_and_is_not_mailed_again(co
     with co.engine():
         eventually(lambda: relay.received)
         campaigns.reach(co, "finished", "letters")
-    assert co.json(*ARCHIVE)["moved"] == {"deliveries": 1, "messages": 1}
+    assert co.json(*ARCHIVE, "--dry-run")["moved"] == co.json(*ARCHIVE)["moved"] == {"deliveries": 1, "messages": 1}
     co.travel(f"{APRIL}T10:00:00Z")
     with co.engine():
         eventually(lambda: len(relay.received) > 1)

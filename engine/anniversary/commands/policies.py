@@ -199,7 +199,8 @@ class RecordService(FileFields, Command["ServiceReport"]):
     def summary(self, result: ServiceReport) -> str:
         if not self.file:
             return f"Recorded. Unless it is paid, {self.policy_id} lapses on {result.served[0].lapses_on}."
-        overtaken = f" {counted(len(result.overtaken), 'notice')} no longer stood." if result.overtaken else ""
+        passed_over = counted(len(result.overtaken), "notice")
+        overtaken = f" {passed_over} no longer stood, or had a later service." if result.overtaken else ""
         return f"Recorded {counted(len(result.served), 'service')}.{overtaken}"
 
 

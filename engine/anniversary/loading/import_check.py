@@ -9,12 +9,14 @@ from sqlalchemy import select
 from engine.anniversary.book import Book, read_state
 from engine.anniversary.loading.import_report import DifferenceReport, ImportReport
 from engine.anniversary.loading.inputs import Input
-from engine.anniversary.loading.reimport import reimport
+from engine.anniversary.loading.overtaken import overtaken_columns
+from engine.anniversary.loading.reimport import Newer, reimport
 from engine.anniversary.loading.unchanged import UnchangedRows, product_of
 from engine.anniversary.policies import columns, contradictions, takeover
 from engine.anniversary.policies.amendment import Amendment, StoredPolicy, read_known
 from engine.anniversary.policies.columns import EXTRA, BadValue, Values
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
+from engine.anniversary.policies.paid_to import later_bounces
 from engine.anniversary.policy import LIVE
 from engine.anniversary.tables import policies
 from engine.money import currency
@@ -68,6 +70,7 @@ class ImportCheck:
         self._may_add = all(column in table.columns for column in (*columns.REQUIRED, "sum_assured"))
         with book.db.reading() as connection:
             self._upgraded_at = read_state(connection).upgraded_at
+            self._overtaken = overtaken_columns(connection, table.columns, report.as_of)
         self.parts: set[tuple[str, str]] = set()
         """Each jurisdiction and product in which the file has a good row."""
         self.duplicates: set[str] = set()
@@ -107,10 +110,15 @@ class ImportCheck:
             staged = self._stage_unchanged(rows, stored, contradicted)
             others = [row for row in rows if row.number not in staged and not row.faults]
             known = read_known(connection, [key for row in others if (key := row.values["policy_id"]) in stored])
+            bounced = later_bounces(connection, known, self._report.as_of) if known else {}
         for number, _, values, faults in others:
             try:
                 policy = known.get(key := values["policy_id"])
-                staged[number] = self._known(policy, values, contradicted.get(key, ())) if policy else self._new(values)
+                staged[number] = (
+                    self._known(policy, values, contradicted.get(key, ()), has_bounced_since=key in bounced)
+                    if policy
+                    else self._new(values)
+                )
             except BadValue as fault:
                 faults.append(fault)
         keyed = [(key, row.number, staged.get(row.number)) for row in rows if (key := row.values.get("policy_id"))]
@@ -180,9 +188,13 @@ class ImportCheck:
         self.parts.add((row.jurisdiction, row.product))
         return tuple(row)
 
-    def _known(self, known: StoredPolicy, values: Values, contradicted: Sequence[Contradiction]) -> Staged:
+    def _known(
+        self, known: StoredPolicy, values: Values, contradicted: Sequence[Contradiction], *, has_bounced_since: bool
+    ) -> Staged:
         report = self._report
-        result = reimport(self._book.rules, known, values, report.as_of, correction=self._correction)
+        overtaken = self._overtaken if report.as_of < known.row.last_file else ()
+        newer = Newer(self._table.columns if report.as_of < known.row.cut_over else overtaken, has_bounced_since)
+        result = reimport(self._book.rules, known, values, report.as_of, newer, correction=self._correction)
         row, raised = result.amendment.row, []
         report.changed += bool(result.changes)
         report.unchanged += not result.changes
@@ -215,5 +227,7 @@ def _is_mended(earlier: Contradiction, values: Values, status: str, contradictin
         return values.get("status") is not None and contradicting_status is None
     if earlier.kind == ContradictionKind.STATUS_UNKNOWN:
         return values.get("status") == status
+    if earlier.kind == ContradictionKind.BAD_PAYMENT:
+        return values.get("paid_to") is not None
     has_column = not earlier.subject or earlier.subject in values or EXTRA + earlier.subject in values
     return earlier.kind == ContradictionKind.BAD_ROW and has_column

@@ -14,6 +14,7 @@ from engine.anniversary.loading import feeds
 from engine.anniversary.loading.import_check import ImportCheck, Known, Staged
 from engine.anniversary.loading.import_report import LISTED_AT_MOST, DifferenceReport, ImportReport
 from engine.anniversary.loading.inputs import Input, open_input, refuse_future, rejected_rows
+from engine.anniversary.loading.overtaken import note_columns
 from engine.anniversary.loading.unchanged import LISTED, Listed
 from engine.anniversary.policies import columns, contradictions
 from engine.anniversary.policies.amendment import write_amendments
@@ -85,7 +86,7 @@ def import_policies(
                         book,
                         spool,
                         source,
-                        table.faults.found,
+                        table,
                         list(map(feeds.BookPart._make, check.parts)),
                         report,
                         actor,
@@ -108,7 +109,7 @@ def _load_all(
     book: Book,
     spool: Spool[Staged],
     source: Input,
-    faults: Sequence[Fault],
+    table: Table,
     parts: Collection[feeds.BookPart],
     report: ImportReport,
     actor: audit.Actor,
@@ -123,8 +124,9 @@ def _load_all(
             load(book, connection, batch, report)
             loaded += len(batch)
             watcher(Progress("Loading", loaded, report.rows))
-        for some in bulk.batches(faults):
+        for some in bulk.batches(table.faults.found):
             _hold(connection, some, report)
+        note_columns(connection, table.columns, report.as_of)
         for part in parts:
             feeds.note_part(connection, part)
         if not correction:  # a file of corrections is not the day's book

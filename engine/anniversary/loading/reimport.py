@@ -1,11 +1,14 @@
 """Applies a file's row to a policy already in the book. It endorses, and never rewinds what the engine has done."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple
 
 from engine.anniversary.arrears import next_arrears_event
 from engine.anniversary.event import EventKind
+from engine.anniversary.plans.plan import Plan
+from engine.anniversary.plans.traditional import TraditionalSettings
 from engine.anniversary.policies import corrections, takeover, terms
 from engine.anniversary.policies.amendment import Amendment, StoredPolicy, amend
 from engine.anniversary.policies.columns import (
@@ -37,6 +40,13 @@ class ColumnDifference(NamedTuple):
     new: object
 
 
+class Newer(NamedTuple):
+    """What files of a later day have said of a policy."""
+
+    columns: Collection[str]
+    has_bounce: bool
+
+
 class Reimport(NamedTuple):
     amendment: Amendment
     changes: list[ColumnDifference]
@@ -48,7 +58,7 @@ class Reimport(NamedTuple):
 
 
 def reimport(
-    rules: RuleBook, known: StoredPolicy, values: Values, as_of: date, *, correction: bool = False
+    rules: RuleBook, known: StoredPolicy, values: Values, as_of: date, newer: Newer, *, correction: bool = False
 ) -> Reimport:
     row = known.row
     plan = rules.plans.get(values.get("product", row.product))
@@ -61,7 +71,13 @@ def reimport(
         before[column] = policy_of(row).extra.get(column.removeprefix(EXTRA)) or None
         if stored[column] in (None, before[column]):
             del before[column]
-    kept = [column for column in before if not _may_change(known, column, stored[column], as_of, correction=correction)]
+    kept = [
+        column
+        for column in before
+        if (column.removeprefix(EXTRA) in newer.columns and not correction)
+        or (stored[column] is None and not _is_cleared_by_a_blank(plan, column))
+        or not _may_change(known, column, as_of, correction=correction)
+    ]
     kept += [] if correction else [column for column in of_plan if column in before and column not in kept]
     if "status" in kept and "sum_assured" in before.keys() - kept:  # reduced for a status that we have not taken
         kept.append("sum_assured")
@@ -80,8 +96,9 @@ def reimport(
     new, payment = amendment.row, None
     if paid_to:
         goes_back = row.paid_to is not None and paid_to < row.paid_to and not (repaid and as_of >= row.last_file)
-        kept += ["paid_to"] if goes_back else []
-        new, payment = (new, None) if goes_back else with_paid_to(new, paid_to, as_of)
+        stands = goes_back or (newer.has_bounce and paid_to != row.paid_to)
+        kept += ["paid_to"] if stands else []
+        new, payment = (new, None) if stands else with_paid_to(new, paid_to, as_of)
         new = new._replace(paid_known_through=max(row.paid_known_through, as_of))
         takeover.check_terms(new, plan)
     if as_of >= row.last_file and "paid_to" not in kept:
@@ -93,15 +110,16 @@ def reimport(
         *(["paid_to"] if payment else []),
         *(["notice_served_on"] if new.served_on not in (None, row.served_on) else []),
     ]
-    is_current = as_of >= max(row.last_file, known.last_events.get(EventKind.REINSTATED, as_of)) and new.status in LIVE
-    status = stored["status"] if is_current and "status" in kept else PolicyStatus.IN_FORCE
+    disputed = set(kept).difference(newer.columns)
+    is_current = as_of >= known.last_events.get(EventKind.REINSTATED, as_of) and new.status in LIVE
+    status = stored["status"] if is_current and "status" in disputed else PolicyStatus.IN_FORCE
     return Reimport(
         amendment=amendment._replace(row=new, payment=payment),
         changes=[_difference(row, column, before[column], stored[column]) for column in changed],
         kept=[_difference(row, column, before[column], stored[column]) for column in kept],
         contradicting_status=None if status in _statuses_by(rules, new, as_of, status) else status,
         has_higher_bonus=is_current
-        and "bonus" in kept
+        and "bonus" in disputed
         and stored["bonus"] > row.bonus
         and as_of < (new.next_date or as_of),
     )
@@ -137,10 +155,15 @@ def _differing(known: StoredPolicy, stored: dict[str, Any], as_of: date, *, corr
     return differing
 
 
-def _may_change(known: StoredPolicy, column: str, value: object, as_of: date, *, correction: bool) -> bool:
+def _is_cleared_by_a_blank(plan: Plan[Any], column: str) -> bool:
+    """A blank is too often a mere gap to be let move a figure."""
+    rules = plan.settings.mortality or () if isinstance(plan.settings, TraditionalSettings) else ()
+    is_rated_on = any(column.removeprefix(EXTRA) in rule.conditions for rule in rules)
+    return not (is_rated_on or column in _NOT_CLEARED_BY_A_BLANK)
+
+
+def _may_change(known: StoredPolicy, column: str, as_of: date, *, correction: bool) -> bool:
     row = known.row
-    if (as_of < row.last_file and not correction) or (value is None and column in _NOT_CLEARED_BY_A_BLANK):
-        return False
     if column in OPENING:
         return correction and (column != "status" or (known.untouched and as_of == row.cut_over))
     if column in ("issue_date", "issue_age") and row.contract > 1:

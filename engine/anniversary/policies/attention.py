@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from engine.anniversary.book import JOB, Book
-from engine.anniversary.commands.loads import ImportPolicies, LoadReceipts
+from engine.anniversary.commands.loads import ImportPolicies, LoadPayments, LoadReceipts
 from engine.anniversary.commands.policies import Dismiss, Endorse, MakePaidUp, RecordService, Reinstate, Terminate
 from engine.anniversary.commands.runs import Reverse
 from engine.anniversary.policies.contradictions import ALL_STORED, IS_OPEN, Contradiction, ContradictionKind
@@ -32,6 +32,7 @@ _SEVERAL = {
     ContradictionKind.STATUS: "live here, and ended or paid-up in a file",
     ContradictionKind.STATUS_UNKNOWN: "reinstated, and held until known to be in force or paid-up",
     ContradictionKind.BAD_ROW: "held for a row that an import skipped",
+    ContradictionKind.BAD_PAYMENT: "with an unused row in a feed, which may be a payment",
     ContradictionKind.BAD_RECEIPT: "held for a receipt that was skipped",
 }
 
@@ -156,6 +157,8 @@ def _remedy(found: Contradiction) -> Remedy:
             return Remedy("give its status as of the cut-over, with {}; or if it was in force, {}", correction, dismiss)
         case ContradictionKind.BAD_ROW:
             return Remedy("mend the row, then {}; or {}", ImportPolicies(file=BLANK, as_of=BLANK), dismiss)
+        case ContradictionKind.BAD_PAYMENT:
+            return Remedy("mend the row, then {}; or {}", LoadPayments(file=BLANK, through=BLANK), dismiss)
         case ContradictionKind.BAD_RECEIPT:
             return Remedy("mend the row, then {}; or {}", LoadReceipts(file=BLANK, through=BLANK), dismiss)
         case ContradictionKind.TABLE_VALUE:

@@ -26,6 +26,7 @@ class ContradictionKind(StrEnum):
     STATUS = "status"
     STATUS_UNKNOWN = "status_unknown"
     BAD_ROW = "bad_row"
+    BAD_PAYMENT = "bad_payment"
     BAD_RECEIPT = "bad_receipt"
     TABLE_VALUE = "table_value"
 
@@ -61,7 +62,7 @@ class Contradiction(NamedTuple):
                 return f"is live here, and {self.said} in {self.source} as of {self.as_of}"
             case ContradictionKind.STATUS_UNKNOWN:
                 return f"may have been paid-up at its cut-over, {self.as_of}: its termination kept no record of that"
-            case ContradictionKind.BAD_ROW | ContradictionKind.BAD_RECEIPT:
+            case ContradictionKind.BAD_ROW | ContradictionKind.BAD_PAYMENT | ContradictionKind.BAD_RECEIPT:
                 return f"had a row skipped in {self.source}: {self.said}"
             case ContradictionKind.TABLE_VALUE:
                 return f"has an event of {self.as_of} that used {self.said}"
@@ -94,6 +95,10 @@ def read(connection: Connection, ids: Collection[str], query: Query = ALL_STORED
 
 def read_open(connection: Connection, ids: Collection[str]) -> dict[str, list[Contradiction]]:
     return read(connection, ids, ALL_STORED.where(*IS_OPEN))
+
+
+def policies_with(connection: Connection, kind: ContradictionKind) -> Sequence[str]:
+    return connection.scalars(select(contradictions.c.policy_id).where(contradictions.c.kind == kind.value)).all()
 
 
 def add(connection: Connection, new: Sequence[Contradiction]) -> None:

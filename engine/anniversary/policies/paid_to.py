@@ -1,10 +1,10 @@
 """What a new `paid_to` or a notice's service does to a policy, whichever input brings it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 from typing import NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from engine import jsontext
 from engine.anniversary.history.records import IS_DONE, EventRow, read_events
@@ -80,6 +80,21 @@ def record_payments(connection: Connection, payments: Sequence[Payment], source:
     contradictions.resolve(connection, resolved)
     contradictions.add(connection, raised)
     return len(raised)
+
+
+def later_bounces(connection: Connection, ids: Collection[str], as_of: date) -> dict[str, date]:
+    """Those of up to a batch of policies whose `paid_to` went back as of a later day, each with that day."""
+    later = (
+        bulk.among(connection, policy_notes.c.policy_id, ids),
+        policy_notes.c.kind == "paid",
+        policy_notes.c.day > as_of,
+    )
+    found = {}
+    for key, day, detail in connection.execute(select(*policy_notes.c["policy_id", "day", "detail"]).where(*later)):
+        change = jsontext.loads(detail)
+        if change["was"] and change["paid_to"] and change["paid_to"] < change["was"]:
+            found[key] = day
+    return found
 
 
 def _used_paid_to(event: EventRow) -> bool:

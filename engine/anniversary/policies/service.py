@@ -40,7 +40,7 @@ class Served:
 class ServiceReport:
     served: list[Served] = field(default_factory=list)
     overtaken: list[RejectedRow] = field(default_factory=list)
-    """A file's rows whose notices no longer stand, as after a payment. There is nothing to record."""
+    """A file's rows whose notices no longer stand, or have a later service. There is nothing to record."""
 
 
 def record_service(book: Book, policy_id: str, day: date, actor: audit.Actor) -> ServiceReport:
@@ -67,7 +67,7 @@ def record_service_file(book: Book, path: Path, actor: audit.Actor, options: Rea
                 try:
                     if seen.setdefault(key, day) != day:
                         raise Refusal("bad_value", f"an earlier row has {seen[key]} for it")
-                    services.add(key, day)
+                    services.add(key, day, may_go_back=False)
                 except Refusal as refusal:
                     if refusal.code == "notice_overtaken":
                         report.overtaken.append(RejectedRow(number, key, str(refusal)))
@@ -99,9 +99,12 @@ class _Services:
         ):
             self._recorded_for[key, day].add(jsontext.loads(detail)["notice_of"])
 
-    def add(self, policy_id: str, day: date) -> None:
+    def add(self, policy_id: str, day: date, *, may_go_back: bool = True) -> None:
         row = self._rows.get(policy_id) or read_policy(self._connection, policy_id)  # which refuses an unknown one
         _check(row, day, self._book.today(self._instant, row.jurisdiction))
+        if row.served_on and day < row.served_on and not may_go_back:  # that would shorten the holder's notice
+            message = f"{policy_id} has a later service, {row.served_on}. To move it back, record this one by itself."
+            raise Refusal("notice_overtaken", message, policy_id=policy_id)
         if day != row.served_on:
             if self._recorded_for[policy_id, day] - {str(row.notice_on)} and day <= (row.advanced_on or date.min):
                 message = f"What was served on {day} was an earlier notice of {policy_id}, which a payment has voided."

@@ -127,7 +127,12 @@ def _end(
         status=PolicyStatus.TERMINATED.value, next_date=None, reserve=0, opening_reserve=row.opening_reserve or 0
     )
     write_policies(book, connection, [ended])
-    answered = ContradictionKind.STATUS, ContradictionKind.STATUS_UNKNOWN, ContradictionKind.BAD_ROW
+    answered = (
+        ContradictionKind.STATUS,
+        ContradictionKind.STATUS_UNKNOWN,
+        ContradictionKind.BAD_ROW,
+        ContradictionKind.BAD_PAYMENT,
+    )
     contradictions.resolve_kinds(connection, [policy_id], *answered)
     uncredited = currency(row.currency).from_minor(_settle_receipts(book, connection, ended, day))
     detail: dict[str, object] = {

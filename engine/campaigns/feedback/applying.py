@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, union_all
 
 from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.consent.bars import bar_address
 from engine.campaigns.feedback.reports import RecipientReport, Report, ReportKind, read_report
 from engine.campaigns.records import Sent
 from engine.campaigns.tables import (
+    EVERY_DELIVERY,
     DeliveryState,
     SuppressionReason,
     archived_deliveries,
@@ -81,6 +82,8 @@ def _apply(connection: Connection, tokens: Tokens, digest: str, report: Report) 
     outcome = "unmatched"
     if address:
         outcome = _record(connection, digest, address, named, _verdict_on(address, report.verdicts))
+    elif (own := report.verdicts[0]).is_readers_own and own.address:
+        outcome = _record(connection, digest, own.address, None, own)
     elif not report.returns_a_message:  # or else it is about somebody else's message
         for verdict in report.verdicts:
             if latest := _latest_to(connection, verdict.address):
@@ -98,13 +101,17 @@ def _verdict_on(address: str, verdicts: Sequence[RecipientReport]) -> RecipientR
 
 def _latest_to(connection: Connection, address: str) -> Sent | None:
     """Returns the latest delivery that may have gone to an address, for a report that does not return our headers."""
-    latest = (
-        select(*table.c[Sent._fields])
-        .where(table.c.address == address, table.c.state.in_(_MAY_HAVE_GONE))
-        .order_by(when.desc())
-        for table, when in ((deliveries, deliveries.c.changed_at), (archived_deliveries, archived_deliveries.c.id))
-    )
-    return max((Sent._make(row) for query in latest for row in connection.execute(query.limit(1))), default=None)
+    theirs = union_all(
+        *(
+            select(*table.c[*Sent._fields, "changed_at"]).where(
+                table.c.address == address, table.c.state.in_(_MAY_HAVE_GONE)
+            )
+            for table in EVERY_DELIVERY
+        )
+    ).subquery()
+    latest = select(*theirs.c[Sent._fields]).order_by(theirs.c.changed_at.desc().nulls_last(), theirs.c.id.desc())
+    row = connection.execute(latest.limit(1)).first()
+    return Sent._make(row) if row else None
 
 
 def _record(connection: Connection, digest: str, address: str, delivery: Sent | None, verdict: RecipientReport) -> str:
@@ -115,10 +122,11 @@ def _record(connection: Connection, digest: str, address: str, delivery: Sent | 
         _bar_once(connection, digest, address, SuppressionReason.BOUNCED, verdict.detail)
     if delivery:
         state = DeliveryState(verdict.kind.value).value
-        # A bounce is the last word, whichever report is read first.
-        not_yet = deliveries.c.id == delivery.id, deliveries.c.state.not_in([state, DeliveryState.BOUNCED.value])
-        values = {"started": True, "claimed_by": None, "doubt": None, "reply": verdict.detail, "changed_at": NOW}
-        connection.execute(deliveries.update().where(*not_yet).values(state=state, **values))
+        said = {"state": state, "started": True, "reply": verdict.detail, "changed_at": NOW}
+        for table, values in ((deliveries, said | {"claimed_by": None, "doubt": None}), (archived_deliveries, said)):
+            # A bounce is the last word, whichever report is read first.
+            not_yet = table.c.id == delivery.id, table.c.state.not_in([state, DeliveryState.BOUNCED.value])
+            connection.execute(table.update().where(*not_yet).values(values))
     return verdict.kind.value
 
 
@@ -126,13 +134,19 @@ def _is_our_next_hop(connection: Connection, delivery: Sent, verdict: RecipientR
     """Whether the host that was not found has failed another domain's mail too. If so, it lifts those bars."""
     if not verdict.missing_host:
         return False
-    alike = select(deliveries.c.address).where(
-        deliveries.c.mailing_id == delivery.mailing_id,
-        deliveries.c.state == DeliveryState.BOUNCED.value,
-        deliveries.c.reply.startswith(said := f"{verdict.missing_host} was not found", autoescape=True),
-    )
-    domain = delivery.address[delivery.address.rfind("@") :]
-    if not connection.scalar(alike.where(~deliveries.c.address.endswith(domain, autoescape=True)).limit(1)):
+    said = f"{verdict.missing_host} was not found"
+    bounced = union_all(
+        *(
+            select(table.c.address).where(
+                table.c.mailing_id == delivery.mailing_id,
+                table.c.state == DeliveryState.BOUNCED.value,
+                table.c.reply.startswith(said, autoescape=True),
+            )
+            for table in EVERY_DELIVERY
+        )
+    ).subquery()
+    alike, domain = select(bounced.c.address), delivery.address[delivery.address.rfind("@") :]
+    if not connection.scalar(alike.where(~bounced.c.address.endswith(domain, autoescape=True)).limit(1)):
         return False
     theirs = suppressions.c.address.in_(alike), suppressions.c.detail.startswith(said, autoescape=True)
     connection.execute(suppressions.delete().where(*theirs, suppressions.c.bar == SuppressionReason.BOUNCED.value))

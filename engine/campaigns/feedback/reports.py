@@ -43,7 +43,9 @@ _SENDER_REFUSED = re.compile(r"(?:after|reply to|>>>) (?:pipelined )?mail from|s
 # Narrower than the causes that a server's reply is searched for, since a report's prose is full of general advice.
 _OTHER_CAUSE = re.compile(r"(?:mail|in)box (?:is )?full|over quota|bl[ao]ck.?list|spamhaus|\bSPF (?:check|fail)", re.I)
 _HOST_NOT_FOUND = re.compile(r"(?:Name server: |service error for name=)([a-z][\w.-]*\w)", re.I)
-_UNSUBSCRIBE_SUBJECT = re.compile(r"\W*(?:unsubscribe(?: me)?|abonelikten cik\w*|ret)\W*")
+_UNSUBSCRIBE_SUBJECT = re.compile(
+    r"\W*(?:(?:re|ynt|please|lutfen)\W+)*(?:unsubscribe(?: me)?|abonelikten cik\w*|ret)(?:\W+(?:please|lutfen))?\W*"
+)
 _COMPLAINTS = {"abuse": "reported it as spam", "opt-out": "opted out through the mail provider"}
 
 
@@ -61,6 +63,8 @@ class RecipientReport:
     address: str
     detail: str
     is_dead: bool = False
+    is_readers_own: bool = False
+    """It is the address's own mail, which needs no message of ours to be about."""
     missing_host: str | None = None
     """The host whose name could not be found. It may be the recipient's, or our own relay's next hop."""
 
@@ -117,7 +121,8 @@ def _complaint(message: Message, subject: str) -> list[RecipientReport]:
     elif subject.strip().lower().startswith("complaint about message from") and message.is_multipart():
         how, address = _COMPLAINTS["abuse"], field("X-HmXmrOriginalRecipient")
     elif _UNSUBSCRIBE_SUBJECT.fullmatch(folded(subject)):
-        how, address = "by e-mail", str(message.get("From", ""))
+        sender = _address(str(message.get("From", "")))
+        return [RecipientReport(kind=ReportKind.UNSUBSCRIBED, address=sender, detail="by e-mail", is_readers_own=True)]
     else:
         return []
     return [RecipientReport(kind=ReportKind.UNSUBSCRIBED, address=_address(address), detail=how)]

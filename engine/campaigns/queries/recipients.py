@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import FromClause, false, func, literal, null, select
+from sqlalchemy import FromClause, false, func, literal, select
 
 from engine.campaigns.context import MailContext
 from engine.campaigns.queries.lookup import OccurrenceView
@@ -65,7 +65,8 @@ def recipients_of(
 def _deliveries_of(context: MailContext, mailing_id: int) -> FromClause:
     """The table of deliveries or, if some of this mailing's are archived, it and what is kept of those."""
     kept = archived_deliveries.c
-    moved = select(*kept["mailing_id", "item", "address", "state"], kept.address, null(), literal("archived"))
+    said = kept.changed_at, func.coalesce(kept.reply, "archived")
+    moved = select(*kept["mailing_id", "item", "address", "state"], kept.address, *said)
     with context.db.reading() as connection:
         if connection.execute(moved.where(kept.mailing_id == mailing_id).limit(1)).first() is None:
             return deliveries

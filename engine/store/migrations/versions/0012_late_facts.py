@@ -1,0 +1,19 @@
+"""Room for a report on an archived delivery, and for the newest policy file that had each column."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from engine.store.migrations.ddl import IDENTIFIER, INSTANT, execute
+
+revision = "0012"
+down_revision = "0011"
+
+
+def upgrade() -> None:
+    op.add_column("archived_deliveries", sa.Column("changed_at", INSTANT))
+    op.add_column("archived_deliveries", sa.Column("reply", sa.Text))
+    op.create_table(
+        "file_columns", sa.Column("name", IDENTIFIER, primary_key=True), sa.Column("as_of", sa.Date, nullable=False)
+    )
+    # Which columns the earlier files had is not known, so they count as having had all.
+    execute("INSERT INTO file_columns SELECT '', last_file FROM policies ORDER BY last_file DESC LIMIT 1")
