@@ -20,7 +20,6 @@ from engine.store.database import reading_another
 
 TOPIC = "vade.restored"
 
-_ACTIONS_LISTED = 50
 _DONE_AFTER_A_RESTORE = ("restore", "pause", "resume", "invoice resume", "clock accept")
 _BEFORE_ANY_DATA = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -34,7 +33,7 @@ class Restored:
     notes: list[str]
     """What each job has done about the restore, and what it leaves to the operator."""
     lost_actions: list[str]
-    """The first of the changes that operators made after the backup."""
+    """The changes that operators made after the backup."""
 
 
 def enter_restored_state(
@@ -112,6 +111,5 @@ def _actions_since(replaced: Connection, since: datetime) -> list[str]:
     entries = audit.audit.c
     later = select(*entries["at", "actor", "action", "subject"]).where(entries.at > since).order_by(entries.id)
     return [
-        f"{utc_text(entry.at)} {entry.action} {entry.subject}, by {entry.actor}"
-        for entry in replaced.execute(later.limit(_ACTIONS_LISTED))
+        f"{utc_text(entry.at)} {entry.action} {entry.subject}, by {entry.actor}" for entry in replaced.execute(later)
     ]

@@ -7,7 +7,7 @@ import pytest
 
 from engine.campaigns.consent import bars
 from engine.campaigns.tables import SuppressionReason
-from tests.support.campaigns import deliveries, mail, people, send
+from tests.support.campaigns import AT_NINE, creation, deliveries, mail, people, send
 from tests.support.company import BECAUSE
 from tests.support.servers import eventually
 
@@ -179,3 +179,44 @@ def test_a_restore_carries_over_the_consents_since_the_backup(co):
     consent(co, f"{A},ONAY,2025-02-01", f"{B},RET,2025-02-01")
     co.restore(backup, readable=True)
     assert (barred(co), len(co.export("consents"))) == ([(B, "unsubscribed")], 3)
+
+
+@pytest.mark.parametrize(
+    ("column", "yes", "no"),
+    [
+        ("consent", "TRUE", "0"),
+        ("İzin Durumu", "Evet", "Hayır"),
+        ("durum", "ONAY", "RED"),
+        ("status", "lapsed", "refused"),
+    ],
+)
+def test_a_list_that_says_no_in_any_usual_way_leaves_that_address_out(lite, column, yes, no):
+    rows = [{"email": A, "name": "A", column: yes}, {"email": B, "name": "B", column: no}]
+    lite.vade(*creation(lite, rows), *AT_NINE)
+    assert lite.sql("SELECT address FROM recipients") == [(A,)]
+
+
+def test_a_word_about_consent_that_is_neither_yes_nor_no_refuses_the_list(lite):
+    command = *creation(lite, [{"email": A, "name": "A", "consent": "pending"}]), *AT_NINE
+    assert "neither a yes nor a no" in lite.refusal(*command)
+
+
+def test_a_refusal_that_is_skipped_for_its_date_counts_from_today(lite):
+    loaded = consent(
+        lite, f"{A},ONAY,2025-02-01", f"{A},RET,", f"{B},ONAY,", options=("--skip-bad", *BECAUSE), status=1
+    )
+    assert (len(loaded["bad_rows"]), barred(lite)) == (2, [(A, "unsubscribed")])
+
+
+def test_no_sample_goes_to_a_barred_address(lite, relay):
+    lite.vade(*creation(lite, [A, B]), *AT_NINE)
+    bar(lite, A, "unsubscribed")
+    assert "is barred" in lite.refusal("campaign", "test", "news", "--to", A.upper())
+    assert relay.received == []
+
+
+@pytest.mark.parametrize("subject", ["unsubscribe", "Re: unsubscribe", "Please unsubscribe me"])
+def test_a_readers_own_mail_bars_them_before_any_has_gone_and_whatever_it_quotes(lite, subject):
+    text = f"From: {A}\nMessage-ID: <u@example.org>\nSubject: {subject}\n\n> Message-ID: <x@example.com>\n"
+    assert lite.json("campaign", "feedback", lite.write("stop.eml", text))["unsubscribed"] == 1
+    assert barred(lite) == [(A, "unsubscribed")]

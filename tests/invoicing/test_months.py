@@ -93,6 +93,13 @@ def test_the_engine_reconciles_daily_and_a_difference_is_an_item_until_it_is_gon
     assert "differs" not in [item["kind"] for item in co.attention()]
 
 
+def test_the_months_vat_is_not_final_while_a_request_waits_to_be_dated_in_it(lite, integrator):
+    lite.travel("2025-04-02T10:00:00Z")
+    prepare(lite, integrator, request("late", issue_date="2025-03-31"))
+    assert "Not final: 1 with no number" in lite.vade("invoice", "vat", MONTH, status=None).out
+    assert "Not final" not in lite.vade("invoice", "vat", "2025-02", status=None).out
+
+
 def test_the_months_vat_is_in_lira_with_each_kind_apart_and_the_messages_carry_it(co, integrator):
     earlier = {"number": "ABC2025000000001", "date": "2025-01-02"}
     exempt = line(vat_rate=0, exemption_code=302, taxes=[{"code": "0021", "rate": 5}])

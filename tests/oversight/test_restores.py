@@ -173,7 +173,7 @@ def test_mail_that_may_have_gone_is_unknown_and_refusals_and_links_survive(co, r
     with co.engine():
         eventually(lambda: accepts(port) and Counter(campaigns.deliveries(co).values()) == {"unknown": 4})
         link = relay.message_to(clicks)["List-Unsubscribe"].strip("<>")
-        assert httpx.post(link, trust_env=False).status_code == 200
+        assert httpx.post(link, trust_env=False, timeout=60).status_code == 200
         co.travel("2025-03-22T06:00:00Z")
         eventually(lambda: co.sql("SELECT 1 FROM mailings WHERE stage = 'finished' AND wall LIKE '2025-03-22%'"))
     assert relay.count() == {"holder@example.org": 1, stays: 2, leaves: 1 if readable else 2, clicks: 1}
@@ -190,8 +190,10 @@ def meanings(co, seen):
 
 @pytest.mark.parametrize("readable", [True, False])
 def test_a_key_never_means_two_things_however_often_one_backup_is_restored(co, readable):
+    co.travel("2025-03-20T10:00:00Z", frozen=True)
     co.load(policy("A"), policy("ENDS", issue_date="2015-03-25"))
     backup, seen = co.back_up(), {}
+    co.travel("2025-03-20T10:01:00Z")
     for cover in (50_000, 70_000, 90_000):
         for later in (0, 1):
             co.vade("policy", "endorse", "A", "--set", f"sum_assured={cover + later}", "--effective", DAY, *BECAUSE)
@@ -212,7 +214,7 @@ def test_a_key_never_means_two_things_however_often_one_backup_is_restored(co, r
         co.vade("verify")
         co.restore(backup, readable=readable)
     (restored,) = co.messages("vade.restored")
-    assert restored["data"]["reconcile_from"].startswith("2025-03-20T10:00:0")
+    assert restored["data"]["reconcile_from"].startswith("2025-03-20T10:00:00")
     assert restored["data"]["keys_kept"] is readable
 
 
@@ -288,3 +290,13 @@ def test_a_campaign_that_was_changed_after_the_backup_is_paused_or_at_least_name
     lite.vade("campaign", "update", "news", "--at", "2025-03-20 14:00", *BECAUSE)
     assert '"news"' in lite.restore(backup, readable=readable)
     assert campaigns.show(lite)["state"] == ("paused" if readable else "scheduled")
+
+
+def test_every_change_that_a_restore_undoes_is_listed(lite):
+    keys = [f"P{number}" for number in range(60)]
+    lite.load(*(policy(key, issue_date="2015-08-12") for key in keys))
+    backup = lite.back_up()
+    lite.travel("2025-03-20T11:00:00Z")
+    deaths = lite.write_rows("deaths.csv", [{"policy_id": key, "date": "2025-03-15", "cause": "death"} for key in keys])
+    lite.vade("policy", "terminate", "--file", deaths, *BECAUSE)
+    assert lite.restore(backup).count("policy terminate P") == 60

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from engine import jsontext
 from engine.campaigns.composing import addresses
 from engine.campaigns.composing.template import TemplateRenderer
-from engine.campaigns.consent.statuses import STATUS_COLUMNS, is_gone
+from engine.campaigns.consent.statuses import STATUS_COLUMNS, is_gone, is_unclear
 from engine.clock.zones import zone
 from engine.errors import Refusal
 from engine.messaging.mail import Content
@@ -111,7 +111,7 @@ def _marked_gone(file: ListFile) -> set[str]:
     table = file.open(_LAYOUT)
     table.faults.reads_on = True  # the main reading reports them
     columns = set(STATUS_COLUMNS) & set(table.columns)
-    return {_address_in(cells) for _, cells in table.records() if any(is_gone(cells[each]) for each in columns)}
+    return {_address_in(cells) for _, cells in table.records() if any(is_gone(each, cells[each]) for each in columns)}
 
 
 def _address_in(cells: dict[str, Cell]) -> str:
@@ -129,6 +129,8 @@ def _recipient(
     try:
         for column, cell in cells.items():
             fields[column] = text_of(cell)
+            if is_unclear(column, cell):
+                raise ValueError("it is neither a yes nor a no; write one of those, or leave it blank")
         column = "email"
         email = fields["email"] = addresses.checked(fields["email"])
         column = "zone"

@@ -17,7 +17,7 @@ from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.context import MailContext, read_campaign
 from engine.campaigns.delivery.claims import Turn
 from engine.campaigns.records import Campaign, Delivery, campaign_from
-from engine.campaigns.tables import LETTERS, campaigns, recipients
+from engine.campaigns.tables import LETTERS, campaigns, recipients, suppressions
 from engine.errors import Refusal, option_flag
 from engine.messaging.mail import Composer, Content, Stationery
 from engine.messaging.outbox import LetterStage, outbox, with_key
@@ -101,6 +101,8 @@ def send_test(context: MailContext, name: str, to: str, actor: audit.Actor) -> s
     email = addresses.given(to)
     with context.db.reading(dated=True) as connection:
         campaign, instant = read_campaign(connection, name), now(connection)
+        if bar := connection.scalar(select(suppressions.c.bar).where(suppressions.c.address == email.lower())):
+            raise Refusal("address_barred", f"{email} is barred ({bar}). Send the sample elsewhere.", email=email)
         rows = select(recipients.c.fields).where(recipients.c.campaign_id == campaign.id).limit(1)
         fields = connection.scalar(rows.where(recipients.c.address == email.lower())) or connection.scalar(rows)
     if fields is None and campaign.from_book:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from functools import partial
 from itertools import groupby
 
 from sqlalchemy import Connection, select
@@ -23,6 +22,7 @@ from engine.errors import Refusal
 from engine.store import bulk
 from engine.store.clock import TOLERANCE, now
 from engine.store.locks import enter_gate
+from engine.tabular.cell_parser import advice_for
 from engine.tabular.cells import Cell
 from engine.tabular.spool import Spool
 from engine.tabular.table import Layout, Table, text_of
@@ -161,10 +161,18 @@ def _add_histories(connection: Connection, batch: list[list[Word]], loaded: Cons
 
 
 def _words(context: MailContext, table: Table) -> Iterator[tuple[int, Word]]:
-    when = partial(_when, table, context.config.business.zone, context.db.now())
-    source = printable(table.name)
-    for number, row in table.parsed({"email": _address, "status": _granted, "date": when}):
-        said_at, has_time = row["date"]
+    """A refusal whose date is at fault counts from today, so that skipping bad rows frees nobody."""
+    place, instant, source = context.config.business.zone, context.db.now(), printable(table.name)
+    today = start_of(instant.astimezone(zone(place)).date(), place)
+    for number, row in table.parsed({"email": _address, "status": _granted, "date": lambda cell: cell}):
+        try:
+            said_at, has_time = _when(table, place, instant, row["date"])
+        except ValueError as error:
+            cause = str(error) if row["status"] else f"{error}; if it is skipped, the refusal counts from today"
+            table.faults.add(number, cause, "date", row["date"], advice=advice_for(error))
+            if row["status"]:
+                continue
+            said_at, has_time = today, False
         yield number, Word(row["email"], said_at, row["status"], has_time, source)
 
 

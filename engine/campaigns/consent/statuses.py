@@ -8,17 +8,27 @@ from engine.text import folded
 CONSENT = {"onay": True, "granted": True, "ret": False, "withdrawn": False}
 """Whether each word of a consent file grants consent. The Turkish ones are İYS's."""
 
-STATUS_COLUMNS = ("status", "durum", "durumu", "izin_durumu", "consent")
+CONSENT_COLUMNS = ("izin_durumu", "consent")
+"""A list's columns that can only be about consent. Its `status` may be about anything, such as a policy."""
+STATUS_COLUMNS = ("status", "durum", "durumu", *CONSENT_COLUMNS)
 
 WILLING = frozenset({"onay", "granted", "subscribed", "enabled", "confirmed", "active", "aktif", "evet", "yes"})
 _GONE = re.compile(
-    r"ret|withdrawn|nonsubscribed|opt(ed)?out|suppressed|bl[ao]cklisted|blocked|cleaned|(hard)?bounced?"
+    r"ret|red|withdrawn|nonsubscribed|opt(ed)?out|suppressed|bl[ao]cklisted|blocked|cleaned|(hard)?bounced?"
     r"|unsubscribed?|complain\w+|aboneliktencik\w+"
+    r"|no|hayir|refused|declined|denied|revoked|disabled|unconfirmed|inactive|pasif"
 )
+_TICKED, _UNTICKED = frozenset({"true", "1", "y", "e", "x", "var"}), frozenset({"false", "0", "n", "h", "yok"})
 
 
-def is_gone(cell: Cell) -> bool:
-    return bool(_GONE.fullmatch(status_word(cell)))
+def is_gone(column: str, cell: Cell) -> bool:
+    word = status_word(cell)
+    return bool(_GONE.fullmatch(word)) or (column in CONSENT_COLUMNS and word in _UNTICKED)
+
+
+def is_unclear(column: str, cell: Cell) -> bool:
+    """Whether a column about consent has a word that is neither a yes nor a no."""
+    return column in CONSENT_COLUMNS and status_word(cell) not in {"", *WILLING, *_TICKED} and not is_gone(column, cell)
 
 
 def status_word(cell: Cell) -> str:

@@ -106,6 +106,9 @@ def vat_report(context: InvoicingContext, month_end: date) -> VatReport:
         others = select(invoices.c.state, func.count()).where(in_month, ~stands).group_by(invoices.c.state)
         report.left_out = {state: count for state, count in connection.execute(others.order_by(invoices.c.state))}
         undated = connection.scalar(select(func.count()).where(stands, invoices.c.issue_date.is_(None)))
+        asking = invoices.c.wanted_date.between(month_end.replace(day=1), month_end), invoices.c.number.is_(None)
+        may_go = invoices.c.state.in_([InvoiceState.QUEUED.value, InvoiceState.REJECTED.value])
+        to_come = connection.scalar(select(func.count()).where(*asking, may_go))
         lost = [
             each
             for each in all_ranges(connection)
@@ -115,6 +118,8 @@ def vat_report(context: InvoicingContext, month_end: date) -> VatReport:
         _add(report, Subtotal(kind, code, rate, base, amount), is_return=is_return)
     if unsettled := sum(report.left_out.get(state, 0) for state in _UNSETTLED):
         report.notes.append(f"Not final: {unsettled:,} of its numbers may yet be issued, being unanswered or rejected.")
+    if to_come:
+        report.notes.append(f"Not final: {to_come:,} with no number yet are to be dated in this month.")
     if unknown := (undated or 0) + sum(each.last - each.first + 1 for each in lost):
         report.notes.append(f"Not final: a restore has left {unknown:,} issued with no request or date here.")
     return report
