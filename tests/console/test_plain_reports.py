@@ -6,8 +6,8 @@ from console.demo import cases, mailshots
 def test_every_report_is_written_as_text(lite, demo):
     reports = {
         "status": "failed",
-        "verify": "guards in place",
-        "runs --all": "import",
+        "verify": "checks pass",
+        "runs --all": "engine (demo)",
         "occurrences": mailshots.LATE,
         "incidents": "failed",
         "handover": "What ran",
@@ -20,7 +20,7 @@ def test_every_report_is_written_as_text(lite, demo):
         "calendar due --date 2025-03-20": "2025-03-20",
         "period list": "2025-0",
         "period report 2025-03": "reserve",
-        "rules show": "endowment",
+        "rules show": "in force",
         "invoice audit": "EFT",
         "invoice vat 2025-03": "2025-03",
         "campaign list": mailshots.SOON,
