@@ -28,7 +28,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Most tests spend much of their time waiting for a server or an engine."""
-    return min(2 * os.cpu_count() + 1, 12)
+    return min(2 * os.cpu_count() + 2, 12)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -66,12 +66,13 @@ def environment(monkeypatch, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def incidents_only_where_asked(request, monkeypatch):
-    """A command works out `vade status` before and after its work, for the register of incidents.
+    """A command works out `vade status` before and after its work, for the register of incidents. So does an engine.
 
-    On a test's small book that is a quarter of its time, so only tests marked `incidents`, and other processes, do it.
+    On a test's small book that is much of its time, so only tests marked `incidents`, and other processes, do it.
     """
     if not request.node.get_closest_marker("incidents"):
         monkeypatch.setattr("engine.oversight.register.watching", lambda *_, **__: nullcontext())
+        monkeypatch.setattr("engine.oversight.register.Registrar.perform", lambda *_: None)
 
 
 @pytest.fixture

@@ -126,6 +126,14 @@ def test_a_missed_date_is_one_incident_until_it_has_really_been_run(lite):
     assert [row["cleared_at"] for row in lite.export("incidents") if row["kind"] == "missed"] == [None]
 
 
+def test_an_engine_registers_an_incident_with_no_command(lite):
+    lite.add_step(FAILS_UNTIL_MENDED)
+    lite.load(policy("A", issue_date="2015-03-21"))
+    lite.travel("2025-03-20T21:05:00Z")
+    with lite.engine():
+        assert eventually(lambda: lite.sql("SELECT 1 FROM incidents WHERE kind = 'failed'"))
+
+
 def test_status_registers_what_only_time_has_brought_unless_it_is_read_only(co):
     co.load(policy("A", issue_date="2015-03-21"))
     co.travel("2025-03-22T10:00:00Z")
