@@ -38,7 +38,8 @@ class TypeAhead:
 
     def add(self, key: Key) -> None:
         pause, self._last_at, self._not_before = key.time - self._last_at, key.time, 0.0
-        if self._strays is None or pause >= (_SAME_WORD_SECONDS if key.is_printable else _SAME_BURST_SECONDS):
+        is_typing = key.is_printable or (self._strays and key.key in ("backspace", "tab", "enter"))
+        if self._strays is None or pause >= (_SAME_WORD_SECONDS if is_typing else _SAME_BURST_SECONDS):
             self._strays = None
         elif self._strays or pause < _SAME_BURST_SECONDS:
             self._keys.clear()

@@ -47,10 +47,11 @@ feeds = Table(
     Column("through", Date, nullable=False),
 )
 
-# The day of the newest policy file that had each column. The blank name stands for every column.
+# The day of the newest policy file that had each column, in each jurisdiction. The blank name stands for every column.
 file_columns = Table(
     "file_columns",
     metadata,
+    Column("jurisdiction", Identifier, primary_key=True),
     Column("name", Identifier, primary_key=True),
     Column("as_of", Date, nullable=False),
 )

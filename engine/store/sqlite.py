@@ -44,14 +44,21 @@ def sqlite_engine(url: URL, file: Path, read_only: bool) -> Engine:
 
     opened: list[int] = []
 
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        # An open connection would go on with a file that has lost its name, and nobody else would see its work.
+    @event.listens_for(engine, "do_connect")
+    def require_same_file(*_: object) -> None:
+        """An open connection would go on with a file that has lost its name, where nobody else sees its work.
+
+        A new one would make an empty database, and delete the log that holds the real one's latest commits.
+        """
         inode = _inode(file)
         if not opened and inode is not None:
             opened.append(inode)
         if opened != [inode]:
             raise Unavailable(f"The database {file} has been moved, deleted or replaced. Put it back, or start again.")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        require_same_file()
         # A writer takes the lock at once: upgrading a reader's lock fails without waiting.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writer") else "BEGIN")
 

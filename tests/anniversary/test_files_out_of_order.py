@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.company import BECAUSE, policy, product
-from tests.support.life import WITH_NOTICE, done, figure, items, nobody_paid, sync
+from tests.support.life import TWO_COUNTRIES, WITH_NOTICE, done, figure, items, nobody_paid, sync
 
 LAPSES_ON = "2025-03-15"
 
@@ -39,6 +39,22 @@ def test_a_row_that_may_be_a_payment_keeps_its_policy_from_lapsing_on_the_next_f
     assert (standing(co, "00123"), co.json("policy", "contradictions")) == (("in_force", "2025-04-12"), [])
 
 
+def test_such_a_row_outweighs_evidence_that_came_first_and_an_older_row_does_not_answer_it(lite):
+    behind(lite, "00123")
+    nobody_paid(lite, "2025-03-14")
+    for through in ("2025-03-14", "2025-03-12"):
+        feed(lite, through, "123,2025-04-12", status=1)
+    feed(lite, "2025-03-12", "00123,2025-02-12")
+    assert lite.run(day=LAPSES_ON, status=1)["waiting"] == 1
+
+
+def test_a_correction_of_the_cut_over_does_not_take_back_a_later_payment(lite):
+    behind(lite)
+    feed(lite, "2025-03-14", "A,2025-04-12")
+    sync(lite, "2025-03-11", {"policy_id": "A", "paid_to": "2025-01-12"}, options=("--correction", *BECAUSE))
+    assert standing(lite) == ("in_force", "2025-04-12")
+
+
 def test_once_such_a_row_is_dismissed_the_next_feed_counts_again(lite):
     behind(lite, "00123")
     feed(lite, "2025-03-13", "123,2025-04-12", status=1)
@@ -56,10 +72,12 @@ def test_an_older_file_does_not_bring_back_a_payment_that_has_bounced(co):
     assert standing(co) == ("in_force", "2025-02-12")
 
 
-def test_an_older_bounce_does_not_take_back_a_newer_payment(lite):
+@pytest.mark.parametrize("was_loaded_in_time", [True, False])
+def test_an_older_bounce_does_not_take_back_a_newer_payment(lite, was_loaded_in_time):
     behind(lite)
-    feed(lite, "2025-03-12", "A,2025-03-12")
-    bounce(lite, "2025-03-13")
+    feed(lite, "2025-03-12", "A,2025-04-12")
+    if was_loaded_in_time:
+        bounce(lite, "2025-03-13")
     feed(lite, "2025-03-14", "A,2025-04-12")
     bounce(lite, "2025-03-13", status=1)
     lite.run(day=LAPSES_ON)
@@ -74,6 +92,26 @@ def test_a_late_file_of_changes_counts_in_the_columns_that_no_newer_file_had(co)
     sync(co, "2025-03-13", *rows, status=1)
     assert (co.run(day="2025-03-18", status=1)["held"], done(co, "A")) == (1, [])
     assert (co.policies()["B"]["sum_assured"], co.policies()["B"]["email"]) == ("200000.00", "new@example.com")
+
+
+def test_another_jurisdictions_file_overtakes_nothing_and_a_late_bad_row_holds(lite):
+    lite.configure(jurisdictions=TWO_COUNTRIES)
+    lite.load(*(policy(key, issue_date="2015-03-18") for key in "AB"), policy("UK", jurisdiction="UK"))
+    sync(lite, "2025-03-14", *({"policy_id": key, "email": "new@example.com"} for key in "AB"))
+    sync(lite, "2025-03-14", {"policy_id": "UK", "status": "in_force", "sum_assured": 100_000})
+    ends = {"policy_id": "A", "status": "terminated", "sum_assured": 100_000}
+    sync(lite, "2025-03-13", ends, {"policy_id": "B", "sum_assured": "2OO000"}, options=["--skip-bad"], status=1)
+    assert lite.run(day="2025-03-18", status=1)["held"] == 2
+
+
+def test_loading_a_file_again_does_not_clear_the_contradiction_that_it_raised(lite):
+    lite.load(*(policy(key, issue_date="2015-03-18") for key in "AB"))
+    ends = {"policy_id": "A", "status": "terminated"}
+    sync(lite, "2025-03-13", ends, status=1)
+    sync(lite, "2025-03-14", {"policy_id": "A", "email": "new@example.com"})
+    sync(lite, "2025-03-14", {"policy_id": "B", "status": "in_force"})
+    sync(lite, "2025-03-13", ends)
+    assert lite.run(day="2025-03-18", status=1)["held"] == 1
 
 
 def test_a_blank_does_not_clear_a_column_that_picks_the_mortality_table(lite):

@@ -196,8 +196,9 @@ def test_a_list_that_says_no_in_any_usual_way_leaves_that_address_out(lite, colu
     assert lite.sql("SELECT address FROM recipients") == [(A,)]
 
 
-def test_a_word_about_consent_that_is_neither_yes_nor_no_refuses_the_list(lite):
-    command = *creation(lite, [{"email": A, "name": "A", "consent": "pending"}]), *AT_NINE
+@pytest.mark.parametrize("word", ["pending", "✗", "x"])
+def test_a_word_about_consent_that_is_neither_yes_nor_no_refuses_the_list(lite, word):
+    command = *creation(lite, [{"email": A, "name": "A", "consent": word}]), *AT_NINE
     assert "neither a yes nor a no" in lite.refusal(*command)
 
 

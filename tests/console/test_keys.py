@@ -309,7 +309,14 @@ def test_escape_is_not_lost_before_punctuation(sent, second):
 
 @pytest.mark.parametrize(
     ("typed", "apart", "taken"),
-    [("query", 0, ""), ("query", 0.3, ""), ("q", 0.3, "q"), ("pq", 1, "pq"), (["escape", "2"], 0.3, ["escape", "2"])],
+    [
+        ([*"teh", "backspace", *"rq", "enter"], 0.15, ""),
+        ("query", 0, ""),
+        ("query", 0.3, ""),
+        ("q", 0.3, "q"),
+        ("pq", 1, "pq"),
+        (["escape", "2"], 0.3, ["escape", "2"]),
+    ],
 )
 def test_after_a_refused_key_a_word_is_dropped_and_a_lone_key_is_not(typed, apart, taken):
     keys, found = TypeAhead(lambda _: True), []

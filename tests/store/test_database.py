@@ -120,12 +120,17 @@ def test_a_password_is_never_shown(lite, monkeypatch, postgresql):
 
 @pytest.mark.connects_afresh
 def test_nothing_is_read_or_written_in_a_sqlite_file_that_has_lost_its_name(lite):
-    data, elsewhere = lite.folder / "data", lite.folder / "elsewhere"
+    file, elsewhere = lite.folder / "data/vade.db", lite.folder / "elsewhere.db"
     with lite.installation() as installation:
-        installation.db.now()
-        data.rename(elsewhere)
-        for transaction in (installation.db.reading, installation.db.writing):
-            with pytest.raises(Unavailable, match="moved, deleted or replaced"), transaction():
+        with installation.db.writing() as connection:
+            connection.exec_driver_sql("UPDATE book_state SET version = 7")
+        with installation.db.reading():  # so that the next transaction needs a new connection
+            file.rename(elsewhere)
+            with pytest.raises(Unavailable, match="moved, deleted or replaced"), installation.db.reading():
                 pass
-        elsewhere.rename(data)
+        with pytest.raises(Unavailable, match="moved, deleted or replaced"), installation.db.writing():
+            pass
+        assert not file.exists()
+        elsewhere.rename(file)
         assert installation.db.now()
+    assert lite.sql("SELECT version FROM book_state") == [(7,)]

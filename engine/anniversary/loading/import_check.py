@@ -9,7 +9,7 @@ from sqlalchemy import select
 from engine.anniversary.book import Book, read_state
 from engine.anniversary.loading.import_report import DifferenceReport, ImportReport
 from engine.anniversary.loading.inputs import Input
-from engine.anniversary.loading.overtaken import overtaken_columns
+from engine.anniversary.loading.overtaken import OvertakenColumns
 from engine.anniversary.loading.reimport import Newer, reimport
 from engine.anniversary.loading.unchanged import UnchangedRows, product_of
 from engine.anniversary.policies import columns, contradictions, takeover
@@ -70,7 +70,7 @@ class ImportCheck:
         self._may_add = all(column in table.columns for column in (*columns.REQUIRED, "sum_assured"))
         with book.db.reading() as connection:
             self._upgraded_at = read_state(connection).upgraded_at
-            self._overtaken = overtaken_columns(connection, table.columns, report.as_of)
+            self._overtaken = OvertakenColumns(connection, table.columns, report.as_of)
         self.parts: set[tuple[str, str]] = set()
         """Each jurisdiction and product in which the file has a good row."""
         self.duplicates: set[str] = set()
@@ -192,8 +192,7 @@ class ImportCheck:
         self, known: StoredPolicy, values: Values, contradicted: Sequence[Contradiction], *, has_bounced_since: bool
     ) -> Staged:
         report = self._report
-        overtaken = self._overtaken if report.as_of < known.row.last_file else ()
-        newer = Newer(self._table.columns if report.as_of < known.row.cut_over else overtaken, has_bounced_since)
+        newer = Newer(self._overtaken.of(known.row), has_bounced_since)
         result = reimport(self._book.rules, known, values, report.as_of, newer, correction=self._correction)
         row, raised = result.amendment.row, []
         report.changed += bool(result.changes)
@@ -216,7 +215,9 @@ class ImportCheck:
         elif result.has_higher_bonus:
             report.add_conflict(row.policy_id, "its bonus is higher in the file than here")
         earlier = (each for each in contradicted if each.as_of <= report.as_of)
-        resolved = [each for each in earlier if _is_mended(each, values, row.status, status)]
+        outdated = () if self._correction else newer.columns
+        current = {name: value for name, value in values.items() if name.removeprefix(EXTRA) not in outdated}
+        resolved = [each for each in earlier if _is_mended(each, current, row.status, status)]
         staged = Known(result.amendment if result.amendment != Amendment(known.row) else None, raised, resolved)
         return staged if any(staged) else None
 

@@ -14,7 +14,7 @@ from engine.anniversary.loading import feeds
 from engine.anniversary.loading.import_check import ImportCheck, Known, Staged
 from engine.anniversary.loading.import_report import LISTED_AT_MOST, DifferenceReport, ImportReport
 from engine.anniversary.loading.inputs import Input, open_input, refuse_future, rejected_rows
-from engine.anniversary.loading.overtaken import note_columns
+from engine.anniversary.loading.overtaken import OvertakenColumns, note_columns
 from engine.anniversary.loading.unchanged import LISTED, Listed
 from engine.anniversary.policies import columns, contradictions
 from engine.anniversary.policies.amendment import write_amendments
@@ -125,8 +125,8 @@ def _load_all(
             loaded += len(batch)
             watcher(Progress("Loading", loaded, report.rows))
         for some in bulk.batches(table.faults.found):
-            _hold(connection, some, report)
-        note_columns(connection, table.columns, report.as_of)
+            _hold(connection, some, table.columns, report)
+        note_columns(connection, {part.jurisdiction for part in parts}, table.columns, report.as_of)
         for part in parts:
             feeds.note_part(connection, part)
         if not correction:  # a file of corrections is not the day's book
@@ -186,9 +186,10 @@ def _require_as_checked(is_as_checked: bool) -> None:
         )
 
 
-def _hold(connection: Connection, faults: Sequence[Fault], report: ImportReport) -> None:
+def _hold(connection: Connection, faults: Sequence[Fault], in_file: Sequence[str], report: ImportReport) -> None:
     """Holds the live policies whose rows were skipped, since the book may be out of date about them."""
     rows = read_policies(connection, {each.ids.get("policy_id", "") for each in faults})
+    overtaken = OvertakenColumns(connection, in_file, report.as_of)
     held = {
         (row.policy_id, each.column): Contradiction(
             policy_id=row.policy_id,
@@ -200,6 +201,8 @@ def _hold(connection: Connection, faults: Sequence[Fault], report: ImportReport)
             subject=each.column or "",
         )
         for each in faults
-        if (row := rows.get(each.ids.get("policy_id", ""))) and row.status in LIVE and row.last_file <= report.as_of
+        if (row := rows.get(each.ids.get("policy_id", "")))
+        and row.status in LIVE
+        and not overtaken.of(row).issuperset(in_file)
     }
     contradictions.add(connection, list(held.values()))

@@ -1,6 +1,6 @@
 """The premium feed: how far each policy is paid, and the evidence that a lapse needs."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date
@@ -16,18 +16,16 @@ from engine.anniversary.history.unfinished import clear_if_not_owed
 from engine.anniversary.loading import feeds
 from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.loading.inputs import Input, RejectedRow, open_input, refuse_future, rejected_rows
-from engine.anniversary.policies import contradictions
-from engine.anniversary.policies.columns import lookalikes, policy_id
-from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
+from engine.anniversary.loading.unusable_payments import Unusable, UnusablePayments
+from engine.anniversary.policies.columns import policy_id
 from engine.anniversary.policies.paid_to import later_bounces, record_payments, with_paid_to
-from engine.anniversary.policy import LIVE, PolicyRow
+from engine.anniversary.policy import PolicyRow
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import policies
 from engine.config.anniversary import DailyInput
 from engine.store import bulk
 from engine.tabular.spool import Spool
 from engine.tabular.table import Layout, Table
-from engine.text import printable
 
 _LAYOUT = Layout(("policy_id", "paid_to"), dates=("paid_to",))
 _CHANGED = "policy_id", "paid_to", "paid_to_advances", "advanced_on", "served_on", "arrears_date", "unserved_since"
@@ -37,15 +35,6 @@ class _Row(NamedTuple):
     policy_id: str
     paid_to: date | None
     row: int
-
-
-class _Unusable(NamedTuple):
-    """A row that is not loaded."""
-
-    policy_id: str
-    problem: str
-    may_pay_to: date
-    """The furthest that it may have meant. For a date that is unreadable or impossible, that is any."""
 
 
 @dataclass(slots=True)
@@ -74,11 +63,11 @@ def load_payments(
             use_rules(book, connection, actor)
             feed = _Feed(book, connection, table, report, correction=correction)
             for batch in bulk.batches(list(table.faults.found)):
-                skipped = [_Unusable(each.ids.get("policy_id", ""), each.text, date.max) for each in batch]
-                feed.pass_over(skipped, holds=True)
+                skipped = [Unusable(each.ids.get("policy_id", ""), each.text, date.max) for each in batch]
+                feed.unusable.pass_over(skipped, holds=True)
             for rows_of_feed in bulk.batches(_latest(spool)):
                 feed.apply(rows_of_feed)
-            feed.withhold_where_in_doubt()
+            feed.unusable.withhold_where_in_doubt()
             parts = feeds.vouched_for(book, source, feed.listed, table.faults, nobody_paid=nobody_paid)
             feeds.record_feed(connection, DailyInput.PAYMENTS, parts, feed.version, through)
             report.covers, report.rejected = list(map(str, parts)), rejected_rows(table.faults.found)
@@ -117,15 +106,15 @@ class _Feed:
         self._book, self._connection, self._faults, self._report = book, connection, table.faults, report
         self._correction, self._evidence = correction, Evidence(connection)
         self.version = feeds.next_version(connection)
-        self._doubted: set[str] = set()
+        self.unusable = UnusablePayments(connection, table.faults, report.file, report.through, self.version)
         self.listed: set[str] = set()
         """The jurisdictions in which it has a row that could be used."""
 
     def apply(self, batch: list[_Row]) -> None:
         rows, report = read_policies(self._connection, [each.policy_id for each in batch]), self._report
         changed, payments, usable, unusable = list[PolicyRow](), [], [], []
-        advancing = [key for key, paid_to, _ in batch if key in rows and paid_to != rows[key].paid_to]
-        bounces = later_bounces(self._connection, advancing, report.through)
+        differing = [key for key, paid_to, _ in batch if key in rows and paid_to != rows[key].paid_to]
+        bounces = later_bounces(self._connection, differing, report.through)
         for key, paid_to, number in batch:
             row = rows.get(key)
             if problem := self._problem(row, paid_to, bounces.get(key)):
@@ -134,7 +123,7 @@ class _Feed:
                     continue  # it says that no more has been paid
                 is_impossible = row and paid_to and paid_to < row.issue_date
                 may_pay_to = date.max if is_impossible else date.min if row else paid_to or date.min
-                unusable.append(_Unusable(key, problem, may_pay_to))
+                unusable.append(Unusable(key, problem, may_pay_to))
                 continue
             assert row
             self.listed.add(row.jurisdiction)
@@ -151,48 +140,8 @@ class _Feed:
         bulk.update(self._connection, policies, _CHANGED, [attrgetter(*_CHANGED)(row) for row in changed])
         clear_if_not_owed(self._connection, {row.policy_id: row.state for row in changed})
         report.after_lapse += record_payments(self._connection, payments, report.file, report.through)
-        self._mend(set(usable) - self._doubted)
-        self.pass_over(unusable, holds=False)
-
-    def pass_over(self, unusable: Sequence[_Unusable], *, holds: bool) -> None:
-        """Keeps the feed from vouching for these rows' policies, or for any that an unknown id among them may mean.
-
-        The next feed may well not repeat a payment. So a row that may have been one is a contradiction.
-        """
-        by_id = {each.policy_id: each for each in unusable}
-        rows = read_policies(self._connection, by_id)
-        unknown = {key: each for each in unusable if each.policy_id not in rows for key in lookalikes(each.policy_id)}
-        meant = read_policies(self._connection, unknown)
-        for key in meant:
-            self._faults.add(
-                0, "an unknown id may mean it, so this feed is no evidence for a lapse", cells={"policy_id": key}
-            )
-            by_id[key] = unknown[key]._replace(problem=f"the unknown id {unknown[key].policy_id} may mean it")
-        rows |= meant
-        self._withhold_evidence(rows.values())
-        kind, file, through = ContradictionKind.BAD_PAYMENT.value, self._report.file, self._report.through
-        doubts = [
-            Contradiction(key, kind, printable(by_id[key].problem), file, through, holds)
-            for key, row in rows.items()
-            if row.status in LIVE and row.paid_to and by_id[key].may_pay_to > row.paid_to
-        ]
-        contradictions.add(self._connection, doubts)
-        self._doubted.update(each.policy_id for each in doubts)
-
-    def withhold_where_in_doubt(self) -> None:
-        """Keeps the feed from vouching for the policies whose rows in earlier feeds have yet to be mended."""
-        for ids in bulk.batches(contradictions.policies_with(self._connection, ContradictionKind.BAD_PAYMENT)):
-            self._withhold_evidence(read_policies(self._connection, ids).values())
-
-    def _withhold_evidence(self, rows: Iterable[PolicyRow]) -> None:
-        known = [(row.policy_id, self._evidence.payments_through(row), self.version) for row in rows]
-        bulk.update(self._connection, policies, ("policy_id", "paid_known_through", "paid_known_at_version"), known)
-
-    def _mend(self, ids: Collection[str]) -> None:
-        """A usable row answers those of feeds that are no newer."""
-        theirs = (each for found in contradictions.read(self._connection, ids).values() for each in found)
-        doubts = (each for each in theirs if each.kind == ContradictionKind.BAD_PAYMENT)
-        contradictions.resolve(self._connection, [each for each in doubts if each.as_of <= self._report.through])
+        self.unusable.mend(usable)
+        self.unusable.pass_over(unusable, holds=False)
 
     def _problem(self, row: PolicyRow | None, paid_to: date | None, bounced_on: date | None) -> str | None:
         if row is None:
@@ -203,8 +152,9 @@ class _Feed:
             return f"paid_to is before the issue date, {row.issue_date}"
         if row.paid_to and paid_to < row.paid_to and not self._correction:
             return f"paid_to would go back from {row.paid_to} to {paid_to}"
-        if row.paid_to and paid_to < row.paid_to and (row.advanced_on or date.min) > self._report.through:
-            return f"a newer file, of {row.advanced_on}, has a payment"
+        known_through = max(self._evidence.payments_through(row), row.advanced_on or date.min)
+        if row.paid_to and paid_to < row.paid_to and known_through > self._report.through:
+            return f"payments are known through {known_through}; if it is still unpaid, correct that day's feed"
         if bounced_on:
             return f"a newer file, of {bounced_on}, took a payment back"
         return None

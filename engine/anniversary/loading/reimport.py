@@ -95,7 +95,8 @@ def reimport(
     )
     new, payment = amendment.row, None
     if paid_to:
-        goes_back = row.paid_to is not None and paid_to < row.paid_to and not (repaid and as_of >= row.last_file)
+        is_newest = as_of >= max(row.last_file, row.advanced_on or as_of)
+        goes_back = row.paid_to is not None and paid_to < row.paid_to and not (repaid and is_newest)
         stands = goes_back or (newer.has_bounce and paid_to != row.paid_to)
         kept += ["paid_to"] if stands else []
         new, payment = (new, None) if stands else with_paid_to(new, paid_to, as_of)

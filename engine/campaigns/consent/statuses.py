@@ -18,7 +18,7 @@ _GONE = re.compile(
     r"|unsubscribed?|complain\w+|aboneliktencik\w+"
     r"|no|hayir|refused|declined|denied|revoked|disabled|unconfirmed|inactive|pasif"
 )
-_TICKED, _UNTICKED = frozenset({"true", "1", "y", "e", "x", "var"}), frozenset({"false", "0", "n", "h", "yok"})
+_TICKED, _UNTICKED = frozenset({"true", "1", "y", "e", "var"}), frozenset({"false", "0", "n", "h", "yok"})
 
 
 def is_gone(column: str, cell: Cell) -> bool:
@@ -28,7 +28,9 @@ def is_gone(column: str, cell: Cell) -> bool:
 
 def is_unclear(column: str, cell: Cell) -> bool:
     """Whether a column about consent has a word that is neither a yes nor a no."""
-    return column in CONSENT_COLUMNS and status_word(cell) not in {"", *WILLING, *_TICKED} and not is_gone(column, cell)
+    if column not in CONSENT_COLUMNS or cell == "":
+        return False
+    return not (status_word(cell) in WILLING | _TICKED or is_gone(column, cell))
 
 
 def status_word(cell: Cell) -> str:

@@ -13,7 +13,9 @@ def upgrade() -> None:
     op.add_column("archived_deliveries", sa.Column("changed_at", INSTANT))
     op.add_column("archived_deliveries", sa.Column("reply", sa.Text))
     op.create_table(
-        "file_columns", sa.Column("name", IDENTIFIER, primary_key=True), sa.Column("as_of", sa.Date, nullable=False)
+        "file_columns",
+        *(sa.Column(name, IDENTIFIER, primary_key=True) for name in ("jurisdiction", "name")),
+        sa.Column("as_of", sa.Date, nullable=False),
     )
     # Which columns the earlier files had is not known, so they count as having had all.
-    execute("INSERT INTO file_columns SELECT '', last_file FROM policies ORDER BY last_file DESC LIMIT 1")
+    execute("INSERT INTO file_columns SELECT jurisdiction, '', max(last_file) FROM policies GROUP BY jurisdiction")
