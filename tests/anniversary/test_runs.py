@@ -14,6 +14,7 @@ from engine.execution import execute
 from engine.progress import RunControl
 from tests.support.company import BECAUSE, DAY, ROOT, policy, product
 from tests.support.servers import eventually
+from tests.support.stalling import has_a_policy_in_hand, let_go, stall_each_policy
 
 ARREARS = "2024-03-12"
 
@@ -278,13 +279,12 @@ def test_a_killed_run_is_finished_at_once_by_two_racing_reruns(co):
 
 
 def test_sigterm_lets_the_chunk_in_hand_commit(lite):
-    lite.add_step("open('begun', 'w').close()\nwhile os.path.exists('stall'):\n    time.sleep(0.01)")
+    stall_each_policy(lite)
     lite.load(*(policy(f"P{n:04}") for n in range(600)))
-    lite.write("stall", "")
     process = lite.start("run", "--date", DAY, "--workers", 1)
-    eventually((lite.folder / "begun").exists)
+    eventually(lambda: has_a_policy_in_hand(lite))
     process.send_signal(signal.SIGTERM)
-    (lite.folder / "stall").unlink()
+    let_go(lite)
     assert process.wait(60) == 1
     assert len(lite.anniversaries()) == 500
 

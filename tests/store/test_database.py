@@ -118,7 +118,6 @@ def test_a_password_is_never_shown(lite, monkeypatch, postgresql):
     assert "hunter2" not in message
 
 
-@pytest.mark.connects_afresh
 def test_nothing_is_read_or_written_in_a_sqlite_file_that_has_lost_its_name(lite):
     file, elsewhere = lite.folder / "data/vade.db", lite.folder / "elsewhere.db"
     with lite.installation() as installation:

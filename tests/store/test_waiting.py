@@ -21,6 +21,7 @@ from tests.support.company import DAY, policy
 from tests.support.invoices import reach, request, submit
 from tests.support.proxy import Proxy
 from tests.support.servers import accepts, eventually, free_port
+from tests.support.stalling import has_a_policy_in_hand, let_go, stall_each_policy
 
 pytestmark = pytest.mark.connects_afresh
 
@@ -163,12 +164,11 @@ def test_sigterm_ends_an_engine_whose_work_never_does(lite):
 @pytest.mark.usefixtures("patient_health_check")
 def test_a_run_that_makes_no_progress_is_an_item_hides_no_date_and_fails_the_health_check(co):
     port = free_port()
-    co.add_step("open('begun', 'w').close()\nwhile os.path.exists('stall'):\n    time.sleep(0.05)")
+    stall_each_policy(co)
     co.write("config.toml", (co.folder / "config.toml").read_text() + f'http = {{listen = ":{port}"}}\n')
     co.load(policy("A"), policy("OLD", issue_date="2015-03-10"), as_of="2025-03-01")
-    co.write("stall", "")
     run = co.start("run", "--date", "2025-03-10")
-    eventually((co.folder / "begun").exists)
+    eventually(lambda: has_a_policy_in_hand(co))
     assert [(item["kind"], item["effective_date"]) for item in co.attention()] == [("missed", DAY)]
     with co.engine():
         eventually(lambda: accepts(port))
@@ -176,7 +176,7 @@ def test_a_run_that_makes_no_progress_is_an_item_hides_no_date_and_fails_the_hea
         co.hurry(lambda: "stalled" in [item["kind"] for item in co.attention()])
         answer = httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False, timeout=60)
         assert (answer.status_code, answer.json()) == (503, {"status": "a run is making no progress"})
-    (co.folder / "stall").unlink()
+    let_go(co)
     assert run.wait(60) == 0
 
 

@@ -106,7 +106,9 @@ class _Feed:
         self._book, self._connection, self._faults, self._report = book, connection, table.faults, report
         self._correction, self._evidence = correction, Evidence(connection)
         self.version = feeds.next_version(connection)
-        self.unusable = UnusablePayments(connection, table.faults, report.file, report.through, self.version)
+        self.unusable = UnusablePayments(
+            connection, self._evidence, table.faults, report.file, report.through, self.version
+        )
         self.listed: set[str] = set()
         """The jurisdictions in which it has a row that could be used."""
 

@@ -32,8 +32,10 @@ class Unusable(NamedTuple):
 class UnusablePayments:
     """For one feed, which is through that day and is loading as that version of the book."""
 
-    def __init__(self, connection: Connection, faults: FileFaults, file: str, through: date, version: int) -> None:
-        self._connection, self._faults, self._evidence = connection, faults, Evidence(connection)
+    def __init__(
+        self, connection: Connection, evidence: Evidence, faults: FileFaults, file: str, through: date, version: int
+    ) -> None:
+        self._connection, self._evidence, self._faults = connection, evidence, faults
         self._file, self._through, self._version = file, through, version
         self._doubted: set[str] = set()
 
@@ -52,19 +54,21 @@ class UnusablePayments:
             )
             by_id[key] = unknown[key]._replace(problem=f"the unknown id {unknown[key].policy_id} may mean it")
         rows |= meant
-        self._withhold_evidence(rows.values())
-        in_doubt = [
-            row for key, row in rows.items() if row.status in LIVE and by_id[key].may_pay_to > (row.paid_to or date.max)
-        ]
-        self._withhold_evidence(in_doubt, at_most=self._through - DAY)
-        standing, doubts = self._doubts_about([row.policy_id for row in in_doubt]), []
-        for key in (row.policy_id for row in in_doubt):
+        in_doubt = {
+            key: row
+            for key, row in rows.items()
+            if row.status in LIVE and by_id[key].may_pay_to > (row.paid_to or date.max)
+        }
+        self._withhold_evidence(row for key, row in rows.items() if key not in in_doubt)
+        self._withhold_evidence(in_doubt.values(), at_most=self._through - DAY)
+        standing, doubts = self._doubts_about(in_doubt), []
+        for key in in_doubt:
             kind, said = ContradictionKind.BAD_PAYMENT.value, printable(by_id[key].problem)
             new = Contradiction(key, kind, said, self._file, self._through, holds)
             earlier = standing.get(key, new)
             doubts.append(max(new, earlier, key=attrgetter("as_of"))._replace(holds=holds or earlier.holds))
         contradictions.add(self._connection, doubts)
-        self._doubted.update(each.policy_id for each in doubts)
+        self._doubted.update(in_doubt)
 
     def withhold_where_in_doubt(self) -> None:
         """Keeps the feed from vouching for the policies whose rows in earlier feeds have yet to be mended."""
