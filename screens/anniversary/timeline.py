@@ -12,7 +12,7 @@ from engine.anniversary.policies.lookup import EventDetail, PolicyHistory, Timel
 from screens.anniversary import details
 from screens.literal import MUTED, joined, labelled, lines, plain, state
 
-_ENTRY_NAMES = {"paid": "payment", "served": "service", "endorsed": "endorsement"}
+_ENTRY_NAMES = {"paid": "payment", "confirmed": "correction", "served": "service", "endorsed": "endorsement"}
 
 
 @dataclass(frozen=True, slots=True)

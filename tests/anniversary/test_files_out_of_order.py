@@ -63,11 +63,15 @@ def test_once_such_a_row_is_dismissed_the_next_feed_counts_again(lite):
     assert lite.run(day=LAPSES_ON)["lapsed"] == 1
 
 
-def test_an_older_file_does_not_bring_back_a_payment_that_has_bounced(co):
+@pytest.mark.parametrize("was_loaded_in_time", [True, False])
+def test_an_older_file_does_not_bring_back_a_payment_that_has_bounced(co, was_loaded_in_time):
     behind(co)
-    feed(co, "2025-03-12", "A,2025-04-12")
+    if was_loaded_in_time:
+        feed(co, "2025-03-12", "A,2025-04-12")
     bounce(co, "2025-03-13")
-    assert "took a payment back" in feed(co, "2025-03-12", "A,2025-04-12", status=1)["rejected"][0]["problem"]
+    bounce(co, "2025-03-13")
+    assert co.sql("SELECT count(*) FROM policy_notes WHERE policy_id = 'A' AND day = '2025-03-13'") == [(1,)]
+    assert "has corrected paid_to" in feed(co, "2025-03-12", "A,2025-04-12", status=1)["rejected"][0]["problem"]
     assert sync(co, "2025-03-12", {"policy_id": "A", "paid_to": "2025-04-12"})["kept"] == {"paid_to": 1}
     assert standing(co) == ("in_force", "2025-02-12")
 

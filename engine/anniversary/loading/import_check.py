@@ -16,7 +16,7 @@ from engine.anniversary.policies import columns, contradictions, takeover
 from engine.anniversary.policies.amendment import Amendment, StoredPolicy, read_known
 from engine.anniversary.policies.columns import EXTRA, BadValue, Values
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
-from engine.anniversary.policies.paid_to import later_bounces
+from engine.anniversary.policies.paid_to import later_corrections
 from engine.anniversary.policy import LIVE
 from engine.anniversary.tables import policies
 from engine.money import currency
@@ -110,12 +110,12 @@ class ImportCheck:
             staged = self._stage_unchanged(rows, stored, contradicted)
             others = [row for row in rows if row.number not in staged and not row.faults]
             known = read_known(connection, [key for row in others if (key := row.values["policy_id"]) in stored])
-            bounced = later_bounces(connection, known, self._report.as_of) if known else {}
+            corrected = later_corrections(connection, known, self._report.as_of) if known else {}
         for number, _, values, faults in others:
             try:
                 policy = known.get(key := values["policy_id"])
                 staged[number] = (
-                    self._known(policy, values, contradicted.get(key, ()), has_bounced_since=key in bounced)
+                    self._known(policy, values, contradicted.get(key, ()), was_corrected_since=key in corrected)
                     if policy
                     else self._new(values)
                 )
@@ -189,10 +189,10 @@ class ImportCheck:
         return tuple(row)
 
     def _known(
-        self, known: StoredPolicy, values: Values, contradicted: Sequence[Contradiction], *, has_bounced_since: bool
+        self, known: StoredPolicy, values: Values, contradicted: Sequence[Contradiction], *, was_corrected_since: bool
     ) -> Staged:
         report = self._report
-        newer = Newer(self._overtaken.of(known.row), has_bounced_since)
+        newer = Newer(self._overtaken.of(known.row), was_corrected_since)
         result = reimport(self._book.rules, known, values, report.as_of, newer, correction=self._correction)
         row, raised = result.amendment.row, []
         report.changed += bool(result.changes)

@@ -18,7 +18,7 @@ from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.loading.inputs import Input, RejectedRow, open_input, refuse_future, rejected_rows
 from engine.anniversary.loading.unusable_payments import Unusable, UnusablePayments
 from engine.anniversary.policies.columns import policy_id
-from engine.anniversary.policies.paid_to import later_bounces, record_payments, with_paid_to
+from engine.anniversary.policies.paid_to import later_corrections, record_confirmations, record_payments, with_paid_to
 from engine.anniversary.policy import PolicyRow
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import policies
@@ -116,10 +116,10 @@ class _Feed:
         rows, report = read_policies(self._connection, [each.policy_id for each in batch]), self._report
         changed, payments, usable, unusable = list[PolicyRow](), [], [], []
         differing = [key for key, paid_to, _ in batch if key in rows and paid_to != rows[key].paid_to]
-        bounces = later_bounces(self._connection, differing, report.through)
+        corrections = later_corrections(self._connection, differing, report.through)
         for key, paid_to, number in batch:
             row = rows.get(key)
-            if problem := self._problem(row, paid_to, bounces.get(key)):
+            if problem := self._problem(row, paid_to, corrections.get(key)):
                 self._faults.add(number, problem, cells={"policy_id": key})
                 if row and paid_to and row.issue_date <= paid_to < (row.paid_to or date.min):
                     continue  # it says that no more has been paid
@@ -129,8 +129,8 @@ class _Feed:
                 continue
             assert row
             self.listed.add(row.jurisdiction)
-            usable.append(key)
             after, payment = with_paid_to(row, paid_to, report.through)
+            usable.append(after)
             if payment:
                 changed.append(self._book.rules.with_dates(after))
                 payments.append(payment)
@@ -142,10 +142,12 @@ class _Feed:
         bulk.update(self._connection, policies, _CHANGED, [attrgetter(*_CHANGED)(row) for row in changed])
         clear_if_not_owed(self._connection, {row.policy_id: row.state for row in changed})
         report.after_lapse += record_payments(self._connection, payments, report.file, report.through)
-        self.unusable.mend(usable)
+        if self._correction:
+            record_confirmations(self._connection, usable, report.file, report.through)
+        self.unusable.mend([row.policy_id for row in usable])
         self.unusable.pass_over(unusable, holds=False)
 
-    def _problem(self, row: PolicyRow | None, paid_to: date | None, bounced_on: date | None) -> str | None:
+    def _problem(self, row: PolicyRow | None, paid_to: date | None, corrected_on: date | None) -> str | None:
         if row is None:
             return "unknown policy"
         if paid_to is None:
@@ -157,6 +159,6 @@ class _Feed:
         known_through = max(self._evidence.payments_through(row), row.advanced_on or date.min)
         if row.paid_to and paid_to < row.paid_to and known_through > self._report.through:
             return f"payments are known through {known_through}; if it is still unpaid, correct that day's feed"
-        if bounced_on:
-            return f"a newer file, of {bounced_on}, took a payment back"
+        if corrected_on:
+            return f"a newer file, of {corrected_on}, has corrected paid_to"
         return None

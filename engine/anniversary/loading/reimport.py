@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from engine.anniversary.arrears import next_arrears_event
 from engine.anniversary.event import EventKind
 from engine.anniversary.plans.plan import Plan
-from engine.anniversary.plans.traditional import TraditionalSettings
+from engine.anniversary.plans.traditional import mortality_rules
 from engine.anniversary.policies import corrections, takeover, terms
 from engine.anniversary.policies.amendment import Amendment, StoredPolicy, amend
 from engine.anniversary.policies.columns import (
@@ -44,7 +44,7 @@ class Newer(NamedTuple):
     """What files of a later day have said of a policy."""
 
     columns: Collection[str]
-    has_bounce: bool
+    has_corrected_paid_to: bool
 
 
 class Reimport(NamedTuple):
@@ -97,7 +97,7 @@ def reimport(
     if paid_to:
         is_newest = as_of >= max(row.last_file, row.advanced_on or as_of)
         goes_back = row.paid_to is not None and paid_to < row.paid_to and not (repaid and is_newest)
-        stands = goes_back or (newer.has_bounce and paid_to != row.paid_to)
+        stands = goes_back or (newer.has_corrected_paid_to and paid_to != row.paid_to)
         kept += ["paid_to"] if stands else []
         new, payment = (new, None) if stands else with_paid_to(new, paid_to, as_of)
         new = new._replace(paid_known_through=max(row.paid_known_through, as_of))
@@ -158,8 +158,7 @@ def _differing(known: StoredPolicy, stored: dict[str, Any], as_of: date, *, corr
 
 def _is_cleared_by_a_blank(plan: Plan[Any], column: str) -> bool:
     """A blank is too often a mere gap to be let move a figure."""
-    rules = plan.settings.mortality or () if isinstance(plan.settings, TraditionalSettings) else ()
-    is_rated_on = any(column.removeprefix(EXTRA) in rule.conditions for rule in rules)
+    is_rated_on = any(column.removeprefix(EXTRA) in rule.conditions for rule in mortality_rules(plan.settings))
     return not (is_rated_on or column in _NOT_CLEARED_BY_A_BLANK)
 
 

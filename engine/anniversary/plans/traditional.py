@@ -13,12 +13,13 @@ from typing import NamedTuple, Self, TypeVar
 from pydantic import model_validator
 
 from engine.anniversary.plans import sums
-from engine.anniversary.plans.basis import cell_of, first_match, interest_of
+from engine.anniversary.plans.basis import MortalityRule, cell_of, first_match, interest_of
 from engine.anniversary.plans.life_table import LifeTable, LifeTables
 from engine.anniversary.plans.plan import ZERO, Bonus, Facts, Plan, StepFailure, StoredEvent, Value
 from engine.anniversary.plans.with_profits import WithProfits
 from engine.anniversary.policy import Increase, Policy, PolicyStatus
 from engine.calendars.business_days import BusinessDays
+from engine.config.anniversary import Product
 from engine.money import SUMS
 from engine.text import quoted
 
@@ -29,6 +30,11 @@ class TraditionalSettings(WithProfits):
         if self.mortality is None:
             raise ValueError('mortality is missing: give "sult", or a CSV or XTbML file')
         return self
+
+
+def mortality_rules(settings: Product) -> Sequence[MortalityRule]:
+    """The rules that choose a product's mortality tables. One that is not valued on any has none."""
+    return settings.mortality or () if isinstance(settings, TraditionalSettings) else ()
 
 
 SettingsT = TypeVar("SettingsT", bound=TraditionalSettings)

@@ -12,8 +12,11 @@ from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
 from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus
 from engine.anniversary.tables import events, policy_notes
+from engine.calendars.business_days import DAY
 from engine.calendars.months import add_months
 from engine.store import bulk
+
+_CONFIRMED = "confirmed"
 
 
 class Payment(NamedTuple):
@@ -82,17 +85,26 @@ def record_payments(connection: Connection, payments: Sequence[Payment], source:
     return len(raised)
 
 
-def later_bounces(connection: Connection, ids: Collection[str], as_of: date) -> dict[str, date]:
-    """Those of up to a batch of policies whose `paid_to` went back as of a later day, each with that day."""
-    later = (
-        bulk.among(connection, policy_notes.c.policy_id, ids),
-        policy_notes.c.kind == "paid",
-        policy_notes.c.day > as_of,
-    )
+def record_confirmations(connection: Connection, rows: Sequence[PolicyRow], source: str, as_of: date) -> None:
+    """Notes that a correction gave up to a batch of policies their `paid_to`, though it did not lower it.
+
+    It may be the bounce of a payment whose own file is still to come.
+    """
+    noted = later_corrections(connection, [row.policy_id for row in rows], as_of - DAY)
+    notes = [(row.policy_id, as_of, {"paid_to": row.paid_to, "source": source}) for row in rows]
+    add_notes(connection, _CONFIRMED, [each for each in notes if each[0] not in noted])
+
+
+def later_corrections(connection: Connection, ids: Collection[str], as_of: date) -> dict[str, date]:
+    """Those of up to a batch of policies whose `paid_to` was corrected as of a later day, each with that day."""
+    notes = policy_notes.c
+    later = bulk.among(connection, notes.policy_id, ids), notes.kind.in_(["paid", _CONFIRMED]), notes.day > as_of
     found = {}
-    for key, day, detail in connection.execute(select(*policy_notes.c["policy_id", "day", "detail"]).where(*later)):
+    for key, day, kind, detail in connection.execute(
+        select(*notes["policy_id", "day", "kind", "detail"]).where(*later)
+    ):
         change = jsontext.loads(detail)
-        if change["was"] and change["paid_to"] and change["paid_to"] < change["was"]:
+        if kind == _CONFIRMED or (change["was"] and change["paid_to"] and change["paid_to"] < change["was"]):
             found[key] = day
     return found
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from engine.anniversary.plans import PLANS
 from engine.anniversary.plans.life_table import LifeTables, MortalityFile
 from engine.anniversary.plans.plan import Plan
-from engine.anniversary.plans.traditional import TraditionalSettings
+from engine.anniversary.plans.traditional import mortality_rules
 from engine.config import describe_fault
 from engine.config.anniversary import OwnProduct, Product
 from engine.errors import Refusal
@@ -26,7 +26,7 @@ def make_plan(name: str, product: Product, plugins: Mapping[str, Plugin], mortal
 def mortality_files(name: str, product: Product, plugins: Mapping[str, Plugin]) -> set[MortalityFile]:
     """The tables that a product is valued on."""
     _, settings = _class_and_settings(name, product, plugins)
-    return {rule.table for rule in settings.mortality or ()} if isinstance(settings, TraditionalSettings) else set()
+    return {rule.table for rule in mortality_rules(settings)}
 
 
 def _class_and_settings(name: str, product: Product, plugins: Mapping[str, Plugin]) -> tuple[type[Plan[Any]], Product]:
