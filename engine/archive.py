@@ -8,9 +8,11 @@ import hashlib
 import heapq
 import os
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import accumulate
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,9 +22,13 @@ from sqlalchemy import BigInteger, Column, Connection, Date, Index, Integer, Tab
 from engine import jsontext
 from engine.errors import Refusal
 from engine.exports import Selection, write_private
+from engine.store.bulk import Query
 from engine.store.columns import Identifier, Instant, Serial, metadata
 
 Line = dict[str, Any]
+
+CHARACTERS_IN_A_FILE = 32 * 2**20
+"""A file is made and read in memory, and one message may be megabytes."""
 
 archive_files = Table(
     "archive_files",
@@ -123,6 +129,12 @@ class ArchiveFile:
         except Unreadable as refusal:
             return str(refusal)
         return None
+
+
+def as_many_as_fit(connection: Connection, rows: Query, longest: Column[Any], limit: int) -> Query:
+    """Limits a query to the rows of one file, by their number and by the text in their longest column."""
+    lengths = connection.scalars(rows.with_only_columns(func.coalesce(func.length(longest), 0)).limit(limit))
+    return rows.limit(min(limit, bisect_left(list(accumulate(lengths)), CHARACTERS_IN_A_FILE) + 1))
 
 
 def encoded(lines: Iterable[Line]) -> bytes:

@@ -48,7 +48,7 @@ class ArchivableDeliveries(Archivable):
     def read(self, connection: Connection, before: date, after_id: int, limit: int, *, lock: bool = False) -> Batch:
         query = _ROWS.add_columns(*deliveries.c["mailing_id", "item", "address", "started", "attempt", "fields"])
         query = query.where(deliveries.c.id > after_id, _is_before(before), _IS_FINISHED)
-        query = query.order_by(deliveries.c.id).limit(limit)
+        query = archive.as_many_as_fit(connection, query.order_by(deliveries.c.id), deliveries.c.fields, limit)
         lines = [row._asdict() for row in connection.execute(query.with_for_update(of=deliveries) if lock else query)]
         return Batch(lines, [line["due_at"].date() for line in lines])
 

@@ -35,7 +35,7 @@ class ArchivableMessages(Archivable):
     def read(self, connection: Connection, before: date, after_id: int, limit: int, *, lock: bool = False) -> Batch:
         query = select(*outbox.c[MESSAGE_COLUMNS], *outbox.c["id", "created_at", "published_at", "checksum"])
         query = query.where(outbox.c.id > after_id, outbox.c.effective_date < before, _MAY_MOVE, _IS_FINISHED)
-        query, lines = query.order_by(outbox.c.id).limit(limit), []
+        query, lines = archive.as_many_as_fit(connection, query.order_by(outbox.c.id), outbox.c.payload, limit), []
         for *columns, number, created_at, published_at, checksum in connection.execute(
             query.with_for_update() if lock else query
         ):

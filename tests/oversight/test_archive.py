@@ -147,6 +147,14 @@ def test_an_interruption_loses_nothing_and_the_same_command_does_the_rest(aged, 
     assert (len(list((aged.folder / "old").iterdir())), exports(aged), findings(aged)) == (3, before, set())
 
 
+def test_long_messages_make_more_files_and_not_larger_ones(aged, monkeypatch):
+    before = exports(aged)
+    monkeypatch.setattr(archive, "CHARACTERS_IN_A_FILE", 1)
+    with aged.installation() as installation:
+        archived = execute(ArchiveMonths(before="2025-04", to=aged.folder / "old"), installation, Actor())
+    assert (archived.files, exports(aged), findings(aged)) == (6, before, set())
+
+
 def test_nothing_is_deleted_that_the_disk_does_not_give_back_or_that_is_damaged(aged, monkeypatch):
     stored = count(aged, "outbox")
     with monkeypatch.context() as patch:
