@@ -85,6 +85,8 @@ class CampaignJob(Job):
         notes = []
         if unknown := restoring.doubt_unsent_mail(connection):
             notes.append(f"Mail for {counted(unknown, 'recipient')} may have gone since, and is now unknown.")
+        if self.config.mail and (maildir := self.config.mail.feedback_maildir):
+            notes.append(restoring.recover_feedback(connection, self.config.folder / maildir, backup_ends))
         if not carried_over:
             notes.append(
                 "Suppressions and consents since the backup are lost. Load them again before you resume campaigns."

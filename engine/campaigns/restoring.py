@@ -1,11 +1,13 @@
 """What a restore means for mail: the database has forgotten who has had what, and who has refused."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from pathlib import Path
 
 from sqlalchemy import Connection, select, text
 
 from engine.campaigns.consent.bars import Word, add_words
 from engine.campaigns.context import enter_campaign, read_campaign
+from engine.campaigns.feedback.files import read_maildir_again
 from engine.campaigns.records import read_mailings
 from engine.campaigns.scheduling import mailings as mailing_life
 from engine.campaigns.scheduling import timetable
@@ -24,6 +26,7 @@ from engine.campaigns.tables import (
 )
 from engine.store import bulk
 from engine.store.clock import NOW
+from engine.text import counted
 
 
 def doubt_unsent_mail(connection: Connection) -> int:
@@ -49,6 +52,21 @@ def doubt_unsent_mail(connection: Connection) -> int:
                 ).rowcount
             mailing_life.set_stage(connection, mailing, MailingStage.FINISHED)
     return count
+
+
+def recover_feedback(connection: Connection, maildir: Path, backup_ends: datetime) -> str:
+    """Applies again the reports that the restore has lost, and says how that went.
+
+    An IMAP mailbox needs none of this, since our place in it goes back with the database.
+    """
+    try:
+        count = read_maildir_again(connection, maildir, backup_ends)
+    except OSError as error:
+        return (
+            f"{error.filename} cannot be read here ({error.strerror}), and may hold unsubscribes since the backup. "
+            "Run `vade campaign feedback` on that Maildir before you resume campaigns."
+        )
+    return f"Read again from the feedback Maildir: {counted(count, 'mail')}."
 
 
 def carry_over_suppressions(replaced: Connection, restored: Connection) -> int:

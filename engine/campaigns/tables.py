@@ -2,7 +2,19 @@
 
 from enum import StrEnum
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    Subquery,
+    Table,
+    Text,
+    select,
+    union_all,
+)
 
 from engine.store.columns import Identifier, Instant, Serial, metadata, partial_index
 
@@ -198,6 +210,12 @@ archived_deliveries = Table(
 )
 
 EVERY_DELIVERY = (deliveries, archived_deliveries)
+
+
+def every_delivery(*columns: str) -> Subquery:
+    """These columns of the stored and the archived deliveries together."""
+    return union_all(*(select(*table.c[columns]) for table in EVERY_DELIVERY)).subquery()
+
 
 suppressions = Table(
     "suppressions",

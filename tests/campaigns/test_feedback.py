@@ -4,6 +4,7 @@ from contextlib import closing
 from urllib.parse import unquote
 
 import httpx
+import pytest
 
 from tests.conftest import started
 from tests.support.campaigns import creation, deliveries, mail, people, reach, report, send, show
@@ -62,6 +63,36 @@ def test_the_engine_reads_its_maildir_for_reports_and_unsubscribe_mails(co, rela
         eventually(lambda: len(list((co.folder / "returns/cur").iterdir())) == 2)
     assert deliveries(co)[stays] == "delivered"
     assert second_campaign(co, people(2)) == [leaves]
+
+
+@pytest.mark.connects_afresh
+def test_a_restore_reads_again_what_the_maildir_had_since_the_backup(lite, relay):
+    box, (dead, leaves) = mailbox.Maildir(lite.folder / "returns"), people(2)
+    send(lite, relay, people(2), {"feedback_maildir": "returns"})
+    lite.vade("backup", "copy.db")
+    subject = unquote(re.search(r"subject=(.*)>", relay.message_to(leaves)["List-Unsubscribe"])[1])
+    box.add(f"From: {leaves}\nSubject: {subject}\n\n")
+    box.add(report(dead, "failed", "5.1.1", relay.message_to(dead)["Message-ID"]))
+    with lite.engine():
+        eventually(lambda: len(list((lite.folder / "returns/cur").iterdir())) == 2)
+    lite.write("data/vade.db", "what a failed disk left")
+    assert "Maildir: 2 mails" in lite.vade("restore", "copy.db", *BECAUSE).out
+    assert (deliveries(lite)[dead], sorted(row["email"] for row in lite.export("suppressions"))) == (
+        "bounced",
+        people(2),
+    )
+    (lite.folder / "returns").rename(lite.folder / "elsewhere")
+    assert "vade campaign feedback" in lite.vade("restore", "copy.db", *BECAUSE).out
+
+
+def test_a_report_without_our_headers_is_not_taken_for_a_later_message_when_it_is_read_again(lite, relay):
+    (full,) = people(1)
+    send(lite, relay, [full])
+    file = lite.write("full.eml", report(full, "failed", "5.2.2"))
+    lite.vade("campaign", "feedback", file)
+    second_campaign(lite, [full])
+    lite.vade("campaign", "feedback", file)
+    assert [row["state"] for row in lite.export("deliveries")] == ["bounced", "accepted"]
 
 
 def test_one_click_unsubscribes_and_a_get_or_a_forged_token_does_not(co, relay):

@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select, union_all
+from sqlalchemy import Connection, select
 
 from engine.campaigns.composing.tokens import Tokens
 from engine.campaigns.consent.bars import bar_address
 from engine.campaigns.feedback.reports import RecipientReport, Report, ReportKind, read_report
 from engine.campaigns.records import Sent
 from engine.campaigns.tables import (
-    EVERY_DELIVERY,
     DeliveryState,
     SuppressionReason,
     archived_deliveries,
     deliveries,
+    every_delivery,
     feedback_read,
     suppressions,
 )
@@ -87,7 +87,9 @@ def _apply(connection: Connection, tokens: Tokens, digest: str, report: Report) 
     elif not report.returns_a_message:  # or else it is about somebody else's message
         for verdict in report.verdicts:
             if latest := _latest_to(connection, verdict.address):
-                outcome = _record(connection, digest, latest.address, latest, verdict)
+                # By the time that it is read again, another message may be the latest.
+                is_new = _is_first_reading(connection, f"{digest} to {latest.address}")
+                outcome = _record(connection, digest, latest.address, latest if is_new else None, verdict)
     if outcome == "unmatched":
         bulk.insert_if_new(connection, feedback_read, digest=digest, read_at=NOW, unmatched=report.subject[:200])
     return outcome
@@ -101,15 +103,9 @@ def _verdict_on(address: str, verdicts: Sequence[RecipientReport]) -> RecipientR
 
 def _latest_to(connection: Connection, address: str) -> Sent | None:
     """Returns the latest delivery that may have gone to an address, for a report that does not return our headers."""
-    theirs = union_all(
-        *(
-            select(*table.c[*Sent._fields, "changed_at"]).where(
-                table.c.address == address, table.c.state.in_(_MAY_HAVE_GONE)
-            )
-            for table in EVERY_DELIVERY
-        )
-    ).subquery()
-    latest = select(*theirs.c[Sent._fields]).order_by(theirs.c.changed_at.desc().nulls_last(), theirs.c.id.desc())
+    made = every_delivery(*Sent._fields, "state", "changed_at").c
+    latest = select(*made[Sent._fields]).where(made.address == address, made.state.in_(_MAY_HAVE_GONE))
+    latest = latest.order_by(made.changed_at.desc().nulls_last(), made.id.desc())
     row = connection.execute(latest.limit(1)).first()
     return Sent._make(row) if row else None
 
@@ -135,17 +131,13 @@ def _is_our_next_hop(connection: Connection, delivery: Sent, verdict: RecipientR
     if not verdict.missing_host:
         return False
     said = f"{verdict.missing_host} was not found"
-    bounced = union_all(
-        *(
-            select(table.c.address).where(
-                table.c.mailing_id == delivery.mailing_id,
-                table.c.state == DeliveryState.BOUNCED.value,
-                table.c.reply.startswith(said, autoescape=True),
-            )
-            for table in EVERY_DELIVERY
-        )
-    ).subquery()
-    alike, domain = select(bounced.c.address), delivery.address[delivery.address.rfind("@") :]
+    bounced = every_delivery("address", "mailing_id", "state", "reply")
+    alike = select(bounced.c.address).where(
+        bounced.c.mailing_id == delivery.mailing_id,
+        bounced.c.state == DeliveryState.BOUNCED.value,
+        bounced.c.reply.startswith(said, autoescape=True),
+    )
+    domain = delivery.address[delivery.address.rfind("@") :]
     if not connection.scalar(alike.where(~bounced.c.address.endswith(domain, autoescape=True)).limit(1)):
         return False
     theirs = suppressions.c.address.in_(alike), suppressions.c.detail.startswith(said, autoescape=True)
@@ -155,5 +147,9 @@ def _is_our_next_hop(connection: Connection, delivery: Sent, verdict: RecipientR
 
 def _bar_once(connection: Connection, digest: str, address: str, bar: SuppressionReason, detail: str) -> None:
     """Bars an address unless this very mail has done so before, since that bar may have been lifted since."""
-    if bulk.insert_if_new(connection, feedback_read, digest=f"{digest} {address}", read_at=NOW):
+    if _is_first_reading(connection, f"{digest} {address}"):
         bar_address(connection, address, bar, detail)
+
+
+def _is_first_reading(connection: Connection, digest: str) -> bool:
+    return bool(bulk.insert_if_new(connection, feedback_read, digest=digest, read_at=NOW))

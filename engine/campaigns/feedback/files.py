@@ -4,13 +4,18 @@ import mailbox
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from datetime import datetime, timedelta
 from pathlib import Path
+
+from sqlalchemy import Connection
 
 from engine import audit
 from engine.campaigns.context import MailContext
 from engine.campaigns.feedback.applying import BYTES_READ, MAILS_AT_ONCE, OUTCOMES, apply_all, read_all
 from engine.errors import Refusal, Unavailable
 from engine.store import bulk
+
+_CLOCKS_MAY_DIFFER_BY = timedelta(days=1)
 
 
 def read_paths(context: MailContext, paths: Sequence[Path], actor: audit.Actor) -> Counter[str]:
@@ -50,6 +55,16 @@ def read_maildir(context: MailContext, goes_on: Callable[[], bool]) -> None:
                 file.rename(maildir / "cur" / f"{file.name}:2,S")
     except OSError as error:
         raise Unavailable(f"mail.feedback_maildir cannot be used: {error.strerror}: {error.filename}") from None
+
+
+def read_maildir_again(connection: Connection, maildir: Path, since: datetime) -> int:
+    """Applies the mail that an engine may have read since then, and returns how many. It raises OSError."""
+    read, earliest = maildir / "cur", (since - _CLOCKS_MAY_DIFFER_BY).timestamp()
+    # Moving a file to cur sets its ctime.
+    files = [file for file in sorted(read.iterdir()) if _is_mail(file) and file.stat().st_ctime >= earliest]
+    for batch in bulk.batches(map(_start_of, files), MAILS_AT_ONCE):
+        apply_all(connection, read_all(batch))
+    return len(files)
 
 
 def _files(path: Path) -> list[Path]:

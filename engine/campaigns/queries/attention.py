@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, func, select, text, union_all
+from sqlalchemy import Connection, func, select, text
 
 from engine.campaigns.commands.controls import (
     AcceptRefusals,
@@ -18,7 +18,6 @@ from engine.campaigns.records import HEADINGS, heading_from
 from engine.campaigns.scheduling import timetable
 from engine.campaigns.scheduling.mailings import IS_SENDING, count_made
 from engine.campaigns.tables import (
-    EVERY_DELIVERY,
     LETTERS,
     OPEN,
     PENDING,
@@ -30,6 +29,7 @@ from engine.campaigns.tables import (
     campaign_zones,
     campaigns,
     deliveries,
+    every_delivery,
     feedback_read,
     mail_state,
     mailings,
@@ -229,7 +229,7 @@ def mailings_are_complete(db: Database, connection: Connection) -> Iterator[Find
 
 
 def nobody_has_two(db: Database, connection: Connection) -> Iterator[Finding]:
-    made = union_all(*(select(each.c.mailing_id, each.c.item) for each in EVERY_DELIVERY)).subquery()
+    made = every_delivery("mailing_id", "item")
     query = select(campaigns.c.name, made.c.item).where(_OF_CAMPAIGN, mailings.c.id == made.c.mailing_id)
     in_two_zones = func.count(mailings.c.zone.distinct()) > 1
     for twice in (
