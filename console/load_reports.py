@@ -24,7 +24,9 @@ _CHANGES_SHOWN = 10
 def _payments(command: LoadPayments, report: FeedReport) -> None:
     say(command.summary(report))
     _rejected(report.rejected, len(report.rejected))
-    _ending(command, report.covers, report.after_lapse, "paid_to changed after a lapse, conversion or payout")
+    _ending(
+        command, report.covers, report.after_lapse, "paid_to changed after a lapse, conversion, maturity or termination"
+    )
 
 
 @describe.register(LoadReceipts)
@@ -36,7 +38,9 @@ def _receipts(command: LoadReceipts, report: ReceiptsReport) -> None:
         "  ",
     )
     _rejected(report.rejected, len(report.rejected))
-    _ending(command, report.covers, report.after_end, "received for a policy that has ended")
+    _ending(
+        command, report.covers, report.after_end + report.before_opening, "receipts that no anniversary will credit"
+    )
 
 
 @describe.register(ImportPolicies)
@@ -63,7 +67,7 @@ def _import(command: ImportPolicies, report: ImportReport) -> None:
     if report.rejected:
         say("Skipped. A policy that is in the book is held until a file mends its row:")
         _rejected(report.rejected, report.skipped)
-    _ending(command, [], report.after_lapse, "paid_to changed after a lapse, conversion or payout")
+    _ending(command, [], report.after_lapse, "paid_to changed after a lapse, conversion, maturity or termination")
 
 
 def _rejected(rows: Sequence[RejectedRow], count: int) -> None:

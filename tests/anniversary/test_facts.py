@@ -59,6 +59,14 @@ def test_a_fee_that_a_custom_step_takes_is_not_given_back_as_profit(lite):
     assert figure(lite, "S") == cents(108_000 - sum(10 * 1.08 ** (months / 12) for months in range(12)), 0.02)
 
 
+def test_a_revised_profit_share_is_the_same_in_the_letter_and_the_ledger(lite):
+    lite.add_step('work.revise("bonus", amount=1500)', after="bonus", plan="savings", bonus_rate=0.08)
+    lite.load(saver("S", issue_date="2020-03-12", opening_reserve=100_000, premium=0, language="en"))
+    lite.run()
+    assert figure(lite, "S") == 106_500
+    assert "Balance: 106,500.00" in str(lite.export("outbox"))
+
+
 def test_a_payment_that_bounces_after_it_was_credited_goes_back_with_its_interest(lite):
     lite.configure(savings(cycle="monthly", grace_days=200))
     lite.load(saver("S", paid_to="2024-06-12"), saver("TWIN", paid_to="2024-04-12"), as_of="2024-03-12")
@@ -319,3 +327,17 @@ def test_a_closed_month_keeps_a_policy_under_its_product(lite):
     lite.load(policy("A", issue_date="2015-12-10"), as_of="2025-02-10")
     lite.vade("period", "close", "2025-02", *BECAUSE)
     assert "2025-02, which is closed" in lite.refusal("policy", "endorse", "A", "--set", "product=dollars", *BECAUSE)
+
+
+def test_the_letter_gives_the_cover_of_a_plan_whose_death_benefit_is_not_the_sum_assured(lite):
+    lite.write(
+        "growing.py",
+        "from engine.anniversary.plans.term import TermCover\n"
+        "class Growing(TermCover):\n"
+        "    def death_benefit(self, year, term_years):\n"
+        "        return year + 1\n",
+    )
+    lite.configure(product("growing:Growing", bonus_rate=0))
+    lite.load(policy("A", language="en"))
+    lite.run()
+    assert "Cover for this policy year: 1,100,000.00" in str(lite.export("outbox"))

@@ -208,3 +208,12 @@ def test_a_future_preview_uses_the_latest_prices_and_says_so(fund):
     fund.travel("2025-03-13T10:00:00Z")
     no_receipts(fund)
     assert fund.run("--dry-run", status=1)["waiting"] == 1
+
+
+def test_a_step_cannot_take_from_the_value_what_the_units_would_give_back(lite):
+    lite.write("ours.py", 'def charge(work):\n    work.revise("valuation", reserve=100)')
+    lite.configure(pension(steps=["valuation", "ours:charge", "journal"]))
+    lite.load(member("A"), as_of=CUT_OVER)
+    no_receipts(lite)
+    priced(lite, PRICED_ON, AAA=10, BBB=10, DEV=3)
+    assert "made of units" in lite.run(status=1)["causes"][0]["error"]

@@ -234,6 +234,11 @@ def test_a_balance_cannot_be_overdrawn(taken):
         plan_of("savings").value(policy_of("savings", reserve=Decimal(100)), 12, facts([taken]))
 
 
+def test_a_later_premium_does_not_excuse_an_overdraft():
+    with pytest.raises(StepFailure, match="more than the balance on its day"):
+        reserve("savings", 12, [withdrawn(500, 12, days=28), paid(500, 12)], reserve=Decimal(100))
+
+
 def year_end(plan, policy, deposits):
     value = plan.value(policy, 12, deposits)
     return str(round(value.reserve, 2) + plan.bonus(policy, DAY, 12, value).amount)

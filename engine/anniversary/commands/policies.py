@@ -100,7 +100,7 @@ class Terminate(FileFields, Command[list["Terminated"]]):
         released = "" if self.file else f" Released {result[0].reserve_released:,} {result[0].currency}."
         lacking = sum(bool(each.uncredited) for each in result)
         note = (
-            f" The reserve of {counted(lacking, 'policy')} lacks receipts that the claim must count." if lacking else ""
+            f" The reserve of {counted(lacking, 'policy')} lacks payments that the claim must count." if lacking else ""
         )
         return f"Terminated {counted(len(result), 'policy')}.{released}{note}"
 

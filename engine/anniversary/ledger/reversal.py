@@ -244,10 +244,7 @@ def write_undo(connection: Connection, undo: Undo) -> None:
     )
     unlapsed = {each.policy_id for each in undo.events if each.stopped_premiums}
     contradictions.resolve_kinds(connection, unlapsed, ContradictionKind.PAID_AFTER_LAPSE)
-    revived = {each.policy_id for each in undo.events if each.policy_status not in LIVE}
-    contradictions.resolve_kinds(
-        connection, revived, ContradictionKind.RECEIPT_AFTER_END, ContradictionKind.PAID_AFTER_PAYOUT
-    )
+    contradictions.revive(connection, {each.policy_id for each in undo.events if each.policy_status not in LIVE})
 
 
 def _cancel(

@@ -173,7 +173,7 @@ def _amend(book: Book, connection: Connection, batch: list[Known], report: Impor
     _require_as_checked(read_versions(connection, expected, lock=True) == expected)
     write_amendments(book, connection, amendments)
     payments = [each.payment for each in amendments if each.payment]
-    report.after_lapse += record_payments(connection, payments, report.file, report.as_of)
+    report.after_lapse += record_payments(book.rules, connection, payments, report.file, report.as_of)
     contradictions.resolve(connection, [resolved for each in batch for resolved in each.resolved])
     contradictions.add(connection, [raised for each in batch for raised in each.raised])
 

@@ -141,7 +141,7 @@ class _Feed:
         )
         bulk.update(self._connection, policies, _CHANGED, [attrgetter(*_CHANGED)(row) for row in changed])
         clear_if_not_owed(self._connection, {row.policy_id: row.state for row in changed})
-        report.after_lapse += record_payments(self._connection, payments, report.file, report.through)
+        report.after_lapse += record_payments(self._book.rules, self._connection, payments, report.file, report.through)
         if self._correction:
             record_confirmations(self._connection, usable, report.file, report.through)
         self.unusable.mend([row.policy_id for row in usable])

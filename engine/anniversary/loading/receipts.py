@@ -17,6 +17,7 @@ from engine.anniversary.loading.inputs import Input, RejectedRow, open_input, re
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.columns import Parser, lookalikes, one_of, policy_id
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
+from engine.anniversary.policies.uncredited import doubt_about, is_before_opening
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus
 from engine.anniversary.premiums import ReceiptKind
 from engine.anniversary.rules.adoption import use_rules
@@ -33,6 +34,11 @@ from engine.text import printable
 
 _REQUIRED = "receipt_id", "policy_id", "received_on", "amount"
 _LAYOUT = Layout((*_REQUIRED, "kind"), dates=("received_on",), numbers=("amount",))
+_NOT_COUNTED = (
+    ContradictionKind.RECEIPT_AFTER_END,
+    ContradictionKind.RECEIPT_NOT_CREDITED,
+    ContradictionKind.RECEIPT_SETTLED,
+)
 
 
 class _Row(NamedTuple):
@@ -72,6 +78,8 @@ class ReceiptsReport:
     corrected: int = 0
     after_end: int = 0
     """Receipts for policies that have ended. Each is now an item."""
+    before_opening: int = 0
+    """Receipts from before an opening balance that may lack them. Each is now an item."""
     totals: list[ReceiptTotal] = field(default_factory=list)
     covers: list[str] = field(default_factory=list)
     rejected: list[RejectedRow] = field(default_factory=list)
@@ -162,7 +170,8 @@ class _Load:
         owners = read_policies(connection, {each.policy_id for each in batch})
         theirs = bulk.among(connection, receipts.c.receipt_id, [each.receipt_id for each in batch])
         stored = {row[0]: _Stored._make(row) for row in connection.execute(select(receipts).where(theirs))}
-        new, replaced, good, after_end = list[_Stored](), list[_Stored](), set[str](), list[Contradiction]()
+        new, replaced, good, raised = list[_Stored](), list[_Stored](), set[str](), list[Contradiction]()
+        reported = self._reported_by_terminations(stored.values()) if self._correction else set()
         for each in batch:
             owner, old = owners.get(each.policy_id), stored.get(each.receipt_id)
             if problem := self._problem(each, owner):
@@ -177,7 +186,7 @@ class _Load:
                 each.kind,
             )
             is_known = old is not None and old._replace(taken_on=None) == row
-            if old and not is_known and (old.taken_on or not self._correction):
+            if old and not is_known and (old.taken_on or old.receipt_id in reported or not self._correction):
                 self._refuse_change(each, old)
                 continue
             self.listed.add(owner.jurisdiction)
@@ -187,23 +196,42 @@ class _Load:
                 new.append(row)
                 replaced += [old] if old else []
                 self._count(each, owner)
-                if owner.status not in LIVE and each.amount and self._is_after_end(each, owner):
-                    kind = ContradictionKind.RECEIPT_AFTER_END
-                    after_end.append(self._contradiction(owner.policy_id, kind, owner.status, each.receipt_id))
+                raised += filter(None, [self._doubt(each, owner)])
         self._remove(replaced)
         bulk.insert(connection, receipts, _Stored._fields, new)
-        if good:
-            contradictions.resolve_receipts(connection, ContradictionKind.BAD_RECEIPT, good)
-        contradictions.add(connection, after_end)
+        contradictions.resolve(
+            connection, contradictions.about_receipts(connection, good, ContradictionKind.BAD_RECEIPT)
+        )
+        contradictions.add(connection, raised)
         report.new, report.corrected = report.new + len(new) - len(replaced), report.corrected + len(replaced)
-        report.after_end += len(after_end)
+        report.after_end += sum(each.kind == ContradictionKind.RECEIPT_AFTER_END for each in raised)
+        report.before_opening += sum(each.kind == ContradictionKind.RECEIPT_NOT_CREDITED for each in raised)
+
+    def _reported_by_terminations(self, stored: Collection[_Stored]) -> set[str]:
+        """The ids of the receipts that a claim has been told of. Any that came too late for that is a contradiction."""
+        owners = read_policies(self._connection, {each.policy_id for each in stored})
+        ids = {
+            each.receipt_id
+            for each in stored
+            if each.amount and owners[each.policy_id].status == PolicyStatus.TERMINATED
+        }
+        return ids - {each.subject for each in contradictions.about_receipts(self._connection, ids, *_NOT_COUNTED)}
+
+    def _doubt(self, receipt: _Row, owner: PolicyRow) -> Contradiction | None:
+        """The contradiction for a new receipt that may end in no balance."""
+        if not receipt.amount:
+            return None
+        if owner.status not in LIVE and self._is_after_end(receipt, owner):
+            return self._contradiction(
+                owner.policy_id, ContradictionKind.RECEIPT_AFTER_END, owner.status, receipt.receipt_id
+            )
+        return doubt_about(self._book.rules, owner, receipt.receipt_id, receipt.received_on, self._report.file)
 
     def _is_after_end(self, receipt: _Row, owner: PolicyRow) -> bool:
         """Whether an ended policy's figures lack it. One that came ended has all from before its cut-over."""
         came_ended = owner.next_number == owner.first_number and owner.status != PolicyStatus.TERMINATED
-        rules = self._book.rules
         return receipt.received_on > owner.cut_over or (
-            not came_ended and rules.dealing_day(owner, receipt.received_on) >= rules.opening_date(owner)
+            not came_ended and not is_before_opening(self._book.rules, owner, receipt.received_on)
         )
 
     def _refuse_change(self, receipt: _Row, old: _Stored) -> None:
@@ -211,6 +239,8 @@ class _Load:
         advice = "To replace a receipt that is wrong, add $correction and a $reason."
         if old.taken_on and self._correction:
             cause, advice = f"the anniversary of {old.taken_on} has taken it; reverse that first", ""
+        elif self._correction:
+            cause, advice = f"the termination of {old.policy_id} has counted it; reinstate that policy first", ""
         self._faults.add(receipt.row, cause, "receipt_id", receipt.receipt_id, advice=advice, cells=receipt._asdict())
 
     def _remove(self, replaced: Sequence[_Stored]) -> None:
@@ -218,7 +248,7 @@ class _Load:
         if replaced:
             connection, ids = self._connection, [each.receipt_id for each in replaced]
             connection.execute(receipts.delete().where(bulk.among(connection, receipts.c.receipt_id, ids)))
-            contradictions.resolve_receipts(connection, ContradictionKind.RECEIPT_AFTER_END, ids)
+            contradictions.resolve(connection, contradictions.about_receipts(connection, ids, *_NOT_COUNTED))
             touch_policies(connection, {each.policy_id for each in replaced})
             self.replaced += replaced
 

@@ -126,6 +126,8 @@ class Savings(Plan[SavingsSettings]):
             if deposit.is_withdrawal:
                 withdrawn.append(-amount / max(reserve, -amount) if amount else ZERO)
             reserve += amount
+            if deposit.is_withdrawal and amount and self.money.round(reserve) < 0:
+                raise StepFailure(f"a withdrawal of {-deposit.amount:,} is more than the balance on its day")
         if self.money.round(reserve) < 0 and any(deposit.amount < 0 for deposit in facts.deposits):
             raise StepFailure("withdrawals and payments that bounced come to more than the balance")
         amounts = [[round(brought_forward, 4), months - start, 0]]

@@ -106,12 +106,15 @@ class TraditionalPlan(Plan[SettingsT]):
         return self.value_of(policy, self._parts(policy), policy.bonus, months, premium_was_paid=True).reserve
 
     def value(self, policy: Policy, months: int, facts: Facts) -> Value:
-        return self.value_of(policy, self._parts(policy), policy.bonus, months, premium_was_paid=True)
+        value = self.value_of(policy, self._parts(policy), policy.bonus, months, premium_was_paid=True)
+        return self._with_cover(value, policy, months)
 
     def value_at_paid_to(self, policy: Policy, months_paid: int, facts: Facts) -> Value:
+        passed = policy.anniversaries_passed * self.settings.cycle.months
         if months_paid == policy.payable_months:  # which may be years ago
-            months_paid = max(months_paid, policy.anniversaries_passed * self.settings.cycle.months)
-        return self.value_of(policy, self._parts(policy), policy.bonus, months_paid, premium_was_paid=False)
+            months_paid = max(months_paid, passed)
+        value = self.value_of(policy, self._parts(policy), policy.bonus, months_paid, premium_was_paid=False)
+        return self._with_cover(value, policy, passed)
 
     def assumed_premium(self, policy: Policy, months: int) -> Decimal:
         parts = self._parts(policy._replace(status=PolicyStatus.IN_FORCE))
@@ -180,6 +183,13 @@ class TraditionalPlan(Plan[SettingsT]):
             f"{sums.percent(bonus.rate)} × {sums.bracketed(*parts)} = {sums.result(bonus.amount)}",
             f"it costs {sums.amount(bonus.amount)} × {sums.figure(event.assurance, 10)} = {sums.result(bonus.cost)}",
         ]
+
+    def _with_cover(self, value: Value, policy: Policy, months: int) -> Value:
+        """Says, for the letter, what a death would now pay if that is not the sum assured."""
+        if value.cover is None and not (policy.term_years and months >= policy.term_years * 12):
+            share = self.death_benefit(months // 12, policy.term_years)
+            value.cover = None if share == 1 else self.money.round(policy.sum_assured * share)
+        return value
 
     def _at_year(self, policy: Policy, parts: Sequence[Part], bonus: Decimal, year: int) -> Value:
         factors, cover, yearly, single = self._factors(policy, year), bonus, ZERO, ZERO

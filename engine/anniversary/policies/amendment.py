@@ -17,6 +17,7 @@ from engine.anniversary.policies.cover import with_earlier_premium_years
 from engine.anniversary.policies.paid_to import Payment
 from engine.anniversary.policies.search import index_names
 from engine.anniversary.policies.terms import Endorsement
+from engine.anniversary.policies.uncredited import judge_receipts_again
 from engine.anniversary.policy import PolicyRow, PolicyStatus
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.tables import endorsements, events, policies
@@ -185,6 +186,7 @@ def write_amendments(book: Book, connection: Connection, amendments: Sequence[Am
         for each in amendments
     ]
     write_policies(book, connection, rows)
+    judge_receipts_again(book.rules, connection, [each.row for each in amendments if each.reserves_before])
     renamed = (each for each in amendments if each.name_before is not None)
     index_names(connection, ((each.row.policy_id, each.name_before or "", each.row.search_name) for each in renamed))
     terms.add_endorsements(connection, [each.endorsement for each in amendments if each.endorsement])

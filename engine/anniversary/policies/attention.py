@@ -27,8 +27,10 @@ UNSERVED, NO_COST_BASIS = "notice_unserved", "no_cost_basis"
 _NAMED_AT_MOST = 10
 _SEVERAL = {
     ContradictionKind.PAID_AFTER_LAPSE: "paid after Vade had lapsed them or made them paid-up",
-    ContradictionKind.PAID_AFTER_PAYOUT: "paid otherwise than when Vade paid them out",
+    ContradictionKind.PAID_AFTER_PAYOUT: "paid otherwise than when they matured or were terminated",
     ContradictionKind.RECEIPT_AFTER_END: "with a receipt that no anniversary will take",
+    ContradictionKind.RECEIPT_NOT_CREDITED: "with a receipt that may be in no balance",
+    ContradictionKind.RECEIPT_SETTLED: "live again, with a receipt that was paid out or refunded",
     ContradictionKind.STATUS: "live here, and ended or paid-up in a file",
     ContradictionKind.STATUS_UNKNOWN: "reinstated, and held until known to be in force or paid-up",
     ContradictionKind.BAD_ROW: "held for a row that an import skipped",
@@ -141,13 +143,24 @@ def _contradictions(connection: Connection) -> Iterator[Attention]:
 
 def _remedy(found: Contradiction) -> Remedy:
     key, dismiss = found.policy_id, Dismiss(policy_ids=(found.policy_id,))
+    replace_receipt = LoadReceipts(file=BLANK, through=BLANK, correction=True)
     match ContradictionKind(found.kind):
         case ContradictionKind.PAID_AFTER_LAPSE:
             return Remedy("{}; or refund it, and {}", Reinstate(policy_id=key), dismiss)
         case ContradictionKind.PAID_AFTER_PAYOUT:
-            return Remedy("reverse its maturity and run it again; or settle the difference, and {}", dismiss)
+            return Remedy(
+                "undo its maturity or termination, and do that again; or settle the difference, and {}", dismiss
+            )
         case ContradictionKind.RECEIPT_AFTER_END:
             return Remedy("pay it out or refund it, then {}", dismiss)
+        case ContradictionKind.RECEIPT_NOT_CREDITED:
+            return Remedy(
+                "correct the policy, or else the receipt with {}; or if its balance is right, {}",
+                replace_receipt,
+                dismiss,
+            )
+        case ContradictionKind.RECEIPT_SETTLED:
+            return Remedy("give it an amount of 0 with {}; or if it is to be credited, {}", replace_receipt, dismiss)
         case ContradictionKind.STATUS if found.said == PolicyStatus.PAID_UP:
             return Remedy("{}; or if the file is wrong, {}", MakePaidUp(policy_id=key, date=BLANK), dismiss)
         case ContradictionKind.STATUS:

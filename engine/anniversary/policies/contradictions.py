@@ -23,6 +23,8 @@ class ContradictionKind(StrEnum):
     PAID_AFTER_LAPSE = "paid_after_lapse"
     PAID_AFTER_PAYOUT = "paid_after_payout"
     RECEIPT_AFTER_END = "receipt_after_end"
+    RECEIPT_NOT_CREDITED = "receipt_not_credited"
+    RECEIPT_SETTLED = "receipt_settled"
     STATUS = "status"
     STATUS_UNKNOWN = "status_unknown"
     BAD_ROW = "bad_row"
@@ -47,7 +49,7 @@ class Contradiction(NamedTuple):
     subject: str = ""
     """The id of the receipt, the column of the skipped row, or the `paid_to` or value that an event used."""
     dismissed: bool = False
-    """An operator has said that the file's status is wrong. It stays quiet for as long as files give that status."""
+    """An operator has answered it, and that is remembered: a file's status is wrong, or a receipt has been paid out."""
 
     @property
     def description(self) -> str:
@@ -55,9 +57,13 @@ class Contradiction(NamedTuple):
             case ContradictionKind.PAID_AFTER_LAPSE:
                 return f"is paid to {self.said}, not {self.subject} as when Vade lapsed it or made it paid-up"
             case ContradictionKind.PAID_AFTER_PAYOUT:
-                return f"is paid to {self.said}, not {self.subject} as when Vade paid it out"
+                return f"is paid to {self.said}, not {self.subject} as when it matured or was terminated"
             case ContradictionKind.RECEIPT_AFTER_END:
                 return f"has a receipt, {self.subject}, that no anniversary will take: it is {self.said}"
+            case ContradictionKind.RECEIPT_NOT_CREDITED:
+                return f"has a receipt, {self.subject}, that {self.said}"
+            case ContradictionKind.RECEIPT_SETTLED:
+                return f"has a receipt, {self.subject}, that was paid out or refunded while it was {self.said}"
             case ContradictionKind.STATUS:
                 return f"is live here, and {self.said} in {self.source} as of {self.as_of}"
             case ContradictionKind.STATUS_UNKNOWN:
@@ -76,8 +82,11 @@ _OF_ENDED_POLICIES = (
     ContradictionKind.PAID_AFTER_LAPSE.value,
     ContradictionKind.PAID_AFTER_PAYOUT.value,
     ContradictionKind.RECEIPT_AFTER_END.value,
+    ContradictionKind.RECEIPT_NOT_CREDITED.value,
+    ContradictionKind.RECEIPT_SETTLED.value,
     ContradictionKind.TABLE_VALUE.value,
 )
+_REMEMBERED_ONCE_DISMISSED = (ContradictionKind.STATUS, ContradictionKind.RECEIPT_AFTER_END)
 IS_OPEN = (
     ~contradictions.c.dismissed,
     contradictions.c.kind.in_(_OF_ENDED_POLICIES) | _STATUS_NOW.in_([each.value for each in LIVE]),
@@ -108,10 +117,10 @@ def add(connection: Connection, new: Sequence[Contradiction]) -> None:
     touch_policies(connection, {each.policy_id for each in new if each.holds})
 
 
-def add_for_receipts_after(connection: Connection, policy_id: str, status: str, first: date) -> None:
-    """Raises one for each receipt that a policy already has from `first` on, as it ends before that day."""
+def add_for_receipts_left(connection: Connection, policy_id: str, status: str) -> None:
+    """Raises one for each receipt that a policy's last anniversary has left."""
     later = select(receipts.c.receipt_id, receipts.c.received_on)
-    later = later.where(receipts.c.policy_id == policy_id, text(NOT_TAKEN), receipts.c.received_on >= first)
+    later = later.where(receipts.c.policy_id == policy_id, text(NOT_TAKEN), receipts.c.amount != 0)
     kind = ContradictionKind.RECEIPT_AFTER_END.value
     add(
         connection,
@@ -145,10 +154,27 @@ def resolve_for_reversed(connection: Connection, undone: Collection[tuple[str, d
     )
 
 
-def resolve_receipts(connection: Connection, kind: ContradictionKind, receipt_ids: Collection[str]) -> None:
-    """Resolves the contradictions of one kind about up to a batch of receipts."""
-    theirs = contradictions.c.kind == kind.value, bulk.among(connection, contradictions.c.subject, receipt_ids)
-    resolve(connection, list(map(Contradiction._make, connection.execute(ALL_STORED.where(*theirs)))))
+def revive(connection: Connection, ids: Collection[str]) -> None:
+    """Resolves what contradicted the end of up to a batch of policies, as that is undone.
+
+    A receipt that has been paid out meanwhile would now be credited too, so it holds its policy.
+    """
+    kinds = ContradictionKind.RECEIPT_AFTER_END, ContradictionKind.PAID_AFTER_PAYOUT
+    found = [each for theirs in read(connection, ids).values() for each in theirs if each.kind in kinds] if ids else []
+    resolve(connection, found)
+    settled = ContradictionKind.RECEIPT_SETTLED.value
+    add(connection, [each._replace(kind=settled, holds=True, dismissed=False) for each in found if each.dismissed])
+
+
+def about_receipts(
+    connection: Connection, receipt_ids: Collection[str], *kinds: ContradictionKind
+) -> list[Contradiction]:
+    """Reads the contradictions of these kinds about up to a batch of receipts."""
+    theirs = (
+        contradictions.c.kind.in_([each.value for each in kinds]),
+        bulk.among(connection, contradictions.c.subject, receipt_ids),
+    )
+    return list(map(Contradiction._make, connection.execute(ALL_STORED.where(*theirs)))) if receipt_ids else []
 
 
 def dismiss(book: Book, policy_ids: Iterable[str], actor: audit.Actor) -> list[Contradiction]:
@@ -164,8 +190,8 @@ def dismiss(book: Book, policy_ids: Iterable[str], actor: audit.Actor) -> list[C
                     policy_id=policy_id,
                 )
             resolve(connection, theirs)
-            statuses = (each for each in theirs if each.kind == ContradictionKind.STATUS)
-            add(connection, [each._replace(dismissed=True, holds=False) for each in statuses])
+            kept = (each for each in theirs if each.kind in _REMEMBERED_ONCE_DISMISSED)
+            add(connection, [each._replace(dismissed=True, holds=False) for each in kept])
             audit.record(
                 connection, actor, "policy dismiss", policy_id, dismissed=[each.description for each in theirs]
             )

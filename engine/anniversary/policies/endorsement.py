@@ -105,7 +105,7 @@ def _endorse(
     if correction or takes_back or changes.keys() & {*columns.OPENING, *columns.CONTRACT}:
         actor.require(Guarded.CORRECTION)
     write_amendments(book, connection, [amendment])
-    record_payments(connection, [payment] if payment else [], "an endorsement", today)
+    record_payments(book.rules, connection, [payment] if payment else [], "an endorsement", today)
     if "product" in changes or "jurisdiction" in changes:
         feeds.note_part(connection, feeds.BookPart(amendment.row.jurisdiction, amendment.row.product))
     result = Endorsed(policy_id, effective, _described(known, changes, effective))

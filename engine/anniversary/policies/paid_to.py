@@ -11,12 +11,15 @@ from engine.anniversary.history.records import IS_DONE, EventRow, read_events
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
 from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus
+from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.tables import events, policy_notes
 from engine.calendars.business_days import DAY
 from engine.calendars.months import add_months
 from engine.store import bulk
 
 _CONFIRMED = "confirmed"
+_STOPPED = (PolicyStatus.LAPSED, PolicyStatus.PAID_UP)
+_PAID_OUT = (PolicyStatus.MATURED, PolicyStatus.TERMINATED)
 
 
 class Payment(NamedTuple):
@@ -24,6 +27,7 @@ class Payment(NamedTuple):
 
     policy_id: str
     contract: int
+    product: str
     status: str
     premiums_end: date
     before: date | None
@@ -41,33 +45,34 @@ def with_paid_to(row: PolicyRow, paid_to: date | None, as_of: date) -> tuple[Pol
         return row, None
     years = row.premium_years or row.term_years
     premiums_end = add_months(row.issue_date, years * 12) if years else date.max
-    payment = Payment(row.policy_id, row.contract, row.status, premiums_end, before=row.paid_to, after=paid_to)
+    payment = Payment(
+        row.policy_id, row.contract, row.product, row.status, premiums_end, before=row.paid_to, after=paid_to
+    )
     if payment.is_advance:
         advanced_on = max(as_of, row.advanced_on or as_of)
         row = row._replace(paid_to_advances=row.paid_to_advances + 1, advanced_on=advanced_on, served_on=None)
     return row._replace(paid_to=paid_to), payment
 
 
-def record_payments(connection: Connection, payments: Sequence[Payment], source: str, as_of: date) -> int:
+def record_payments(
+    rules: RuleBook, connection: Connection, payments: Sequence[Payment], source: str, as_of: date
+) -> int:
     """Puts up to a batch of changes on their timelines. Returns how many contradict an event, which become items."""
     add_notes(
         connection,
         "paid",
         [(each.policy_id, as_of, {"paid_to": each.after, "was": each.before, "source": source}) for each in payments],
     )
-    ended = PolicyStatus.LAPSED, PolicyStatus.PAID_UP, PolicyStatus.MATURED
-    if not (stopped := {each.policy_id: each for each in payments if each.status in ended}):
+    if not (stopped := {each.policy_id: each for each in payments if _may_contradict(rules, each)}):
         return 0
-    last_events = events.c.policy_status.in_([each.value for each in ended])
+    last_events = events.c.policy_status.in_([each.value for each in (*_STOPPED, *_PAID_OUT)])
     known, raised, resolved = contradictions.read(connection, stopped), [], []
     for key, theirs in read_events(connection, stopped, IS_DONE, last_events).items():
         payment = stopped[key]
         if not any(each.contract == payment.contract and _used_paid_to(each) for each in theirs):
             continue
         kind = (
-            ContradictionKind.PAID_AFTER_PAYOUT
-            if payment.status == PolicyStatus.MATURED
-            else ContradictionKind.PAID_AFTER_LAPSE
+            ContradictionKind.PAID_AFTER_PAYOUT if payment.status in _PAID_OUT else ContradictionKind.PAID_AFTER_LAPSE
         )
         earlier = [each for each in known[key] if each.kind == kind]
         then = (
@@ -109,13 +114,21 @@ def later_corrections(connection: Connection, ids: Collection[str], as_of: date)
     return found
 
 
+def _may_contradict(rules: RuleBook, payment: Payment) -> bool:
+    """A termination counts premiums only where they build a balance."""
+    if payment.status == PolicyStatus.TERMINATED:
+        plan = rules.plans.get(payment.product)
+        return bool(plan and plan.carries_balance and not plan.takes_receipts)
+    return payment.status in (*_STOPPED, *_PAID_OUT)
+
+
 def _used_paid_to(event: EventRow) -> bool:
-    """Whether an event's figures rest on how far its policy was paid. A paid-up policy's maturity does not."""
-    matured_in_force = (
-        event.policy_status == PolicyStatus.MATURED
+    """Whether an event's figures rest on how far its policy was paid. A paid-up policy's end does not."""
+    ended_in_force = (
+        event.policy_status in _PAID_OUT
         and PolicyState.from_json(event.state_before or "{}").status == PolicyStatus.IN_FORCE
     )
-    return event.stopped_premiums or matured_in_force
+    return event.stopped_premiums or ended_in_force
 
 
 def add_notes(connection: Connection, kind: str, notes: Sequence[tuple[str, date, object]]) -> None:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from enum import StrEnum
 from pathlib import Path
 
-from sqlalchemy import Connection, select, text
+from sqlalchemy import Connection
 
 from engine import audit
 from engine.anniversary.book import Book, read_policy, write_policies
@@ -19,10 +19,9 @@ from engine.anniversary.policies.columns import one_of
 from engine.anniversary.policies.columns import policy_id as parse_id
 from engine.anniversary.policies.contradictions import ContradictionKind
 from engine.anniversary.policies.ending import changing_to_end, refuse_if_owed
-from engine.anniversary.policy import PolicyRow, PolicyStatus
-from engine.anniversary.premiums import ReceiptKind
+from engine.anniversary.policies.uncredited import settle_at_termination
+from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.steps.work import entry
-from engine.anniversary.tables import NOT_TAKEN, receipts
 from engine.calendars.business_days import DAY
 from engine.errors import Refusal
 from engine.money import currency
@@ -51,7 +50,7 @@ class Terminated:
     anniversaries_reversed: int
     reserve_released: Decimal
     uncredited: Decimal
-    """Its receipts since its last anniversary, less withdrawals. The reserve lacks them, so the claim must add them."""
+    """What has been paid into its balance since its last anniversary, less withdrawals. The claim must add it."""
     currency: str
 
 
@@ -134,7 +133,7 @@ def _end(
         ContradictionKind.BAD_PAYMENT,
     )
     contradictions.resolve_kinds(connection, [policy_id], *answered)
-    uncredited = currency(row.currency).from_minor(_settle_receipts(book, connection, ended, day))
+    uncredited = settle_at_termination(book.rules, connection, row, day)
     detail: dict[str, object] = {
         "cause": cause,
         "released": released,
@@ -152,18 +151,4 @@ def _end(
         reserve_released=released,
         uncredited=uncredited,
         currency=row.currency,
-    )
-
-
-def _settle_receipts(book: Book, connection: Connection, ended: PolicyRow, day: date) -> int:
-    """Returns what came in by `day` and is in no balance, in minor units. What came after it becomes an item."""
-    if not book.rules.plans[ended.product].takes_receipts:
-        return 0
-    contradictions.add_for_receipts_after(connection, ended.policy_id, ended.status, day + DAY)
-    query = select(*receipts.c["received_on", "kind", "amount"])
-    query = query.where(receipts.c.policy_id == ended.policy_id, text(NOT_TAKEN), receipts.c.received_on <= day)
-    return sum(
-        -amount if kind == ReceiptKind.WITHDRAWAL else amount
-        for received_on, kind, amount in connection.execute(query)
-        if book.rules.dealing_day(ended, received_on) >= book.rules.opening_date(ended)
     )

@@ -193,6 +193,12 @@ class Work:
         built_in = [name for name in self.results if name in (*_REVISABLE, "regulatory", "journal")]
         if built_in[-1:] != [step] or self._results[step] is None:
             raise StepFailure(f"revise() must come right after a {step} step that has a result")
+        if step != "tax" and self.value.priced_on:
+            raise StepFailure("revise() cannot change a value that is made of units; load a withdrawal for a charge")
+        if step == "bonus" and self.terms.plan.carries_balance and figures:
+            if len(set(map(self._money, figures.values()))) > 1:
+                raise StepFailure("a profit share costs just its amount; give revise() one of the two")
+            figures = dict.fromkeys(("amount", "cost"), next(iter(figures.values())))
         first_figures = {name: getattr(self._results[step], name) for name in figures}
         self.revised[step] = first_figures | self.revised.get(step, {})
         self._results[step] = self._results[step]._replace(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date
 
 from sqlalchemy import Connection
 
@@ -94,9 +93,7 @@ def write_outcomes(connection: Connection, chunk: Sequence[PolicyOutcome]) -> No
     )
     for each in outcomes:
         if each.leaves_receipts:
-            contradictions.add_for_receipts_after(
-                connection, each.event.policy_id, str(each.event.policy_status), date.min
-            )
+            contradictions.add_for_receipts_left(connection, each.event.policy_id, str(each.event.policy_status))
     write_policy_states(
         connection, [(each.policy_id, each.version, each.policy_state) for each in chunk if each.policy_state]
     )
