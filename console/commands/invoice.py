@@ -129,7 +129,7 @@ def export(
 
     with reading(context) as installation, progress() as watcher:
         done = export_month(installation.invoicing, parse_month(month), to, signed=signed, watcher=watcher)
-    finish(done, as_json, lambda _: say(done.summary()), attention=bool(done.without_document))
+    finish(done, as_json, lambda _: say(done.summary()), attention=bool(done.without_document or done.notes))
 
 
 @app.command()

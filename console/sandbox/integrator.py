@@ -328,6 +328,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, serve: Callable[[str, bytes], object | None]) -> None:
         faults, path, status = self.server.sandbox.faults, urlsplit(self.path).path, 200
+        answer_at = time.monotonic() + (0 if path == "/sandbox" else faults.latency_ms / 1000)
         try:
             if (length := int(self.headers["Content-Length"] or 0)) > _MAX_BODY_BYTES:
                 self.close_connection = True
@@ -340,7 +341,7 @@ class _Handler(BaseHTTPRequestHandler):
             answer = serve(path, body)
         except _Refuse as refusal:
             status, answer = refusal.status, refusal.body
-        time.sleep(0 if path == "/sandbox" else faults.latency_ms / 1000)
+        time.sleep(max(answer_at - time.monotonic(), 0))
         if answer is None:
             self.close_connection = True
             return

@@ -1,5 +1,6 @@
 """Invoice numbers, and the UUIDs and request ids that Vade derives."""
 
+import hashlib
 import uuid
 from typing import NamedTuple, Self
 
@@ -8,6 +9,7 @@ from engine.errors import Refusal
 from engine.text import quoted
 
 LAST_SEQUENCE = 999_999_999
+MAX_ID_BYTES = 100
 
 _NAMESPACE = uuid.UUID("6f1c9c0e-52d7-4b7a-9a53-0b1de0a7ade0")
 
@@ -36,5 +38,21 @@ def uuid_for(seller_tax_id: str, request_id: str, corrections: int) -> str:
 
 
 def reissue_id(request_id: str, void_number: str) -> str:
-    """The id of the request that takes the place of a void invoice."""
-    return f"{request_id[:20]}~{void_number}"
+    """The id of the request that takes the place of a void invoice.
+
+    It follows from the sale's first id and that number, however often it has been reissued. No other sale has it.
+    """
+    first = request_id.rpartition("~")[0] if is_a_reissue(request_id) else request_id
+    if len(f"{first}~{void_number}".encode()) > MAX_ID_BYTES:
+        first = f"{first[:12]}.{hashlib.sha256(first.encode()).hexdigest()[:16]}"
+    return f"{first}~{void_number}"
+
+
+def is_a_reissue(request_id: str) -> bool:
+    _, mark, void_number = request_id.rpartition("~")
+    return bool(mark and NUMBER.fullmatch(void_number))
+
+
+def may_be_ours(document_uuid: str) -> bool:
+    """Whether a UUID is of the derived kind. Most systems draw theirs at random."""
+    return document_uuid[14:15] == "5"

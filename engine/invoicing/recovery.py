@@ -94,7 +94,7 @@ def check(context: InvoicingContext, name: str, actor: audit.Actor) -> str:
     """Asks the integrator about an invoice now, records what follows from the answer, and says what it was."""
     invoice = _read(context, name)
     if CheckInvoice(name=name).why_not(invoice):
-        raise _wrong_state(invoice, f"is {invoice.state} and has no number, so the integrator has never seen it.")
+        raise _wrong_state(invoice, f"is {invoice.state} and has no number, so there is nothing to ask about.")
     _require_ours(context)
     invoice.require_present_integrator()
     if invoice.state != InvoiceState.ACCEPTED:
@@ -155,7 +155,7 @@ def rejected(context: InvoicingContext) -> list[str]:
 def void(
     context: InvoicingContext, name: str, actor: audit.Actor, correction: Correction, *, reissue: bool = False
 ) -> str | None:
-    """Voids a number that was rejected, by anyone, or is in conflict, or was lost in a restore.
+    """Voids a number that was rejected, is in conflict, was lost in a restore, or has failed at a former integrator.
 
     With `reissue`, the sale is queued again as a new request with any correction, and its id is returned.
     """
@@ -175,6 +175,8 @@ def void(
         )
     if (held := _held(context, invoice)) and (reissue or held.number == invoice.number):
         raise _issued_after_all(invoice, held)
+    if not reissue:
+        _refuse_if_reissued_before_a_restore(context, invoice)
     again, content = None, _plan_reissue(context, invoice, correction) if reissue else None
     if content and invoice.kind is Kind.EARSIV and not invoice.former_integrator:
         _cancel_failed_versions(context, invoice)
@@ -219,34 +221,43 @@ def _why_it_stays(invoice: Invoice) -> str:
 
 
 def _refuse_if_issued_before_a_restore(context: InvoicingContext, invoice: Invoice) -> None:
-    if invoice.state != InvoiceState.QUEUED or invoice.series:  # routing has ruled it out
+    is_routed = invoice.state is InvoiceState.QUEUED and invoice.series  # which has ruled it out
+    if invoice.number or is_routed or invoice.state not in (InvoiceState.QUEUED, InvoiceState.REJECTED):
         return
     with context.db.reading() as connection:
         kinds = {context.settings.series[name].kind for name in series_behind(context, connection)}
     if found := adoption.ask_for(context, invoice, kinds) or adoption.find_issued(context, [invoice], lambda: None).get(
         invoice.id
     ):
+        resend = ResendInvoice(name=invoice.request_id)
+        way_out = "" if resend.why_not(invoice) else f" `{resend}` finds that."
         raise Refusal(
             "already_issued",
-            f"{invoice.request_id} was issued as {found.number} before a restore, so it cannot be cancelled.",
+            f"{invoice.request_id} was issued as {found.number} before a restore, so it cannot be cancelled.{way_out}",
             request_id=invoice.request_id,
             number=found.number,
         )
 
 
-def _refuse_if_a_restore_lost_its_sequel(context: InvoicingContext, invoice: Invoice, *, is_corrected: bool) -> None:
+def _refuse_if_reissued_before_a_restore(context: InvoicingContext, invoice: Invoice) -> None:
     name = invoice.request_id
     with context.db.reading() as connection:
-        number = adoption.reissued_as(context, connection, name, invoice.seal.number)
-        last_sent = connection.scalar(
-            select(invoice_documents.c.request).where(invoice_documents.c.uuid == invoice.uuid)
-        )
+        number = adoption.reissued_as(context, connection, invoice)
     if number:
         raise Refusal(
             "already_reissued",
             f"{name} was reissued as {number} before a restore. `{VoidInvoice(name=name, reissue=True)}` finds that.",
             request_id=name,
             number=number,
+        )
+
+
+def _refuse_if_a_restore_lost_its_sequel(context: InvoicingContext, invoice: Invoice, *, is_corrected: bool) -> None:
+    name = invoice.request_id
+    _refuse_if_reissued_before_a_restore(context, invoice)
+    with context.db.reading() as connection:
+        last_sent = connection.scalar(
+            select(invoice_documents.c.request).where(invoice_documents.c.uuid == invoice.uuid)
         )
     if last_sent == adoption.UNKNOWN_REQUEST and not is_corrected:
         raise Refusal(

@@ -57,6 +57,7 @@ def enter_restored_state(
         try:
             if replaced:
                 with reading_another(replaced) as theirs:  # if it fails half-way, what was read is still true
+                    _require_the_same_origin(theirs, connection)
                     lost_actions = _actions_since(theirs, since)
                     notes += approvals.carry_over_policy(theirs, connection)
                     approvals.carry_over_emergencies(theirs, connection)
@@ -105,9 +106,22 @@ def _latest(connection: Connection, stamp: ColumnElement[datetime], *conditions:
     return connection.scalar(select(stamp).where(*conditions).order_by(text("id DESC")).limit(1)) or _BEFORE_ANY_DATA
 
 
-def _actions_since(replaced: Connection, since: datetime) -> list[str]:
+def _require_the_same_origin(replaced: Connection, restored: Connection) -> None:
+    """An engine that restarts on a new disk makes an empty database, which knows nothing of what was lost."""
     if schema.revision(replaced) is None:
         raise Refusal("foreign_database", "The replaced database is not one of Vade's.")
+    entries = audit.audit.c
+    first = (
+        select(*entries["at", "action"])
+        .where(entries.action.not_in(_DONE_AFTER_A_RESTORE))
+        .order_by(entries.id)
+        .limit(1)
+    )
+    if (ours := restored.execute(first).first()) and replaced.execute(first).first() != ours:
+        raise Refusal("foreign_database", "The replaced database does not have the history that the backup has.")
+
+
+def _actions_since(replaced: Connection, since: datetime) -> list[str]:
     entries = audit.audit.c
     later = select(*entries["at", "actor", "action", "subject"]).where(entries.at > since).order_by(entries.id)
     return [

@@ -100,6 +100,16 @@ def test_the_months_vat_is_not_final_while_a_request_waits_to_be_dated_in_it(lit
     assert "Not final" not in lite.vade("invoice", "vat", "2025-02", status=None).out
 
 
+def test_the_months_vat_is_not_final_until_the_authority_has_answered(lite, integrator):
+    prepare(lite, integrator, request("a"))
+    with lite.engine():
+        reach(lite, accepted=1)
+        lite.hurry(lambda: "invoice.confirmed" in events(lite, "a"))
+    assert lite.json("invoice", "vat", MONTH)["notes"] == []
+    lite.sql("UPDATE invoices SET confirmed = FALSE")
+    assert "1 counted here have no verdict" in lite.vade("invoice", "vat", MONTH).out
+
+
 def test_the_months_vat_is_in_lira_with_each_kind_apart_and_the_messages_carry_it(co, integrator):
     earlier = {"number": "ABC2025000000001", "date": "2025-01-02"}
     exempt = line(vat_rate=0, exemption_code=302, taxes=[{"code": "0021", "rate": 5}])
@@ -118,7 +128,7 @@ def test_the_months_vat_is_in_lira_with_each_kind_apart_and_the_messages_carry_i
     tables = {
         name: [" ".join(row.values()) for row in rows]
         for name, rows in report.items()
-        if isinstance(rows, list) and rows
+        if isinstance(rows, list) and rows and name != "notes"
     }
     assert tables == {
         "rates": ["10 50.00 5.00", "20 2156.17 431.23"],

@@ -114,3 +114,33 @@ def test_a_conflict_that_the_former_integrator_may_have_issued_is_not_sent_to_th
     for action in (("resend", "a"), ("void", "a", "--reissue")):
         assert "cannot be asked" in lite.refusal("invoice", *action, *BECAUSE)
     lite.vade("invoice", "void", "a", *BECAUSE)
+
+
+def test_a_difference_outlasts_a_move_until_its_invoice_is_voided(co, integrator, other):
+    prepare(co, integrator, *batch(2), max_in_flight=1)
+    with co.engine():
+        reach(co, accepted=2)
+    integrator.switch(forgotten=numbers(1))
+    co.vade("invoice", "reconcile", "2025-03", status=1)
+    assert "Only a rejected" in co.refusal("invoice", "void", "r0", *BECAUSE)
+    co.configure(invoicing=settings(other.url))
+    co.vade("invoice", "move", *BECAUSE)
+    assert "1 difference" in co.vade("invoice", "reconcile", "2025-03", status=1).out
+    assert "Not final: it has 1 difference" in co.vade("invoice", "vat", "2025-03").out
+    co.vade("invoice", "void", "r0", "--reissue", *BECAUSE)
+    with co.engine():
+        reach(co, accepted=2, void=1)
+    co.vade("invoice", "reconcile", "2025-03")
+    assert list(other.issued()) == numbers(3)[2:]
+    co.vade("verify")
+
+
+def test_an_edit_of_the_config_gives_up_no_numbers_of_a_series_in_use(lite, integrator):
+    prepare(lite, integrator, request("a"))
+    with lite.engine():
+        reach(lite, accepted=1)
+    prepare(lite, integrator, request("b"), series={"EFT": {"kind": "efatura", "continue_after": numbers(900)[-1]}})
+    with lite.engine():
+        eventually(lambda: any("continue_after is now" in item["summary"] for item in lite.attention()))
+        lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(900)[-1], *BECAUSE)
+        assert reach(lite, accepted=2)["b"]["number"] == numbers(901)[-1]

@@ -80,6 +80,11 @@ REFUSED = {
     "own, no invoice": (json.dumps({"request_id": "a", "ubl": "<a/>"}), "root is not"),
     "own, entities": (own("a", ("<Invoice ", '<!DOCTYPE x [<!ENTITY e SYSTEM "secret.txt">]><Invoice ')), "DOCTYPE"),
     "own, another seller's": (own("a", (SELLER["tax_id"], FIRM["tax_id"])), "its seller's tax id"),
+    "own, tax only in lira": (
+        own("a", ('TaxAmount currencyID="USD', 'TaxAmount currencyID="TRY'), currency="USD", exchange_rate=2),
+        "needs a TaxSubtotal in USD",
+    ),
+    "own, tax with no subtotal": (own("a", ("TaxSubtotal", "Other")), "needs a TaxSubtotal in TRY"),
     "own, no total": (own("a", ("PayableAmount", "Other")), "PayableAmount is missing"),
     "own, signed": (
         own("a", ("<cbc:UBLV", '<Signature xmlns="http://www.w3.org/2000/09/xmldsig#"/><cbc:UBLV')),

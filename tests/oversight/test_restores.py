@@ -1,9 +1,11 @@
+import shutil
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx
 import pytest
 
+from console.sandbox.integrator import SandboxIntegrator
 from tests.support import campaigns, invoices
 from tests.support.company import BECAUSE, DAY, policy
 from tests.support.invoices import line, numbers, reach, request, submit
@@ -255,10 +257,137 @@ def test_a_sale_that_was_reissued_after_the_backup_is_not_issued_again(lite, int
         with lite.engine():
             eventually(lambda: "behind" not in [item["kind"] for item in lite.attention()])
         assert "was reissued as" in lite.refusal("invoice", "resend", "a", *BECAUSE)
+        assert "--reissue" in lite.refusal("invoice", "void", "a", *BECAUSE)
         lite.vade("invoice", "void", "a", "--reissue", *BECAUSE)
     assert numbered(issue(lite, void=1, accepted=1)) == {"a": 1, "a~EFT2025000000001": 2}
     assert (len(integrator.issued()), lite.attention()) == (1, [])
     lite.vade("verify")
+
+
+def reissue(co, name, *options):
+    co.vade("invoice", "void", name, "--reissue", *options, *BECAUSE)
+
+
+def caught_up(co):
+    with co.engine():
+        eventually(lambda: "behind" not in [item["kind"] for item in co.attention()])
+
+
+def test_nor_is_one_that_was_reissued_twice_with_a_correction(co, integrator):
+    prepare(co, integrator, "a")
+    with lost(co):
+        integrator.switch(reject=1)
+        issue(co, rejected=1)
+        reissue(co, "a")
+        issue(co, void=1, rejected=1)
+        integrator.switch(reject=0)
+        reissue(co, numbers(2)[1], "--set", "lines.1.unit_price=75")
+        issue(co, void=2, accepted=1)
+    live = issue(co, void=1, accepted=1)[f"a~{numbers(2)[1]}"]
+    assert (live["number"], live["payable"], len(integrator.issued())) == (numbers(3)[2], "90.00", 1)
+
+
+def test_nor_one_whose_void_number_was_the_last_of_its_series_and_is_used_again(co, integrator):
+    co.configure(invoicing=invoices.settings(integrator.url))
+    submit(co, request("first"))
+    issue(co, accepted=1)
+    with lost(co):
+        integrator.switch(reject=1)
+        submit(co, request("a"))
+        issue(co, accepted=1, rejected=1)
+        integrator.switch(reject=0)
+        reissue(co, "a", "--corrected", co.write("person.json", request("a", buyer=invoices.PERSON)))
+        issue(co, accepted=2, void=1)
+    submit(co, request("new"))
+    issue(co, accepted=2)
+    submit(co, request("a"))
+    assert (issue(co, accepted=3)["a"]["number"], len(integrator.issued())) == ("EAR2025000000001", 3)
+    assert co.attention() == []
+    co.vade("verify")
+
+
+def test_nor_one_whose_number_another_system_held(lite, integrator):
+    theirs = invoices.rendered(request("theirs")).decode().replace("EFT2025000000007", numbers(1)[0])
+    theirs = theirs.replace(invoices.uuid_for("1", "a", 0), "00000000-0000-4000-8000-000000000000")
+    integrator.send("einvoice", integrator.registered(invoices.FIRM["tax_id"])[0]["Name"], theirs.encode())
+    prepare(lite, integrator, "a")
+    with lost(lite):
+        issue(lite, conflict=1)
+        reissue(lite, "a")
+        lite.vade("invoice", "resume", "EFT", *BECAUSE)
+        issue(lite, void=1, accepted=1)
+    assert (numbered(issue(lite, accepted=1)), len(integrator.issued())) == ({"a": 2}, 2)
+
+
+@pytest.mark.parametrize("start", ["order-of-the-shop-in-", "x" * 97])
+def test_a_request_whose_id_only_begins_like_a_reissued_ones_is_another_sale(lite, integrator, start):
+    prepare(lite, integrator, "first")
+    issue(lite, accepted=1)
+    with lost(lite):
+        integrator.switch(reject=1)
+        submit(lite, request(f"{start}old"))
+        issue(lite, accepted=1, rejected=1)
+        integrator.switch(reject=0)
+        reissue(lite, f"{start}old")
+        issue(lite, accepted=2, void=1)
+    submit(lite, request(f"{start}new"))
+    assert numbered(issue(lite, accepted=2))[f"{start}new"] == 4
+    submit(lite, request(f"{start}old"))
+    assert (numbered(issue(lite, accepted=3, void=1))[f"{start}old"], len(integrator.issued())) == (2, 3)
+
+
+def test_one_that_had_no_number_at_the_backup_and_was_then_issued_cannot_be_cancelled(lite, integrator):
+    prepare(lite, integrator, "first")
+    issue(lite, accepted=1)
+    submit(lite, request("late", issue_date="2025-03-19"))
+    issue(lite, accepted=1, rejected=1)
+    resend = "invoice", "resend", "late", "--set", "issue_date=", *BECAUSE
+    with lost(lite):
+        lite.vade(*resend)
+        issue(lite, accepted=2)
+    assert "must first catch up" in lite.vade("invoice", "vat", "2025-03").out
+    caught_up(lite)
+    assert "1 issued with no request" in lite.vade("invoice", "export", "2025-03", "--to", "xml", status=1).out
+    assert "vade invoice resend late" in lite.refusal("invoice", "cancel", "late", *BECAUSE)
+    lite.vade(*resend)
+    assert (numbered(issue(lite, accepted=2))["late"], len(integrator.issued())) == (2, 2)
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_a_move_that_a_restore_has_undone_uses_no_number_of_either_integrator_again(lite, integrator, is_gone):
+    def use(sandbox):
+        lite.configure(invoicing=invoices.settings(sandbox.url))
+
+    with closing(SandboxIntegrator()) as second:
+        prepare(lite, integrator, "first")
+        issue(lite, accepted=1)
+        with lost(lite):
+            submit(lite, request("there"))
+            issue(lite, accepted=2)
+            use(second)
+            lite.vade("invoice", "move", *BECAUSE)
+            submit(lite, request("here"))
+            issue(lite, accepted=3)
+        assert "yet to catch up" in lite.refusal("invoice", "move", *BECAUSE)
+        use(integrator)
+        if is_gone:
+            lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(2)[1], *BECAUSE)
+        else:
+            caught_up(lite)
+        use(second)
+        lite.vade("invoice", "move", *BECAUSE)
+        submit(lite, request("new"), request("here"))
+        assert numbered(issue(lite, accepted=3)) == {"first": 1, "here": 3, "new": 4}
+        assert sorted(second.issued()) == numbers(4)[2:]
+
+
+def test_a_database_that_was_made_anew_on_an_empty_disk_is_not_taken_for_the_replaced_one(lite):
+    lite.load(policy("A"))
+    backup = lite.back_up()
+    shutil.rmtree(lite.folder / "data")
+    lite.load(policy("ANOTHER"), as_of="2025-03-01")
+    assert "does not have the history" in lite.restore(backup)
+    assert lite.messages("vade.restored")[0]["data"]["keys_kept"] is False
 
 
 def test_catching_up_knows_the_former_systems_numbers_and_sees_those_dated_in_the_future(lite, integrator):

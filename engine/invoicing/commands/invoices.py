@@ -234,7 +234,7 @@ class VoidInvoice(Command[str | None]):
             raise Refusal("conflicting_options", advice="Give one of $corrected and $set, and only with $reissue.")
 
     def why_not(self, invoice: Invoice | InvoiceSummary) -> str | None:
-        if invoice.state == "buyer_rejected":
+        if invoice.state == "buyer_rejected" or (invoice.state == "accepted" and invoice.former_integrator):
             return None
         return _unless_troubled(invoice.state) if invoice.number else "it has no number"
 

@@ -136,6 +136,8 @@ class Checker:
         between = [reading.text_at(invoice, f"PricingExchangeRate/{end}CurrencyCode") for end in ("Source", "Target")]
         if sale.currency != "TRY" and between != [sale.currency, "TRY"]:
             yield f"its PricingExchangeRate must be from {sale.currency} to TRY"
+        if reading.has_unread_tax(invoice, figures):
+            yield f"each of its taxes needs a TaxSubtotal in {sale.currency}, or the VAT report would lack it"
         if figures.invoice_type == "IADE" and sale.own_profile == codes.COMMERCIAL:
             yield "the tax authority takes no return under a commercial profile"
         if not 0 < figures.exchange_rate < 10**9:

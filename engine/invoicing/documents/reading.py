@@ -26,6 +26,8 @@ NAMESPACES = {
 INVOICE = f"{{{NAMESPACES[None]}}}Invoice"
 CAC, CBC, EXT = (f"{{{NAMESPACES[prefix]}}}" for prefix in ("cac", "cbc", "ext"))
 
+_TAX_CODE = "TaxCategory/TaxScheme/TaxTypeCode"
+
 Element = etree._Element
 
 
@@ -101,6 +103,22 @@ def figures_of(invoice: Element) -> Figures:
     )
 
 
+def has_unread_tax(invoice: Element, figures: Figures) -> bool:
+    """Whether a document states a tax that its figures lack: with no subtotal, or only in another currency."""
+    codes_read = {codes.VAT if each.kind is TaxKind.VAT else each.code for each in figures.subtotals}
+    for total in (*invoice.iterfind(CAC + "TaxTotal"), *invoice.iterfind(CAC + "WithholdingTaxTotal")):
+        stated = [each for each in total.iterfind(CAC + "TaxSubtotal") if _is_not_zero(each)]
+        if any(text_at(each, _TAX_CODE) not in codes_read for each in stated):
+            return True
+        if _is_not_zero(total) and not (stated or any(each.amount for each in figures.subtotals)):
+            return True
+    return False
+
+
+def _is_not_zero(tax: Element) -> bool:
+    return re.search("[1-9]", text_at(tax, "TaxAmount")) is not None
+
+
 def read_summary(xml: bytes, zone_name: str) -> DocumentSummary:
     """Reads a document's summary, or raises a Refusal if it is no invoice. Its date and time are in that zone."""
     try:
@@ -125,7 +143,7 @@ def read_summary(xml: bytes, zone_name: str) -> DocumentSummary:
 
 def _subtotals(invoice: Element, net: Decimal) -> Iterator[Subtotal]:
     """A document in another currency may repeat its taxes in lira. Those are left out."""
-    money, code_at = text_at(invoice, "DocumentCurrencyCode"), "TaxCategory/TaxScheme/TaxTypeCode"
+    money = text_at(invoice, "DocumentCurrencyCode")
 
     def under(total: str) -> list[Element]:
         found = invoice.iterfind(f"{CAC}{total}/{CAC}TaxSubtotal")
@@ -136,9 +154,9 @@ def _subtotals(invoice: Element, net: Decimal) -> Iterator[Subtotal]:
         ]
 
     taxes = under("TaxTotal")
-    has_one_rate = sum(text_at(each, code_at) == codes.VAT for each in taxes) == 1
+    has_one_rate = sum(text_at(each, _TAX_CODE) == codes.VAT for each in taxes) == 1
     for each in taxes:
-        code, amount = text_at(each, code_at), number_at(each, "TaxAmount")
+        code, amount = text_at(each, _TAX_CODE), number_at(each, "TaxAmount")
         if code == codes.VAT:
             is_known = text_at(each, "Percent") or not amount
             rate = number_at(each, "Percent", ZERO if is_known else _rate_of_the_lines(invoice))
@@ -146,13 +164,13 @@ def _subtotals(invoice: Element, net: Decimal) -> Iterator[Subtotal]:
             yield Subtotal(TaxKind.VAT, text_at(each, "TaxCategory/TaxExemptionReasonCode"), _plain(rate), base, amount)
         else:
             yield _as_given(each, TaxKind.OTHER, code)
-    yield from (_as_given(each, TaxKind.WITHHOLDING, text_at(each, code_at)) for each in under("WithholdingTaxTotal"))
+    yield from (_as_given(each, TaxKind.WITHHOLDING, text_at(each, _TAX_CODE)) for each in under("WithholdingTaxTotal"))
 
 
 def _rate_of_the_lines(invoice: Element) -> Decimal | None:
     """The VAT rate that all of them have, for a header that gives none."""
     taxes = invoice.iterfind(f"{CAC}InvoiceLine/{CAC}TaxTotal/{CAC}TaxSubtotal")
-    vat = (each for each in taxes if text_at(each, "TaxCategory/TaxScheme/TaxTypeCode") == codes.VAT)
+    vat = (each for each in taxes if text_at(each, _TAX_CODE) == codes.VAT)
     rates = {number_at(each, "Percent") for each in vat}
     return rates.pop() if len(rates) == 1 else None
 

@@ -23,11 +23,11 @@ from engine import jsontext
 from engine.config import describe_fault
 from engine.config.invoicing import LongText, Party, ShortText, xml_text
 from engine.invoicing.documents import codes
+from engine.invoicing.numbers import MAX_ID_BYTES
 from engine.text import printable, quoted
 
 MAX_MESSAGE_BYTES = 2**20
 MAX_LINES = 1000
-MAX_ID_BYTES = 100
 _FAULTS_SHOWN = 5
 
 

@@ -11,6 +11,7 @@ from engine.exports import write_private
 from engine.invoicing.context import InvoicingContext, read_invoice
 from engine.invoicing.documents import ubl
 from engine.invoicing.integrator import Kind
+from engine.invoicing.months.doubts import after_a_restore
 from engine.invoicing.series import ownership
 from engine.invoicing.tables import InvoiceState, invoice_documents, invoices, was_ever
 from engine.progress import Progress, Watcher
@@ -39,10 +40,12 @@ class Exported:
     written: int = 0
     without_document: list[str] = field(default_factory=list)
     """Numbers whose document a restore has lost, or that only a former integrator has."""
+    notes: list[str] = field(default_factory=list)
+    """Why the month may have more."""
 
     def summary(self) -> str:
         lacking = f" There is no document for {', '.join(self.without_document)}." if self.without_document else ""
-        return f"Wrote {counted(self.written, 'invoice')} to {self.folder}.{lacking}"
+        return " ".join([f"Wrote {counted(self.written, 'invoice')} to {self.folder}.{lacking}", *self.notes])
 
 
 def export_month(
@@ -55,6 +58,7 @@ def export_month(
     query = select(*invoices.c["number", "kind", "uuid", "former_integrator"], _AS_ISSUED.label("state")).where(*issued)
     with context.db.reading() as connection:
         rows, result = connection.execute(query.order_by(invoices.c.number)).all(), Exported(folder)
+        result.notes += after_a_restore(context, connection, month_end.year)
         if signed:
             ownership.require_ours(context, connection)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

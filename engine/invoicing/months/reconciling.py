@@ -87,6 +87,7 @@ def reconcile(
             if (invoice.state, invoice.uuid) == (InvoiceState.ACCEPTED, ours.uuid):
                 outcomes.settle(context, connection, invoice, state, why)
                 result.taken_over.append(Discrepancy(ours.number, ours.request_id, why))
+        result.differences += _left_at_a_former_integrator(connection, first, before)
         result.differences.sort(key=lambda each: each.number)
         _keep(connection, first, result)
         counts = {"agreed": result.agreed, "differences": len(result.differences), "taken_over": result.taken_over}
@@ -132,6 +133,15 @@ def _ours(connection: Connection, first: date, last: date) -> dict[str, _Ours]:
     return {row.number: _Ours._make(row) for row in bulk.stream(connection, query)}
 
 
+def _left_at_a_former_integrator(connection: Connection, first: date, ours: dict[str, _Ours]) -> list[Discrepancy]:
+    """The differences that cannot be looked for again. Each stands until its invoice is voided."""
+    standing = {
+        number for number, each in ours.items() if each.former_integrator and each.state == InvoiceState.ACCEPTED
+    }
+    last = last_results(connection).get(first)
+    return [each for each in last.differences if each.number in standing] if last else []
+
+
 def _keep(connection: Connection, first: date, result: Reconciliation) -> None:
     lasting, notes = [each for each in result.differences if not each.awaits_request], list(result.notes)
     if awaited := len(result.differences) - len(lasting):
@@ -147,6 +157,9 @@ def _keep(connection: Connection, first: date, result: Reconciliation) -> None:
 def _keep_alone(context: InvoicingContext, first: date, result: Reconciliation, note: str) -> None:
     result.notes.append(note)
     with context.db.writing() as connection:
+        result.differences += _left_at_a_former_integrator(
+            connection, first, _ours(connection, first, last_day(first.year, first.month))
+        )
         _keep(connection, first, result)
 
 

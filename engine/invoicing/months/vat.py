@@ -12,9 +12,11 @@ from sqlalchemy import func, select
 from engine.invoicing.context import InvoicingContext
 from engine.invoicing.documents.sale import figures_of
 from engine.invoicing.documents.totals import Subtotal, TaxKind
-from engine.invoicing.series.handovers import HandoverKind, all_ranges
+from engine.invoicing.months.doubts import after_a_restore
+from engine.invoicing.months.reconciling import last_results
 from engine.invoicing.tables import InvoiceState, invoices
 from engine.store import bulk
+from engine.text import counted
 
 _ZERO = Decimal("0.00")
 _UNSETTLED = InvoiceState.RESERVED, InvoiceState.REJECTED, InvoiceState.CONFLICT
@@ -105,23 +107,24 @@ def vat_report(context: InvoicingContext, month_end: date) -> VatReport:
                 sums[key] = sums[key][0] + each.base, sums[key][1] + each.amount
         others = select(invoices.c.state, func.count()).where(in_month, ~stands).group_by(invoices.c.state)
         report.left_out = {state: count for state, count in connection.execute(others.order_by(invoices.c.state))}
-        undated = connection.scalar(select(func.count()).where(stands, invoices.c.issue_date.is_(None)))
+        awaited = connection.scalar(select(func.count()).where(in_month, stands, ~invoices.c.confirmed))
         asking = invoices.c.wanted_date.between(month_end.replace(day=1), month_end), invoices.c.number.is_(None)
         may_go = invoices.c.state.in_([InvoiceState.QUEUED.value, InvoiceState.REJECTED.value])
         to_come = connection.scalar(select(func.count()).where(*asking, may_go))
-        lost = [
-            each
-            for each in all_ranges(connection)
-            if (each.kind, each.year) == (HandoverKind.RECOVERED, month_end.year)
-        ]
+        report.notes += after_a_restore(context, connection, month_end.year)
+        compared = last_results(connection).get(month_end.replace(day=1))
     for (is_return, kind, rate, code), (base, amount) in sorted(sums.items()):
         _add(report, Subtotal(kind, code, rate, base, amount), is_return=is_return)
     if unsettled := sum(report.left_out.get(state, 0) for state in _UNSETTLED):
         report.notes.append(f"Not final: {unsettled:,} of its numbers may yet be issued, being unanswered or rejected.")
     if to_come:
         report.notes.append(f"Not final: {to_come:,} with no number yet are to be dated in this month.")
-    if unknown := (undated or 0) + sum(each.last - each.first + 1 for each in lost):
-        report.notes.append(f"Not final: a restore has left {unknown:,} issued with no request or date here.")
+    if awaited:
+        report.notes.append(f"Not final: {awaited:,} counted here have no verdict from the tax authority.")
+    if compared and compared.differences:
+        report.notes.append(
+            f"Not final: it has {counted(len(compared.differences), 'difference')} from the integrator."
+        )
     return report
 
 

@@ -61,6 +61,7 @@ class InvoiceSummary:
     received_at: datetime
     error: str | None
     id: int
+    former_integrator: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +110,7 @@ def listed(context: InvoicingContext, words: str, *, troubled_only: bool = False
     """The invoices that match every search word, newest first."""
     named = by_name(*invoices.c["state", "series", "kind", "currency"]) | {"status": invoices.c.state}
     words, conditions = split_filter(words, named)
-    query = select(*invoices.c[_COLUMNS], invoices.c.id).where(*conditions)
+    query = select(*invoices.c[*_COLUMNS, "id", "former_integrator"]).where(*conditions)
     for word in folded(words).split():
         searched = invoices.c.search_name, func.lower(invoices.c.number), invoices.c.state
         query = query.where(or_(*(column.contains(word, autoescape=True) for column in searched)))
@@ -266,7 +267,7 @@ def _lock_times(connection: Connection, series: str) -> tuple[float | None, floa
 
 def _listed(row: Invoice | Row[*tuple[Any, ...]]) -> InvoiceSummary:
     """Summarises an invoice, or a row of only the listed columns, with its state and kind as plain text."""
-    values: dict[str, Any] = {name: getattr(row, name) for name in (*_COLUMNS, "id")}
+    values: dict[str, Any] = {name: getattr(row, name) for name in (*_COLUMNS, "id", "former_integrator")}
     values |= {"state": str(row.state), "kind": row.kind and str(row.kind)}
     values["payable"] = currency(row.currency).from_minor(row.payable)
     return InvoiceSummary(**values)
@@ -275,7 +276,7 @@ def _listed(row: Invoice | Row[*tuple[Any, ...]]) -> InvoiceSummary:
 def _export_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
     # Only an invoice of Vade 0.1.0 needs its request read.
     more = (
-        *invoices.c["id", "profile", "days_late", "figures"],
+        *invoices.c["id", "former_integrator", "profile", "days_late", "figures"],
         func.coalesce(invoices.c.figures, invoices.c.request).label("source"),
     )
     for row in selected(

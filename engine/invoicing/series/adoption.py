@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
 
 from sqlalchemy import Connection, select
 
@@ -22,9 +21,10 @@ from engine.invoicing.documents.sale import sale_of
 from engine.invoicing.incoming import intake
 from engine.invoicing.integrator import Archive
 from engine.invoicing.issuing.backdating import days_late
-from engine.invoicing.numbers import Number, reissue_id, uuid_for
+from engine.invoicing.numbers import Number, is_a_reissue, uuid_for
 from engine.invoicing.series import handovers
 from engine.invoicing.series.handovers import HandoverKind, NumberHandover
+from engine.invoicing.series.reissues import CORRECTIONS_TRIED, Reissues
 from engine.invoicing.tables import InvoiceState, invoice_documents, invoice_handovers, invoices
 from engine.money import currency
 from engine.store import bulk
@@ -34,8 +34,6 @@ ADOPTED = "adopted"
 """The line on an adopted invoice's timeline."""
 UNKNOWN_REQUEST = ""
 """The `request` of a document that was sent for a correction which a restore has lost."""
-_CORRECTIONS_TRIED = 10
-_VOID_NUMBERS_TRIED = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +46,13 @@ class IssuedVersion:
     corrections: int
     was_reissued: bool = False
     """Whether the request was voided under this number, and its sale issued as another request."""
+    is_a_reissue: bool = False
+    """Whether this is such another request's document. An operator may have corrected the sale for it."""
 
 
 def possible_uuids(context: InvoicingContext, invoice: Invoice) -> dict[str, int]:
     """Returns the UUIDs that an invoice may have been sent under since the backup, each with its correction count."""
-    counts = range(invoice.corrections, invoice.corrections + _CORRECTIONS_TRIED)
+    counts = range(invoice.corrections, invoice.corrections + CORRECTIONS_TRIED)
     return {uuid_for(context.settings.seller.tax_id, invoice.request_id, count): count for count in counts}
 
 
@@ -73,7 +73,9 @@ def find_issued(
             if name in context.settings.series
         }
         if connection.scalar(select(columns.uuid).where(columns.uuid.is_not(None)).limit(1)):
-            found = _reissued(context, connection, queued) | _among_listed(context, connection, queued)
+            found = _among_listed(context, connection, queued)
+            if others := [each for each in queued if each.id not in found]:
+                found |= _reissued(context, connection, others)
     for invoice in queued if kinds else ():
         if invoice.id not in found and (answer := ask_for(context, invoice, kinds)):
             found[invoice.id] = answer
@@ -92,11 +94,10 @@ def ask_for(context: InvoicingContext, invoice: Invoice, kinds: set[Kind]) -> Is
     return None
 
 
-def reissued_as(context: InvoicingContext, connection: Connection, request_id: str, void_number: str) -> Number | None:
-    """The number under which the integrator has this sale's reissue, if that was made after the backup."""
-    uuid = uuid_for(context.settings.seller.tax_id, reissue_id(request_id, void_number), 0)
-    row = connection.execute(select(invoice_handovers).where(invoice_handovers.c.uuid == uuid)).first()
-    return Number(row.series, row.year, row.first) if row else None
+def reissued_as(context: InvoicingContext, connection: Connection, invoice: Invoice) -> Number | None:
+    """The number under which the integrator has a numbered invoice's reissue, if that was made after the backup."""
+    reissue = Reissues(context, connection).of(invoice.request_id, Number.parse(invoice.seal.number))
+    return reissue.number if reissue else None
 
 
 def as_issued(document: DocumentSummary) -> dict[str, object]:
@@ -128,9 +129,14 @@ def adopt(context: InvoicingContext, invoice: Invoice, found: IssuedVersion) -> 
             again = intake.as_reissue(from_stored(invoice.request), str(found.number))
             intake.queue_reissue(context, connection, intake.content_of(again, sale_of(again)))
         if xml:
-            request = invoice.request if found.corrections == invoice.corrections else UNKNOWN_REQUEST
+            request = UNKNOWN_REQUEST if _may_be_corrected(invoice, found) else invoice.request
             version = {"request_id": invoice.request_id, "correction": found.corrections, "request": request}
             bulk.insert_if_new(connection, invoice_documents, uuid=found.uuid, xml=xml, **version)
+
+
+def _may_be_corrected(invoice: Invoice, found: IssuedVersion) -> bool:
+    """Whether an operator may have changed the sale, so that its document rightly differs from its request."""
+    return found.corrections > invoice.corrections or found.is_a_reissue or is_a_reissue(invoice.request_id)
 
 
 def _fetch(context: InvoicingContext, found: IssuedVersion) -> tuple[bytes, DocumentSummary] | tuple[None, None]:
@@ -168,8 +174,7 @@ def _outcome(
             "days_late": days_late(invoice.delivered_on, document.issued_at.date()),
         }
         billed = as_issued(document)
-        is_corrected = found.corrections > invoice.corrections
-        if is_corrected or all(
+        if _may_be_corrected(invoice, found) or all(
             billed[name] == getattr(invoice, name) for name in ("buyer_tax_id", "currency", "payable")
         ):
             columns |= billed
@@ -180,18 +185,25 @@ def _outcome(
 
 
 def _reissued(context: InvoicingContext, connection: Connection, queued: Sequence[Invoice]) -> dict[int, IssuedVersion]:
-    """Finds the invoices whose number never reached the integrator, and whose sale then did, under a new request."""
-    lost = select(invoice_handovers).where(invoice_handovers.c.kind.in_([HandoverKind.MISSING, HandoverKind.VOID]))
-    rows = connection.execute(lost.order_by(invoice_handovers.c.year.desc(), invoice_handovers.c.first.desc())).all()
-    numbers = (Number(row.series, row.year, each) for row in rows for each in range(row.first, row.last + 1))
-    seller, owners = context.settings.seller.tax_id, {}
-    for number in islice(numbers, _VOID_NUMBERS_TRIED):
-        if series := context.settings.series.get(number.series):
-            for each in queued:
-                uuid = uuid_for(seller, each.request_id, 0)
-                own = IssuedVersion(number=number, kind=series.kind, uuid=uuid, corrections=0, was_reissued=True)
-                owners[uuid_for(seller, reissue_id(each.request_id, str(number)), 0)] = each.id, own
-    return dict(owners[str(row.uuid)] for row in _listed_under(connection, owners))
+    """Finds the invoices whose sale reached the integrator under a new request.
+
+    An invoice takes its void number if that is a gap in the series, and otherwise the new request's document.
+    """
+    reissues, found = Reissues(context, connection), {}
+    for each in queued:
+        if reissue := reissues.of(each.request_id):
+            void_number = reissue.void_number
+            if series := context.settings.series.get((void_number or reissue.number).series):
+                own_uuid = uuid_for(context.settings.seller.tax_id, each.request_id, 0)
+                found[each.id] = IssuedVersion(
+                    number=void_number or reissue.number,
+                    kind=series.kind,
+                    uuid=own_uuid if void_number else reissue.uuid,
+                    corrections=0,
+                    was_reissued=bool(void_number),
+                    is_a_reissue=not void_number,
+                )
+    return found
 
 
 def _listed_under(connection: Connection, uuids: Iterable[str]) -> Iterator[NumberHandover]:

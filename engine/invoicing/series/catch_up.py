@@ -17,6 +17,7 @@ from engine.invoicing.numbers import Number
 from engine.invoicing.series import adoption, handovers
 from engine.invoicing.series.handovers import HandoverKind, NumberHandover
 from engine.invoicing.series.listing import listed_documents
+from engine.invoicing.series.reissues import CAUGHT_UP
 from engine.invoicing.tables import (
     AWAITING_AUTHORITY,
     QUEUED,
@@ -29,6 +30,7 @@ from engine.invoicing.tables import (
 )
 from engine.parameters import BLANK
 from engine.store import bulk
+from engine.store.clock import now
 
 _DAY = timedelta(days=1)
 _UNSETTLED = or_(*(text(f"({condition})") for condition in (RESERVED, TROUBLED, AWAITING_AUTHORITY)))
@@ -101,7 +103,15 @@ def catch_up(context: InvoicingContext, series: str, progressed: Callable[[], No
             handovers.hand_over(connection, told, HandoverKind.UNLISTED, "used before a restore, as an operator said")
         connection.execute(invoice_series.update().where(same).values(catch_up_from=None, told_last=None))
         detail = {"listed": listed and len(listed), "last": listed and str(max(listed)), "told_last": asked.told_last}
-        audit.record(connection, audit.engine_actor(), "invoice catch up", series, **detail)
+        years = range(since.year, context.day_of(now(connection)).year + 1)
+        first_free = [str(_first_free(context, connection, series, year)) for year in years]
+        audit.record(connection, audit.engine_actor(), CAUGHT_UP, series, **detail, first_free=first_free)
+
+
+def _first_free(context: InvoicingContext, connection: Connection, series: str, year: int) -> Number:
+    last = connection.scalar(select(invoice_counters.c.last).where(*handovers.counter_of(series, year))) or 0
+    formers = (after := context.settings.series[series].continue_after) and Number.parse(after)
+    return Number(series, year, max(last, formers.sequence if formers and formers.year == year else 0) + 1)
 
 
 def _listed(

@@ -8,8 +8,13 @@ from sqlalchemy import ColumnElement, Connection, func, select, text
 from engine import audit
 from engine.errors import Refusal
 from engine.invoicing import outcomes
+from engine.invoicing.commands.series import ResumeSeries
 from engine.invoicing.context import Invoice, InvoicingContext, stored_invoice
-from engine.invoicing.series import ownership
+from engine.invoicing.months.reconciling import last_results
+from engine.invoicing.numbers import Number
+from engine.invoicing.series import handovers, ownership
+from engine.invoicing.series.catch_up import require_catch_up, series_behind
+from engine.invoicing.series.handovers import HandoverKind
 from engine.invoicing.series.ownership import Owner
 from engine.invoicing.tables import (
     AWAITING_AUTHORITY,
@@ -22,6 +27,8 @@ from engine.invoicing.tables import (
     invoice_series,
     invoices,
 )
+from engine.messaging.restores import last_restored_on
+from engine.parameters import BLANK
 from engine.store import bulk
 from engine.store.clock import now
 from engine.store.locks import enter_gate
@@ -59,6 +66,7 @@ def move_series(
         former = _to_move(context, connection, afresh=afresh, lock=not dry_run)
         if not (afresh or keep_numbers):
             _refuse_a_trials_numbers(context, former)
+        told = [] if afresh else _last_numbers_told(context, connection)
         moved = Moved(
             [each.series for each in former], context.settings.seller.tax_id, context.settings.address, afresh
         )
@@ -78,7 +86,13 @@ def move_series(
             _require_word_on_each(moved.unanswered, issued, not_issued)
             for each in former:
                 _leave_integrator(context, connection, each, issued)
+            for last in told:
+                handovers.hand_over(
+                    connection, last, HandoverKind.OTHER_SYSTEM, "at the former integrator, by its portal"
+                )
         _give_to_config(context, connection, former, afresh=afresh, are_real=keep_numbers)
+        if not afresh and (restored_on := last_restored_on(connection)):  # it may have undone this very move
+            require_catch_up(connection, context.settings.series, restored_on)
         detail = {"from": former, "to": moved, "issued": list(issued), "not_issued": list(not_issued)}
         audit.record(connection, actor, "invoice move", " ".join(moved.series), **detail)
     return moved
@@ -105,6 +119,21 @@ def _to_move(context: InvoicingContext, connection: Connection, *, afresh: bool,
                 series=each.series,
             )
     return chosen
+
+
+def _last_numbers_told(context: InvoicingContext, connection: Connection) -> list[Number]:
+    """An operator's word on each series that has not caught up with the integrator that it is leaving."""
+    behind = invoice_series.c.series.in_(series_behind(context, connection)), invoice_series.c.integrator.is_not(None)
+    rows = connection.execute(select(*invoice_series.c["series", "integrator", "told_last"]).where(*behind)).all()
+    for row in (row for row in rows if row.told_last is None):
+        raise Refusal(
+            "series_behind",
+            f"{row.series} has yet to catch up with {row.integrator}, which may have numbers that are unknown here. "
+            "Let an engine do that with the former config. If that integrator is gone, give its last number under "
+            f"that config: `{ResumeSeries(series=row.series, continue_after=BLANK)}`.",
+            series=row.series,
+        )
+    return [Number.parse(row.told_last) for row in rows]
 
 
 def _refuse_a_trials_numbers(context: InvoicingContext, former: list[Owner]) -> None:
@@ -182,7 +211,8 @@ def _give_to_config(
             values |= {"integrator": None, "is_live": False, "rejections_in_a_row": 0}
             values |= dict.fromkeys(("stopped", "stand_in", "catch_up_from", "told_last"))
         connection.execute(invoice_series.update().where(invoice_series.c.series == each.series).values(values))
-    connection.execute(invoice_reconciliations.delete())
+    settled = [first for first, result in last_results(connection).items() if afresh or not result.differences]
+    connection.execute(invoice_reconciliations.delete().where(invoice_reconciliations.c.month.in_(settled)))
 
 
 def _read(connection: Connection, *conditions: object) -> list[Invoice]:

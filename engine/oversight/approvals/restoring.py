@@ -11,6 +11,8 @@ from engine.oversight.approvals.requests import RequestState, approval_requests
 from engine.store.clock import NOW
 from engine.text import counted, printable
 
+_AFTER_A_RESTORE = "A restore has since undone it in the database. What it did anywhere else stands."
+
 
 def carry_over_policy(replaced: Connection, restored: Connection) -> list[str]:
     """Keeps the approvals as they were just before the restore, so that restoring cannot turn them off."""
@@ -29,7 +31,7 @@ def carry_over_emergencies(replaced: Connection, restored: Connection) -> None:
     for row in replaced.execute(select(approval_requests).where(unreviewed).order_by(approval_requests.c.id)):
         if (row.asked_at, row.digest) not in known:
             columns = {name: value for name, value in row._asdict().items() if name != "id"}
-            restored.execute(approval_requests.insert().values(columns | {"outcome": "A restore has undone it."}))
+            restored.execute(approval_requests.insert().values(columns | {"outcome": _AFTER_A_RESTORE}))
 
 
 def leave_for_review(connection: Connection, actor: Actor, source: str, undone: Sequence[str]) -> list[str]:
