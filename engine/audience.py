@@ -1,6 +1,6 @@
 """How one job asks another whom to write to. The book answers and campaigns ask, and neither imports the other."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
@@ -22,6 +22,9 @@ class HeldPolicy:
 class Audience(Protocol):
     def holdings(self, connection: Connection, wanted: str, now: datetime) -> Iterator[HeldPolicy]:
         """The policies that the filter `wanted` selects just now. A filter that makes no sense raises a Refusal."""
+
+    def contacts(self, connection: Connection, ids: Collection[str]) -> Iterator[HeldPolicy]:
+        """These policies as they are now, whatever their status."""
 
     def specimen(self) -> HeldPolicy:
         """A made-up policy, with which to check a template while the filter selects nobody."""

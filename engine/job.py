@@ -45,6 +45,8 @@ class JobReport:
     attention: Sequence[Attention] = ()
     schedules: Sequence[JobStatus] = ()
     details: Mapping[Detail[Any], object] = field(default_factory=dict)
+    lacks: str | None = None
+    """The section without which this config cannot look at the job."""
 
 
 @dataclass(frozen=True, slots=True)

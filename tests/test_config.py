@@ -19,6 +19,7 @@ from tests.support.company import ROOT, product
         ({"anniversary": {"schedule": "daily"}}, "anniversary.schedule"),
         ({"jurisdictions": {"TR": {"zone": "UTC", "holidays": "XX"}}}, "jurisdictions.TR.holidays"),
         ({"database": {"url": "mysql://host/db"}}, "database.url"),
+        ({"broker": {"url": "amqp://localhost", "events_queue": "vade.invoices"}}, "must differ"),
         ({"accounts": {"benefits": "reserve"}}, "an account of its own"),
     ],
 )

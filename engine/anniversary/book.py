@@ -33,6 +33,7 @@ class BookState(NamedTuple):
     upgraded_at: datetime | None
     table_load: int
     rules_are_live: bool
+    reopened_through: date | None = None
 
     def has_closed(self, day: date) -> bool:
         return self.closed_through is not None and day <= self.closed_through

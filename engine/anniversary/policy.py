@@ -211,6 +211,10 @@ class Policy(NamedTuple):
     """What the plan and the steps kept from the last event, each under a name of its own."""
     earlier_columns: tuple[tuple[date, Mapping[str, str]], ...] = ()
     """Each date on which one of its plan's columns was endorsed, with `extra` as it was before."""
+    rise_years: Mapping[str, int] = _NOTHING
+    """The `from_year` of each increase, by its date. Once an anniversary has used one, no calendar rule moves it."""
+    premiums_ended_unknown: bool = False
+    """Whether it came paid-up, with no word on when its premiums stopped."""
 
     def __getattr__(self, column: str) -> str:
         if column not in self.extra:
@@ -242,6 +246,10 @@ class Policy(NamedTuple):
     def months_paid(self, at_most: int) -> int:
         paid = at_most if self.paid_to is None else whole_months(self.issue_date, self.paid_to)
         return max(0, min(paid, at_most, self.payable_months or at_most))
+
+
+def premiums_ended_unknown(row: PolicyRow) -> bool:
+    return row.given_paid_to is None and row.paid_up_sum is None and row.status == PolicyStatus.PAID_UP
 
 
 def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
@@ -280,6 +288,7 @@ def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
         opening_months=row.opening_months,
         anniversaries_passed=row.next_number - 1,
         carried=MappingProxyType(carried) if carried else _NOTHING,
+        premiums_ended_unknown=premiums_ended_unknown(row),
     )
 
 

@@ -15,6 +15,7 @@ NOT_TAKEN = "taken_on IS NULL"
 # `upgraded_at` is when a database of Vade 0.1.0 was upgraded: nothing lapses until after that day.
 # `table_load` is the last load of a dated table. `rules_are_live` says that a config with `production` has used the
 # rules in force, so that a draft without that key cannot replace them in passing.
+# `reopened_through` is the end of the latest month that has ever been reopened.
 book_state = Table(
     "book_state",
     metadata,
@@ -25,6 +26,7 @@ book_state = Table(
     Column("upgraded_at", Instant),
     Column("table_load", Integer, nullable=False),
     Column("rules_are_live", Boolean, nullable=False, server_default=false()),
+    Column("reopened_through", Date),
 )
 
 rule_sets = Table(

@@ -11,7 +11,7 @@ from engine.campaigns.commands.controls import (
     ResumeCampaign,
 )
 from engine.campaigns.context import MailContext, read_campaign
-from engine.campaigns.delivery import outages
+from engine.campaigns.delivery import outages, undelivered_letters
 from engine.campaigns.queries import reach
 from engine.campaigns.queries.lookup import stage_of
 from engine.campaigns.queries.reach import Reach
@@ -128,7 +128,8 @@ def retry_reach(context: MailContext, name: str, *, unknown_too: bool) -> Reach:
     with context.db.reading() as connection:
         campaign = read_campaign(connection, name)
         found = [] if campaign.cancelled else _retriable(connection, campaign)
-        return reach.of_retry(connection, campaign, found, _states_to_retry(unknown_too))
+        readdressed = undelivered_letters.new_addresses(context, connection) if name == LETTERS else {}
+        return reach.of_retry(connection, campaign, found, _states_to_retry(unknown_too), readdressed)
 
 
 def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: bool = False) -> int:
@@ -149,6 +150,8 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
                 campaign=name,
                 state=MailingStage.CANCELLED,
             )
+        if name == LETTERS:
+            undelivered_letters.readdress(context, connection)
         count = unsuppressed = 0
         pending = {"state": DeliveryState.PENDING.value, "due_at": now(connection), "reply": None}
         for mailing in _retriable(connection, campaign):

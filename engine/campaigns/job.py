@@ -35,7 +35,7 @@ class CampaignJob(Job):
 
     def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
         if not self.config.mail:
-            return JobReport()
+            return JobReport(lacks="mail")
         from engine.campaigns.queries import attention
 
         return JobReport(

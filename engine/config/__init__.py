@@ -33,6 +33,12 @@ class Broker(Section):
     invoice_queue: Name = "vade.invoices"
     events_queue: Name = "vade.events"
 
+    @model_validator(mode="after")
+    def _has_two_queues(self) -> Self:
+        if self.invoice_queue == self.events_queue:
+            raise ValueError("invoice_queue and events_queue must differ, or Vade would consume its own events")
+        return self
+
 
 class Http(Section):
     listen: Annotated[str, Field(pattern=r"^(\[[0-9a-fA-F:]+\]|[\w.-]*):\d{1,5}$")] = "127.0.0.1:8080"

@@ -38,7 +38,7 @@ class InvoicingJob(Job):
 
     def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
         if not self.config.invoicing:
-            return JobReport(details={INVOICING: None})
+            return JobReport(details={INVOICING: None}, lacks="invoicing")
         from engine.invoicing.queries import attention
         from engine.invoicing.queries.lookup import invoicing_status
 

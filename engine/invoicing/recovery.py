@@ -32,7 +32,7 @@ from engine.invoicing.issuing.backdating import days_late
 from engine.invoicing.issuing.routing import alias_of, route_for
 from engine.invoicing.numbers import uuid_for
 from engine.invoicing.series import adoption, ownership
-from engine.invoicing.series.catch_up import series_behind
+from engine.invoicing.series.catch_up import issued_meanwhile, series_behind
 from engine.invoicing.series.series_control import void_missing
 from engine.invoicing.tables import InvoiceState, invoice_documents, invoices
 from engine.store.clock import now
@@ -225,17 +225,17 @@ def _refuse_if_issued_before_a_restore(context: InvoicingContext, invoice: Invoi
     if invoice.number or is_routed or invoice.state not in (InvoiceState.QUEUED, InvoiceState.REJECTED):
         return
     with context.db.reading() as connection:
-        kinds = {context.settings.series[name].kind for name in series_behind(context, connection)}
-    if found := adoption.ask_for(context, invoice, kinds) or adoption.find_issued(context, [invoice], lambda: None).get(
-        invoice.id
-    ):
+        if series_behind(context, connection):
+            ownership.require_ours(context, connection)
+    found = adoption.find_issued(context, [invoice], lambda: None).get(invoice.id)
+    if number := found.number if found else issued_meanwhile(context, invoice):
         resend = ResendInvoice(name=invoice.request_id)
         way_out = "" if resend.why_not(invoice) else f" `{resend}` finds that."
         raise Refusal(
             "already_issued",
-            f"{invoice.request_id} was issued as {found.number} before a restore, so it cannot be cancelled.{way_out}",
+            f"{invoice.request_id} was issued as {number} before a restore, so it cannot be cancelled.{way_out}",
             request_id=invoice.request_id,
-            number=found.number,
+            number=number,
         )
 
 

@@ -155,7 +155,7 @@ invoice_counters = Table(
     Column("set_aside", Boolean, nullable=False, default=False),
 )
 
-# Numbers that no invoice here holds. `kind` is a `handovers.Whose`.
+# Numbers that no invoice here holds. `handovers.NumberHandover` has the columns.
 invoice_handovers = Table(
     "invoice_handovers",
     metadata,
@@ -166,6 +166,8 @@ invoice_handovers = Table(
     Column("reason", Text, nullable=False),
     Column("kind", Identifier, nullable=False),
     Column("uuid", Identifier),
+    Column("issue_date", Date),
+    Column("former_integrator", Text),
     Index("invoice_handovers_by_uuid", "uuid"),
 )
 

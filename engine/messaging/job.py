@@ -46,7 +46,7 @@ class OutboxJob(Job):
     def report(self, connection: Connection, now: datetime, *, paused: bool, engine_alive: bool) -> JobReport:
         waiting, attention = backlog(connection), []
         if not self.config.broker:
-            return JobReport(details={BACKLOG: waiting})
+            return JobReport(details={BACKLOG: waiting}, lacks="broker")
         messages = counted(waiting.count, "message")
         if waiting.oldest and now - waiting.oldest > _STALLED_AFTER:
             summary = f"{messages} not published, the oldest from {utc_text(waiting.oldest)}"

@@ -196,7 +196,9 @@ class ArchiveMonths(Command["Archived"]):
 
         said = [f"{'Would move' if result.dry_run else 'Moved'} to {self.to}: {listed(result.moved)}."]
         if staying := {kind: count for kind, count in result.staying.items() if count}:
-            said.append(f"Staying, since they are not published or sent, or may be sent again: {listed(staying)}.")
+            said.append(
+                f"Staying, since they are not published, or their mail is open or of a later month: {listed(staying)}."
+            )
         if result.found_again:
             said.append(f"Found {counted(result.found_again, 'earlier file')} there.")
         if result.stopped:

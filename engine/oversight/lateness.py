@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, tuple_
+from sqlalchemy import Connection, Row, func, select, tuple_
 
 from engine.audit import audit
 from engine.clock.zones import zone
@@ -63,6 +63,16 @@ def listed(installation: BaseInstallation, job: str | None) -> Listing[PastOccur
 
 def schedules(installation: BaseInstallation, connection: Connection) -> dict[str, Scheduled]:
     return {key: each for job in installation.jobs for key, each in job.schedules(connection).items()}
+
+
+def waiting_since(installation: BaseInstallation, connection: Connection) -> dict[str, datetime]:
+    """By schedule, when its oldest occurrence that has not started fell due."""
+    known, unstarted = (
+        schedules(installation, connection),
+        (occurrences.c.finished_at.is_(None), occurrences.c.started_at.is_(None)),
+    )
+    query = select(occurrences.c.job, func.min(occurrences.c.due_at)).where(*unstarted).group_by(occurrences.c.job)
+    return {known[job].label: due_at for job, due_at in connection.execute(query) if job in known}
 
 
 def explained(

@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from engine.job import BaseInstallation, Gauge
+from engine.oversight import lateness
 from engine.oversight.status import status
 from engine.scheduler.attention import Severity
 
@@ -44,7 +45,9 @@ def _gauges(installation: BaseInstallation) -> Iterator[Gauge]:
     yield Gauge(
         "paused", "1 while a job is paused.", {(job.name,): job.name in paused for job in installation.jobs}, ["work"]
     )
-    yield Gauge("lateness_seconds", "How long a schedule is past its instant.", late, ["schedule"])
     with installation.db.reading() as connection:
+        for name, due_at in lateness.waiting_since(installation, connection).items():
+            late[name,] = max(late.get((name,), 0), round((found.now - due_at).total_seconds()))
+        yield Gauge("lateness_seconds", "How long a schedule is past its instant.", late, ["schedule"])
         for job in installation.jobs:
             yield from job.metrics(connection, found.now, found.details)

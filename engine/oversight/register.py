@@ -42,7 +42,7 @@ class Registrar(Worker):
 
     def perform(self, worker_context: WorkerContext) -> None:
         began = time.thread_time()
-        keep_up(self._installation.db, status(self._installation))
+        keep_up(self._installation.db, status(self._installation, for_an_engine=True))
         # On a large book a look costs more, and it is never to take over a hundredth of the engine's time.
         self.every_seconds = min(max(100 * (time.thread_time() - began), _SOONEST_SECONDS), _LATEST_SECONDS)
 

@@ -57,9 +57,10 @@ def enter_restored_state(
         try:
             if replaced:
                 with reading_another(replaced) as theirs:  # if it fails half-way, what was read is still true
-                    _require_the_same_origin(theirs, connection)
+                    if not _has_the_backups_end(theirs, connection):
+                        why_not = "It is of an earlier backup, and lacks part of this one's history."
                     lost_actions = _actions_since(theirs, since)
-                    notes += approvals.carry_over_policy(theirs, connection)
+                    notes += approvals.carry_over_policy(theirs, connection, is_later=why_not is None)
                     approvals.carry_over_emergencies(theirs, connection)
                     for job in jobs:
                         try:
@@ -106,19 +107,23 @@ def _latest(connection: Connection, stamp: ColumnElement[datetime], *conditions:
     return connection.scalar(select(stamp).where(*conditions).order_by(text("id DESC")).limit(1)) or _BEFORE_ANY_DATA
 
 
-def _require_the_same_origin(replaced: Connection, restored: Connection) -> None:
-    """An engine that restarts on a new disk makes an empty database, which knows nothing of what was lost."""
+def _has_the_backups_end(replaced: Connection, restored: Connection) -> bool:
+    """Whether the replaced database went on from the backup. It refuses one that does not even begin alike.
+
+    An engine that restarts on a new disk makes an empty database, which knows nothing of what was lost.
+    """
     if schema.revision(replaced) is None:
         raise Refusal("foreign_database", "The replaced database is not one of Vade's.")
     entries = audit.audit.c
-    first = (
-        select(*entries["at", "action"])
-        .where(entries.action.not_in(_DONE_AFTER_A_RESTORE))
-        .order_by(entries.id)
-        .limit(1)
-    )
-    if (ours := restored.execute(first).first()) and replaced.execute(first).first() != ours:
+    history = select(*entries["id", "at", "action"]).where(entries.action.not_in(_DONE_AFTER_A_RESTORE))
+
+    def has(order: ColumnElement[int]) -> bool:
+        ours = restored.execute(history.order_by(order).limit(1)).first()
+        return ours is None or replaced.execute(history.where(entries.id == ours.id)).first() == ours
+
+    if not has(entries.id.asc()):
         raise Refusal("foreign_database", "The replaced database does not have the history that the backup has.")
+    return has(entries.id.desc())
 
 
 def _actions_since(replaced: Connection, since: datetime) -> list[str]:

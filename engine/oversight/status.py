@@ -1,9 +1,11 @@
 """What is wrong with an installation, and what mends it. It is worked out from the data, so it needs no engine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import TypeVar
+
+from sqlalchemy import Connection, select, text
 
 from engine import audit
 from engine.approval_policy import ApprovalPolicy, read_policy
@@ -13,7 +15,7 @@ from engine.command import Remedy
 from engine.errors import Refusal
 from engine.forensics.doctor import ClockReport, Diagnosis, checkup
 from engine.job import BaseInstallation, Detail, Details
-from engine.logbook.incidents import note_quieted
+from engine.logbook.incidents import OPEN, incidents, note_quieted
 from engine.oversight import acknowledgements, clocks
 from engine.oversight.approvals import attention as approvals
 from engine.oversight.commands import ResumeJob
@@ -53,8 +55,11 @@ class StatusReport:
         return which.of(self.details)
 
 
-def status(installation: BaseInstallation, *, expect_engine: bool = False) -> StatusReport:
-    """Asks every job, in one snapshot. With `expect_engine`, it needs attention if no engine is running."""
+def status(installation: BaseInstallation, *, expect_engine: bool = False, for_an_engine: bool = False) -> StatusReport:
+    """Asks every job, in one snapshot. With `expect_engine`, it needs attention if no engine is running.
+
+    An engine's config says which jobs there are. Anyone else's may just lack a section.
+    """
     db, zone = installation.db, installation.config.business.zone
     with db.reading() as connection:
         instant, paused, engines = now(connection), pauses.paused(connection), presence.alive(db, connection)
@@ -63,8 +68,12 @@ def status(installation: BaseInstallation, *, expect_engine: bool = False) -> St
             job.report(connection, instant, paused=job.name in paused, engine_alive=bool(engines))
             for job in installation.jobs
         ]
+        lacking = {
+            job.name: report.lacks for job, report in zip(installation.jobs, reports, strict=True) if report.lacks
+        }
         attention = [
             *about_clock,
+            *(() if for_an_engine else _out_of_sight(connection, lacking)),
             *(item for report in reports for item in report.attention),
             *_engines(engines, instant, newest_seen(connection), clock_is_listed=bool(about_clock)),
             *_pauses(paused),
@@ -100,6 +109,13 @@ def status(installation: BaseInstallation, *, expect_engine: bool = False) -> St
         approvals=policy,
         details={which.name: fact for report in reports for which, fact in report.details.items()},
     )
+
+
+def _out_of_sight(connection: Connection, lacking: Mapping[str, str]) -> Iterator[Attention]:
+    """What another config has found wrong with the jobs that this one cannot look at, given what each lacks."""
+    for row in connection.execute(select(incidents).where(text(OPEN), incidents.c.job.in_(lacking))).mappings():
+        remedy = f"this config has no [{lacking[row['job']]}]; look with the engine's"
+        yield Attention(row["item"], Severity.HELD, row["job"], row["kind"], row["summary"], remedy, count=row["count"])
 
 
 def doctor(installation: BaseInstallation) -> ClockReport:

@@ -106,6 +106,56 @@ def test_a_service_outlasts_a_reversal_and_the_new_letters_name_the_old(noticed)
     assert (noticed.balances(), noticed.attention()) == (balances, [])
 
 
+def stage(co):
+    return co.json("policy", "arrears")[0]["stage"]
+
+
+def test_a_service_does_not_count_for_a_notice_that_goes_to_someone_else(noticed):
+    noticed.vade("policy", "served", "A", "--on", "2025-02-14")
+    noticed.vade("reverse", "--date", AFTER_GRACE, *BECAUSE)
+    noticed.vade("policy", "endorse", "A", "--set", "holder_name=Another", "--correction", *BECAUSE)
+    noticed.vade("run", "--date", AFTER_GRACE, "--to", DAY)
+    assert (done(noticed, "A"), stage(noticed)) == ([(AFTER_GRACE, "notice")], "notice_unserved")
+
+
+def test_a_service_that_was_recorded_in_error_is_withdrawn(noticed):
+    withdraw = "policy", "served", "A", "--withdraw", *BECAUSE
+    assert "no service" in noticed.refusal(*withdraw)
+    noticed.vade("policy", "served", "A", "--on", "2025-02-14")
+    noticed.run(day="2025-02-25")
+    assert "Reinstate it first" in noticed.refusal(*withdraw)
+    noticed.vade("policy", "reinstate", "A", *BECAUSE)
+    noticed.vade(*withdraw)
+    assert (stage(noticed), list(items(noticed))) == ("notice_unserved", ["notice_unserved"])
+
+
+@pytest.mark.parametrize(
+    ("days", "lapses_on"), [({"notice_days": 2}, "2025-02-25"), ({}, "2025-02-25"), ({"notice_days": 20}, "2025-03-07")]
+)
+def test_new_rules_never_shorten_a_notice_that_was_given(noticed, days, lapses_on):
+    noticed.vade("policy", "served", "A", "--on", "2025-02-14")
+    noticed.configure(jurisdictions={"TR": TURKEY | days}, plan=product(cycle="annual"))
+    noticed.vade("run", "--date", AFTER_GRACE, "--to", DAY)
+    assert done(noticed, "A")[-1] == (lapses_on, "lapse")
+
+
+def test_the_forecast_of_new_rules_has_the_lapses_that_they_make_owed_at_once(lite):
+    lite.load(policy("A", issue_date="2015-07-10", paid_to="2025-03-01"), as_of="2025-03-01")
+    nobody_paid(lite, "2025-03-19")
+    lite.configure(product(grace_days=5))
+    assert "From 2025-03-07" in lite.vade("rules", "adopt", "--dry-run").out
+
+
+def test_a_policy_that_would_keep_no_cover_is_not_made_paid_up(lite):
+    lite.load(policy("A", issue_date="2025-03-01", paid_to="2025-03-01"), as_of="2025-03-19")
+    assert "too little" in lite.refusal("policy", "paid-up", "A", "--date", "2025-03-19", *BECAUSE)
+
+
+def test_a_new_contract_with_a_mistyped_year_is_refused(lite):
+    lite.load(policy("A", status="lapsed"))
+    assert "more than a year" in lite.refusal("policy", "reinstate", "A", "--new-contract", "2052-07-01", *BECAUSE)
+
+
 def test_any_payment_voids_a_notice_for_good_and_what_remains_gets_a_new_one(noticed):
     noticed.vade("policy", "served", "A", "--on", "2025-02-14")
     noticed.pay("2025-03-19", A="2025-02-10")

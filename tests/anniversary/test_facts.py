@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support.company import BECAUSE, CUT_OVER, DAY, policy, product
-from tests.support.life import WITH_TAX, cents, figure, items, nobody_paid, receive, saver, savings, sync
+from tests.support.life import TURKEY, WITH_TAX, cents, figure, items, nobody_paid, receive, saver, savings, sync
 
 NEXT_YEAR = "2026-03-12"
 
@@ -341,3 +341,72 @@ def test_the_letter_gives_the_cover_of_a_plan_whose_death_benefit_is_not_the_sum
     lite.load(policy("A", language="en"))
     lite.run()
     assert "Cover for this policy year: 1,100,000.00" in str(lite.export("outbox"))
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "rises_on"), [("following", "none", "2024-03-11"), ("none", "following", "2024-03-10")]
+)
+def test_a_new_calendar_rule_does_not_move_the_year_of_a_past_rise(lite, then, now, rises_on):
+    """9 March 2024 is a Saturday."""
+
+    def rolling(roll):
+        return product(calendar=[{"roll": roll}])
+
+    lite.configure(products={"plan": rolling(then), "same": rolling(then)})
+    lite.load(
+        policy("A", issue_date="2015-03-09"),
+        policy("TWIN", issue_date="2015-03-09", product="same"),
+        as_of="2024-03-01",
+    )
+    for key in ("A", "TWIN"):
+        endorse(lite, key, "sum_assured=200000", "--effective", rises_on)
+    lite.vade("run", "--date", "2024-03-09", "--to", "2024-03-11")
+    lite.configure(products={"plan": rolling(now), "same": rolling(then)})
+    lite.vade("run", "--date", "2025-03-09", "--to", "2025-03-10")
+    assert [figure(lite, "A", name) for name in ("reserve", "bonus")] == [
+        figure(lite, "TWIN", name) for name in ("reserve", "bonus")
+    ]
+
+
+def test_the_single_premium_for_a_late_rise_is_not_taxed_as_a_gain(lite):
+    lite.configure(product(bonus_rate=0), jurisdictions=WITH_TAX)
+    lite.load(policy("A", term_years=10, premium_years=5, cost_basis=1, paid_to="2020-03-12"), as_of="2024-03-01")
+    endorse(lite, "A", "sum_assured=200000", "--effective", "2024-03-12")
+    lite.run(day="2024-03-12")
+    endorse(lite, "A", "cost_basis=60000")
+    lite.run()
+    assert float(lite.anniversaries()["A"]["withheld"]) == cents(0.1 * (200_000 - 60_000 - 100_000 / 1.05))
+    assert "estimated_cost_basis" in [row["flag"] for row in lite.export("flags")]
+
+
+def test_level_premiums_do_not_say_when_a_paid_up_policy_stopped_paying(lite):
+    lite.configure(product(level_premiums=True), jurisdictions=WITH_TAX)
+    paid_up = {"term_years": 10, "status": "paid_up", "premium": 4000}
+    lite.load(policy("UNKNOWN", paid_to="", **paid_up), policy("KNOWN", paid_to="2020-03-12", **paid_up))
+    assert "UNKNOWN" in items(lite)["no_cost_basis"]["summary"]
+    assert (lite.run(status=1)["held"], lite.anniversaries()["KNOWN"]["state"]) == (1, "done")
+
+
+def test_a_rerun_in_a_reopened_month_posts_with_its_reversal_and_not_beside_the_original(co):
+    co.load(policy("A", term_years=10), policy("LATER"))
+    co.run("--policy", "A")
+    co.travel("2025-04-10T10:00:00Z")
+    co.vade("period", "close", "2025-03", "--force", *BECAUSE)
+    march = co.json("period", "report", "2025-03")["accounts"]
+    co.vade("reverse", "--date", DAY, *BECAUSE)
+    co.run("--policy", "LATER")
+    co.vade("period", "reopen", "2025-03", *BECAUSE)
+    co.run()
+    co.vade("policy", "terminate", "LATER", "--date", "2025-03-15", "--cause", "death", *BECAUSE)
+    assert co.json("period", "report", "2025-03")["accounts"] == march
+    co.vade("verify")
+
+
+def test_a_comparison_dates_a_contract_by_its_own_rule(lite):
+    lite.configure(jurisdictions={"TR": TURKEY | {"extra_holidays": [date(2025, 3, 12)]}})
+    other = lite.write("other.toml", (lite.folder / "config.toml").read_text())
+    lite.configure()
+    lite.load(policy("A"))
+    endorse(lite, "A", "roll=following", "--effective", CUT_OVER)
+    (found,) = lite.run("--dry-run", "--compare", other)["compare"]["policies"]
+    assert (found["date_before"], found["date_after"]) == (DAY, "2025-03-13")

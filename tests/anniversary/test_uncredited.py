@@ -124,3 +124,26 @@ def test_a_refunded_receipt_is_not_credited_unasked_once_its_policy_is_reinstate
         co.vade("policy", "dismiss", "S", *BECAUSE)
     co.run()
     assert figure(co, "S") == cents(balance)
+
+
+def test_a_refunded_receipt_is_no_part_of_a_later_claim(lite):
+    lite.configure(savings(premiums="received"))
+    lite.load(saver("S"), as_of="2025-01-01")
+    receive(lite, CUT_OVER, "1,S,2025-02-15,1000,")
+    terminate(lite, "2025-02-01")
+    lite.vade("policy", "dismiss", "S", *BECAUSE)
+    for day in ("2025-02-20", "2025-02-02"):
+        lite.vade("policy", "reinstate", "S", *BECAUSE)
+        assert (terminate(lite, day)["uncredited"], contradicted(lite)) == ("0.00", [])
+
+
+def test_an_early_receipt_stays_an_item_through_an_unrelated_correction(lite):
+    lite.configure(savings(premiums="received"))
+    lite.load(saver("S", opening_reserve=500, **SINCE_2020))
+    receive(lite, CUT_OVER, "1,S,2015-03-01,500,")
+    assert contradicted(lite) == [("receipt_not_credited", "1", False)]
+    lite.run()
+    receive(lite, "2025-03-15", "2,S,2023-03-15,7000,")
+    lite.vade("reverse", "--date", DAY, *BECAUSE)
+    correct(lite, "issue_age=31")
+    assert [subject for _, subject, _ in contradicted(lite)] == ["1", "2"]

@@ -157,8 +157,13 @@ def test_a_campaign_that_makes_no_progress_is_an_item(co, relay):
         assert kinds(co) == []
     co.travel("2025-03-21T06:10:00Z")
     with co.engine():
-        eventually(lambda: kinds(co) == ["no_progress"])
-        assert "mailbox full" in co.attention()[0]["summary"]
+        # The reply is left out for the moment in which the recipient is being tried again.
+        eventually(
+            lambda: (
+                [(each["kind"], "mailbox full" in each["summary"]) for each in co.attention()]
+                == [("no_progress", True)]
+            )
+        )
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from engine.campaigns import tables
 from engine.campaigns.delivery import claims
-from tests.support.campaigns import AT_NINE, NINE, creation, deliveries, mail, people, reach, send, show
+from tests.support.campaigns import AT_NINE, NINE, creation, deliveries, mail, people, reach, report, send, show
 from tests.support.company import BECAUSE, DAY, policy
 from tests.support.relay import Relay
 from tests.support.servers import eventually
@@ -179,6 +179,52 @@ def test_letters_go_despite_an_unsubscribe_but_not_once_reversed(co, relay):
     message = relay.message_to("Gul@example.org")
     assert ("Sayın Gül Işık" in message.get_content(), message["List-Unsubscribe"]) == (True, None)
     co.vade("verify")
+
+
+def test_a_letter_that_missed_its_holder_is_an_item_until_it_goes_to_the_corrected_address(co, relay):
+    co.configure(mail=mail(relay, send_letters=True))
+    co.load(policy("TYPO", email="x@@y"), *(policy(key, email=f"{key}@example.org") for key in ("dead", "sold")))
+    co.run()
+    with co.engine():
+        eventually(lambda: co.json("campaign", "list"))
+        reach(co, "finished", "letters")
+    bounces = [
+        co.write(f"{key}.eml", report(address, "failed", "5.1.1", relay.message_to(address)["Message-ID"]))
+        for key, address in (("dead", "dead@example.org"), ("sold", "sold@example.org"))
+    ]
+    co.vade("campaign", "feedback", *bounces)
+    co.travel("2025-04-20T10:00:00Z")
+    assert {item["kind"]: item["count"] for item in co.attention()} == {"failed": 1, "undelivered": 2}
+    for key in ("TYPO", "dead", "sold"):
+        co.vade("policy", "endorse", key, "--set", f"email={key}@example.net", *BECAUSE)
+    co.vade("policy", "endorse", "sold", "--set", "holder_name=Another", *BECAUSE)
+    for action in ("pause", "resume", "retry"):
+        co.vade("campaign", action, "letters", *BECAUSE)
+    with co.engine():
+        reach(co, "finished", "letters")
+    co.vade("campaign", "feedback", *bounces)
+    assert deliveries(co) == {
+        "TYPO@example.net": "accepted",
+        "dead@example.net": "accepted",
+        "sold@example.org": "bounced",
+    }
+    assert [(item["kind"], item["count"]) for item in co.attention()] == [("undelivered", 1)]
+    co.vade("verify")
+
+
+@pytest.mark.incidents
+def test_a_config_without_mail_neither_drops_letters_unsaid_nor_clears_what_it_cannot_see(lite, relay):
+    lite.configure(mail=mail(relay, send_letters=True))
+    lite.load(policy("TYPO", email="x@@y"))
+    lite.run()
+    with lite.engine():
+        eventually(lambda: lite.attention())
+    lite.configure()
+    assert "send_letters: true -> none" in lite.vade("rules", "adopt", "--dry-run").out
+    for _ in range(2):
+        assert "this config has no [mail]" in lite.attention()[0]["remedy"]
+    with lite.engine():
+        lite.hurry(lambda: not lite.attention())
 
 
 def test_a_claim_that_was_given_up_does_not_go_back_into_a_finished_mailing(lite, relay):

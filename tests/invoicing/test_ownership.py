@@ -132,7 +132,20 @@ def test_a_difference_outlasts_a_move_until_its_invoice_is_voided(co, integrator
         reach(co, accepted=2, void=1)
     co.vade("invoice", "reconcile", "2025-03")
     assert list(other.issued()) == numbers(3)[2:]
+    co.vade("invoice", "export", "2025-03", "--to", "xml")
+    assert (co.folder / f"xml/voided/{numbers(1)[0]}.xml").exists()
     co.vade("verify")
+
+
+def test_so_does_a_document_that_only_the_former_integrator_has(lite, integrator, other):
+    prepare(lite, integrator, *batch(2), max_in_flight=1)
+    with lite.engine():
+        reach(lite, accepted=2)
+    lite.sql("DELETE FROM invoices WHERE request_id = 'r1'")
+    lite.vade("invoice", "reconcile", "2025-03", status=1)
+    lite.configure(invoicing=settings(other.url))
+    lite.vade("invoice", "move", *BECAUSE)
+    assert "no invoice here has it" in lite.vade("invoice", "reconcile", "2025-03", status=1).out
 
 
 def test_an_edit_of_the_config_gives_up_no_numbers_of_a_series_in_use(lite, integrator):

@@ -85,6 +85,16 @@ REFUSED = {
         "needs a TaxSubtotal in USD",
     ),
     "own, tax with no subtotal": (own("a", ("TaxSubtotal", "Other")), "needs a TaxSubtotal in TRY"),
+    "own, withholding with no subtotal": (
+        own(
+            "a",
+            (
+                "<cac:LegalMonetaryTotal>",
+                "<cac:WithholdingTaxTotal><cbc:TaxAmount>5</cbc:TaxAmount></cac:WithholdingTaxTotal><cac:LegalMonetaryTotal>",
+            ),
+        ),
+        "needs a TaxSubtotal",
+    ),
     "own, no total": (own("a", ("PayableAmount", "Other")), "PayableAmount is missing"),
     "own, signed": (
         own("a", ("<cbc:UBLV", '<Signature xmlns="http://www.w3.org/2000/09/xmldsig#"/><cbc:UBLV')),

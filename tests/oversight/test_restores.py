@@ -371,14 +371,72 @@ def test_a_move_that_a_restore_has_undone_uses_no_number_of_either_integrator_ag
         assert "yet to catch up" in lite.refusal("invoice", "move", *BECAUSE)
         use(integrator)
         if is_gone:
-            lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(2)[1], *BECAUSE)
+            for last in (numbers(2)[1], "EAR2025000000000"):
+                lite.vade("invoice", "resume", last[:3], "--continue-after", last, *BECAUSE)
         else:
             caught_up(lite)
         use(second)
         lite.vade("invoice", "move", *BECAUSE)
         submit(lite, request("new"), request("here"))
         assert numbered(issue(lite, accepted=3)) == {"first": 1, "here": 3, "new": 4}
+        assert "a restore has left 1" in lite.vade("invoice", "vat", "2025-03").out
+        assert "Not final" not in lite.vade("invoice", "vat", "2024-03").out
+        if not is_gone:
+            submit(lite, request("there"))
+            with lite.engine():
+                there = reach(lite, accepted=4)["there"]
+            assert (there["number"], there["issue_date"], lite.attention()) == (numbers(2)[1], "2025-03-20", [])
+            assert "portal" in lite.refusal("invoice", "check", "there")
         assert sorted(second.issued()) == numbers(4)[2:]
+        lite.vade("verify")
+
+
+def test_what_an_integrator_that_is_gone_may_have_issued_is_not_sent_to_the_next(lite, integrator):
+    prepare(lite, integrator, "first")
+    issue(lite, accepted=1)
+    submit(lite, request("queued"))
+    with lost(lite):
+        submit(lite, request("person", buyer=invoices.PERSON))
+        issue(lite, accepted=3)
+    lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(2)[1], *BECAUSE)
+    with closing(SandboxIntegrator()) as second:
+        lite.configure(invoicing=invoices.settings(second.url))
+        assert "EAR has yet to catch up" in lite.refusal("invoice", "move", *BECAUSE)
+        lite.configure(invoicing=invoices.settings(integrator.url))
+        lite.vade("invoice", "resume", "EAR", "--continue-after", "EAR2025000000001", *BECAUSE)
+        lite.configure(invoicing=invoices.settings(second.url))
+        lite.vade("invoice", "move", *BECAUSE)
+        submit(lite, request("new", buyer=invoices.PERSON))
+        assert "may have issued" in issue(lite, accepted=2, rejected=1)["queued"]["error"]
+        assert list(second.issued()) == ["EAR2025000000002"]
+
+
+def test_nothing_that_was_corrected_or_reissued_since_can_be_cancelled_before_an_engine_has_run(co, integrator):
+    prepare(co, integrator, "resent", "reissued", "withdrawn")
+    with lost(co):
+        co.vade("invoice", "cancel", "withdrawn", *BECAUSE)
+        integrator.switch(reject=1)
+        issue(co, rejected=2, cancelled=1)
+        integrator.switch(reject=0)
+        co.vade("invoice", "resend", "resent", *BECAUSE)
+        reissue(co, "reissued")
+        issue(co, accepted=2, void=1, cancelled=1)
+    for name in ("resent", "reissued"):
+        assert "before a restore" in co.refusal("invoice", "cancel", name, *BECAUSE)
+    co.vade("invoice", "cancel", "withdrawn", *BECAUSE)
+    issue(co, accepted=2, void=1, cancelled=1)
+    assert len(integrator.issued()) == 2
+
+
+def test_an_earlier_backup_does_not_pass_for_all_that_a_later_one_has_lost(lite):
+    lite.load(policy("A"))
+    earlier = lite.back_up()
+    lite.run()
+    later = lite.back_up()
+    lite.restore(earlier, readable=False)
+    said = lite.restore(later)
+    assert "lacks part of this one's history" in said
+    assert "consents since the backup are lost" in said
 
 
 def test_a_database_that_was_made_anew_on_an_empty_disk_is_not_taken_for_the_replaced_one(lite):
@@ -429,3 +487,12 @@ def test_every_change_that_a_restore_undoes_is_listed(lite):
     deaths = lite.write_rows("deaths.csv", [{"policy_id": key, "date": "2025-03-15", "cause": "death"} for key in keys])
     lite.vade("policy", "terminate", "--file", deaths, *BECAUSE)
     assert lite.restore(backup).count("policy terminate P") == 60
+
+
+def test_an_older_copy_that_is_named_as_the_replaced_database_does_not_turn_approvals_off(pg):
+    pg.load(policy("A"))
+    earlier = pg.back_up()
+    pg.restore(earlier)
+    pg.vade("approvals", "enable", "--approver", "vade", "--approver", "second", *BECAUSE)
+    said = pg.vade("db", "restored", "--replaced", f"{pg.postgresql_url}_replaced", *BECAUSE).out
+    assert "until an approver has reviewed it" in said

@@ -1,7 +1,9 @@
+import re
 import signal
 
 import pytest
 
+from engine.oversight.metrics import exposition
 from tests.support.company import BECAUSE, DAY, policy, product
 from tests.support.servers import eventually
 
@@ -60,6 +62,9 @@ def test_a_night_that_is_too_old_to_catch_up_is_not_recorded_as_started(lite):
     lite.travel("2025-03-12T10:00:00Z")
     with lite.engine():
         eventually(lambda: lite.sql(f"SELECT 1 FROM occurrences WHERE wall LIKE '{DAY}%'"))
+    with lite.installation() as installation:
+        late = re.search(r'lateness_seconds\{schedule="anniversary TR"\} (\d+)', exposition(installation).decode())
+    assert int(late[1]) >= 12 * 3600
     lite.travel("2025-03-20T10:00:00Z")
     lite.pay("2025-03-19")
     with lite.engine():

@@ -179,24 +179,35 @@ class RecordService(FileFields, Command["ServiceReport"]):
     on: Annotated[date | None, About("The day on which it was served.")] = None
     file: Annotated[Path | None, About("Many at once: policy_id, served_on.")] = None
     date_order: DateOrderField = None
+    withdraw: Annotated[bool, About("Take back a service that was recorded in error.")] = False
+
+    @property
+    def needs_reason(self) -> bool:
+        return self.withdraw
 
     def check_values(self) -> None:
-        one = self.policy_id, self.on
-        if any(one) if self.file else not all(one):
-            raise Refusal("conflicting_options", advice="Give either ID with $on, or $file alone.")
+        one = self.policy_id, self.on or self.withdraw
+        if (any(one) if self.file else not all(one)) or (self.on and self.withdraw):
+            raise Refusal("conflicting_options", advice="Give either ID with $on or $withdraw, or $file alone.")
 
     def preview(self, installation: BaseInstallation) -> list[str]:
+        if self.withdraw:
+            return ["The policy cannot lapse until another service is recorded."]
         return ["Unless it is paid, the policy lapses once the days of notice have run from that day."]
 
     def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> ServiceReport:
-        from engine.anniversary.policies.service import record_service, record_service_file
+        from engine.anniversary.policies.service import record_service, record_service_file, withdraw_service
 
+        if self.policy_id and self.withdraw:
+            return withdraw_service(book_in_force(installation), self.policy_id, actor)
         if self.file:
             return record_service_file(book_in_force(installation), self.file, actor, self.read_options)
         assert self.policy_id and self.on  # noqa: PT018
         return record_service(book_in_force(installation), self.policy_id, self.on, actor)
 
     def summary(self, result: ServiceReport) -> str:
+        if self.withdraw:
+            return f"Withdrawn. The notice of {self.policy_id} is unserved."
         if not self.file:
             return f"Recorded. Unless it is paid, {self.policy_id} lapses on {result.served[0].lapses_on}."
         passed_over = counted(len(result.overtaken), "notice")

@@ -10,6 +10,7 @@ from engine.anniversary.book import Book, read_state
 from engine.anniversary.event import EventKind, EventState
 from engine.anniversary.history.records import EventRow
 from engine.anniversary.ledger import postings
+from engine.anniversary.ledger.reopened import earliest_postings
 from engine.anniversary.policy import PolicyRow, PolicyState
 from engine.anniversary.steps.work import Entry
 from engine.anniversary.tables import events
@@ -36,6 +37,7 @@ def record_event(
     """
     same = events.c.policy_id == after.policy_id, events.c.effective_date == day, events.c.kind == kind.value
     state, instant, money = read_state(connection), now(connection), currency(after.currency)
+    posts_from = earliest_postings(connection, state, [after.policy_id]).get(after.policy_id, day)
     event = EventRow(
         policy_id=after.policy_id,
         effective_date=day,
@@ -55,7 +57,7 @@ def record_event(
         policy_status=after.status,
         released=(before.reserve or 0) if before and kind is EventKind.TERMINATED else None,
         messages=1,
-        posting_date=(posted := state.posting_date(after, day)),
+        posting_date=(posted := state.posting_date(after, max(day, posts_from))),
         state_before=before and before.to_json(),
     )
     keys = postings.Keys(event, state.key_tag)

@@ -115,7 +115,8 @@ def reopen(book: Book, month_end: date, actor: audit.Actor) -> date:
         if closed_through is None or month_end > closed_through:
             raise Refusal("month_not_closed", f"{month_end:%Y-%m} is not closed. `vade period list` shows what is.")
         still_closed = month_end.replace(day=1) - DAY
-        connection.execute(book_state.update().values(closed_through=still_closed))
+        reopened = max(closed_through, read_state(connection).reopened_through or closed_through)
+        connection.execute(book_state.update().values(closed_through=still_closed, reopened_through=reopened))
         connection.execute(period_seals.delete().where(period_seals.c.month_end > still_closed))
         audit.record(connection, actor, "period reopen", f"{month_end:%Y-%m}", previously=closed_through)
     return still_closed

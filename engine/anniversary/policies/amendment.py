@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from engine.anniversary.arrears import standing_notice
 from engine.anniversary.book import Book, read_policies, read_state, write_policies
 from engine.anniversary.event import EventKind, Obstacle
 from engine.anniversary.history import unfinished
@@ -24,6 +25,8 @@ from engine.anniversary.tables import endorsements, events, policies
 from engine.calendars.anniversaries import Override, with_override
 from engine.calendars.business_days import DAY
 from engine.store import bulk
+
+_IN_A_NOTICE = {"holder_name", "email", "premium", "premium_frequency"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +113,8 @@ def amend(
         since = row.issue_date if correction else effective
         row = row._replace(own_calendar=with_override(row.own_calendar, Override(since, calendar)))
         row = row._replace(next_date=row.next_date and rules.schedule(row).effective_date(row.next_number))
+    if changes.keys() & _IN_A_NOTICE and (correction or not standing_notice(row)):
+        row = _unserved(row)
     if "product" in changes:
         takeover.check_kept_columns(row, rules.plans[changes["product"]])
     if always_so:
@@ -132,6 +137,12 @@ def amend(
         else None,
         has_new_cost_basis="cost_basis" in changes,
     )
+
+
+def _unserved(row: PolicyRow) -> PolicyRow:
+    """What was served was a notice to someone else, or for another sum. The former system's is not ours to judge."""
+    is_ours = row.status == PolicyStatus.IN_FORCE and row.served_on != row.given_notice_on
+    return row._replace(served_on=None) if is_ours else row
 
 
 def _was_valued_so(known: StoredPolicy, changes: dict[str, Any]) -> bool:

@@ -86,6 +86,9 @@ def make_paid_up(book: Book, policy_id: str, day: date, actor: audit.Actor) -> C
                 policy_id=policy_id,
                 obstacle=outcome.event.obstacle,
             )
+        if not (after.paid_up_sum or after.bonus or book.rules.plans[row.product].carries_balance):
+            message = f"{policy_id} cannot go paid-up on {day}: too little is paid to leave any cover. Terminate it."
+            raise Refusal("not_convertible", message, policy_id=policy_id, obstacle=None)
         write_outcomes(connection, [PolicyOutcome(policy_id, case.row.version, [outcome], after)])
         amount = currency(row.currency).from_minor
         audit.record(

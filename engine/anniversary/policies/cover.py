@@ -31,17 +31,27 @@ def policy_on(
         )
     if policy.status is PolicyStatus.PAID_UP:
         return policy._replace(earlier_premiums=earlier)
-    increases, net_premium = list[Increase](), policy.net_premium
+    increases, net_premium, years = list[Increase](), policy.net_premium, dict(policy.carried.get("rise_years", {}))
     for since, before, after in _changes(row, history, day, {"sum_assured"}):
         if since > row.issue_date and after.sum_assured > before.sum_assured:
-            schedule = rules.schedule(row)
-            from_year = -(-schedule.first_after(since - DAY) * schedule.cycle_months // 12)
+            from_year = years.setdefault(str(since), _first_year_from(rules, row, since))
             increases.append(Increase(money.from_minor(after.sum_assured - before.sum_assured), from_year))
         elif since > row.issue_date and after.sum_assured < before.sum_assured:  # a fall scales every part alike
             share = Decimal(after.sum_assured) / before.sum_assured
             increases = [replace(each, amount=each.amount * share) for each in increases]
             net_premium = net_premium and net_premium * share
-    return policy._replace(increases=tuple(increases), net_premium=net_premium, earlier_premiums=earlier)
+    return policy._replace(
+        increases=tuple(increases), net_premium=net_premium, earlier_premiums=earlier, rise_years=years
+    )
+
+
+def _first_year_from(rules: RuleBook, row: PolicyRow, since: date) -> int:
+    """The first whole policy year that starts on or after a day. A done anniversary keeps the date that it had."""
+    schedule = rules.schedule(row)
+    number = schedule.first_after(since - DAY)
+    if row.last_anniversary and row.last_anniversary < since:
+        number = max(number, row.next_number)
+    return -(-number * schedule.cycle_months // 12)
 
 
 def with_earlier_premium_years(row: PolicyRow, history: Sequence[Endorsement]) -> PolicyRow:

@@ -1,12 +1,12 @@
 """The book as an audience for campaigns: its policies, by product, status, jurisdiction or arrears."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 
 from sqlalchemy import Connection, select
 
-from engine.anniversary.book import Book
+from engine.anniversary.book import Book, read_policies
 from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.policies.arrears_list import Stage, behind
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus
@@ -39,6 +39,9 @@ class Holders:
             stage = found.stage.value if found and evidence.payments_through(row) >= found.paid_to else ""
             if stages is None or stages & ({stage, "yes"} if stage else set() if found else {"no"}):
                 yield _holding(row, stage)
+
+    def contacts(self, connection: Connection, ids: Collection[str]) -> Iterator[HeldPolicy]:
+        return (_holding(row, "") for row in read_policies(connection, ids).values())
 
     def specimen(self) -> HeldPolicy:
         facts: dict[str, object] = dict.fromkeys(("issue_date", "paid_to", "next_date"), "2030-01-01")

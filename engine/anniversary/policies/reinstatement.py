@@ -22,7 +22,7 @@ from engine.anniversary.policy import PolicyRow, PolicyState, PolicyStatus, poli
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import events
 from engine.calendars.anniversaries import day_key
-from engine.calendars.months import whole_months
+from engine.calendars.months import add_months, whole_months
 from engine.errors import Refusal
 from engine.store.clock import now
 
@@ -50,6 +50,7 @@ def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date
         to_undo, anniversaries = _from_its_end(connection, row), 0
         _refuse_if_nothing_to_undo(row, to_undo)
         if new_contract:
+            _refuse_if_far_ahead(new_contract, book.today(now(connection), row.jurisdiction))
             write_policies(
                 book, connection, [_renewed(book, row, new_contract, to_undo[0].effective_date if to_undo else None)]
             )
@@ -129,6 +130,14 @@ def _refuse_if_nothing_to_undo(row: PolicyRow, to_undo: list[EventRow]) -> None:
             policy_id=row.policy_id,
             status=row.status,
         )
+
+
+def _refuse_if_far_ahead(start: date, today: date) -> None:
+    if start > add_months(today, 12):
+        message = (
+            f"{start} is more than a year ahead; today is {today}. Check the date: a new contract cannot be undone."
+        )
+        raise Refusal("future_date", message, today=today)
 
 
 def _resumed(book: Book, row: PolicyRow) -> PolicyRow:

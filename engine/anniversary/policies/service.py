@@ -11,6 +11,7 @@ from sqlalchemy import Connection, select
 from engine import audit, jsontext
 from engine.anniversary.arrears import standing_notice
 from engine.anniversary.book import Book, read_policies, read_policy, write_policies
+from engine.anniversary.history.unfinished import clear_if_not_owed
 from engine.anniversary.loading.inputs import RejectedRow
 from engine.anniversary.policies.columns import policy_id as parse_id
 from engine.anniversary.policies.paid_to import add_notes
@@ -49,6 +50,24 @@ def record_service(book: Book, policy_id: str, day: date, actor: audit.Actor) ->
         services = _Services(book, connection, [policy_id], actor)
         services.add(policy_id, day)
         return ServiceReport(services.write())
+
+
+def withdraw_service(book: Book, policy_id: str, actor: audit.Actor) -> ServiceReport:
+    """Takes back a service that was recorded in error. The policy cannot lapse until there is another."""
+    with book.changing() as connection:
+        use_rules(book, connection, actor)
+        row = read_policy(connection, policy_id, lock=True)
+        if row.status != PolicyStatus.IN_FORCE:
+            message = f"{policy_id} is {row.status}. Reinstate it first, and then withdraw the service."
+            raise Refusal("not_in_force", message, policy_id=policy_id, status=row.status)
+        if row.served_on is None:
+            raise Refusal("no_notice", f"{policy_id} has no service on record.", policy_id=policy_id)
+        (after,) = write_policies(book, connection, [row._replace(served_on=None)])
+        clear_if_not_owed(connection, {policy_id: after.state})
+        today = book.today(now(connection), row.jurisdiction)
+        add_notes(connection, "withdrawn", [(policy_id, today, {"service_of": row.served_on})])
+        audit.record(connection, actor, "policy served", policy_id, withdrawn=row.served_on)
+    return ServiceReport()
 
 
 def record_service_file(book: Book, path: Path, actor: audit.Actor, options: ReadOptions) -> ServiceReport:

@@ -17,6 +17,7 @@ from engine.anniversary.premiums import ReceiptKind, months_paid_in_all
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.steps.tax import premiums_between
 from engine.anniversary.tables import NOT_TAKEN, receipts
+from engine.calendars.months import add_months
 from engine.store import bulk
 
 
@@ -43,6 +44,8 @@ def doubt_about(
         return None
     elif row.next_number > row.first_number:
         said, holds = f"came late, and is not credited since it is dated before {rules.opening_date(row)}", False
+    elif received_on < add_months(row.issue_date, -12):
+        said, holds = f"is not credited, since it is dated {received_on}, long before its issue", False
     elif row.given_reserve is None and row.status in LIVE:
         said, holds = f"is dated before {rules.opening_date(row)}, for which it has no opening_reserve", True
     else:
@@ -54,25 +57,45 @@ def doubt_about(
 def judge_receipts_again(rules: RuleBook, connection: Connection, corrected: Sequence[PolicyRow]) -> None:
     """For up to a batch of policies that have been taken over again, perhaps on another date or product."""
     if rows := {row.policy_id: row for row in corrected}:
-        contradictions.resolve_kinds(connection, rows, ContradictionKind.RECEIPT_NOT_CREDITED)
+        kind, standing = ContradictionKind.RECEIPT_NOT_CREDITED, contradictions.read(connection, rows)
+        earlier = {each.subject: each for theirs in standing.values() for each in theirs if each.kind == kind}
+        contradictions.resolve(connection, list(earlier.values()))
         doubts = (
-            doubt_about(rules, rows[each.policy_id], each.receipt_id, each.received_on, "a correction")
+            _again(rules, rows[each.policy_id], each, earlier.get(each.receipt_id))
             for each in _untaken(connection, rows)
         )
         for batch in bulk.batches(filter(None, doubts)):
             contradictions.add(connection, batch)
 
 
+def _again(rules: RuleBook, row: PolicyRow, receipt: _Untaken, earlier: Contradiction | None) -> Contradiction | None:
+    """That a receipt came late stays true, even once the anniversary that it missed has been reversed."""
+    if doubt := doubt_about(rules, row, receipt.receipt_id, receipt.received_on, "a correction"):
+        return doubt
+    return earlier if earlier and not earlier.holds and is_before_opening(rules, row, receipt.received_on) else None
+
+
 def settle_at_termination(rules: RuleBook, connection: Connection, row: PolicyRow, day: date) -> Decimal:
-    """Returns what a policy's balance lacks as it ends on `day`. Each receipt from after that becomes an item."""
+    """Returns what a policy's balance lacks as it ends on `day`. Each receipt from after that becomes an item.
+
+    One that was paid out while an earlier termination stood is neither.
+    """
     plan = rules.plans[row.product]
     if not plan.takes_receipts:
         is_paying = plan.carries_balance and row.status == PolicyStatus.IN_FORCE
         return plan.money.round(_instalments_not_counted(rules, connection, row, day) if is_paying else ZERO)
-    lacking = [
-        each for each in _untaken(connection, [row.policy_id]) if not is_before_opening(rules, row, each.received_on)
-    ]
     kind, ended = ContradictionKind.RECEIPT_AFTER_END.value, PolicyStatus.TERMINATED.value
+    theirs = contradictions.read(connection, [row.policy_id])[row.policy_id]
+    paid_out = {each.subject: each for each in theirs if each.kind == ContradictionKind.RECEIPT_SETTLED}
+    contradictions.resolve(connection, list(paid_out.values()))
+    contradictions.add(
+        connection, [each._replace(kind=kind, holds=False, dismissed=True) for each in paid_out.values()]
+    )
+    lacking = [
+        each
+        for each in _untaken(connection, [row.policy_id])
+        if each.receipt_id not in paid_out and not is_before_opening(rules, row, each.received_on)
+    ]
     later = [
         Contradiction(row.policy_id, kind, ended, "receipts", each.received_on, subject=each.receipt_id)
         for each in lacking

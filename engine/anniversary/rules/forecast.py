@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from engine.anniversary.book import Book, read_state
 from engine.anniversary.ledger.postings import AccountTotal
-from engine.anniversary.rules.adoption import read_document
+from engine.anniversary.rules.adoption import read_document, redated_policies
 from engine.anniversary.rules.in_force import rebuild
 from engine.anniversary.runs.previews.preview import preview
 from engine.anniversary.runs.request import RunRequest
@@ -75,8 +75,11 @@ def forecast(book: Book, control: RunControl | None = None) -> Forecast | None:
         in_force, today = read_state(connection).rules, book.latest_today(now(connection))
         document = read_document(connection, in_force)
         oldest = connection.scalar(select(func.min(policies.c.next_date)))
-    if in_force in (None, book.rules.fingerprint) or oldest is None:
-        return None
+        if in_force in (None, book.rules.fingerprint) or oldest is None:
+            return None
+        in_arrears = connection.scalar(select(func.min(policies.c.arrears_date)))
+        redated = (row.arrears_date or today for row in redated_policies(book, connection, through=today))
+        oldest = min(oldest, in_arrears or today, min(redated, default=today))
     days = timedelta(days=DAYS)
     request, old = (
         RunRequest(max(min(oldest, today), today - days), today + days),

@@ -50,7 +50,9 @@ def rebuild(book: Book, fingerprint: str, document: dict[str, Any]) -> Rebuilt |
         anniversary = config.anniversary.model_dump(exclude={"max_lapse_share"}) | document.get("anniversary", {})
         settings = {name: document[name] for name in SETTINGS} | {"anniversary": anniversary}
         theirs = type(config).model_validate(dict(config) | settings)
-        rules = RuleBook(replace(RuleSources.read(theirs), stands_for=fingerprint))
+        rules = RuleBook(
+            replace(RuleSources.read(theirs), mails_letters="send_letters" in document, stands_for=fingerprint)
+        )
         now_has = rules.document
     except (ValidationError, Refusal, KeyError):
         return None

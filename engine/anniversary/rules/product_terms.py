@@ -23,10 +23,13 @@ class Terms:
     cycle_months: int
     can_lapse: bool
     """Whether its policies can be in arrears: premiums fall due, and the chain has the lapse step."""
-    needs_cost_basis: bool
-    """Whether tax on a payout must wait for the cost basis from before the cut-over."""
+    taxes_payouts: bool
     regulatory: Regulatory
     accounts: Accounts
     language: Language
     render_letter: Callable[[str, str, Mapping[str, object]], str]
     """Takes the template's name, the language and the template's values."""
+
+    def needs_cost_basis(self, *, premiums_ended_unknown: bool) -> bool:
+        """Whether tax on a payout must wait for the cost basis from before the cut-over."""
+        return self.taxes_payouts and (premiums_ended_unknown or not self.product.level_premiums)

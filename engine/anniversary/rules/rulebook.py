@@ -12,7 +12,7 @@ from engine.anniversary.arrears import arrears_dates
 from engine.anniversary.event import EventKind
 from engine.anniversary.plans.life_table import LifeTable, LifeTables
 from engine.anniversary.plans.plan import Plan
-from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus, with_dates_of
+from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus, premiums_ended_unknown, with_dates_of
 from engine.anniversary.rules.letters import Letters, read_templates
 from engine.anniversary.rules.mortality.reading import read_mortality
 from engine.anniversary.rules.own_plans import make_plan, mortality_files
@@ -63,6 +63,7 @@ class RuleSources:
     mortality: LifeTables
     templates: dict[str, str]
     plugins: dict[str, Plugin]
+    mails_letters: bool
     stands_for: str | None = None
     """The fingerprint of the stored rules that these were rebuilt from."""
 
@@ -72,7 +73,7 @@ class RuleSources:
         plugins = {reference: find_plugin(reference, config.folder) for reference in references}
         files = {file for name, each in config.products.items() for file in mortality_files(name, each, plugins)}
         tables = {file: read_mortality(file, config.folder) for file in sorted(files, key=str)}
-        return cls(config, tables, read_templates(config), plugins)
+        return cls(config, tables, read_templates(config), plugins, bool(config.mail and config.mail.send_letters))
 
 
 class RuleBook:
@@ -97,7 +98,8 @@ class RuleBook:
         if row.status not in LIVE:
             return row._replace(arrears_date=None, unserved_since=None, basis_needed_on=None)
         terms, needed_on = self.terms(row.product, row.jurisdiction), None
-        if terms.needs_cost_basis and row.term_years and row.given_cost_basis is None and row.issue_date < row.cut_over:
+        is_unknown = row.given_cost_basis is None and row.issue_date < row.cut_over
+        if row.term_years and is_unknown and terms.needs_cost_basis(premiums_ended_unknown=premiums_ended_unknown(row)):
             needed_on = add_months(row.issue_date, row.term_years * 12)
         return with_dates_of(row, *arrears_dates(terms, row), needed_on)
 
@@ -124,7 +126,7 @@ class RuleBook:
                 plan=plan,
                 cycle_months=product.cycle.months,
                 can_lapse="lapse" in product.steps and not plan.takes_receipts,
-                needs_cost_basis=taxes_payouts and not product.level_premiums,
+                taxes_payouts=taxes_payouts,
                 regulatory=config.regulatory,
                 accounts=config.accounts,
                 language=place.language or (Language.TURKISH if turkish else Language.ENGLISH),
@@ -162,6 +164,8 @@ class RuleBook:
         # Or an edited config could let held lapses through with nobody's approval.
         if limit := self.config.anniversary.model_dump(mode="json", include={"max_lapse_share"}, exclude_defaults=True):
             sections["anniversary"] = limit
+        if self.sources.mails_letters:
+            sections["send_letters"] = True
         days = self.calendar.business_days
         return sections | {
             "holidays": {

@@ -14,13 +14,16 @@ from engine.anniversary.steps.work import Work
 
 def tax(work: Work) -> Tax:
     policy, terms, paid_out = work.policy, work.terms, payout(work)
-    if paid_out and terms.needs_cost_basis and not policy.cost_basis_given and policy.issue_date < policy.cut_over:
+    is_unknown = not policy.cost_basis_given and policy.issue_date < policy.cut_over
+    if paid_out and is_unknown and terms.needs_cost_basis(premiums_ended_unknown=policy.premiums_ended_unknown):
         raise MissingFact(Obstacle.COST_BASIS, "tax on its payout needs the cost_basis from before the cut-over")
-    cost_basis = terms.money.round(_after_receipts(work) if terms.plan.takes_receipts else _after_instalments(work))
+    paid_in = _after_receipts(work) if terms.plan.takes_receipts else _after_instalments(work) + _single_premium(work)
+    cost_basis = terms.money.round(paid_in)
     band = next((band for band in reversed(terms.jurisdiction.tax_bands) if band.from_years * 12 <= work.months), None)
     gain = terms.money.round(max(paid_out - max(cost_basis, ZERO), ZERO))
     withheld = terms.money.round(gain * (rate := band.rate if band else ZERO))
-    if withheld and policy.premium is None and not (terms.plan.carries_balance and cost_basis):
+    has_singles = "single_premiums" in work.carried or "single_premiums" in policy.carried
+    if withheld and (has_singles or (policy.premium is None and not (terms.plan.carries_balance and cost_basis))):
         work.flag("estimated_cost_basis")
     return Tax(cost_basis=cost_basis, band=band.name if band else None, rate=rate, gain=gain, withheld=withheld)
 
@@ -49,7 +52,8 @@ def premiums_between(policy: Policy, terms: Terms, first: int, last: int) -> Dec
 def cost_basis_from(given: Decimal, policy: Policy, terms: Terms) -> Decimal:
     """What a policy's cost basis would be now, if it had been `given` at the cut-over."""
     if not terms.plan.takes_receipts:
-        return terms.money.round(given + premiums_between(policy, terms, policy.given_months, policy.premium_months))
+        since = premiums_between(policy, terms, policy.given_months, policy.premium_months)
+        return terms.money.round(given + since + Decimal(policy.carried.get("single_premiums", 0)))
     kept, added = _since_cut_over(policy)
     return terms.money.round(given * kept + added)
 
@@ -61,6 +65,17 @@ def _after_instalments(work: Work) -> Decimal:
     if after < before:  # a payment has bounced
         return (policy.cost_basis or ZERO) - premiums_between(policy, terms, after, before)
     return (policy.cost_basis or ZERO) + premiums_between(policy, terms, before, after)
+
+
+def _single_premium(work: Work) -> Decimal:
+    """The net premium that buys, at this anniversary, a rise in cover that came after premiums had ended."""
+    policy = work.policy
+    starts_now = work.is_anniversary and any(each.from_year * 12 == work.months for each in policy.increases)
+    if not (starts_now and policy.payable_months and work.months >= policy.payable_months and work.value.net_premium):
+        return ZERO
+    premium = work.terms.money.round(work.value.net_premium)
+    work.carried["single_premiums"] = premium + Decimal(policy.carried.get("single_premiums", 0))
+    return premium
 
 
 def _after_receipts(work: Work) -> Decimal:

@@ -42,6 +42,8 @@ def valuation(work: Work) -> Valuation:
         work.value = plan.value_at_paid_to(work.valued_policy, paid, facts)
     else:
         work.value = plan.value(work.valued_policy, work.months, facts)
+        if policy.rise_years:
+            work.carried["rise_years"] = policy.rise_years
         if status is not PolicyStatus.LAPSED and (ended := plan.status_at_term(policy.term_years, work.months)):
             _check_payout(work, ended)
             status = ended

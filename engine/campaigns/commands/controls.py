@@ -31,7 +31,9 @@ class PauseCampaign(Command[None]):
     name: Name
 
     def why_not(self, stage: str) -> str | None:
-        return "it is paused" if stage == "paused" else if_over(stage)
+        if stage == "paused":
+            return "it is paused"
+        return None if is_letters(self.name) else if_over(stage)  # more letters come with every run
 
     def preview(self, installation: BaseInstallation) -> list[str]:
         return ["No more of it goes until it is resumed."]

@@ -81,7 +81,15 @@ def _apply(connection: Connection, tokens: Tokens, digest: str, report: Report) 
     address = named.address if named else tokens.unsubscriber(connection, report.whole_text)
     outcome = "unmatched"
     if address:
-        outcome = _record(connection, digest, address, named, _verdict_on(address, report.verdicts))
+        verdict = _verdict_on(address, report.verdicts)
+        # By the time that a bounce is read again, its letter may have gone to a new address.
+        if (
+            named
+            and verdict.kind is ReportKind.BOUNCED
+            and not _is_first_reading(connection, f"{digest} of {named.id}")
+        ):
+            return verdict.kind.value
+        outcome = _record(connection, digest, address, named, verdict)
     elif (own := report.verdicts[0]).is_readers_own and own.address:
         outcome = _record(connection, digest, own.address, None, own)
     elif not report.returns_a_message:  # or else it is about somebody else's message

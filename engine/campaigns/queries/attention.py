@@ -13,6 +13,7 @@ from engine.campaigns.commands.controls import (
     RetryCampaign,
 )
 from engine.campaigns.context import JOB, MailContext
+from engine.campaigns.delivery.undelivered_letters import AT_DEAD_ADDRESSES
 from engine.campaigns.queries import lookup
 from engine.campaigns.records import HEADINGS, heading_from
 from engine.campaigns.scheduling import timetable
@@ -124,19 +125,26 @@ def attention(
     troubled = select(campaigns.c.name, deliveries.c.state, func.count()).where(
         text(TROUBLED), campaigns.c.id == deliveries.c.campaign_id
     )
-    troubled = troubled.where(deliveries.c.changed_at > now - _TROUBLE_SHOWN_FOR, ~campaigns.c.cancelled)
+    is_letter = campaigns.c.name == LETTERS  # which is owed, however old
+    troubled = troubled.group_by(campaigns.c.name, deliveries.c.state).where(~campaigns.c.cancelled)
     # An address that does not exist is the list's ordinary wear, and is suppressed already.
     # It is looked up row by row, since on stale statistics a join could be quadratic.
     dead = select(suppressions.c.address).where(
         suppressions.c.address == deliveries.c.address, suppressions.c.bar == SuppressionReason.REFUSED.value
     )
-    for name, state, count in connection.execute(
-        troubled.where(dead.scalar_subquery().is_(None)).group_by(campaigns.c.name, deliveries.c.state)
+    lately = ~is_letter, deliveries.c.changed_at > now - _TROUBLE_SHOWN_FOR, dead.scalar_subquery().is_(None)
+    for name, state, count in (
+        row for which in (lately, (is_letter,)) for row in connection.execute(troubled.where(*which)).all()
     ):
         unknown = state == DeliveryState.UNKNOWN
         what = "who may or may not have had it" if unknown else "who failed"
         remedy = Remedy("see vade export deliveries; to send again, {}", RetryCampaign(name=name, unknown=unknown))
         yield item(name, state, Severity.HELD, f"has {counted(count, 'recipient')} {what}", remedy, count)
+    if count := connection.execute(select(func.count()).where(*AT_DEAD_ADDRESSES)).scalar_one():
+        remedy = Remedy("see vade export deliveries, correct each policy's email, and {}", RetryCampaign(name=LETTERS))
+        yield item(
+            LETTERS, "undelivered", Severity.HELD, f"has {counted(count, 'letter')} for a dead address", remedy, count
+        )
 
 
 def _last_reply(connection: Connection, name: str) -> str:

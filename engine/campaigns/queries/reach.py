@@ -1,7 +1,7 @@
 """How many people a release or a retry would really be sent to."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -51,16 +51,25 @@ def of_unsent(context: MailContext, connection: Connection, campaign: Campaign, 
     )
 
 
-def of_retry(connection: Connection, campaign: Campaign, found: Sequence[Mailing], states: Sequence[str]) -> Reach:
-    again = select(deliveries.c.address).where(
+def of_retry(
+    connection: Connection,
+    campaign: Campaign,
+    found: Sequence[Mailing],
+    states: Sequence[str],
+    readdressed: Mapping[int, str],
+) -> Reach:
+    again = select(deliveries.c.id, deliveries.c.address).where(
         deliveries.c.campaign_id == campaign.id,
         deliveries.c.mailing_id.in_([mailing.id for mailing in found]),
         text(TROUBLED),
         deliveries.c.state.in_(states),
         deliveries.c.fields != UNLISTED,
     )
+    going = {key: address for key, address in connection.execute(again)} | {
+        key: email.lower() for key, email in readdressed.items()
+    }
     # A retry overrules the relay's refusals.
-    return _reach(connection, connection.scalars(again).all(), _bars(campaign) - {SuppressionReason.REFUSED})
+    return _reach(connection, list(going.values()), _bars(campaign) - {SuppressionReason.REFUSED})
 
 
 def _bars(campaign: Campaign) -> frozenset[SuppressionReason]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import islice
 
 from engine.config.invoicing import TEST_COMPANY, Invoicing, checked_tax_id
 from engine.invoicing.documents import codes, reading
@@ -34,9 +35,10 @@ class Checker:
         if isinstance(request, OwnDocument):
             try:
                 sale = sale_of(request)
+                faults = list(islice(self._of_document(request, sale), 1))
             except ValueError as error:
                 raise Invalid(f"ubl: {error}") from None
-            _refuse(f"ubl: {fault}" for fault in self._of_document(request, sale))
+            _refuse(f"ubl: {fault}" for fault in faults)
         else:
             _refuse(self._of_fields(request))
             _refuse(_of_sums(request, sale := sale_of(request)))

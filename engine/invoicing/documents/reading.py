@@ -27,6 +27,7 @@ INVOICE = f"{{{NAMESPACES[None]}}}Invoice"
 CAC, CBC, EXT = (f"{{{NAMESPACES[prefix]}}}" for prefix in ("cac", "cbc", "ext"))
 
 _TAX_CODE = "TaxCategory/TaxScheme/TaxTypeCode"
+_FOR_ROUNDING = 1
 
 Element = etree._Element
 
@@ -106,17 +107,21 @@ def figures_of(invoice: Element) -> Figures:
 def has_unread_tax(invoice: Element, figures: Figures) -> bool:
     """Whether a document states a tax that its figures lack: with no subtotal, or only in another currency."""
     codes_read = {codes.VAT if each.kind is TaxKind.VAT else each.code for each in figures.subtotals}
-    for total in (*invoice.iterfind(CAC + "TaxTotal"), *invoice.iterfind(CAC + "WithholdingTaxTotal")):
-        stated = [each for each in total.iterfind(CAC + "TaxSubtotal") if _is_not_zero(each)]
-        if any(text_at(each, _TAX_CODE) not in codes_read for each in stated):
-            return True
-        if _is_not_zero(total) and not (stated or any(each.amount for each in figures.subtotals)):
-            return True
+    for name, is_withholding in (("TaxTotal", False), ("WithholdingTaxTotal", True)):
+        read = sum(each.amount for each in figures.subtotals if (each.kind is TaxKind.WITHHOLDING) == is_withholding)
+        for total in invoice.iterfind(CAC + name):
+            stated = (each for each in total.iterfind(CAC + "TaxSubtotal") if number_at(each, "TaxAmount", ZERO))
+            if any(text_at(each, _TAX_CODE) not in codes_read for each in stated):
+                return True
+            amount = number_at(total, "TaxAmount", ZERO)
+            if amount and (not read or (_is_in_own_currency(invoice, total) and amount > read + _FOR_ROUNDING)):
+                return True
     return False
 
 
-def _is_not_zero(tax: Element) -> bool:
-    return re.search("[1-9]", text_at(tax, "TaxAmount")) is not None
+def _is_in_own_currency(invoice: Element, tax: Element) -> bool:
+    money = text_at(invoice, "DocumentCurrencyCode")
+    return all(amount.get("currencyID", money) == money for amount in tax.iterfind(CBC + "TaxAmount"))
 
 
 def read_summary(xml: bytes, zone_name: str) -> DocumentSummary:
@@ -143,14 +148,10 @@ def read_summary(xml: bytes, zone_name: str) -> DocumentSummary:
 
 def _subtotals(invoice: Element, net: Decimal) -> Iterator[Subtotal]:
     """A document in another currency may repeat its taxes in lira. Those are left out."""
-    money = text_at(invoice, "DocumentCurrencyCode")
 
     def under(total: str) -> list[Element]:
-        found = invoice.iterfind(f"{CAC}{total}/{CAC}TaxSubtotal")
         return [
-            each
-            for each in found
-            if all(amount.get("currencyID", money) == money for amount in each.iterfind(CBC + "TaxAmount"))
+            each for each in invoice.iterfind(f"{CAC}{total}/{CAC}TaxSubtotal") if _is_in_own_currency(invoice, each)
         ]
 
     taxes = under("TaxTotal")

@@ -18,17 +18,27 @@ from engine.progress import Progress, Watcher
 from engine.store import bulk
 from engine.text import counted
 
+_VOIDED_LATER = "voided at a former integrator"
 _FOLDERS = {
     InvoiceState.ACCEPTED: ".",
     InvoiceState.ANNULLED: "annulled",
     InvoiceState.BUYER_REJECTED: "buyer_rejected",
+    _VOIDED_LATER: "voided",
 }
 
-# One that its buyer rejected was issued all the same, even if it has been voided since.
+# One that its buyer rejected was issued all the same, even if it has been voided since. So was one
+# that an operator voided for what a former integrator's portal showed.
 _AS_ISSUED = case(
     (
         (invoices.c.state == InvoiceState.VOID.value) & was_ever(InvoiceState.BUYER_REJECTED),
         InvoiceState.BUYER_REJECTED.value,
+    ),
+    (
+        (invoices.c.state == InvoiceState.VOID.value)
+        & invoices.c.former_integrator.is_not(None)
+        & was_ever(InvoiceState.ACCEPTED)
+        & ~was_ever(InvoiceState.REJECTED),
+        _VOIDED_LATER,
     ),
     else_=invoices.c.state,
 )
@@ -58,7 +68,7 @@ def export_month(
     query = select(*invoices.c["number", "kind", "uuid", "former_integrator"], _AS_ISSUED.label("state")).where(*issued)
     with context.db.reading() as connection:
         rows, result = connection.execute(query.order_by(invoices.c.number)).all(), Exported(folder)
-        result.notes += after_a_restore(context, connection, month_end.year)
+        result.notes += after_a_restore(context, connection, month_end)
         if signed:
             ownership.require_ours(context, connection)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -36,6 +36,8 @@ class Discrepancy(NamedTuple):
     problem: str
     awaits_request: bool = False
     """It was issued after a backup. That is an item of its own, which ends when its request comes again."""
+    left_as: str | None = None
+    """If its series has moved since, its invoice's state then, or "" for no invoice. It stands until that changes."""
 
 
 @dataclass(slots=True)
@@ -87,7 +89,7 @@ def reconcile(
             if (invoice.state, invoice.uuid) == (InvoiceState.ACCEPTED, ours.uuid):
                 outcomes.settle(context, connection, invoice, state, why)
                 result.taken_over.append(Discrepancy(ours.number, ours.request_id, why))
-        result.differences += _left_at_a_former_integrator(connection, first, before)
+        result.differences += _left_at_a_former_integrator(connection, first)
         result.differences.sort(key=lambda each: each.number)
         _keep(connection, first, result)
         counts = {"agreed": result.agreed, "differences": len(result.differences), "taken_over": result.taken_over}
@@ -112,6 +114,16 @@ def last_result(context: InvoicingContext, first: date) -> Reconciliation | None
         return last_results(connection).get(first)
 
 
+def keep_differences(connection: Connection) -> None:
+    """As the series move to another integrator, forgets all of each reconciliation but its differences."""
+    for first, result in last_results(connection).items():
+        ours = _ours(connection, first, last_day(first.year, first.month)) if result.differences else {}
+        left = [each._replace(left_as=_state_of(ours, each.number)) for each in result.differences]
+        connection.execute(invoice_reconciliations.delete().where(invoice_reconciliations.c.month == first))
+        if left:
+            _keep(connection, first, Reconciliation(result.month, result.at, differences=left))
+
+
 def months_due(context: InvoicingContext, connection: Connection) -> Iterator[date]:
     """The ends of the months to reconcile today: this one, the last, and any that had a difference.
 
@@ -133,13 +145,16 @@ def _ours(connection: Connection, first: date, last: date) -> dict[str, _Ours]:
     return {row.number: _Ours._make(row) for row in bulk.stream(connection, query)}
 
 
-def _left_at_a_former_integrator(connection: Connection, first: date, ours: dict[str, _Ours]) -> list[Discrepancy]:
-    """The differences that cannot be looked for again. Each stands until its invoice is voided."""
-    standing = {
-        number for number, each in ours.items() if each.former_integrator and each.state == InvoiceState.ACCEPTED
-    }
+def _state_of(ours: dict[str, _Ours], number: str) -> str:
+    return ours[number].state if number in ours else ""
+
+
+def _left_at_a_former_integrator(connection: Connection, first: date) -> list[Discrepancy]:
+    """The differences that cannot be looked for again."""
     last = last_results(connection).get(first)
-    return [each for each in last.differences if each.number in standing] if last else []
+    left = [each for each in last.differences if each.left_as is not None] if last else []
+    ours = _ours(connection, first, last_day(first.year, first.month)) if left else {}
+    return [each for each in left if each.left_as == _state_of(ours, each.number)]
 
 
 def _keep(connection: Connection, first: date, result: Reconciliation) -> None:
@@ -157,9 +172,7 @@ def _keep(connection: Connection, first: date, result: Reconciliation) -> None:
 def _keep_alone(context: InvoicingContext, first: date, result: Reconciliation, note: str) -> None:
     result.notes.append(note)
     with context.db.writing() as connection:
-        result.differences += _left_at_a_former_integrator(
-            connection, first, _ours(connection, first, last_day(first.year, first.month))
-        )
+        result.differences += _left_at_a_former_integrator(connection, first)
         _keep(connection, first, result)
 
 

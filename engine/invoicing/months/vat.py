@@ -107,11 +107,12 @@ def vat_report(context: InvoicingContext, month_end: date) -> VatReport:
                 sums[key] = sums[key][0] + each.base, sums[key][1] + each.amount
         others = select(invoices.c.state, func.count()).where(in_month, ~stands).group_by(invoices.c.state)
         report.left_out = {state: count for state, count in connection.execute(others.order_by(invoices.c.state))}
-        awaited = connection.scalar(select(func.count()).where(in_month, stands, ~invoices.c.confirmed))
+        unconfirmed = select(func.count(), func.count(invoices.c.former_integrator))
+        awaited, of_former = connection.execute(unconfirmed.where(in_month, stands, ~invoices.c.confirmed)).one()
         asking = invoices.c.wanted_date.between(month_end.replace(day=1), month_end), invoices.c.number.is_(None)
         may_go = invoices.c.state.in_([InvoiceState.QUEUED.value, InvoiceState.REJECTED.value])
         to_come = connection.scalar(select(func.count()).where(*asking, may_go))
-        report.notes += after_a_restore(context, connection, month_end.year)
+        report.notes += after_a_restore(context, connection, month_end)
         compared = last_results(connection).get(month_end.replace(day=1))
     for (is_return, kind, rate, code), (base, amount) in sorted(sums.items()):
         _add(report, Subtotal(kind, code, rate, base, amount), is_return=is_return)
@@ -119,8 +120,10 @@ def vat_report(context: InvoicingContext, month_end: date) -> VatReport:
         report.notes.append(f"Not final: {unsettled:,} of its numbers may yet be issued, being unanswered or rejected.")
     if to_come:
         report.notes.append(f"Not final: {to_come:,} with no number yet are to be dated in this month.")
-    if awaited:
-        report.notes.append(f"Not final: {awaited:,} counted here have no verdict from the tax authority.")
+    if awaited > of_former:
+        report.notes.append(f"Not final: {awaited - of_former:,} counted here have no verdict from the tax authority.")
+    if of_former:
+        report.notes.append(f"The verdict on {of_former:,} counted here is in a former integrator's portal.")
     if compared and compared.differences:
         report.notes.append(
             f"Not final: it has {counted(len(compared.differences), 'difference')} from the integrator."

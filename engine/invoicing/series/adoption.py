@@ -11,6 +11,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select
 
+from engine.clock.walltime import start_of
 from engine.config.invoicing import Kind
 from engine.errors import Refusal
 from engine.invoicing import outcomes
@@ -112,7 +113,10 @@ def as_issued(document: DocumentSummary) -> dict[str, object]:
 
 def adopt(context: InvoicingContext, invoice: Invoice, found: IssuedVersion) -> None:
     """Gives an invoice the version that the integrator has, unless the invoice has moved on since it was read."""
-    xml, document = (None, None) if found.was_reissued else _fetch(context, found)
+    with context.db.reading() as connection:
+        listed = handovers.holding_number(connection, found.number)
+    is_out_of_reach = found.was_reissued or (listed and listed.former_integrator)
+    xml, document = (None, None) if is_out_of_reach else _fetch(context, found)
     with context.db.writing(wake=found.was_reissued) as connection:
         holder = connection.scalar(select(invoices.c.request_id).where(invoices.c.number == str(found.number)))
         if holder not in (None, invoice.request_id):
@@ -120,6 +124,13 @@ def adopt(context: InvoicingContext, invoice: Invoice, found: IssuedVersion) -> 
             outcomes.settle(context, connection, invoice, InvoiceState.REJECTED, why)
             return
         state, detail, columns = _outcome(invoice, found, document, now(connection))
+        if listed and listed.issue_date and not document:
+            columns |= {
+                "issue_date": listed.issue_date,
+                "issued_at": start_of(listed.issue_date, context.config.business.zone),
+            }
+        if listed and listed.former_integrator:
+            columns |= {"former_integrator": listed.former_integrator, "next_try_at": None}
         if not outcomes.settle(context, connection, invoice, state, detail, event=None, **columns):
             return
         outcomes.note(connection, invoice.request_id, ADOPTED, str(found.number))
@@ -142,7 +153,7 @@ def _may_be_corrected(invoice: Invoice, found: IssuedVersion) -> bool:
 def _fetch(context: InvoicingContext, found: IssuedVersion) -> tuple[bytes, DocumentSummary] | tuple[None, None]:
     """Fetches a version's document from the integrator, with its summary.
 
-    A document that is not to be had leaves its date unknown, and holds up no other invoice. An outage does.
+    A document that is not to be had leaves just what the list said, and holds up no other invoice. An outage does.
     """
     if isinstance(archive := context.connect(), Archive):
         with suppress(NotOffered, Refusal):

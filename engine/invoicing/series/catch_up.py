@@ -1,7 +1,9 @@
 """After a restore, each series learns from the integrator which numbers are used, before it takes another."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from datetime import date, datetime, timedelta
+from itertools import chain
 
 from sqlalchemy import Connection, func, or_, select, text
 
@@ -14,10 +16,9 @@ from engine.invoicing.commands.series import ResumeSeries
 from engine.invoicing.context import Invoice, InvoicingContext, NotOffered, stored_invoice
 from engine.invoicing.integrator import Issued
 from engine.invoicing.numbers import Number
-from engine.invoicing.series import adoption, handovers
+from engine.invoicing.series import adoption, handovers, reissues
 from engine.invoicing.series.handovers import HandoverKind, NumberHandover
 from engine.invoicing.series.listing import listed_documents
-from engine.invoicing.series.reissues import CAUGHT_UP
 from engine.invoicing.tables import (
     AWAITING_AUTHORITY,
     QUEUED,
@@ -79,11 +80,9 @@ def catch_up(context: InvoicingContext, series: str, progressed: Callable[[], No
         asked = connection.execute(select(invoice_series).where(same)).one()
         query = select(invoices).where(_UNSETTLED, invoices.c.series == series, invoices.c.number.is_not(None))
         unsettled = [stored_invoice(row) for row in connection.execute(query)]
-        of_series = invoice_counters.c.series == series, ~invoice_counters.c.set_aside
-        last_issued_at = connection.scalar(select(func.max(invoice_counters.c.last_issued_at)).where(*of_series))
-    # From the series' own last invoice too, so that nothing rests on knowing when the backup was taken.
-    last_known = context.day_of(last_issued_at) if last_issued_at else asked.catch_up_from.replace(month=1, day=1)
-    since = min([asked.catch_up_from, last_known, *(each.issue_date for each in unsettled if each.issue_date)]) - _DAY
+        since = min(
+            [_since(context, connection, series), *(each.issue_date - _DAY for each in unsettled if each.issue_date)]
+        )
     listed = _listed(context, series, since, progressed)
     if listed is None and asked.told_last is None:
         raise NeedsLastNumber(
@@ -103,15 +102,42 @@ def catch_up(context: InvoicingContext, series: str, progressed: Callable[[], No
             handovers.hand_over(connection, told, HandoverKind.UNLISTED, "used before a restore, as an operator said")
         connection.execute(invoice_series.update().where(same).values(catch_up_from=None, told_last=None))
         detail = {"listed": listed and len(listed), "last": listed and str(max(listed)), "told_last": asked.told_last}
-        years = range(since.year, context.day_of(now(connection)).year + 1)
-        first_free = [str(_first_free(context, connection, series, year)) for year in years]
-        audit.record(connection, audit.engine_actor(), CAUGHT_UP, series, **detail, first_free=first_free)
+        first_free = list(map(str, _first_free(context, connection, series, since)))
+        audit.record(connection, audit.engine_actor(), reissues.CAUGHT_UP, series, **detail, first_free=first_free)
 
 
-def _first_free(context: InvoicingContext, connection: Connection, series: str, year: int) -> Number:
-    last = connection.scalar(select(invoice_counters.c.last).where(*handovers.counter_of(series, year))) or 0
+def issued_meanwhile(context: InvoicingContext, invoice: Invoice) -> Number | None:
+    """The number that an invoice's sale has in a series that has not caught up, if any. It writes nothing."""
+    with context.db.reading() as connection:
+        starts = {name: _since(context, connection, name) for name in series_behind(context, connection)}
+        firsts = [each for name, since in starts.items() for each in _first_free(context, connection, name, since)]
+    listed = dict[str, Number]()
+    for series, since in starts.items():
+        theirs = _listed(context, series, since, lambda: None)
+        if theirs is None and (found := adoption.ask_for(context, invoice, {context.settings.series[series].kind})):
+            return found.number
+        listed |= {each.uuid.lower(): number for number, each in (theirs or {}).items()}
+    own = adoption.possible_uuids(context, invoice)
+    reissued = reissues.uuids_before_catching_up(context, invoice.request_id, firsts, listed)
+    return next((listed[uuid] for uuid in chain(own, reissued) if uuid in listed), None)
+
+
+def _since(context: InvoicingContext, connection: Connection, series: str) -> date:
+    """The day to list a series from. Its last invoice counts too, so nothing rests on knowing the backup's time."""
+    asked = connection.execute(select(invoice_series.c.catch_up_from).where(invoice_series.c.series == series))
+    backed_up_on: date = asked.scalar_one()
+    of_series = invoice_counters.c.series == series, ~invoice_counters.c.set_aside
+    last_issued_at = connection.scalar(select(func.max(invoice_counters.c.last_issued_at)).where(*of_series))
+    last_known = context.day_of(last_issued_at) if last_issued_at else backed_up_on.replace(month=1, day=1)
+    return min(backed_up_on, last_known) - _DAY
+
+
+def _first_free(context: InvoicingContext, connection: Connection, series: str, since: date) -> Iterator[Number]:
+    """The number that a series would take next, in each year from that day's to this one."""
     formers = (after := context.settings.series[series].continue_after) and Number.parse(after)
-    return Number(series, year, max(last, formers.sequence if formers and formers.year == year else 0) + 1)
+    for year in range(since.year, context.day_of(now(connection)).year + 1):
+        last = connection.scalar(select(invoice_counters.c.last).where(*handovers.counter_of(series, year))) or 0
+        yield Number(series, year, max(last, formers.sequence if formers and formers.year == year else 0) + 1)
 
 
 def _listed(
@@ -166,7 +192,13 @@ def _take_in(context: InvoicingContext, connection: Connection, series: str, lis
                 kind, reason = (
                     (HandoverKind.RECOVERED.value, "issued after the backup") if is_new else (was.kind, was.reason)
                 )
-                handovers.add(connection, NumberHandover.of(number, kind, reason, uuid=listed[number].uuid.lower()))
+                there = listed[number]
+                handovers.add(
+                    connection,
+                    replace(
+                        NumberHandover.of(number, kind, reason), uuid=there.uuid.lower(), issue_date=there.issue_date
+                    ),
+                )
 
 
 def _date_counter(connection: Connection, last: Number, issued_at: datetime) -> None:

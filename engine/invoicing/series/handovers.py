@@ -1,6 +1,7 @@
 """Numbers that a series has passed and that no invoice here holds."""
 
 from dataclasses import dataclass, replace
+from datetime import date
 from enum import StrEnum
 from typing import Self
 
@@ -35,12 +36,16 @@ class NumberHandover:
     reason: str
     kind: str
     uuid: str | None = None
+    issue_date: date | None = None
+    """As the integrator listed it."""
+    former_integrator: str | None = None
+    """Where it was issued, if its series has moved since."""
 
     @classmethod
-    def of(cls, number: Number, kind: str, reason: str, *, uuid: str | None = None) -> Self:
+    def of(cls, number: Number, kind: str, reason: str) -> Self:
         """Returns the range that holds only this number."""
         series, year, sequence = number.series, number.year, number.sequence
-        return cls(series=series, year=year, first=sequence, last=sequence, reason=reason, kind=kind, uuid=uuid)
+        return cls(series=series, year=year, first=sequence, last=sequence, reason=reason, kind=kind)
 
     @property
     def numbers(self) -> str:

@@ -10,7 +10,7 @@ from engine.errors import Refusal
 from engine.invoicing import outcomes
 from engine.invoicing.commands.series import ResumeSeries
 from engine.invoicing.context import Invoice, InvoicingContext, stored_invoice
-from engine.invoicing.months.reconciling import last_results
+from engine.invoicing.months.reconciling import keep_differences
 from engine.invoicing.numbers import Number
 from engine.invoicing.series import handovers, ownership
 from engine.invoicing.series.catch_up import require_catch_up, series_behind
@@ -66,7 +66,7 @@ def move_series(
         former = _to_move(context, connection, afresh=afresh, lock=not dry_run)
         if not (afresh or keep_numbers):
             _refuse_a_trials_numbers(context, former)
-        told = [] if afresh else _last_numbers_told(context, connection)
+        told = [] if afresh else _last_numbers_told(context, connection, former)
         moved = Moved(
             [each.series for each in former], context.settings.seller.tax_id, context.settings.address, afresh
         )
@@ -86,10 +86,7 @@ def move_series(
             _require_word_on_each(moved.unanswered, issued, not_issued)
             for each in former:
                 _leave_integrator(context, connection, each, issued)
-            for last in told:
-                handovers.hand_over(
-                    connection, last, HandoverKind.OTHER_SYSTEM, "at the former integrator, by its portal"
-                )
+            _leave_what_is_unsettled(context, connection, former, told)
         _give_to_config(context, connection, former, afresh=afresh, are_real=keep_numbers)
         if not afresh and (restored_on := last_restored_on(connection)):  # it may have undone this very move
             require_catch_up(connection, context.settings.series, restored_on)
@@ -121,19 +118,44 @@ def _to_move(context: InvoicingContext, connection: Connection, *, afresh: bool,
     return chosen
 
 
-def _last_numbers_told(context: InvoicingContext, connection: Connection) -> list[Number]:
-    """An operator's word on each series that has not caught up with the integrator that it is leaving."""
-    behind = invoice_series.c.series.in_(series_behind(context, connection)), invoice_series.c.integrator.is_not(None)
-    rows = connection.execute(select(*invoice_series.c["series", "integrator", "told_last"]).where(*behind)).all()
-    for row in (row for row in rows if row.told_last is None):
+def _integrator_of(former: list[Owner]) -> str | None:
+    return next((each.integrator for each in former if each.integrator), None)
+
+
+def _last_numbers_told(context: InvoicingContext, connection: Connection, former: list[Owner]) -> list[Number]:
+    """An operator's word on each series that has not caught up. One that the backup had never used may be in use."""
+    behind = invoice_series.c.series.in_(series_behind(context, connection))
+    rows = connection.execute(
+        select(*invoice_series.c["series", "told_last"]).where(behind).order_by(invoice_series.c.series)
+    ).all()
+    for row in (row for row in rows if row.told_last is None and _integrator_of(former)):
         raise Refusal(
             "series_behind",
-            f"{row.series} has yet to catch up with {row.integrator}, which may have numbers that are unknown here. "
-            "Let an engine do that with the former config. If that integrator is gone, give its last number under "
-            f"that config: `{ResumeSeries(series=row.series, continue_after=BLANK)}`.",
+            f"{row.series} has yet to catch up with {_integrator_of(former)}, which may have more of its numbers. "
+            "Let an engine do that with the former config. If that integrator is gone, give each series' last number "
+            "under that config, with a count of 0 if it has none: "
+            f"`{ResumeSeries(series=row.series, continue_after=BLANK)}`.",
             series=row.series,
         )
-    return [Number.parse(row.told_last) for row in rows]
+    return [Number.parse(row.told_last) for row in rows if row.told_last]
+
+
+def _leave_what_is_unsettled(
+    context: InvoicingContext, connection: Connection, former: list[Owner], told: list[Number]
+) -> None:
+    """Keeps in sight what only the former integrator can answer for."""
+    unknown = [each for each in told if each.sequence > handovers.last_sequence(connection, each.series, each.year)]
+    for last in unknown:
+        handovers.hand_over(connection, last, HandoverKind.RECOVERED, "issued after the backup, as an operator said")
+    why = "the former integrator may have issued it after the backup; if its portal has it, cancel it here"
+    for invoice in _read(connection, text(QUEUED)) if unknown else ():
+        outcomes.settle(context, connection, invoice, InvoiceState.REJECTED, why)
+    recovered = (
+        invoice_handovers.c.kind == HandoverKind.RECOVERED.value,
+        invoice_handovers.c.former_integrator.is_(None),
+    )
+    connection.execute(invoice_handovers.update().where(*recovered).values(former_integrator=_integrator_of(former)))
+    keep_differences(connection)
 
 
 def _refuse_a_trials_numbers(context: InvoicingContext, former: list[Owner]) -> None:
@@ -211,8 +233,8 @@ def _give_to_config(
             values |= {"integrator": None, "is_live": False, "rejections_in_a_row": 0}
             values |= dict.fromkeys(("stopped", "stand_in", "catch_up_from", "told_last"))
         connection.execute(invoice_series.update().where(invoice_series.c.series == each.series).values(values))
-    settled = [first for first, result in last_results(connection).items() if afresh or not result.differences]
-    connection.execute(invoice_reconciliations.delete().where(invoice_reconciliations.c.month.in_(settled)))
+    if afresh:
+        connection.execute(invoice_reconciliations.delete())
 
 
 def _read(connection: Connection, *conditions: object) -> list[Invoice]:

@@ -4,8 +4,8 @@ A reissue's UUID follows from the number that was voided, which a restored datab
 it may have been is tried.
 """
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count, islice
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
@@ -51,8 +51,7 @@ class Reissues:
 
     def of(self, request_id: str, own_number: Number | None = None) -> Reissue | None:
         for void_number in filter(None, (own_number, *self._gaps, *self._others)):
-            again = reissue_id(request_id, str(void_number))
-            for uuid in (uuid_for(self._seller, again, count) for count in range(CORRECTIONS_TRIED)):
+            for uuid in _uuids(self._seller, request_id, void_number):
                 if number := self._listed.get(uuid):
                     return Reissue(number, uuid, void_number if void_number in self._gaps else None)
         return None
@@ -63,6 +62,22 @@ class Reissues:
         for number in sorted(theirs, reverse=True):
             if number._replace(sequence=number.sequence - in_flight) not in theirs:
                 yield number
+
+
+def uuids_before_catching_up(
+    context: InvoicingContext, request_id: str, first_free: Iterable[Number], listed: Mapping[str, Number]
+) -> Iterator[str]:
+    """Those that a sale's reissue may have, given where each series stood at the backup and what is listed now."""
+    ours = {number for uuid, number in listed.items() if may_be_ours(uuid)}
+    for first in first_free:
+        later = (first._replace(sequence=each) for each in count(first.sequence))
+        for void_number in islice((each for each in later if each not in ours), _NUMBERS_TRIED):
+            yield from _uuids(context.settings.seller.tax_id, request_id, void_number)
+
+
+def _uuids(seller: str, request_id: str, void_number: Number) -> Iterator[str]:
+    again = reissue_id(request_id, str(void_number))
+    return (uuid_for(seller, again, corrections) for corrections in range(CORRECTIONS_TRIED))
 
 
 def _gaps(connection: Connection) -> Iterator[Number]:

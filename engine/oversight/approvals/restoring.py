@@ -14,11 +14,12 @@ from engine.text import counted, printable
 _AFTER_A_RESTORE = "A restore has since undone it in the database. What it did anywhere else stands."
 
 
-def carry_over_policy(replaced: Connection, restored: Connection) -> list[str]:
-    """Keeps the approvals as they were just before the restore, so that restoring cannot turn them off."""
-    if inspect(replaced).has_table(approval_policy.name) and (policy := read_policy(replaced)) != read_policy(restored):
+def carry_over_policy(replaced: Connection, restored: Connection, *, is_later: bool) -> list[str]:
+    """Keeps the approvals as they were just before the restore. It never turns them off."""
+    policy = read_policy(replaced) if inspect(replaced).has_table(approval_policy.name) else None
+    if policy and policy != (ours := read_policy(restored)) and (is_later or ours is None):
         write_policy(restored, policy)
-        return [f"Approvals stay as they were before the restore: {policy or 'off'}."]
+        return [f"Approvals stay as they were before the restore: {policy}."]
     return []
 
 

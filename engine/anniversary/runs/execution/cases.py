@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select, text
 
-from engine.anniversary.book import read_policies
+from engine.anniversary.book import read_policies, read_state
 from engine.anniversary.event import EventKind, EventState, key_prefix
 from engine.anniversary.history.announcements import Announced, read_announcements
 from engine.anniversary.history.unfinished import Unfinished, read_unfinished
 from engine.anniversary.ledger.postings import kind_of
+from engine.anniversary.ledger.reopened import earliest_postings
 from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.lost import LostAnniversary, read_lost
 from engine.anniversary.policies import contradictions
@@ -44,6 +45,7 @@ class Case(NamedTuple):
     lost: Sequence[LostAnniversary]
     tables: Lookup
     breakdown: Breakdown | None = None
+    posts_from: date = date.min
 
     def in_state(self, state: PolicyState) -> "Case":
         """The case as events that are not yet stored have left it."""
@@ -94,6 +96,7 @@ def read_cases(
     attempts, evidence, lost = read_unfinished(connection, ids), Evidence(connection), read_lost(connection, ids)
     letters = _read_letters(connection, [each for theirs in attempts.values() for each in theirs])
     contradicted = contradictions.read_open(connection, ids)
+    posts_from = earliest_postings(connection, read_state(connection), ids)
     receiving = {name for name, plan in rules.plans.items() if plan.takes_receipts}
     received = _read_receipts(rules, connection, {key: row for key, row in rows.items() if row.product in receiving})
     cases = (
@@ -108,6 +111,7 @@ def read_cases(
             receipts_known_through=evidence.receipts_through(row) if receiving else None,
             lost=lost.get(key, ()),
             tables=tables,
+            posts_from=posts_from.get(key, date.min),
         )
         for key in ids
         if (row := rows.get(key))

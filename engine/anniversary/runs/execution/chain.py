@@ -130,7 +130,7 @@ def _work(rules: RuleBook, state: BookState, case: Case, occasion: Occasion) -> 
     policy = policy_on(rules, row, case.history, occasion.day, case.paid_known_through)
     if policy.reserve is None and state.has_closed(row.entered_on):
         policy = policy._replace(reserve=terms.money.round(ZERO))  # it is too late to open with one, so all is posted
-    work = Work(policy, occasion, state.posting_date(row, occasion.day), terms, case.tables)
+    work = Work(policy, occasion, state.posting_date(row, max(occasion.day, case.posts_from)), terms, case.tables)
     if case.attempts:
         work.replaces = case.replaced_letter(occasion)
     if terms.plan.takes_receipts:

@@ -37,7 +37,7 @@ def outcome_of(rules: RuleBook, before: PolicyRow, work: Work, event: EventRow, 
         data = data | {"grace_ended": arrears.grace_ended} | ({"entries": []} if is_anniversary else {})
         kind = arrears.kind.value if is_anniversary else "completed"
         messages.append(outbox.message(keys.next(kind), ARREARS_TOPICS[arrears.kind], policy_id, day, data))
-    by_mail = bool(work.policy.email and rules.config.mail and rules.config.mail.send_letters)
+    by_mail = bool(work.policy.email) and rules.sources.mails_letters
     for kind, topic, content in work.emissions:
         messages.append(
             outbox.message(keys.next(kind), topic, policy_id, day, content, by_mail=by_mail and kind == "letter")
@@ -121,7 +121,10 @@ def _done(event: EventRow, before: PolicyRow, work: Work, messages: int) -> Even
 
 def _state_after(rules: RuleBook, before: PolicyRow, work: Work, done: EventRow) -> PolicyState:
     if work.occasion.kind is EventKind.NOTICE:
-        noticed = before._replace(notice_on=done.effective_date, notice_advances=before.paid_to_advances)
+        work.carried["notice_days"] = work.terms.jurisdiction.notice_days
+        noticed = before._replace(
+            notice_on=done.effective_date, notice_advances=before.paid_to_advances, carried=_carried(work)
+        )
         return with_arrears_dates(work.terms, noticed).state
     to_minor, valuation, tax = work.terms.money.to_minor, work.results["valuation"], work.results.get("tax")
     is_anniversary, lapse = work.is_anniversary, work.results.get("lapse")

@@ -1,11 +1,13 @@
 """What another config would change, from a dry run under each."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
+
+from sqlalchemy import select
 
 from engine.anniversary.book import Book
 from engine.anniversary.event import EventKind
@@ -15,6 +17,7 @@ from engine.anniversary.runs.outcome import Outcome
 from engine.anniversary.runs.previews.preview import preview
 from engine.anniversary.runs.request import RunRequest
 from engine.anniversary.runs.tally import RunSummary
+from engine.anniversary.tables import policies
 from engine.money import currency
 from engine.progress import RunControl
 
@@ -91,7 +94,7 @@ def compare(
     """
     theirs = Recorder()
     other = preview(replace(book, rules=rules), request, control, readers=[theirs])
-    differences = list(_differences(book.rules, recorded, rules, theirs))
+    differences = list(_differences(book.rules, recorded, rules, theirs, _own_calendars(book)))
     totals: dict[str, dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
     for each in differences:
         for figure in FIGURES:
@@ -107,11 +110,21 @@ def compare(
     )
 
 
-def _differences(our_rules: RuleBook, ours: Recorder, their_rules: RuleBook, theirs: Recorder) -> Iterator[Difference]:
+def _own_calendars(book: Book) -> dict[str, str]:
+    query = select(*policies.c["policy_id", "own_calendar"]).where(policies.c.own_calendar.is_not(None))
+    with book.db.reading() as connection:
+        return {policy_id: own_calendar for policy_id, own_calendar in connection.execute(query)}
+
+
+def _differences(
+    our_rules: RuleBook, ours: Recorder, their_rules: RuleBook, theirs: Recorder, own_calendars: Mapping[str, str]
+) -> Iterator[Difference]:
     for key in sorted(ours.results.keys() | theirs.results.keys()):
         policy_id, number, kind = key
-        before = ours.results.get(key) or _outside(our_rules, theirs.results[key], number, kind)
-        after = theirs.results.get(key) or _outside(their_rules, before, number, kind)
+        before = ours.results.get(key) or _outside(
+            our_rules, theirs.results[key], number, kind, own_calendars.get(policy_id)
+        )
+        after = theirs.results.get(key) or _outside(their_rules, before, number, kind, own_calendars.get(policy_id))
         if before != after:
             money = currency(before.contract[2])
             changes = {
@@ -131,11 +144,13 @@ def _differences(our_rules: RuleBook, ours: Recorder, their_rules: RuleBook, the
             )
 
 
-def _outside(rules: RuleBook, other: _Result, number: int, kind: str) -> _Result:
+def _outside(rules: RuleBook, other: _Result, number: int, kind: str, own_calendar: str | None) -> _Result:
     """Makes the result for an event that these rules do not run within the range."""
     (product, jurisdiction, _, issued), day = other.contract, other.effective_date
     if kind == EventKind.ANNIVERSARY:
-        day = rules.calendar.schedule(product, jurisdiction, date.fromisoformat(issued)).effective_date(number)
+        day = rules.calendar.schedule(product, jurisdiction, date.fromisoformat(issued), own_calendar).effective_date(
+            number
+        )
     return _Result(day, "outside", (0,) * len(FIGURES), other.contract)
 
 

@@ -1,4 +1,4 @@
-"""Room for a report on an archived delivery, and for the newest policy file that had each column."""
+"""Room for what must be remembered when a report, a file, a request or a posting comes late."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,9 @@ down_revision = "0011"
 def upgrade() -> None:
     op.add_column("archived_deliveries", sa.Column("changed_at", INSTANT))
     op.add_column("archived_deliveries", sa.Column("reply", sa.Text))
+    op.add_column("book_state", sa.Column("reopened_through", sa.Date))
+    op.add_column("invoice_handovers", sa.Column("issue_date", sa.Date))
+    op.add_column("invoice_handovers", sa.Column("former_integrator", sa.Text))
     op.create_table(
         "file_columns",
         *(sa.Column(name, IDENTIFIER, primary_key=True) for name in ("jurisdiction", "name")),
