@@ -39,7 +39,8 @@ class Spool(Generic[T]):
 
     def _store(self, items: Sequence[tuple[str, int, T]]) -> bool:
         """Stores the items whose keys are new, and returns whether all were."""
-        stored = [(key, row, pickle.dumps(item)) for key, row, item in items]
+        # The driver binds a bytearray at once, and first looks for an adapter for bytes.
+        stored = [(key, row, bytearray(pickle.dumps(item))) for key, row, item in items]
         try:
             added = self._scratch.executemany("INSERT OR IGNORE INTO spool VALUES (?, ?, ?)", stored).rowcount
         except sqlite3.OperationalError as error:

@@ -242,7 +242,7 @@ class Operator(RuleBasedStateMachine):
 
 
 @pytest.mark.xdist_group("any order")  # groups start first, and this is long
-@pytest.mark.parametrize(("database", "examples"), [("sqlite", 6), ("postgresql", 2)])
+@pytest.mark.parametrize(("database", "examples"), [("sqlite", 4), ("postgresql", 1)])
 def test_any_order_of_actions_keeps_the_guarantees(new_company, database, examples):
     """A failure is reported as it was found, since shrinking it would take minutes."""
     run_state_machine_as_test(

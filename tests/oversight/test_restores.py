@@ -273,37 +273,37 @@ def caught_up(co):
         eventually(lambda: "behind" not in [item["kind"] for item in co.attention()])
 
 
-def test_nor_is_one_that_was_reissued_twice_with_a_correction(co, integrator):
-    prepare(co, integrator, "a")
-    with lost(co):
+def test_nor_is_one_that_was_reissued_twice_with_a_correction(lite, integrator):
+    prepare(lite, integrator, "a")
+    with lost(lite):
         integrator.switch(reject=1)
-        issue(co, rejected=1)
-        reissue(co, "a")
-        issue(co, void=1, rejected=1)
+        issue(lite, rejected=1)
+        reissue(lite, "a")
+        issue(lite, void=1, rejected=1)
         integrator.switch(reject=0)
-        reissue(co, numbers(2)[1], "--set", "lines.1.unit_price=75")
-        issue(co, void=2, accepted=1)
-    live = issue(co, void=1, accepted=1)[f"a~{numbers(2)[1]}"]
+        reissue(lite, numbers(2)[1], "--set", "lines.1.unit_price=75")
+        issue(lite, void=2, accepted=1)
+    live = issue(lite, void=1, accepted=1)[f"a~{numbers(2)[1]}"]
     assert (live["number"], live["payable"], len(integrator.issued())) == (numbers(3)[2], "90.00", 1)
 
 
-def test_nor_one_whose_void_number_was_the_last_of_its_series_and_is_used_again(co, integrator):
-    co.configure(invoicing=invoices.settings(integrator.url))
-    submit(co, request("first"))
-    issue(co, accepted=1)
-    with lost(co):
+def test_nor_one_whose_void_number_was_the_last_of_its_series_and_is_used_again(pg, integrator):
+    pg.configure(invoicing=invoices.settings(integrator.url))
+    submit(pg, request("first"))
+    issue(pg, accepted=1)
+    with lost(pg):
         integrator.switch(reject=1)
-        submit(co, request("a"))
-        issue(co, accepted=1, rejected=1)
+        submit(pg, request("a"))
+        issue(pg, accepted=1, rejected=1)
         integrator.switch(reject=0)
-        reissue(co, "a", "--corrected", co.write("person.json", request("a", buyer=invoices.PERSON)))
-        issue(co, accepted=2, void=1)
-    submit(co, request("new"))
-    issue(co, accepted=2)
-    submit(co, request("a"))
-    assert (issue(co, accepted=3)["a"]["number"], len(integrator.issued())) == ("EAR2025000000001", 3)
-    assert co.attention() == []
-    co.vade("verify")
+        reissue(pg, "a", "--corrected", pg.write("person.json", request("a", buyer=invoices.PERSON)))
+        issue(pg, accepted=2, void=1)
+    submit(pg, request("new"))
+    issue(pg, accepted=2)
+    submit(pg, request("a"))
+    assert (issue(pg, accepted=3)["a"]["number"], len(integrator.issued())) == ("EAR2025000000001", 3)
+    assert pg.attention() == []
+    pg.vade("verify")
 
 
 def test_nor_one_whose_number_another_system_held(lite, integrator):
@@ -411,20 +411,20 @@ def test_what_an_integrator_that_is_gone_may_have_issued_is_not_sent_to_the_next
         assert list(second.issued()) == ["EAR2025000000002"]
 
 
-def test_nothing_that_was_corrected_or_reissued_since_can_be_cancelled_before_an_engine_has_run(co, integrator):
-    prepare(co, integrator, "resent", "reissued", "withdrawn")
-    with lost(co):
-        co.vade("invoice", "cancel", "withdrawn", *BECAUSE)
+def test_nothing_that_was_corrected_or_reissued_since_can_be_cancelled_before_an_engine_has_run(lite, integrator):
+    prepare(lite, integrator, "resent", "reissued", "withdrawn")
+    with lost(lite):
+        lite.vade("invoice", "cancel", "withdrawn", *BECAUSE)
         integrator.switch(reject=1)
-        issue(co, rejected=2, cancelled=1)
+        issue(lite, rejected=2, cancelled=1)
         integrator.switch(reject=0)
-        co.vade("invoice", "resend", "resent", *BECAUSE)
-        reissue(co, "reissued")
-        issue(co, accepted=2, void=1, cancelled=1)
+        lite.vade("invoice", "resend", "resent", *BECAUSE)
+        reissue(lite, "reissued")
+        issue(lite, accepted=2, void=1, cancelled=1)
     for name in ("resent", "reissued"):
-        assert "before a restore" in co.refusal("invoice", "cancel", name, *BECAUSE)
-    co.vade("invoice", "cancel", "withdrawn", *BECAUSE)
-    issue(co, accepted=2, void=1, cancelled=1)
+        assert "before a restore" in lite.refusal("invoice", "cancel", name, *BECAUSE)
+    lite.vade("invoice", "cancel", "withdrawn", *BECAUSE)
+    issue(lite, accepted=2, void=1, cancelled=1)
     assert len(integrator.issued()) == 2
 
 

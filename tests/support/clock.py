@@ -11,11 +11,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import event
-from sqlalchemy.pool import Pool
+from engine.interpreter import tune_interpreter
 
-from engine.anniversary.runs.execution import worker_process
-from engine.store.clock import ClockGuard, HostClocks
+tune_interpreter()  # before the large imports, as `vade` does
+
+from sqlalchemy import event  # noqa: E402
+from sqlalchemy.pool import Pool  # noqa: E402
+
+from engine.anniversary.runs.execution import worker_process  # noqa: E402
+from engine.store.clock import ClockGuard, HostClocks  # noqa: E402
 
 POSTGRESQL_CLOCK = """
     CREATE SCHEMA test;
