@@ -11,7 +11,6 @@ from sqlalchemy import Connection, select
 from engine import audit, jsontext
 from engine.anniversary.arrears import standing_notice
 from engine.anniversary.book import Book, read_policies, read_policy, write_policies
-from engine.anniversary.history.unfinished import clear_if_not_owed
 from engine.anniversary.loading.inputs import RejectedRow
 from engine.anniversary.policies.columns import policy_id as parse_id
 from engine.anniversary.policies.paid_to import add_notes
@@ -62,8 +61,7 @@ def withdraw_service(book: Book, policy_id: str, actor: audit.Actor) -> ServiceR
             raise Refusal("not_in_force", message, policy_id=policy_id, status=row.status)
         if row.served_on is None:
             raise Refusal("no_notice", f"{policy_id} has no service on record.", policy_id=policy_id)
-        (after,) = write_policies(book, connection, [row._replace(served_on=None)])
-        clear_if_not_owed(connection, {policy_id: after.state})
+        write_policies(book, connection, [row._replace(served_on=None)])
         today = book.today(now(connection), row.jurisdiction)
         add_notes(connection, "withdrawn", [(policy_id, today, {"service_of": row.served_on})])
         audit.record(connection, actor, "policy served", policy_id, withdrawn=row.served_on)
