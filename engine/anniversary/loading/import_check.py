@@ -105,7 +105,7 @@ class ImportCheck:
             stored = self._unchanged.read(
                 connection, [row.values["policy_id"] for row in batch if "policy_id" in row.values]
             )
-            contradicted = contradictions.read(connection, stored) if stored else {}
+            contradicted = contradictions.read(connection, stored) if contradictions.any_stored(connection) else {}
             rows = [row for row in batch if self._is_about_a_policy(row, stored)]
             staged = self._stage_unchanged(rows, stored, contradicted)
             others = [row for row in rows if row.number not in staged and not row.faults]

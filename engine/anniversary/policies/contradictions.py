@@ -106,6 +106,10 @@ def read_open(connection: Connection, ids: Collection[str]) -> dict[str, list[Co
     return read(connection, ids, ALL_STORED.where(*IS_OPEN))
 
 
+def any_stored(connection: Connection) -> bool:
+    return connection.execute(ALL_STORED.limit(1)).first() is not None
+
+
 def policies_with(connection: Connection, kind: ContradictionKind) -> Sequence[str]:
     return connection.scalars(select(contradictions.c.policy_id).where(contradictions.c.kind == kind.value)).all()
 
