@@ -17,6 +17,7 @@ from engine.command import Remedy
 from engine.invoicing.job import InvoicingJob
 from engine.oversight import clocks
 from engine.oversight.approvals import attention as approvals
+from engine.oversight.status import OUT_OF_SIGHT
 from engine.scheduler.attention import Attention
 from screens.actions import Action
 from screens.anniversary.arrears import ArrearsView
@@ -36,6 +37,8 @@ from screens.widgets.view import View
 
 
 def cause_of(item: Attention) -> Callable[[], View] | None:
+    if item.kind == OUT_OF_SIGHT:
+        return None
     if item.job == AnniversaryJob.name and (cause := _in_the_book(item)):
         return cause
     if item.job == CampaignJob.name and item.kind != "paused" and (name := item.subject):

@@ -31,6 +31,7 @@ from engine.text import duration, printable, quoted
 T = TypeVar("T")
 
 NO_ENGINE = "engine:none"
+OUT_OF_SIGHT = "out_of_sight"
 
 # Like all that is late, these are judged by the clock. A wrong one would have them advise the wrong thing.
 _BY_THE_CLOCK = ("ahead", "stalled")
@@ -113,9 +114,13 @@ def status(installation: BaseInstallation, *, expect_engine: bool = False, for_a
 
 def _out_of_sight(connection: Connection, lacking: Mapping[str, str]) -> Iterator[Attention]:
     """What another config has found wrong with the jobs that this one cannot look at, given what each lacks."""
-    for row in connection.execute(select(incidents).where(text(OPEN), incidents.c.job.in_(lacking))).mappings():
-        remedy = f"this config has no [{lacking[row['job']]}]; look with the engine's"
-        yield Attention(row["item"], Severity.HELD, row["job"], row["kind"], row["summary"], remedy, count=row["count"])
+    # A job's own items begin with its name. Its pause, and an engine's trouble with it, are seen by any config.
+    theirs = text(OPEN), incidents.c.job.in_(lacking), incidents.c.item.startswith(incidents.c.job + ":")
+    for item, job, summary, count in connection.execute(
+        select(*incidents.c["item", "job", "summary", "count"]).where(*theirs)
+    ):
+        remedy = f"this config has no [{lacking[job]}]; look with the engine's"
+        yield Attention(item, Severity.HELD, job, OUT_OF_SIGHT, summary, remedy, count=count)
 
 
 def doctor(installation: BaseInstallation) -> ClockReport:

@@ -48,10 +48,10 @@ def _tie(found: Reconciliation | None) -> list[object]:
 
 
 def _described(report: VatReport, tie: Reconciliation | None) -> Content:
-    text = _tie(tie)
+    text = [*_tie(tie), *(plain(each, WARN) for each in report.notes)]
     for title, rows in report.sections().items():
         text += ["", heading(title), *columns(rows, [name.replace("vat", "VAT") for name in rows[0]._fields])]
-    remarks = (plain(each, WARN if each in report.notes else MUTED) for each in report.remarks())
+    remarks = (plain(each, MUTED) for each in report.remarks() if each not in report.notes)
     return lines([*text, "", plain(f"{counted(report.invoices, 'invoice')}, in lira.", MUTED), *remarks])
 
 

@@ -2,6 +2,9 @@
 
 from datetime import timedelta
 
+import pytest
+
+from engine.invoicing.incoming import intake
 from tests.support import invoices
 from tests.support.company import BECAUSE, NOW, policy
 from tests.support.invoices import SERIES, line, numbers, reach, request, submit
@@ -78,3 +81,21 @@ def test_a_number_that_a_restore_lost_is_voided(lite, integrator):
 
     sit_at(lite, work)
     lite.vade("invoice", "audit")
+
+
+@pytest.mark.incidents
+def test_an_item_of_a_job_that_this_config_lacks_is_shown_and_leads_nowhere_and_a_pause_still_ends(lite, integrator):
+    lite.configure(invoicing=invoices.settings(integrator.url))
+    with lite.installation() as installation:
+        intake.receive(installation.invoicing, [b"rubbish"])
+    lite.vade("pause", "invoicing", *BECAUSE)
+    assert [item["kind"] for item in lite.attention()] == ["parked", "paused"]
+    lite.configure()
+    lite.vade("resume", "invoicing", *BECAUSE)
+    assert [item["kind"] for item in lite.attention()] == ["out_of_sight"]
+
+    async def work(operator):
+        await operator.sees("this config has no [invoicing]")
+        await operator.press("enter", "Needs attention")
+
+    sit_at(lite, work)
