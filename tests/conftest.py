@@ -6,7 +6,7 @@ import zlib
 from contextlib import closing, contextmanager, nullcontext
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, given, settings, strategies
 from sqlalchemy import URL, make_url
 
 pytest.register_assert_rewrite("tests.support")
@@ -39,6 +39,8 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     """Spares the garbage collector from going through every module again and again."""
+    # Hypothesis asks the collector who holds its first generator, and a frozen holder is not found.
+    given(strategies.none())(lambda _: None)()
     gc.freeze()
 
 
