@@ -9,8 +9,9 @@ demo: install
 
 install: .venv/installed
 
+# The settings keep glibc from handing memory back only to ask for it again, which is a twentieth of the tests' time.
 test: install
-	$(BIN)/pytest -q -n auto --dist loadgroup
+	MALLOC_TOP_PAD_=67108864 MALLOC_TRIM_THRESHOLD_=268435456 MALLOC_MMAP_THRESHOLD_=33554432 $(BIN)/pytest -q -n auto --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .
