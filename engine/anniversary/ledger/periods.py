@@ -111,11 +111,11 @@ def _seal(connection: Connection, month_end: date, seal: PeriodSeal, instant: da
 def reopen(book: Book, month_end: date, actor: audit.Actor) -> date:
     """Reopens a month and all after it. Returns the day through which the books are still closed."""
     with book.changing() as connection:
-        closed_through = read_state(connection).closed_through
-        if closed_through is None or month_end > closed_through:
+        state = read_state(connection)
+        if (closed_through := state.closed_through) is None or month_end > closed_through:
             raise Refusal("month_not_closed", f"{month_end:%Y-%m} is not closed. `vade period list` shows what is.")
         still_closed = month_end.replace(day=1) - DAY
-        reopened = max(closed_through, read_state(connection).reopened_through or closed_through)
+        reopened = max(closed_through, state.reopened_through or closed_through)
         connection.execute(book_state.update().values(closed_through=still_closed, reopened_through=reopened))
         connection.execute(period_seals.delete().where(period_seals.c.month_end > still_closed))
         audit.record(connection, actor, "period reopen", f"{month_end:%Y-%m}", previously=closed_through)

@@ -72,7 +72,7 @@ def make_paid_up(book: Book, policy_id: str, day: date, actor: audit.Actor) -> C
         )
         write_policies(book, connection, [row._replace(paid_up_from=day)])
         tables = book.tables(state := read_state(connection))
-        (case,) = read_cases(book.rules, connection, [policy_id], {}, tables.exact)
+        (case,) = read_cases(book.rules, connection, state, [policy_id], {}, tables.exact)
         occasion = next_occasion(book.rules, case.row)
         assert occasion
         if (occasion.kind, occasion.day) != (EventKind.PAID_UP, day):

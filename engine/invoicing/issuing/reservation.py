@@ -13,7 +13,7 @@ from engine.invoicing.issuing import backdating
 from engine.invoicing.issuing.refusals import all_refused_since, has_room
 from engine.invoicing.numbers import LAST_SEQUENCE, Number, uuid_for
 from engine.invoicing.outcomes import stop_series
-from engine.invoicing.series.handovers import counter_of, hand_over_configured, last_sequence
+from engine.invoicing.series.handovers import configured_last, counter_of, hand_over_configured, last_sequence
 from engine.invoicing.series.ownership import Owner, owned_by
 from engine.invoicing.tables import (
     DATED_AND_QUEUED,
@@ -106,7 +106,9 @@ def reserve(
             return None
         issued_at = max(found.now, last_issued_at or found.now)
         local = context.local_time(issued_at, chosen.wanted_date)
-        if last_issued_at and (jump := _jump_in_config(context, Number(series, year, last))):
+        # Once a series is in use, only an operator gives up numbers of its year.
+        if last_issued_at and (formers := configured_last(context.settings.series[series], year)) > last:
+            jump = Number(series, year, formers)
             stop_series(connection, series, f"it is in use, and the config's continue_after is now {jump}")
             return None
         number = _next_number(context, connection, series, year, last)
@@ -161,12 +163,6 @@ def _series_changes(context: InvoicingContext, owner: Owner, stand_in: str | Non
     ours = owned_by(context)
     is_recorded = owner.integrator and (owner.is_live or not ours["is_live"])
     return ({} if is_recorded else ours) | ({"stand_in": None} if stand_in else {})
-
-
-def _jump_in_config(context: InvoicingContext, last: Number) -> Number | None:
-    """A `continue_after` that would give up numbers of the year. Once a series is in use, that is for an operator."""
-    theirs = (after := context.settings.series[last.series].continue_after) and Number.parse(after)
-    return theirs if theirs and theirs.year == last.year and theirs > last else None
 
 
 def _next_number(context: InvoicingContext, connection: Connection, series: str, year: int, last: int) -> Number:

@@ -134,10 +134,9 @@ def _since(context: InvoicingContext, connection: Connection, series: str) -> da
 
 def _first_free(context: InvoicingContext, connection: Connection, series: str, since: date) -> Iterator[Number]:
     """The number that a series would take next, in each year from that day's to this one."""
-    formers = (after := context.settings.series[series].continue_after) and Number.parse(after)
     for year in range(since.year, context.day_of(now(connection)).year + 1):
         last = connection.scalar(select(invoice_counters.c.last).where(*handovers.counter_of(series, year))) or 0
-        yield Number(series, year, max(last, formers.sequence if formers and formers.year == year else 0) + 1)
+        yield Number(series, year, max(last, handovers.configured_last(context.settings.series[series], year)) + 1)
 
 
 def _listed(

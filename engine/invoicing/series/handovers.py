@@ -73,6 +73,12 @@ def hand_over(connection: Connection, through: Number, whose: HandoverKind, reas
         connection.execute(counter.values(last=through.sequence))
 
 
+def configured_last(settings: Series, year: int) -> int:
+    """The former system's last sequence in that year, by `continue_after`, or 0."""
+    theirs = Number.parse(settings.continue_after) if settings.continue_after else None
+    return theirs.sequence if theirs and theirs.year == year else 0
+
+
 def hand_over_configured(connection: Connection, settings: Series, year: int) -> int:
     """Passes over the former system's numbers of that year, by `continue_after`. Returns its last, or 0."""
     if not settings.continue_after or (theirs := Number.parse(settings.continue_after)).year != year:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select, text
 
-from engine.anniversary.book import read_policies, read_state
+from engine.anniversary.book import BookState, read_policies
 from engine.anniversary.event import EventKind, EventState, key_prefix
 from engine.anniversary.history.announcements import Announced, read_announcements
 from engine.anniversary.history.unfinished import Unfinished, read_unfinished
@@ -88,7 +88,12 @@ class Case(NamedTuple):
 
 
 def read_cases(
-    rules: RuleBook, connection: Connection, ids: Sequence[str], carried: Mapping[str, PolicyState], tables: Lookup
+    rules: RuleBook,
+    connection: Connection,
+    state: BookState,
+    ids: Sequence[str],
+    carried: Mapping[str, PolicyState],
+    tables: Lookup,
 ) -> list[Case]:
     """Reads what the chain needs for up to a batch of policies. `carried` has states in place of the stored ones."""
     rows = read_policies(connection, ids)
@@ -96,7 +101,7 @@ def read_cases(
     attempts, evidence, lost = read_unfinished(connection, ids), Evidence(connection), read_lost(connection, ids)
     letters = _read_letters(connection, [each for theirs in attempts.values() for each in theirs])
     contradicted = contradictions.read_open(connection, ids)
-    posts_from = earliest_postings(connection, read_state(connection), ids)
+    posts_from = earliest_postings(connection, state, ids)
     receiving = {name for name, plan in rules.plans.items() if plan.takes_receipts}
     received = _read_receipts(rules, connection, {key: row for key, row in rows.items() if row.product in receiving})
     cases = (

@@ -105,7 +105,7 @@ def _process(book: Book, task: ChunkTask, watch: StepWatch) -> ChunkReport:
     for _ in range(_RESTARTS):
         with book.db.reading() as connection:
             tables = book.tables(state := read_state(connection))
-            cases = read_cases(book.rules, connection, ids, task.carried, tables.exact)
+            cases = read_cases(book.rules, connection, state, ids, task.carried, tables.exact)
         found = work_out(book, state, cases, task, report, watch)
         tables.raise_any_outage()
         if task.dry_run:

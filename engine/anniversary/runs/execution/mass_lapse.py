@@ -48,7 +48,8 @@ def _judge(
     behind = {*connection.scalars(select(policies.c.policy_id).where(policies.c.arrears_date == day))}
     behind.update(key for key, state in carried.items() if state.arrears_date == day)
     for batch in bulk.batches(behind):
-        for case in read_cases(book.rules, connection, batch, carried, book.tables(read_state(connection)).exact):
+        state = read_state(connection)
+        for case in read_cases(book.rules, connection, state, batch, carried, book.tables(state).exact):
             if _would_lapse(book, case, day):
                 lapsing[case.row.jurisdiction].add(case.row.policy_id)
     if not (waves := {place: ids for place, ids in lapsing.items() if len(ids) >= FEWEST_POLICIES}):
