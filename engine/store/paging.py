@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Row, Tuple, func, tuple_
@@ -84,23 +85,18 @@ class QueryListing(Listing[T]):
             return count_of(connection, self.query)
 
     def ordered_by(self, name: str) -> Callable[[Seek], list[T]] | None:
-        if name not in self.orders:
-            return None
-        key = tuple_(self.orders[name], *_parts(self.key))
+        return partial(self.page_in_order, name) if name in self.orders else None
 
-        def ordered(seek: Seek) -> list[T]:
-            with self.db.reading() as connection:
-                start = None
-                if seek.start is not None:  # if that row has gone, the page is the list's first
-                    its_place = self.query.with_only_columns(*key.clauses).where(self.key == seek.start)
-                    start = next(map(tuple, connection.execute(its_place)), None)
-                    if start is None and seek.backwards:
-                        return []
-                return self.records(
-                    connection, page(connection, self.query, key, Seek(start, seek.backwards, seek.limit))
-                )
-
-        return ordered
+    def page_in_order(self, name: str, seek: Seek) -> list[T]:
+        """A page in the order that `orders` has under this name."""
+        key, start = tuple_(self.orders[name], *_parts(self.key)), None
+        with self.db.reading() as connection:
+            if seek.start is not None:  # if that row has gone, the page is the list's first
+                its_place = self.query.with_only_columns(*key.clauses).where(self.key == seek.start)
+                start = next(map(tuple, connection.execute(its_place)), None)
+                if start is None and seek.backwards:
+                    return []
+            return self.records(connection, page(connection, self.query, key, Seek(start, seek.backwards, seek.limit)))
 
 
 @dataclass(frozen=True, slots=True)

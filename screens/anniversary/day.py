@@ -111,10 +111,13 @@ class DayView(View):
         wide = self.app.size.width >= _WIDE and not self._side.display
         steps = grid.step_names(self.host.installation.book)
         self._grid.columns = [
-            Column("policy", lambda row: row.policy_id, 24),
-            Column("product", lambda row: row.product, 16 if wide else 10),
-            *(Column(step if wide else _SHORT.get(step, step[:3]), partial(_mark, step), 12) for step in steps),
-            Column("state", _outcome, stretch=True),
+            Column("policy", lambda row: row.policy_id, 24, order="policy"),
+            Column("product", lambda row: row.product, 16 if wide else 10, order="product"),
+            *(
+                Column(step if wide else _SHORT.get(step, step[:3]), partial(_mark, step), 12, order=f"step {step}")
+                for step in steps
+            ),
+            Column("state", _outcome, stretch=True, order="state"),
         ]
 
     def reload(self, *, routine: bool = False) -> None:

@@ -1,6 +1,7 @@
 """Keys typed ahead, forms, lists, the palette and the mouse."""
 
 from contextlib import chdir, suppress
+from datetime import date
 from operator import itemgetter
 
 import pytest
@@ -11,6 +12,7 @@ from textual._xterm_parser import XTermParser
 
 from console.keyboard import TypeAhead, keep_escape_before_punctuation
 from engine import audit
+from engine.anniversary.runs.queries.grid import Grid, GridFilter
 from engine.commands import COMMANDS
 from engine.errors import Refusal
 from engine.parameters import parameters_of
@@ -299,6 +301,22 @@ def test_a_long_list_is_counted_and_sorted_by_the_database(co):
         await operator.type("/S11", "of 1,000")
 
     sit_at(co, work)
+
+
+def test_the_database_sorts_a_date_whether_or_not_a_run_has_reached_its_policies(co):
+    co.add_step("assert work.policy.policy_id != 'C'")
+    co.load(*map(policy, "ABCD"))
+    co.run("--policy", "B", "--policy", "C", status=1)
+    with chdir(co.folder), co.installation() as installation:
+        grid = Grid(installation.book, date.fromisoformat(DAY), GridFilter())
+
+        def listed(order, *seek):
+            return "".join(row.policy_id for row in grid.ordered_by(order)(Seek(*seek)))
+
+        assert [listed(order) for order in ("policy", "product", "state", "step extra")] == [
+            "ABCD", "ABCD", "BCAD", "CBAD",
+        ]  # fmt: skip
+        assert (listed("state", "C", False, 2), listed("state", "A", True)) == ("CA", "BC")
 
 
 @pytest.mark.parametrize(("sent", "second"), [("/", "/"), ("?", "?"), ("\r", "enter"), ("6", "6")])

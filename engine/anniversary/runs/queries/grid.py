@@ -1,13 +1,27 @@
 """What the Runs screen shows: a month of effective dates, and one date policy by policy."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, case, func, literal, or_, select, text, union
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Subquery,
+    and_,
+    case,
+    func,
+    literal,
+    null,
+    or_,
+    select,
+    text,
+    union,
+    union_all,
+)
 
 from engine.anniversary import owed
 from engine.anniversary.arrears import next_arrears_event
@@ -20,9 +34,9 @@ from engine.anniversary.rules.rulebook import STEPS_BETWEEN_ANNIVERSARIES
 from engine.anniversary.runs.tally import FailureCause
 from engine.anniversary.tables import NOT_ANNIVERSARY, NOT_DONE, OUTSTANDING, events, policies
 from engine.config.anniversary import BUILT_IN_STEPS
-from engine.store.bulk import Query
+from engine.store.bulk import Query, among
 from engine.store.clock import now
-from engine.store.paging import Listing, Seek, by_name, page, split_filter
+from engine.store.paging import AnyRow, Listing, QueryListing, Seek, by_name, page, split_filter
 
 _CAUSES_SHOWN = 50
 _NAMES = {EventKind.NOTICE: "notice", EventKind.LAPSE: "lapse", EventKind.PAID_UP: "paid-up"}
@@ -200,14 +214,9 @@ class Grid(Listing[GridRow]):
     wanted: GridFilter
 
     def page(self, seek: Seek) -> list[GridRow]:
-        book, query = self.book, select(*events.c[_Shown._fields]).where(*_conditions(self.day, self.wanted))
-        with book.db.reading() as connection:
-            rows = [grid_row(book, _Shown._make(row)) for row in page(connection, query, events.c.policy_id, seek)]
-            for pending in self._pending(connection):
-                found = page(connection, pending, policies.c.policy_id, seek)
-                rows += [_pending(book, PolicyRow._make(row), self.day) for row in found]
-        rows = list({row.policy_id: row for row in reversed(rows)}.values())
-        rows.sort(key=lambda row: row.policy_id)
+        with self.book.db.reading() as connection:
+            found = self._rows(connection, lambda query, policy_id: page(connection, query, policy_id, seek))
+        rows = [found[policy_id] for policy_id in sorted(found)]
         return rows[-seek.limit :] if seek.backwards else rows[: seek.limit]
 
     def count(self) -> int:
@@ -215,6 +224,55 @@ class Grid(Listing[GridRow]):
             reached = select(events.c.policy_id).where(*_conditions(self.day, self.wanted)).distinct()
             ids = union(reached, *(each.with_only_columns(policies.c.policy_id) for each in self._pending(connection)))
             return connection.scalar(select(func.count()).select_from(ids.subquery())) or 0
+
+    def ordered_by(self, name: str) -> Callable[[Seek], list[GridRow]] | None:
+        """Sorts by `policy`, `product` or `state`, or by `step NAME`, which puts those that it stopped first."""
+        if name == "policy":
+            return self.page
+
+        def ordered(seek: Seek) -> list[GridRow]:
+            with self.book.db.reading() as connection:
+                ranked = self._ranked(connection, name)
+            listing = QueryListing(
+                self.book.db,
+                select(ranked.c.policy_id),
+                ranked.c.policy_id,
+                self._in_order,
+                orders={name: ranked.c.rank},
+            )
+            return listing.page_in_order(name, seek)
+
+        return ordered
+
+    def _ranked(self, connection: Connection, name: str) -> Subquery:
+        """Each policy once, with the text that it is sorted by. Its event, if it has one, outranks what is pending."""
+        by_step = case((events.c.step == name.removeprefix("step "), ""), else_=events.c.state)
+        of_event = events.c[name] if name in ("product", "state") else by_step
+        of_pending = policies.c.product if name == "product" else literal(EventState.PENDING.value)
+        reached = select(events.c.policy_id, of_event.label("reached"), null().label("pending"))
+        pending = (
+            each.with_only_columns(policies.c.policy_id, null(), of_pending) for each in self._pending(connection)
+        )
+        both = union_all(reached.where(*_conditions(self.day, self.wanted)), *pending).subquery()
+        rank = func.coalesce(func.min(both.c.reached), func.min(both.c.pending))
+        return select(both.c.policy_id, rank.label("rank")).group_by(both.c.policy_id).subquery()
+
+    def _in_order(self, connection: Connection, listed: list[AnyRow]) -> list[GridRow]:
+        ids = [row.policy_id for row in listed]
+        found = self._rows(
+            connection, lambda query, policy_id: connection.execute(query.where(among(connection, policy_id, ids)))
+        )
+        return [found[policy_id] for policy_id in ids if policy_id in found]
+
+    def _rows(
+        self, connection: Connection, read: Callable[[Query, ColumnElement[str]], Iterable[AnyRow]]
+    ) -> dict[str, GridRow]:
+        """By policy, the rows that `read` picks. It is given each query, with the column of its policies' ids."""
+        book, reached = self.book, select(*events.c[_Shown._fields]).where(*_conditions(self.day, self.wanted))
+        rows = [grid_row(book, _Shown._make(row)) for row in read(reached, events.c.policy_id)]
+        for pending in self._pending(connection):
+            rows += [_pending(book, PolicyRow._make(row), self.day) for row in read(pending, policies.c.policy_id)]
+        return {row.policy_id: row for row in reversed(rows)}
 
     def _pending(self, connection: Connection) -> Iterator[Query]:
         words, named = split_filter(self.wanted.text, _of_pending(self.day))
