@@ -75,7 +75,8 @@ def occurrences(
             (
                 each.job,
                 f"{each.local(each.due_at):%Y-%m-%d} {each.zone}",
-                *(both(each, instant) for instant in (each.due_at, each.noticed_at, each.started_at, each.finished_at)),
+                *(both(each, instant) for instant in (each.due_at, each.noticed_at, each.started_at)),
+                "not run" if each.dropped_at else both(each, each.finished_at),
                 "; ".join(each.why_late),
             )
             for each in found

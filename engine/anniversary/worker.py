@@ -73,8 +73,8 @@ class AnniversaryWorker(Worker):
         if due:
             with self._book.db.writing() as connection:
                 occurrences.mark_started(connection, [key for key, day in due.items() if day in scopes])
-                for key in (key for key, day in due.items() if day not in scopes):
-                    occurrences.set_wait(connection, key, "it was too old to catch up, and was left to an operator")
+                too_old = [key for key, day in due.items() if day not in scopes]
+                occurrences.drop(connection, too_old, "it was too old to catch up, and was left to an operator")
         if scopes:
             with closing(ChunkWorkers(self._book, self._worker_options)) as workers:
                 for day in sorted(scopes):
@@ -82,7 +82,7 @@ class AnniversaryWorker(Worker):
             self._retry_locked_at = time.monotonic() + _LOCK_RETRY_SECONDS
         if due and worker_context.goes_on():
             with self._book.db.writing() as connection:
-                occurrences.mark_finished(connection, list(due))
+                occurrences.mark_finished(connection, [key for key, day in due.items() if day in scopes])
 
     def _plan(self) -> tuple[dict[date, Scope], dict[int, date]]:
         """Works out what to run on each date, and which scheduled occurrences that settles.

@@ -82,9 +82,8 @@ def cancel(
                 .where(campaign_zones.c.campaign_id == campaign.id)
                 .values(timetable.next_columns(None))
             )
-            occurrences.mark_finished(
-                connection, [each.id for each in occurrences.owed(connection, timetable.job_name(campaign.id))]
-            )
+            owed = occurrences.owed(connection, timetable.job_name(campaign.id))
+            occurrences.drop(connection, [each.id for each in owed], "it was cancelled")
         for mailing in dropped:
             set_stage(connection, mailing, MailingStage.CANCELLED)
         audit.record(connection, actor, "campaign cancel", name, held_only=held_only, occurrences=_named(dropped))

@@ -25,7 +25,7 @@ from engine.oversight.lateness import PastOccurrence
 from engine.oversight.status import StatusReport, status
 from engine.scheduler import presence
 from engine.scheduler.attention import OVERDUE_AFTER, Attention
-from engine.scheduler.occurrences import occurrences
+from engine.scheduler.occurrences import WHOLE_ROWS, occurrences
 from engine.scheduler.presence import Span
 from engine.text import duration, quoted
 
@@ -79,7 +79,7 @@ class Handover:
         # A run that went well is the least news, so it is the first to be cut.
         runs = sorted(self.runs, key=lambda run: run.outcome is RunOutcome.FINISHED and not run.odd)
         is_run = {f"anniversary {run.jurisdiction}" for run in self.runs if run.by_engine}
-        others = [each for each in self.occurrences if each.job not in is_run]
+        others = [each for each in self.occurrences if each.job not in is_run and not each.dropped_at]
         still_open = [f"{each.summary} -> {each.remedy}" for each in self.open]
         # A request and its approval are both named by the deed that they led to, or under "Still open".
         deeds = [each for each in self.deeds if each.action not in ("approvals request", "approvals approve")]
@@ -116,6 +116,7 @@ class Handover:
         yield from (f"No engine ran {lateness.in_words(span, self.zone)}" for span in self.downtime)
         for late in (each for each in self.occurrences if each.is_late):
             how = f"started {duration(late.late_seconds)} late" if late.started_at else "has not started"
+            how = "was not run" if late.dropped_at else how
             yield f"{self._clock(late.due_at)} {late.job} {'; '.join([how, *late.why_late])}"
         for each in self.incidents:
             if (
@@ -151,7 +152,7 @@ def handover_since(installation: BaseInstallation, found: StatusReport, since: d
     db, place, since = installation.db, installation.config.business.zone, since or found.now - SHIFT
     with db.reading() as connection:
         ran = select(run_history).where(run_history.c.updated_at >= since).order_by(run_history.c.id)
-        due = select(occurrences).where(func.coalesce(occurrences.c.finished_at, found.now) >= since)
+        due = WHOLE_ROWS.where(func.coalesce(occurrences.c.finished_at, found.now) >= since)
         alike = audit.c["actor", "action", "reason", "approver"]
         done = (
             select(func.min(audit.c.at).label("at"), func.min(audit.c.subject).label("subject"), *alike)

@@ -15,7 +15,7 @@ from engine.logbook.runs import PastRun, of_kinds, read_runs, run_history
 from engine.oversight import lateness
 from engine.oversight.approvals import requests
 from engine.progress import WorkKind
-from engine.scheduler.occurrences import occurrences
+from engine.scheduler.occurrences import WHOLE_ROWS, occurrences
 from engine.store import bulk
 from engine.store.clock import now
 from engine.store.database import Database
@@ -29,8 +29,8 @@ _RUN_COLUMNS = (
     *("money", "accounts", "odd"),
 )
 _OCCURRENCE_COLUMNS = (
-    *("job", "zone", "due_at", "noticed_at", "started_at", "finished_at"),
-    *("due_local", "noticed_local", "started_local", "finished_local", "late_seconds", "why_late"),
+    *("job", "zone", "due_at", "noticed_at", "started_at", "finished_at", "dropped_at"),
+    *("due_local", "noticed_local", "started_local", "finished_local", "dropped_local", "late_seconds", "why_late"),
 )
 
 
@@ -55,7 +55,7 @@ def exports(installation: BaseInstallation) -> dict[str, Export]:
             yield from (run.fields for run in with_oddities(db, connection, read_runs(db, batch)))
 
     def past_occurrences(connection: Connection, selection: Selection) -> Iterator[Mapping[str, object]]:
-        rows = selected(connection, select(occurrences).order_by(occurrences.c.id), selection, occurrences.c.due_at)
+        rows = selected(connection, WHOLE_ROWS.order_by(occurrences.c.id), selection, occurrences.c.due_at)
         for batch in bulk.batches(rows):
             yield from (each.fields for each in lateness.explained(installation, connection, batch))
 

@@ -13,7 +13,7 @@ from engine.clock.zones import zone
 from engine.job import BaseInstallation, Scheduled
 from engine.scheduler import presence
 from engine.scheduler.attention import OVERDUE_AFTER
-from engine.scheduler.occurrences import occurrences
+from engine.scheduler.occurrences import WHOLE_ROWS, occurrences
 from engine.scheduler.presence import Span
 from engine.store.clock import now
 from engine.store.paging import Listing, QueryListing
@@ -29,6 +29,8 @@ class PastOccurrence:
     """When an engine first saw that it was due. Vade 0.1.0 did not keep it."""
     started_at: datetime | None
     finished_at: datetime | None
+    dropped_at: datetime | None
+    """When it was given up without having started. `why_late` ends with the cause."""
     late_seconds: int
     """From when it was due until it started, or until now."""
     why_late: list[str]
@@ -44,7 +46,7 @@ class PastOccurrence:
     def fields(self) -> dict[str, object]:
         """It as one flat row, with each instant on both clocks."""
         own = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        times = ("due", "noticed", "started", "finished")
+        times = ("due", "noticed", "started", "finished", "dropped")
         local = {f"{name}_local": self.local(own[f"{name}_at"]) for name in times}
         return own | {name: each and each.isoformat(timespec="seconds") for name, each in local.items()}
 
@@ -52,7 +54,7 @@ class PastOccurrence:
 def listed(installation: BaseInstallation, job: str | None) -> Listing[PastOccurrence]:
     """The occurrences, the latest first: of every schedule, or of those whose names start with `job`."""
     with installation.db.reading() as connection:
-        known, query = schedules(installation, connection), select(occurrences)
+        known, query = schedules(installation, connection), WHOLE_ROWS
         if job:
             exact = [key for key, each in known.items() if each.label == job]
             wanted = exact or [key for key, each in known.items() if each.label.startswith(job)]
@@ -78,7 +80,7 @@ def waiting_since(installation: BaseInstallation, connection: Connection) -> dic
 def explained(
     installation: BaseInstallation, connection: Connection, rows: Sequence[Row[*tuple[Any, ...]]]
 ) -> list[PastOccurrence]:
-    """Makes records of whole rows of `occurrences`."""
+    """Makes records of the rows of `WHOLE_ROWS`."""
     if not rows:
         return []
     instant, known = now(connection), schedules(installation, connection)
@@ -103,7 +105,8 @@ def explained(
                 due_at=row.due_at,
                 noticed_at=row.noticed_at,
                 started_at=row.started_at,
-                finished_at=row.finished_at,
+                finished_at=None if row.was_dropped else row.finished_at,
+                dropped_at=row.finished_at if row.was_dropped else None,
                 late_seconds=round(wait.overlap(wait).total_seconds()),
                 why_late=[*why, *([row.waited_for] if row.waited_for else [])],
             )

@@ -34,6 +34,12 @@ occurrences = Table(
     partial_index("occurrences_owed", "job", where="finished_at IS NULL"),
 )
 
+# It takes the cause too, since Vade 0.1.0 noted no start for a night that an operator ran.
+WAS_DROPPED = (
+    occurrences.c.finished_at.is_not(None) & occurrences.c.started_at.is_(None) & occurrences.c.waited_for.is_not(None)
+)
+WHOLE_ROWS = select(occurrences, WAS_DROPPED.label("was_dropped"))
+
 
 class Firings(Protocol):
     @property
@@ -89,9 +95,9 @@ def owed(connection: Connection, job: str, *, unstarted_only: bool = False) -> l
     return sorted(found, key=lambda occurrence: occurrence.firing.instant)
 
 
-def mark_started(connection: Connection, ids: list[int]) -> None:
+def mark_started(connection: Connection, ids: list[int], at: datetime | None = None) -> None:
     fresh = occurrences.c.id.in_(ids), occurrences.c.started_at.is_(None)
-    connection.execute(occurrences.update().where(*fresh).values(started_at=now(connection)))
+    connection.execute(occurrences.update().where(*fresh).values(started_at=at or now(connection)))
 
 
 def note_wait(db: Database, occurrence: Occurrence, cause: str) -> None:
@@ -109,10 +115,18 @@ def mark_finished(connection: Connection, ids: list[int]) -> None:
     connection.execute(occurrences.update().where(occurrences.c.id.in_(ids)).values(finished_at=now(connection)))
 
 
+def drop(connection: Connection, ids: list[int], cause: str) -> None:
+    """Ends occurrences whose work is not to be done. Those that have not started keep the cause."""
+    unstarted = occurrences.c.id.in_(ids), occurrences.c.started_at.is_(None)
+    connection.execute(occurrences.update().where(*unstarted).values(waited_for=cause))
+    mark_finished(connection, ids)
+
+
 def last_finished(connection: Connection, job: str) -> datetime | None:
-    """The wall time of a job's latest finished occurrence, if it has one."""
-    query = select(occurrences.c.wall).where(occurrences.c.job == job, occurrences.c.finished_at.is_not(None))
-    wall = connection.scalar(query.order_by(occurrences.c.zone.desc(), occurrences.c.due_at.desc()).limit(1))
+    """The wall time of a job's latest occurrence that ran to its end, if it has one."""
+    ran = occurrences.c.job == job, occurrences.c.finished_at.is_not(None), ~WAS_DROPPED
+    latest_first = occurrences.c.zone.desc(), occurrences.c.due_at.desc()
+    wall = connection.scalar(select(occurrences.c.wall).where(*ran).order_by(*latest_first).limit(1))
     return datetime.fromisoformat(wall) if wall else None
 
 

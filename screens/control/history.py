@@ -115,8 +115,8 @@ class HistoryView(View):
 
 
 def _lateness(each: PastOccurrence) -> Content:
-    if each.why_late and each.finished_at and not each.started_at:
-        return state("waiting", "not started")
+    if each.dropped_at:
+        return state("held", "not run")
     if each.is_late:
         return state("waiting", f"{duration(each.late_seconds)} late")
     return state("finished", "on time") if each.finished_at else state("running" if each.started_at else "pending")
@@ -153,11 +153,12 @@ class OccurrencesView(View):
         self._detail.display = each is not None
         if each:
             times = {"due": each.due_at, "noticed": each.noticed_at, "started": each.started_at}
+            times |= {"dropped": each.dropped_at} if each.dropped_at else {"finished": each.finished_at}
             rows = (
                 joined(
                     fitted(plain(name, MUTED), 10), both_clocks(instant, each.zone, seconds=True) if instant else "–"
                 )
-                for name, instant in (times | {"finished": each.finished_at}).items()
+                for name, instant in times.items()
             )
             self._facts.show(lines([*rows, *(plain(why, WARN) for why in each.why_late)]))
 

@@ -98,6 +98,19 @@ def test_lateness_is_explained_on_both_clocks(co, relay):
     assert co.json("occurrences", "news")[0]["started_local"].startswith("2025-03-21T13:00")
 
 
+def test_a_mailing_that_is_cancelled_before_it_starts_is_not_shown_as_finished(co, relay):
+    co.configure(mail=campaigns.mail(relay))
+    co.vade(*campaigns.creation(co, campaigns.people(1)), *campaigns.AT_NINE)
+    co.travel("2025-03-21T09:02:00Z")
+    with co.engine():
+        campaigns.reach(co, "held")
+    co.vade("campaign", "cancel", "news", *BECAUSE)
+    (news,) = (each for each in co.export("occurrences") if each["job"].startswith("news"))
+    assert (news["finished_at"], news["dropped_at"][:13]) == (None, "2025-03-21T09")
+    assert news["why_late"][-1] == "it was cancelled"
+    assert "not run" in co.vade("occurrences", "news").out
+
+
 def test_an_incident_keeps_who_quieted_it_and_what_mended_it_with_no_engine(co):
     co.add_step(FAILS_UNTIL_MENDED)
     co.load(policy("A"))

@@ -55,7 +55,7 @@ def test_it_catches_up_oldest_first_and_names_what_is_too_old(co):
     assert (item["effective_date"], item["remedy"]) == (DAY, f"vade run --date {DAY}")
 
 
-def test_a_night_that_is_too_old_to_catch_up_is_not_recorded_as_started(lite):
+def test_a_night_that_is_too_old_to_catch_up_is_not_recorded_as_run(lite):
     lite.travel("2025-03-11T10:00:00Z")
     lite.load(policy("A"))
     lite.configure(anniversary={"wait_for": ["payments"]})
@@ -71,6 +71,20 @@ def test_a_night_that_is_too_old_to_catch_up_is_not_recorded_as_started(lite):
         eventually(lambda: lite.sql(f"SELECT 1 FROM occurrences WHERE wall LIKE '{DAY}%' AND finished_at IS NOT NULL"))
     (missed,) = (each for each in lite.json("occurrences") if each["due_local"].startswith(DAY))
     assert (missed["started_at"], "too old" in missed["why_late"][-1], done(lite)) == (None, True, [])
+    assert (missed["finished_at"], missed["dropped_at"][:10]) == (None, "2025-03-20")
+    assert "anniversary TR was not run" in lite.vade("handover", status=None).out
+
+
+def test_a_night_that_an_operator_runs_for_the_engine_has_started_and_finished(lite):
+    lite.travel("2025-03-11T10:00:00Z")
+    lite.load(policy("A"))
+    lite.configure(anniversary={"wait_for": ["payments"]})
+    lite.travel("2025-03-12T10:00:00Z")
+    with lite.engine():
+        eventually(lambda: lite.sql(f"SELECT 1 FROM occurrences WHERE wall LIKE '{DAY}%' AND waited_for IS NOT NULL"))
+    lite.run("--without-inputs", *BECAUSE)
+    (night,) = (each for each in lite.json("occurrences") if each["due_local"].startswith(DAY))
+    assert (night["started_at"][:13], night["finished_at"][:13], night["dropped_at"]) == (*[f"{DAY}T10"] * 2, None)
 
 
 def test_an_overdue_day_is_an_alert_though_no_engine_has_ever_run(co):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 
 from engine import audit
 from engine.anniversary.book import JOB, Book, read_state
@@ -45,7 +45,7 @@ def launch(
         audit.record(
             connection, actor, "run", subject, allow_lapses=request.allow_lapses, expect=expect, without=awaited
         )
-        paused_before = pauses.paused(connection).get(JOB)
+        paused_before, launched_at = pauses.paused(connection).get(JOB), now(connection)
     notes = [*filter(None, [adopted]), *not_begun_notes(request, todays)]
     if paused_before:
         notes = [*notes, "The engine's anniversary job is paused."]
@@ -84,7 +84,7 @@ def launch(
                 if stopped:
                     break
                 if not request.policy_ids:
-                    _finish_occurrences(book, scope.jurisdictions, day)
+                    _finish_occurrences(book, scope.jurisdictions, day, launched_at)
     except VadeError as error:
         stopped = str(error)
     if not request.policy_ids:
@@ -179,11 +179,13 @@ def run_with_progress(
     return entry.is_asked_to_stop(afresh=True)  # whoever asked while this date was running is still asking
 
 
-def _finish_occurrences(book: Book, jurisdictions: tuple[str, ...], day: date) -> None:
+def _finish_occurrences(book: Book, jurisdictions: tuple[str, ...], day: date, launched_at: datetime) -> None:
+    """Notes that an operator has run a night that the engine still owed."""
     with book.db.reading() as connection:
         owed = [each for name in jurisdictions for each in occurrences.owed(connection, job_name(name))]
     if ids := [each.id for each in owed if each.firing.wall.date() == day]:
         with book.db.writing() as connection:
+            occurrences.mark_started(connection, ids, launched_at)
             occurrences.mark_finished(connection, ids)
 
 

@@ -91,7 +91,7 @@ def _open(
     same = campaign_zones.c.campaign_id == campaign.id, campaign_zones.c.zone == firing.zone
     plan = connection.execute(select(campaign_zones).where(*same)).first()
     if plan is None or plan.next_due_at is None or firing.instant < plan.next_due_at:
-        occurrences.mark_finished(connection, [occurrence.id])  # the campaign was moved or cancelled as it fell due
+        occurrences.drop(connection, [occurrence.id], "its campaign was moved or cancelled as it fell due")
         return False
     stage = (
         MailingStage.HELD if campaign.paused or now(connection) - firing.instant > late_after else MailingStage.SENDING
@@ -251,8 +251,10 @@ def set_stage(connection: Connection, mailing: Mailing, stage: MailingStage, **c
     connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(stage=stage.value, **columns))
     if stage is MailingStage.SENDING and mailing.occurrence_id:
         occurrences.mark_started(connection, [mailing.occurrence_id])
-    if stage in (MailingStage.FINISHED, MailingStage.CANCELLED) and mailing.occurrence_id:
+    if stage is MailingStage.FINISHED and mailing.occurrence_id:
         occurrences.mark_finished(connection, [mailing.occurrence_id])
+    if stage is MailingStage.CANCELLED and mailing.occurrence_id:
+        occurrences.drop(connection, [mailing.occurrence_id], "it was cancelled")
 
 
 def _settle_last_doubts(context: MailContext) -> None:
