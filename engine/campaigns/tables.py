@@ -54,6 +54,9 @@ class SuppressionReason(StrEnum):
     """The relay said that there is no such address."""
 
 
+DEAD_ADDRESS = frozenset({SuppressionReason.BOUNCED, SuppressionReason.REFUSED})
+"""The reasons that say that no mail can arrive. Only these keep back a letter."""
+
 LETTERS = "letters"
 """The campaign that carries anniversary letters."""
 

@@ -6,18 +6,17 @@ from sqlalchemy import Connection, select
 
 from engine.campaigns.composing import addresses
 from engine.campaigns.context import MailContext
-from engine.campaigns.tables import LETTERS, DeliveryState, SuppressionReason, campaigns, deliveries, mailings
+from engine.campaigns.tables import DEAD_ADDRESS, LETTERS, DeliveryState, campaigns, deliveries, mailings
 from engine.messaging.outbox import outbox, with_key
 from engine.messaging.payloads import data_in
 from engine.store import bulk
 
 _OF_LETTERS = select(mailings.c.id).where(mailings.c.campaign_id == campaigns.c.id, campaigns.c.name == LETTERS)
-_BARRED_AS_DEAD = [SuppressionReason.BOUNCED.value, SuppressionReason.REFUSED.value]
 
 AT_DEAD_ADDRESSES = (
     deliveries.c.mailing_id.in_(_OF_LETTERS),
     deliveries.c.state.in_([DeliveryState.BOUNCED.value, DeliveryState.SUPPRESSED.value]),
-    (deliveries.c.state == DeliveryState.BOUNCED.value) | deliveries.c.reply.in_(_BARRED_AS_DEAD),
+    (deliveries.c.state == DeliveryState.BOUNCED.value) | deliveries.c.reply.in_(sorted(map(str, DEAD_ADDRESS))),
 )
 _FAILED = deliveries.c.mailing_id.in_(_OF_LETTERS), deliveries.c.state == DeliveryState.FAILED.value
 

@@ -13,6 +13,7 @@ from engine.campaigns.context import MailContext
 from engine.campaigns.records import Campaign, Mailing
 from engine.campaigns.scheduling.mailings import has_had_it
 from engine.campaigns.tables import (
+    DEAD_ADDRESS,
     LETTERS,
     PENDING,
     TROUBLED,
@@ -24,8 +25,6 @@ from engine.campaigns.tables import (
 )
 from engine.store import bulk
 from engine.tabular.spool import Spool
-
-_DEAD = frozenset({SuppressionReason.BOUNCED, SuppressionReason.REFUSED})
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +72,7 @@ def of_retry(
 
 
 def _bars(campaign: Campaign) -> frozenset[SuppressionReason]:
-    return _DEAD if campaign.name == LETTERS else frozenset(SuppressionReason)
+    return DEAD_ADDRESS if campaign.name == LETTERS else frozenset(SuppressionReason)
 
 
 def _unsent(context: MailContext, connection: Connection, campaign: Campaign, mailing: Mailing) -> Iterator[str]:

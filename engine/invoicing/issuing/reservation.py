@@ -167,8 +167,8 @@ def _series_changes(context: InvoicingContext, owner: Owner, stand_in: str | Non
 
 def _next_number(context: InvoicingContext, connection: Connection, series: str, year: int, last: int) -> Number:
     settings = context.settings.series[series]
-    if settings.continue_after and Number.parse(settings.continue_after) > Number(series, year, last):
-        last = max(last, hand_over_configured(connection, settings, year))
+    if configured_last(settings, year) > last:
+        last = hand_over_configured(connection, series, settings, year)
     return Number(series, year, last + 1)
 
 

@@ -173,7 +173,7 @@ def _take_in(context: InvoicingContext, connection: Connection, series: str, lis
     connection.execute(invoice_handovers.update().where(*unlisted).values(kind=HandoverKind.OTHER_SYSTEM.value))
     for year in sorted({number.year for number in listed}):
         theirs = {number: each for number, each in listed.items() if number.year == year}
-        handovers.hand_over_configured(connection, context.settings.series[series], year)
+        handovers.hand_over_configured(connection, series, context.settings.series[series], year)
         handovers.hand_over(
             connection, max(theirs), HandoverKind.MISSING, "taken after the backup, and not at the integrator"
         )

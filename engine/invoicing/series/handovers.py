@@ -79,12 +79,11 @@ def configured_last(settings: Series, year: int) -> int:
     return theirs.sequence if theirs and theirs.year == year else 0
 
 
-def hand_over_configured(connection: Connection, settings: Series, year: int) -> int:
+def hand_over_configured(connection: Connection, series: str, settings: Series, year: int) -> int:
     """Passes over the former system's numbers of that year, by `continue_after`. Returns its last, or 0."""
-    if not settings.continue_after or (theirs := Number.parse(settings.continue_after)).year != year:
-        return 0
-    hand_over(connection, theirs, HandoverKind.OTHER_SYSTEM, "continue_after in the config")
-    return theirs.sequence
+    if last := configured_last(settings, year):
+        hand_over(connection, Number(series, year, last), HandoverKind.OTHER_SYSTEM, "continue_after in the config")
+    return last
 
 
 def add(connection: Connection, handover: NumberHandover) -> None:
