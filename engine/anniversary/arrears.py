@@ -76,7 +76,7 @@ def with_arrears_dates(terms: Terms, row: PolicyRow) -> PolicyRow:
 def _by_arrears(terms: Terms, row: PolicyRow) -> ArrearsEvent | None:
     if (last_day := last_day_of_grace(terms, row)) is None:
         return None
-    day, notice_days = _earliest(row, last_day), _days_of_notice(terms, row)
+    day, notice_days = _earliest(row, last_day), days_of_notice(terms, row)
     if terms.plan.goes_paid_up(policy_of(row)):
         return ArrearsEvent(EventKind.PAID_UP, day, last_day)
     if notice_days is None:
@@ -86,10 +86,11 @@ def _by_arrears(terms: Terms, row: PolicyRow) -> ArrearsEvent | None:
     return None if standing_notice(row) else ArrearsEvent(EventKind.NOTICE, day, last_day)
 
 
-def _days_of_notice(terms: Terms, row: PolicyRow) -> int | None:
-    """A change of the rules never shortens the days that a standing notice gave."""
+def days_of_notice(terms: Terms, row: PolicyRow) -> int | None:
+    """A change of the rules never shortens the days that a standing notice gave, or one that was served."""
     stated = policy_of(row).carried.get("notice_days") if row.carried and standing_notice(row) else None
-    return terms.jurisdiction.notice_days if stated is None else max(int(stated), terms.jurisdiction.notice_days or 0)
+    served = row.served_days if row.served_on else None
+    return max((days for days in (terms.jurisdiction.notice_days, stated, served) if days is not None), default=None)
 
 
 def _is_payable(row: PolicyRow, due: date, years: int | None) -> bool:

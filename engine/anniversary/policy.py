@@ -101,6 +101,7 @@ class PolicyRow(NamedTuple):
     paid_to_advances: int
     advanced_on: date | None
     served_on: date | None
+    served_days: int | None
     given_notice_on: date | None
     paid_up_from: date | None
     cut_over: date
@@ -215,6 +216,10 @@ class Policy(NamedTuple):
     """The `from_year` of each increase, by its date. Once an anniversary has used one, no calendar rule moves it."""
     premiums_ended_unknown: bool = False
     """Whether it came paid-up, with no word on when its premiums stopped."""
+    came_paid_to: date | None = None
+    """If it came paid-up and has had no anniversary in Vade, the day by its cut-over on which premiums stopped."""
+    late_increases: tuple[Increase, ...] = ()
+    """Those of `increases` that came after premiums had ended, so that each was bought with a single one."""
 
     def __getattr__(self, column: str) -> str:
         if column not in self.extra:
@@ -250,6 +255,11 @@ class Policy(NamedTuple):
 
 def premiums_ended_unknown(row: PolicyRow) -> bool:
     return row.given_paid_to is None and row.paid_up_sum is None and row.status == PolicyStatus.PAID_UP
+
+
+def _came_paid_to(row: PolicyRow) -> date | None:
+    came_paid_up = row.paid_up_sum is None and row.next_number <= row.first_number
+    return row.given_paid_to if came_paid_up and (row.given_paid_to or date.max) <= row.cut_over else None
 
 
 def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
@@ -289,6 +299,7 @@ def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
         anniversaries_passed=row.next_number - 1,
         carried=MappingProxyType(carried) if carried else _NOTHING,
         premiums_ended_unknown=premiums_ended_unknown(row),
+        came_paid_to=_came_paid_to(row) if row.status == PolicyStatus.PAID_UP else None,
     )
 
 

@@ -87,14 +87,15 @@ policies = Table(
     Column("endorsed_from", Date),
     Column("search_name", Identifier, nullable=False),
     # Facts from outside, which no reversal rewinds. Each advance of `paid_to` is counted, and voids any notice.
-    # `advanced_on` is the day as of which the last was reported. `given_notice_on` is the last service date that a
-    # file gave, and `paid_up_from` the holder's own request.
+    # `advanced_on` is the day as of which the last was reported. `served_days` is the days that the served notice
+    # gave, `given_notice_on` the last service date that a file gave, and `paid_up_from` the holder's own request.
     Column("paid_to", Date),
     Column("paid_known_through", Date, nullable=False),
     Column("paid_known_at_version", BigInteger, nullable=False),
     Column("paid_to_advances", Integer, nullable=False),
     Column("advanced_on", Date),
     Column("served_on", Date),
+    Column("served_days", Integer),
     Column("given_notice_on", Date),
     Column("paid_up_from", Date),
     # As taken over. It entered the ledger on `entered_on`: its cut-over, or the first day then open.

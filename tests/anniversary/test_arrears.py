@@ -110,10 +110,14 @@ def stage(co):
     return co.json("policy", "arrears")[0]["stage"]
 
 
-def test_a_service_does_not_count_for_a_notice_that_goes_to_someone_else(noticed):
+@pytest.mark.parametrize("while_lapsed", [False, True])
+def test_a_service_does_not_count_for_a_notice_that_goes_to_someone_else(noticed, while_lapsed):
     noticed.vade("policy", "served", "A", "--on", "2025-02-14")
-    noticed.vade("reverse", "--date", AFTER_GRACE, *BECAUSE)
-    noticed.vade("policy", "endorse", "A", "--set", "holder_name=Another", "--correction", *BECAUSE)
+    noticed.run(day="2025-02-25")
+    reverse = "reverse", "--date", AFTER_GRACE
+    correct = "policy", "endorse", "A", "--set", "holder_name=Another", "--correction"
+    for command in (correct, reverse) if while_lapsed else (reverse, correct):
+        noticed.vade(*command, *BECAUSE)
     noticed.vade("run", "--date", AFTER_GRACE, "--to", DAY)
     assert (done(noticed, "A"), stage(noticed)) == ([(AFTER_GRACE, "notice")], "notice_unserved")
 
@@ -137,6 +141,17 @@ def test_new_rules_never_shorten_a_notice_that_was_given(noticed, days, lapses_o
     noticed.configure(jurisdictions={"TR": TURKEY | days}, plan=product(cycle="annual"))
     noticed.vade("run", "--date", AFTER_GRACE, "--to", DAY)
     assert done(noticed, "A")[-1] == (lapses_on, "lapse")
+
+
+def test_nor_one_that_is_run_again_or_that_the_former_system_served(noticed):
+    noticed.vade("policy", "served", "A", "--on", "2025-02-14")
+    noticed.load(policy("FORMER", notice_served_on="2025-02-14", **BEHIND), as_of="2025-02-15")
+    nobody_paid(noticed, "2025-03-19")
+    noticed.configure(jurisdictions={"TR": TURKEY | {"notice_days": 2}}, plan=product(cycle="annual"))
+    noticed.vade("rules", "adopt", *BECAUSE)
+    noticed.vade("reverse", "--date", AFTER_GRACE, *BECAUSE)
+    noticed.vade("run", "--date", AFTER_GRACE, "--to", DAY)
+    assert {done(noticed, key)[-1] for key in ("A", "FORMER")} == {("2025-02-25", "lapse")}
 
 
 def test_the_forecast_of_new_rules_has_the_lapses_that_they_make_owed_at_once(lite):

@@ -379,6 +379,14 @@ def test_the_single_premium_for_a_late_rise_is_not_taxed_as_a_gain(lite):
     assert "estimated_cost_basis" in [row["flag"] for row in lite.export("flags")]
 
 
+def test_a_rise_in_the_last_paying_year_is_bought_by_its_premiums_and_by_no_single_one(lite):
+    lite.configure(product(bonus_rate=0), jurisdictions=WITH_TAX)
+    lite.load(policy("A", term_years=10, premium=5000, cost_basis=45000, paid_to="2025-03-12"), as_of="2024-03-12")
+    endorse(lite, "A", "sum_assured=120000", "--effective", "2024-03-13")
+    lite.run()
+    assert (lite.anniversaries()["A"]["withheld"], lite.export("flags")) == ("7500.00", [])
+
+
 def test_level_premiums_do_not_say_when_a_paid_up_policy_stopped_paying(lite):
     lite.configure(product(level_premiums=True), jurisdictions=WITH_TAX)
     paid_up = {"term_years": 10, "status": "paid_up", "premium": 4000}

@@ -137,3 +137,24 @@ def test_an_old_file_of_services_does_not_shorten_a_notice(lite):
     lite.vade("policy", "served", "A", "--on", "2025-03-19")
     assert "has a later service" in str(lite.json("policy", "served", "--file", file))
     assert lite.sql("SELECT served_on FROM policies WHERE policy_id = 'A'") == [("2025-03-19",)]
+
+
+@pytest.mark.parametrize("put_back_to", ["2025-02-12", "2025-02-13"])
+def test_a_payment_that_an_endorsed_bounce_keeps_out_is_an_item_and_nothing_lapses(lite, put_back_to):
+    behind(lite)
+    feed(lite, "2025-03-12", "A,2025-02-13")
+    lite.vade("policy", "endorse", "A", "--set", f"paid_to={put_back_to}", "--correction", *BECAUSE)
+    feed(lite, "2025-03-14", "A,2025-04-12", status=1)
+    nobody_paid(lite, "2025-03-19")
+    lite.vade("run", "--date", "2025-03-13", "--to", "2025-03-19", status=1)
+    assert (standing(lite), "bad_payment" in items(lite)) == (("in_force", put_back_to), True)
+
+
+def test_a_late_files_mended_row_lifts_its_hold_though_a_newer_file_had_that_column(lite):
+    lite.load(policy("A"), policy("B"))
+    sync(lite, "2025-03-14", {"policy_id": "A", "sum_assured": 100_000})
+    good = {"policy_id": "B", "sum_assured": "100000", "email": "a@example.com"}
+    sync(lite, "2025-03-13", good, good | {"policy_id": "A", "sum_assured": "1OO"}, options=["--skip-bad"], status=1)
+    assert "bad_row" in items(lite)
+    sync(lite, "2025-03-13", good | {"policy_id": "A"})
+    assert "bad_row" not in items(lite)

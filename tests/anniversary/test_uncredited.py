@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.company import BECAUSE, CUT_OVER, DAY, policy, product
-from tests.support.life import cents, figure, items, receive, saver, savings
+from tests.support.life import cents, figure, items, nobody_paid, receive, saver, savings, sync, working
 
 CORRECTION = "--correction", *BECAUSE
 SINCE_2020 = {"issue_date": "2020-03-12"}
@@ -147,3 +147,107 @@ def test_an_early_receipt_stays_an_item_through_an_unrelated_correction(lite):
     lite.vade("reverse", "--date", DAY, *BECAUSE)
     correct(lite, "issue_age=31")
     assert [subject for _, subject, _ in contradicted(lite)] == ["1", "2"]
+
+
+@pytest.mark.parametrize("was_refunded", [True, False])
+@pytest.mark.parametrize("way", ["reinstating", "its status", "its term"])
+def test_nor_is_one_credited_unasked_for_a_policy_that_came_ended(lite, way, was_refunded):
+    lite.configure(savings(premiums="received"))
+    ended = SINCE_2020 | {"term_years": 4} if way == "its term" else {"status": "terminated"}
+    lite.load(saver("S", **ended), as_of="2025-01-01")
+    receive(lite, CUT_OVER, "1,S,2025-02-15,1000,")
+    if was_refunded:
+        lite.vade("policy", "dismiss", "S", *BECAUSE)
+    if way == "reinstating":
+        lite.vade("policy", "reinstate", "S", *BECAUSE)
+    elif way == "its status":
+        sync(lite, "2025-01-01", {"policy_id": "S", "status": "in_force"}, options=CORRECTION)
+    else:
+        correct(lite, "term_years=14")
+    lite.run(status=int(was_refunded))
+    expected = (0, [("receipt_settled", "1", True)]) if was_refunded else (cents(1003.35), [])
+    assert (figure(lite, "S"), contradicted(lite)) == expected
+
+
+def test_a_correction_that_ends_a_policy_makes_items_of_its_receipts(lite):
+    lite.configure(savings(premiums="received"))
+    lite.load(saver("S", **SINCE_2020), as_of="2025-01-01")
+    receive(lite, CUT_OVER, "1,S,2025-02-15,1000,")
+    correct(lite, "term_years=4")
+    assert contradicted(lite) == [("receipt_after_end", "1", False)]
+
+
+def test_a_mistyped_year_earns_nothing_on_a_policy_in_its_first_year(lite):
+    lite.configure(savings(premiums="received"))
+    lite.load(saver("S"))
+    receive(lite, CUT_OVER, "1,S,2015-03-01,1000,")
+    lite.run()
+    assert (figure(lite, "S"), contradicted(lite)) == (0, [("receipt_not_credited", "1", False)])
+
+
+@pytest.mark.parametrize(("given", "corrected"), [("2020-03-12", "2020-06-12"), ("2020-06-12", "2020-03-12")])
+@pytest.mark.parametrize("answer", ["issue_date={given}", "opening_reserve=900"])
+def test_a_receipt_that_a_correction_moves_into_or_out_of_the_opening_balance_holds(lite, given, corrected, answer):
+    lite.configure(savings(premiums="received"))
+    lite.load(saver("S", issue_date=given, opening_reserve=500))
+    receive(lite, CUT_OVER, "1,S,2024-05-01,1000,")
+    correct(lite, f"issue_date={corrected}")
+    correct(lite, "issue_age=41")
+    assert contradicted(lite) == [("receipt_not_credited", "1", True)]
+    correct(lite, answer.format(given=given))
+    assert contradicted(lite) == []
+
+
+def test_a_saver_that_came_paid_up_keeps_what_it_paid_after_its_last_anniversary(lite):
+    lite.configure(savings())
+    terms = SINCE_2020 | {"opening_reserve": 50_000, "premium_frequency": "monthly", "paid_to": "2024-09-12"}
+    paid_up = terms | {"status": "paid_up"}
+    loaded = lite.load(
+        saver("S", **paid_up), saver("ENDS", **paid_up), saver("AHEAD", **paid_up | {"paid_to": "2030-03-12"})
+    )
+    assert list(loaded["remarks"].values()) == [1]
+    assert terminate(lite, CUT_OVER, "ENDS")["uncredited"] == "6000.00"
+    lite.run()
+    instalments = sum(1000 * 1.05 ** (months / 12) for months in range(7, 13))
+    assert (figure(lite, "S"), figure(lite, "AHEAD")) == (cents(52_500 + instalments), 52_500)
+    assert terminate(lite, "2025-03-13")["uncredited"] == "0.00"
+
+
+def test_a_termination_leaves_in_sight_the_money_that_could_not_be_loaded(lite):
+    lite.configure(products={"plan": savings(premiums="received"), "due": savings()})
+    lite.load(saver("S"), saver("T"), saver("00123", product="due"), as_of="2025-01-01")
+    receive(lite, CUT_OVER, "1,S,2025-01-15,5OOO,", "2,T,2025-01-15,1,", options=["--skip-bad"], status=1)
+    feed = lite.write("feed.csv", "policy_id,paid_to\n123,2026-03-12\n")
+    lite.vade("policy", "payments", feed, "--through", CUT_OVER, status=1)
+    for key in ("S", "00123"):
+        terminate(lite, "2025-02-01", key, "death")
+    assert [kind for kind, *_ in contradicted(lite)] == ["bad_payment", "bad_receipt"]
+    receive(lite, CUT_OVER, "1,S,2025-01-15,5000,")
+    pay(lite, "00123,2026-03-12")
+    assert [kind for kind, *_ in contradicted(lite)] == ["paid_after_payout", "receipt_after_end"]
+
+
+@pytest.mark.parametrize("ends_by", ["termination", "going paid-up"])
+def test_a_refunded_payment_holds_its_reinstated_policy_until_paid_to_is_put_back(lite, ends_by):
+    lite.configure(savings(grace_days=1))
+    lite.load(saver("S"))
+    nobody_paid(lite, "2025-03-18")
+    lite.run()
+    terminate(lite, "2025-03-13") if ends_by == "termination" else lite.run(day="2025-03-14")
+    pay(lite, "S,2026-03-12")
+    lite.vade("policy", "dismiss", "S", *BECAUSE)
+    assert contradicted(lite) == []
+    lite.vade("policy", "reinstate", "S", *BECAUSE)
+    assert contradicted(lite) == [("payment_settled", "2025-03-12", True)]
+    correct(lite, "paid_to=2025-03-12")
+    assert contradicted(lite) == []
+
+
+@pytest.mark.parametrize(("withdrawn", "status"), [("10000", 0), ("10000.02", 1)])
+def test_just_the_balance_can_be_withdrawn_in_a_long_month(lite, withdrawn, status):
+    lite.configure(savings(premiums="received", cycle="monthly"))
+    lite.load(saver("S", opening_reserve=10_000), as_of="2025-01-12")
+    receive(lite, CUT_OVER, f"1,S,2025-01-12,{withdrawn},withdrawal")
+    lite.run(day="2025-02-12", status=status)
+    if not status:
+        assert (figure(lite, "S"), working(lite, "S", "valuation")[0][-21:]) == (0, "= −0.78, held at zero")

@@ -243,7 +243,7 @@ def write_undo(connection: Connection, undo: Undo) -> None:
         connection, {(each.policy_id, each.effective_date) for each in undo.events if each.kind in RUN_KINDS}
     )
     unlapsed = {each.policy_id for each in undo.events if each.stopped_premiums}
-    contradictions.resolve_kinds(connection, unlapsed, ContradictionKind.PAID_AFTER_LAPSE)
+    contradictions.revive(connection, unlapsed, contradictions.OF_A_LAPSE)
     contradictions.revive(connection, {each.policy_id for each in undo.events if each.policy_status not in LIVE})
 
 

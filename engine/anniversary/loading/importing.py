@@ -190,19 +190,19 @@ def _hold(connection: Connection, faults: Sequence[Fault], in_file: Sequence[str
     """Holds the live policies whose rows were skipped, since the book may be out of date about them."""
     rows = read_policies(connection, {each.ids.get("policy_id", "") for each in faults})
     overtaken = OvertakenColumns(connection, in_file, report.as_of)
-    held = {
-        (row.policy_id, each.column): Contradiction(
+    held = [
+        Contradiction(
             policy_id=row.policy_id,
             kind=ContradictionKind.BAD_ROW.value,
             said=printable(each.text),
             source=report.file,
             as_of=report.as_of,
             holds=True,
-            subject=each.column or "",
+            subject=each.column if each.column and each.column not in overtaken.of(row) else "",
         )
         for each in faults
         if (row := rows.get(each.ids.get("policy_id", "")))
         and row.status in LIVE
         and not overtaken.of(row).issuperset(in_file)
-    }
-    contradictions.add(connection, list(held.values()))
+    ]
+    contradictions.add(connection, list({(each.policy_id, each.subject): each for each in held}.values()))

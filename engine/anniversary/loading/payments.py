@@ -18,7 +18,14 @@ from engine.anniversary.loading.feeds import Evidence
 from engine.anniversary.loading.inputs import Input, RejectedRow, open_input, refuse_future, rejected_rows
 from engine.anniversary.loading.unusable_payments import Unusable, UnusablePayments
 from engine.anniversary.policies.columns import policy_id
-from engine.anniversary.policies.paid_to import later_corrections, record_confirmations, record_payments, with_paid_to
+from engine.anniversary.policies.paid_to import (
+    BY_ENDORSEMENT,
+    Correction,
+    later_corrections,
+    record_confirmations,
+    record_payments,
+    with_paid_to,
+)
 from engine.anniversary.policy import PolicyRow
 from engine.anniversary.rules.adoption import use_rules
 from engine.anniversary.tables import policies
@@ -118,13 +125,15 @@ class _Feed:
         differing = [key for key, paid_to, _ in batch if key in rows and paid_to != rows[key].paid_to]
         corrections = later_corrections(self._connection, differing, report.through)
         for key, paid_to, number in batch:
-            row = rows.get(key)
-            if problem := self._problem(row, paid_to, corrections.get(key)):
+            row, correction = rows.get(key), corrections.get(key)
+            if problem := self._problem(row, paid_to, correction):
                 self._faults.add(number, problem, cells={"policy_id": key})
                 if row and paid_to and row.issue_date <= paid_to < (row.paid_to or date.min):
                     continue  # it says that no more has been paid
                 is_impossible = row and paid_to and paid_to < row.issue_date
-                may_pay_to = date.max if is_impossible else date.min if row else paid_to or date.min
+                # A newer file has every payment up to its day. An operator may have known only of the bounce.
+                is_answered = row and not (correction and correction.source == BY_ENDORSEMENT)
+                may_pay_to = date.max if is_impossible else date.min if is_answered else paid_to or date.min
                 unusable.append(Unusable(key, problem, may_pay_to))
                 continue
             assert row
@@ -147,7 +156,7 @@ class _Feed:
         self.unusable.mend([row.policy_id for row in usable])
         self.unusable.pass_over(unusable, holds=False)
 
-    def _problem(self, row: PolicyRow | None, paid_to: date | None, corrected_on: date | None) -> str | None:
+    def _problem(self, row: PolicyRow | None, paid_to: date | None, correction: Correction | None) -> str | None:
         if row is None:
             return "unknown policy"
         if paid_to is None:
@@ -159,6 +168,7 @@ class _Feed:
         known_through = max(self._evidence.payments_through(row), row.advanced_on or date.min)
         if row.paid_to and paid_to < row.paid_to and known_through > self._report.through:
             return f"payments are known through {known_through}; if it is still unpaid, correct that day's feed"
-        if corrected_on:
-            return f"a newer file, of {corrected_on}, has corrected paid_to"
+        if correction:
+            newer = BY_ENDORSEMENT if correction.source == BY_ENDORSEMENT else "a newer file"
+            return f"{newer}, of {correction.as_of}, has corrected paid_to"
         return None

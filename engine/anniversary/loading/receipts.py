@@ -261,7 +261,7 @@ class _Load:
         for fault in faults:
             key, receipt_id = fault.ids.get("policy_id", ""), fault.ids.get("receipt_id", "")
             for row in [rows[key]] if key in rows else [meant[each] for each in lookalikes(key) & meant.keys()]:
-                if row.status in LIVE and self._book.rules.plans[row.product].takes_receipts:
+                if (plan := self._book.rules.plans.get(row.product)) and plan.takes_receipts:
                     found = self._contradiction(
                         row.policy_id, ContradictionKind.BAD_RECEIPT, printable(fault.text), receipt_id
                     )

@@ -103,7 +103,7 @@ def reimport(
         new = new._replace(paid_known_through=max(row.paid_known_through, as_of))
         takeover.check_terms(new, plan)
     if as_of >= row.last_file and "paid_to" not in kept:
-        new = takeover.with_given_notice(new, stored.get("notice_served_on"), as_of)
+        new = takeover.with_given_notice(rules, new, stored.get("notice_served_on"), as_of)
     new = new._replace(last_file=max(row.last_file, as_of))
     before |= {"paid_to": row.paid_to, "notice_served_on": row.served_on}
     changed = [

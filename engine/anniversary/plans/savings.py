@@ -18,6 +18,7 @@ from engine.anniversary.plans.with_profits import WithProfits
 from engine.anniversary.policy import Policy, PolicyStatus
 from engine.anniversary.premiums import Deposit, ReceiptKind
 from engine.calendars.business_days import BusinessDays
+from engine.calendars.months import add_months
 from engine.money import SUMS
 
 
@@ -46,6 +47,9 @@ class Savings(Plan[SavingsSettings]):
 
     def check(self, policy: Policy) -> Sequence[str]:
         self._interest(policy)
+        is_paid_ahead = policy.premium and not self.takes_receipts and (policy.paid_to or date.min) > policy.cut_over
+        if is_paid_ahead and policy.status is PolicyStatus.PAID_UP:
+            return ["paid-up with a paid_to after the cut-over, so no premium is added to the opening_reserve"]
         return ()
 
     def opening_reserve(self, policy: Policy, months: int) -> Decimal:
@@ -99,8 +103,9 @@ class Savings(Plan[SavingsSettings]):
             return f"{shown} × {growth}^({time})" if time and growth != "1" else shown
 
         terms = [grown(*each) for each in event.figures["amounts"]]
+        below_zero = event.figures.get("below_zero")
         return [
-            f"{sums.added(terms)} = {sums.result(event.reserve)}",
+            f"{sums.added(terms)} = {sums.result(below_zero or event.reserve)}{', held at zero' if below_zero else ''}",
             "the balance and each amount since, with interest",
         ]
 
@@ -121,19 +126,35 @@ class Savings(Plan[SavingsSettings]):
         interest, start = self._interest(policy), self._period_start(policy)
         brought_forward, year = self._year_so_far(policy, facts.earlier_deposits)
         reserve, withdrawn = brought_forward * _growth(interest, months - start), []
+        leeway = self._leeway(policy, brought_forward, months, facts)
         for deposit in facts.deposits:
             amount = deposit.amount * _growth(interest, months - deposit.month, deposit.days)
             if deposit.is_withdrawal:
                 withdrawn.append(-amount / max(reserve, -amount) if amount else ZERO)
             reserve += amount
-            if deposit.is_withdrawal and amount and self.money.round(reserve) < 0:
+            if deposit.is_withdrawal and amount and self.money.round(reserve + leeway) < 0:
                 raise StepFailure(f"a withdrawal of {-deposit.amount:,} is more than the balance on its day")
-        if self.money.round(reserve) < 0 and any(deposit.amount < 0 for deposit in facts.deposits):
-            raise StepFailure("withdrawals and payments that bounced come to more than the balance")
         amounts = [[round(brought_forward, 4), months - start, 0]]
         amounts += [[each.amount, months - each.month, each.days] for each in facts.deposits]
-        figures = {"interest": interest, "amounts": amounts}
+        figures: dict[str, object] = {"interest": interest, "amounts": amounts}
+        if self.money.round(reserve) < 0 and any(deposit.amount < 0 for deposit in facts.deposits):
+            if self.money.round(reserve + leeway) < 0:
+                raise StepFailure("withdrawals and payments that bounced come to more than the balance")
+            figures["below_zero"], reserve = self.money.round(reserve), ZERO
         return _Balance(reserve, withdrawn=withdrawn, figures=figures, year=[*year, *facts.deposits])
+
+    def _leeway(self, policy: Policy, brought_forward: Decimal, months: int, facts: Facts) -> Decimal:
+        """How far below zero the sum can fall when just the balance is withdrawn.
+
+        The balance earns by months and a withdrawal by days, and 31/365 is more than a twelfth.
+        """
+        if not (withdrawn_days := [each.days for each in facts.deposits if each.is_withdrawal]):
+            return ZERO
+        interest, start = self._interest(policy), self._period_start(policy)
+        period = add_months(policy.issue_date, months) - add_months(policy.issue_date, start)
+        by_months, by_days = _growth(interest, months - start), _growth(interest, 0, max(period.days, *withdrawn_days))
+        at_most = by_months * _growth(interest, 0, max(withdrawn_days))  # never more than the period's end would have
+        return max(brought_forward * (min(by_days, at_most) - by_months), ZERO)
 
     def _year_so_far(self, policy: Policy, earlier: Sequence[Deposit]) -> tuple[Decimal, list[Deposit]]:
         """The balance at the last anniversary, and the policy year's amounts so far."""

@@ -55,6 +55,8 @@ class Amendment(NamedTuple):
     name_before: str | None = None
     reserves_before: corrections.Reserves | None = None
     """What the policy held, if it has been taken over again."""
+    opened_before: date | None = None
+    """With that, the date as at which its opening reserve had been given. It is None if one is given anew."""
     has_new_cost_basis: bool = False
     payment: Payment | None = None
 
@@ -127,6 +129,7 @@ def amend(
         row = corrections.with_cost_basis(rules, row, history, changes["cost_basis"])
     _check_terms(rules, row, history, {} if correction else dated, effective, true_from)
     moved = (row.next_date, row.next_number) != (known.row.next_date, known.row.next_number)
+    keeps_reserve = always_so and "opening_reserve" not in changes and known.row.product in rules.plans
     return Amendment(
         row=row,
         endorsement=endorsement,
@@ -135,14 +138,14 @@ def amend(
         reserves_before=corrections.Reserves(known.row.product, known.row.opening_reserve, known.row.reserve)
         if always_so
         else None,
+        opened_before=rules.opening_date(known.row) if keeps_reserve else None,
         has_new_cost_basis="cost_basis" in changes,
     )
 
 
 def _unserved(row: PolicyRow) -> PolicyRow:
     """What was served was a notice to someone else, or for another sum. The former system's is not ours to judge."""
-    is_ours = row.status == PolicyStatus.IN_FORCE and row.served_on != row.given_notice_on
-    return row._replace(served_on=None) if is_ours else row
+    return row if row.served_on == row.given_notice_on else row._replace(served_on=None)
 
 
 def _was_valued_so(known: StoredPolicy, changes: dict[str, Any]) -> bool:
@@ -197,7 +200,9 @@ def write_amendments(book: Book, connection: Connection, amendments: Sequence[Am
         for each in amendments
     ]
     write_policies(book, connection, rows)
-    judge_receipts_again(book.rules, connection, [each.row for each in amendments if each.reserves_before])
+    judge_receipts_again(
+        book.rules, connection, [(each.row, each.opened_before) for each in amendments if each.reserves_before]
+    )
     renamed = (each for each in amendments if each.name_before is not None)
     index_names(connection, ((each.row.policy_id, each.name_before or "", each.row.search_name) for each in renamed))
     terms.add_endorsements(connection, [each.endorsement for each in amendments if each.endorsement])

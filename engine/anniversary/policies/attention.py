@@ -28,6 +28,7 @@ _NAMED_AT_MOST = 10
 _SEVERAL = {
     ContradictionKind.PAID_AFTER_LAPSE: "paid after Vade had lapsed them or made them paid-up",
     ContradictionKind.PAID_AFTER_PAYOUT: "paid otherwise than when they matured or were terminated",
+    ContradictionKind.PAYMENT_SETTLED: "live again, with a payment that was refunded or settled",
     ContradictionKind.RECEIPT_AFTER_END: "with a receipt that no anniversary will take",
     ContradictionKind.RECEIPT_NOT_CREDITED: "with a receipt that may be in no balance",
     ContradictionKind.RECEIPT_SETTLED: "live again, with a receipt that was paid out or refunded",
@@ -151,6 +152,9 @@ def _remedy(found: Contradiction) -> Remedy:
             return Remedy(
                 "undo its maturity or termination, and do that again; or settle the difference, and {}", dismiss
             )
+        case ContradictionKind.PAYMENT_SETTLED:
+            put_back = Endorse(policy_ids=(key,), set={"paid_to": found.subject}, correction=True)
+            return Remedy("{}; or if it is to count, {}", put_back, dismiss)
         case ContradictionKind.RECEIPT_AFTER_END:
             return Remedy("pay it out or refund it, then {}", dismiss)
         case ContradictionKind.RECEIPT_NOT_CREDITED:

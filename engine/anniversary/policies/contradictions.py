@@ -6,14 +6,14 @@ from datetime import date
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select, text
+from sqlalchemy import Connection, bindparam, select
 
 from engine import audit
 from engine.anniversary.book import Book, read_policy, touch_policies
 from engine.anniversary.event import Obstacle
 from engine.anniversary.history import unfinished
 from engine.anniversary.policy import LIVE
-from engine.anniversary.tables import NOT_TAKEN, contradictions, policies, receipts
+from engine.anniversary.tables import contradictions, policies
 from engine.errors import Refusal
 from engine.store import bulk
 from engine.store.bulk import Query
@@ -22,6 +22,7 @@ from engine.store.bulk import Query
 class ContradictionKind(StrEnum):
     PAID_AFTER_LAPSE = "paid_after_lapse"
     PAID_AFTER_PAYOUT = "paid_after_payout"
+    PAYMENT_SETTLED = "payment_settled"
     RECEIPT_AFTER_END = "receipt_after_end"
     RECEIPT_NOT_CREDITED = "receipt_not_credited"
     RECEIPT_SETTLED = "receipt_settled"
@@ -49,7 +50,7 @@ class Contradiction(NamedTuple):
     subject: str = ""
     """The id of the receipt, the column of the skipped row, or the `paid_to` or value that an event used."""
     dismissed: bool = False
-    """An operator has answered it, and that is remembered: a file's status is wrong, or a receipt has been paid out."""
+    """An operator has answered it, and that is remembered: a file's status is wrong, or money has been settled."""
 
     @property
     def description(self) -> str:
@@ -58,6 +59,8 @@ class Contradiction(NamedTuple):
                 return f"is paid to {self.said}, not {self.subject} as when Vade lapsed it or made it paid-up"
             case ContradictionKind.PAID_AFTER_PAYOUT:
                 return f"is paid to {self.said}, not {self.subject} as when it matured or was terminated"
+            case ContradictionKind.PAYMENT_SETTLED:
+                return f"is paid to {self.said}, but the difference from {self.subject} was settled outside Vade"
             case ContradictionKind.RECEIPT_AFTER_END:
                 return f"has a receipt, {self.subject}, that no anniversary will take: it is {self.said}"
             case ContradictionKind.RECEIPT_NOT_CREDITED:
@@ -81,12 +84,17 @@ _STATUS_NOW = select(policies.c.status).where(policies.c.policy_id == contradict
 _OF_ENDED_POLICIES = (
     ContradictionKind.PAID_AFTER_LAPSE.value,
     ContradictionKind.PAID_AFTER_PAYOUT.value,
+    ContradictionKind.PAYMENT_SETTLED.value,
     ContradictionKind.RECEIPT_AFTER_END.value,
     ContradictionKind.RECEIPT_NOT_CREDITED.value,
     ContradictionKind.RECEIPT_SETTLED.value,
+    ContradictionKind.BAD_PAYMENT.value,
+    ContradictionKind.BAD_RECEIPT.value,
     ContradictionKind.TABLE_VALUE.value,
 )
-_REMEMBERED_ONCE_DISMISSED = (ContradictionKind.STATUS, ContradictionKind.RECEIPT_AFTER_END)
+OF_AN_END = frozenset({ContradictionKind.RECEIPT_AFTER_END, ContradictionKind.PAID_AFTER_PAYOUT})
+OF_A_LAPSE = frozenset({ContradictionKind.PAID_AFTER_LAPSE})
+_REMEMBERED_ONCE_DISMISSED = {ContradictionKind.STATUS, *OF_AN_END, *OF_A_LAPSE}
 IS_OPEN = (
     ~contradictions.c.dismissed,
     contradictions.c.kind.in_(_OF_ENDED_POLICIES) | _STATUS_NOW.in_([each.value for each in LIVE]),
@@ -121,20 +129,6 @@ def add(connection: Connection, new: Sequence[Contradiction]) -> None:
     touch_policies(connection, {each.policy_id for each in new if each.holds})
 
 
-def add_for_receipts_left(connection: Connection, policy_id: str, status: str) -> None:
-    """Raises one for each receipt that a policy's last anniversary has left."""
-    later = select(receipts.c.receipt_id, receipts.c.received_on)
-    later = later.where(receipts.c.policy_id == policy_id, text(NOT_TAKEN), receipts.c.amount != 0)
-    kind = ContradictionKind.RECEIPT_AFTER_END.value
-    add(
-        connection,
-        [
-            Contradiction(policy_id, kind, status, "receipts", day, subject=key)
-            for key, day in connection.execute(later)
-        ],
-    )
-
-
 def resolve(connection: Connection, resolved: Sequence[Contradiction]) -> None:
     """Deletes contradictions, and lets the engine go on with the events that they held."""
     _delete(connection, resolved)
@@ -158,16 +152,20 @@ def resolve_for_reversed(connection: Connection, undone: Collection[tuple[str, d
     )
 
 
-def revive(connection: Connection, ids: Collection[str]) -> None:
-    """Resolves what contradicted the end of up to a batch of policies, as that is undone.
+def revive(connection: Connection, ids: Collection[str], kinds: Collection[ContradictionKind] = OF_AN_END) -> None:
+    """Resolves what contradicted the end or the lapse of up to a batch of policies, as that is undone.
 
-    A receipt that has been paid out meanwhile would now be credited too, so it holds its policy.
+    Money that has been paid out or refunded meanwhile would now count too, so it holds its policy.
     """
-    kinds = ContradictionKind.RECEIPT_AFTER_END, ContradictionKind.PAID_AFTER_PAYOUT
     found = [each for theirs in read(connection, ids).values() for each in theirs if each.kind in kinds] if ids else []
     resolve(connection, found)
-    settled = ContradictionKind.RECEIPT_SETTLED.value
-    add(connection, [each._replace(kind=settled, holds=True, dismissed=False) for each in found if each.dismissed])
+    add(connection, [_as_settled(each) for each in found if each.dismissed])
+
+
+def _as_settled(dismissed: Contradiction) -> Contradiction:
+    is_receipt = dismissed.kind == ContradictionKind.RECEIPT_AFTER_END
+    kind = ContradictionKind.RECEIPT_SETTLED if is_receipt else ContradictionKind.PAYMENT_SETTLED
+    return dismissed._replace(kind=kind.value, holds=True, dismissed=False)
 
 
 def about_receipts(

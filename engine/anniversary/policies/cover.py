@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from itertools import compress
 
 from engine import jsontext
 from engine.anniversary.policies.columns import EXTRA
@@ -11,6 +12,7 @@ from engine.anniversary.policies.terms import Endorsement, effective_on
 from engine.anniversary.policy import EarlierPremium, Increase, Policy, PolicyRow, PolicyStatus, policy_of
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.calendars.business_days import DAY
+from engine.calendars.months import add_months
 from engine.money import currency
 
 
@@ -32,17 +34,31 @@ def policy_on(
     if policy.status is PolicyStatus.PAID_UP:
         return policy._replace(earlier_premiums=earlier)
     increases, net_premium, years = list[Increase](), policy.net_premium, dict(policy.carried.get("rise_years", {}))
+    are_late = []
     for since, before, after in _changes(row, history, day, {"sum_assured"}):
         if since > row.issue_date and after.sum_assured > before.sum_assured:
             from_year = years.setdefault(str(since), _first_year_from(rules, row, since))
             increases.append(Increase(money.from_minor(after.sum_assured - before.sum_assured), from_year))
+            are_late.append(since >= _end_of_premiums(rules, row, policy))
         elif since > row.issue_date and after.sum_assured < before.sum_assured:  # a fall scales every part alike
             share = Decimal(after.sum_assured) / before.sum_assured
             increases = [replace(each, amount=each.amount * share) for each in increases]
             net_premium = net_premium and net_premium * share
     return policy._replace(
-        increases=tuple(increases), net_premium=net_premium, earlier_premiums=earlier, rise_years=years
+        increases=tuple(increases),
+        late_increases=tuple(compress(increases, are_late)),
+        net_premium=net_premium,
+        earlier_premiums=earlier,
+        rise_years=years,
     )
+
+
+def _end_of_premiums(rules: RuleBook, row: PolicyRow, policy: Policy) -> date:
+    """The anniversary that ends its last year of premiums, on its nominal date or an earlier effective one."""
+    if not (months := policy.payable_months):
+        return date.max
+    schedule = rules.schedule(row)
+    return min(add_months(row.issue_date, months), schedule.effective_date(months // schedule.cycle_months))
 
 
 def _first_year_from(rules: RuleBook, row: PolicyRow, since: date) -> int:

@@ -21,7 +21,7 @@ from engine.anniversary.policies.amendment import (
 )
 from engine.anniversary.policies.columns import CALENDAR, EXTRA, BadValue
 from engine.anniversary.policies.corrections import opening_value
-from engine.anniversary.policies.paid_to import record_payments, with_paid_to
+from engine.anniversary.policies.paid_to import BY_ENDORSEMENT, record_confirmations, record_payments, with_paid_to
 from engine.anniversary.policy import PolicyStatus
 from engine.anniversary.rules.adoption import use_rules
 from engine.errors import Refusal
@@ -105,7 +105,9 @@ def _endorse(
     if correction or takes_back or changes.keys() & {*columns.OPENING, *columns.CONTRACT}:
         actor.require(Guarded.CORRECTION)
     write_amendments(book, connection, [amendment])
-    record_payments(book.rules, connection, [payment] if payment else [], "an endorsement", today)
+    record_payments(book.rules, connection, [payment] if payment else [], BY_ENDORSEMENT, today)
+    if correction and "paid_to" in changes:
+        record_confirmations(connection, [row], BY_ENDORSEMENT, today)
     if "product" in changes or "jurisdiction" in changes:
         feeds.note_part(connection, feeds.BookPart(amendment.row.jurisdiction, amendment.row.product))
     result = Endorsed(policy_id, effective, _described(known, changes, effective))

@@ -17,6 +17,8 @@ from engine.calendars.business_days import DAY
 from engine.calendars.months import add_months
 from engine.store import bulk
 
+BY_ENDORSEMENT = "an endorsement"
+
 _CONFIRMED = "confirmed"
 _STOPPED = (PolicyStatus.LAPSED, PolicyStatus.PAID_UP)
 _PAID_OUT = (PolicyStatus.MATURED, PolicyStatus.TERMINATED)
@@ -37,6 +39,14 @@ class Payment(NamedTuple):
     def is_advance(self) -> bool:
         """No `paid_to` means that all is paid."""
         return (self.after or date.max) > (self.before or date.max)
+
+
+class Correction(NamedTuple):
+    """A word that a policy is paid no further than it says."""
+
+    as_of: date
+    source: str
+    """A file's name, or `BY_ENDORSEMENT`."""
 
 
 def with_paid_to(row: PolicyRow, paid_to: date | None, as_of: date) -> tuple[PolicyRow, Payment | None]:
@@ -63,6 +73,8 @@ def record_payments(
         "paid",
         [(each.policy_id, as_of, {"paid_to": each.after, "was": each.before, "source": source}) for each in payments],
     )
+    if payments:
+        _forget_those_put_back(connection, payments)
     if not (stopped := {each.policy_id: each for each in payments if _may_contradict(rules, each)}):
         return 0
     last_events = events.c.policy_status.in_([each.value for each in (*_STOPPED, *_PAID_OUT)])
@@ -74,7 +86,11 @@ def record_payments(
         kind = (
             ContradictionKind.PAID_AFTER_PAYOUT if payment.status in _PAID_OUT else ContradictionKind.PAID_AFTER_LAPSE
         )
-        earlier = [each for each in known[key] if each.kind == kind]
+        settled = [each for each in known[key] if each.kind == kind and each.dismissed]
+        if any(each.subject == str(payment.after) for each in settled):  # the feed now shows the refund too
+            resolved += [each for each in known[key] if each.kind == kind]
+            continue
+        earlier = [each for each in known[key] if each.kind == kind and not each.dismissed]
         then = (
             date.fromisoformat(earlier[0].subject) if earlier else min(payment.before or date.max, payment.premiums_end)
         )
@@ -90,6 +106,14 @@ def record_payments(
     return len(raised)
 
 
+def _forget_those_put_back(connection: Connection, payments: Sequence[Payment]) -> None:
+    """Lifts the hold of a payment that was settled outside Vade, once `paid_to` is what it was before that."""
+    paid_to = {each.policy_id: str(each.after) for each in payments}
+    found = (each for theirs in contradictions.read(connection, paid_to).values() for each in theirs)
+    settled = (each for each in found if each.kind == ContradictionKind.PAYMENT_SETTLED)
+    contradictions.resolve(connection, [each for each in settled if each.subject == paid_to[each.policy_id]])
+
+
 def record_confirmations(connection: Connection, rows: Sequence[PolicyRow], source: str, as_of: date) -> None:
     """Notes that a correction gave up to a batch of policies their `paid_to`, though it did not lower it.
 
@@ -100,17 +124,17 @@ def record_confirmations(connection: Connection, rows: Sequence[PolicyRow], sour
     add_notes(connection, _CONFIRMED, [each for each in notes if each[0] not in noted])
 
 
-def later_corrections(connection: Connection, ids: Collection[str], as_of: date) -> dict[str, date]:
-    """Those of up to a batch of policies whose `paid_to` was corrected as of a later day, each with that day."""
+def later_corrections(connection: Connection, ids: Collection[str], as_of: date) -> dict[str, Correction]:
+    """Those of up to a batch of policies whose `paid_to` was corrected as of a later day, each with the latest."""
     notes = policy_notes.c
     later = bulk.among(connection, notes.policy_id, ids), notes.kind.in_(["paid", _CONFIRMED]), notes.day > as_of
     found = {}
     for key, day, kind, detail in connection.execute(
-        select(*notes["policy_id", "day", "kind", "detail"]).where(*later)
+        select(*notes["policy_id", "day", "kind", "detail"]).where(*later).order_by(notes.day)
     ):
         change = jsontext.loads(detail)
         if kind == _CONFIRMED or (change["was"] and change["paid_to"] and change["paid_to"] < change["was"]):
-            found[key] = day
+            found[key] = Correction(day, change["source"])
     return found
 
 

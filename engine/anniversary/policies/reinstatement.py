@@ -60,9 +60,8 @@ def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date
                 write_policies(book, connection, [read_policy(connection, policy_id)._replace(paid_up_from=None)])
         else:
             write_policies(book, connection, [_resumed(book, row)])
-        contradictions.resolve_kinds(
-            connection, [policy_id], ContradictionKind.PAID_AFTER_LAPSE, ContradictionKind.STATUS
-        )
+        contradictions.revive(connection, [policy_id], contradictions.OF_AN_END | contradictions.OF_A_LAPSE)
+        contradictions.resolve_kinds(connection, [policy_id], ContradictionKind.STATUS)
         if status_is_unknown := _has_lost_its_status(connection, row, to_undo):
             doubt = Contradiction(policy_id, ContradictionKind.STATUS_UNKNOWN.value, "", "", row.cut_over, holds=True)
             contradictions.add(connection, [doubt])

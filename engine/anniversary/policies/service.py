@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection, select
 
 from engine import audit, jsontext
-from engine.anniversary.arrears import standing_notice
+from engine.anniversary.arrears import days_of_notice, standing_notice
 from engine.anniversary.book import Book, read_policies, read_policy, write_policies
 from engine.anniversary.loading.inputs import RejectedRow
 from engine.anniversary.policies.columns import policy_id as parse_id
@@ -128,7 +128,8 @@ class _Services:
                 raise Refusal("notice_overtaken", message, policy_id=policy_id)
             detail = {"on": day, "notice": row.notice_on, "previously": row.served_on}
             audit.record(self._connection, self._actor, "policy served", policy_id, **detail)
-            self._rows[policy_id] = self._changed[policy_id] = row._replace(served_on=day)
+            days = days_of_notice(self._book.rules.terms(row.product, row.jurisdiction), row._replace(served_on=None))
+            self._rows[policy_id] = self._changed[policy_id] = row._replace(served_on=day, served_days=days)
         self._added.append((policy_id, day))
 
     def write(self) -> list[Served]:

@@ -144,6 +144,7 @@ def new_policy(
         paid_to_advances=0,
         advanced_on=None,
         served_on=None,
+        served_days=None,
         given_notice_on=None,
         paid_up_from=None,
         cut_over=cut_over,
@@ -170,11 +171,11 @@ def new_policy(
     if row.status in LIVE and not is_over:
         with _FAULTS_OF_THE_PLAN:
             remarks = plan.check(policy) or ()
-    row = with_given_notice(row, stored.get("notice_served_on"), cut_over)
+    row = with_given_notice(rules, row, stored.get("notice_served_on"), cut_over)
     return rules.with_dates(_opened(rules, row, row, policy)), remarks
 
 
-def with_given_notice(row: PolicyRow, served_on: date | None, as_of: date) -> PolicyRow:
+def with_given_notice(rules: RuleBook, row: PolicyRow, served_on: date | None, as_of: date) -> PolicyRow:
     """Takes a file's word that the former system served notice. Each date counts once, so a payment voids it for good.
 
     A notice from before the first unpaid premium fell due was about an earlier one, and one from before the last
@@ -190,7 +191,8 @@ def with_given_notice(row: PolicyRow, served_on: date | None, as_of: date) -> Po
         or served_on <= (row.advanced_on or date.min)
     ):
         return row._replace(given_notice_on=served_on) if row.served_on is None else row
-    return row._replace(given_notice_on=served_on, served_on=served_on)
+    days = rules.config.jurisdictions[row.jurisdiction].notice_days
+    return row._replace(given_notice_on=served_on, served_on=served_on, served_days=days)
 
 
 def first_number(

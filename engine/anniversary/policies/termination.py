@@ -126,12 +126,9 @@ def _end(
         status=PolicyStatus.TERMINATED.value, next_date=None, reserve=0, opening_reserve=row.opening_reserve or 0
     )
     write_policies(book, connection, [ended])
-    answered = (
-        ContradictionKind.STATUS,
-        ContradictionKind.STATUS_UNKNOWN,
-        ContradictionKind.BAD_ROW,
-        ContradictionKind.BAD_PAYMENT,
-    )
+    answered = [ContradictionKind.STATUS, ContradictionKind.STATUS_UNKNOWN, ContradictionKind.BAD_ROW]
+    if not book.rules.plans[row.product].carries_balance:  # otherwise the payment would be the holder's money
+        answered.append(ContradictionKind.BAD_PAYMENT)
     contradictions.resolve_kinds(connection, [policy_id], *answered)
     uncredited = settle_at_termination(book.rules, connection, row, day)
     detail: dict[str, object] = {

@@ -20,6 +20,8 @@ from engine.anniversary.tables import NOT_TAKEN, receipts
 from engine.calendars.months import add_months
 from engine.store import bulk
 
+_CROSSED = "a correction has moved across the date of its opening_reserve"
+
 
 class _Untaken(NamedTuple):
     receipt_id: str
@@ -42,10 +44,10 @@ def doubt_about(
         said, holds = f"its product, {row.product}, does not take", True
     elif not is_before_opening(rules, row, received_on):
         return None
-    elif row.next_number > row.first_number:
-        said, holds = f"came late, and is not credited since it is dated before {rules.opening_date(row)}", False
     elif received_on < add_months(row.issue_date, -12):
         said, holds = f"is not credited, since it is dated {received_on}, long before its issue", False
+    elif row.next_number > row.first_number:
+        said, holds = f"came late, and is not credited since it is dated before {rules.opening_date(row)}", False
     elif row.given_reserve is None and row.status in LIVE:
         said, holds = f"is dated before {rules.opening_date(row)}, for which it has no opening_reserve", True
     else:
@@ -54,25 +56,60 @@ def doubt_about(
     return Contradiction(row.policy_id, kind, said, source, received_on, holds, receipt_id)
 
 
-def judge_receipts_again(rules: RuleBook, connection: Connection, corrected: Sequence[PolicyRow]) -> None:
-    """For up to a batch of policies that have been taken over again, perhaps on another date or product."""
-    if rows := {row.policy_id: row for row in corrected}:
-        kind, standing = ContradictionKind.RECEIPT_NOT_CREDITED, contradictions.read(connection, rows)
-        earlier = {each.subject: each for theirs in standing.values() for each in theirs if each.kind == kind}
-        contradictions.resolve(connection, list(earlier.values()))
-        doubts = (
-            _again(rules, rows[each.policy_id], each, earlier.get(each.receipt_id))
-            for each in _untaken(connection, rows)
-        )
-        for batch in bulk.batches(filter(None, doubts)):
-            contradictions.add(connection, batch)
+def judge_receipts_again(
+    rules: RuleBook, connection: Connection, corrected: Sequence[tuple[PolicyRow, date | None]]
+) -> None:
+    """For up to a batch of policies that have been taken over again, perhaps on another date, product or status.
+
+    Each comes with the date as at which its opening reserve was given before, or None if that has been given anew.
+    """
+    if not (rows := {row.policy_id: row for row, _ in corrected}):
+        return
+    opened_before = {row.policy_id: day for row, day in corrected}
+    contradictions.revive(connection, [key for key, row in rows.items() if row.status in LIVE])
+    standing = [each for theirs in contradictions.read(connection, rows).values() for each in theirs]
+    earlier = {each.subject: each for each in standing if each.kind == ContradictionKind.RECEIPT_NOT_CREDITED}
+    contradictions.resolve(connection, list(earlier.values()))
+    doubts = []
+    for receipt in _untaken(connection, rows):
+        row = rows[receipt.policy_id]
+        if row.status in LIVE or receipt.received_on <= row.cut_over:
+            doubts.append(_again(rules, row, receipt, earlier.get(receipt.receipt_id), opened_before[row.policy_id]))
+    for batch in bulk.batches(filter(None, doubts)):
+        contradictions.add(connection, batch)
+    for row in (row for row in rows.values() if row.status not in LIVE):
+        note_receipts_left(connection, row.policy_id, row.status, after=row.cut_over)
 
 
-def _again(rules: RuleBook, row: PolicyRow, receipt: _Untaken, earlier: Contradiction | None) -> Contradiction | None:
+def _again(
+    rules: RuleBook, row: PolicyRow, receipt: _Untaken, earlier: Contradiction | None, opened_before: date | None
+) -> Contradiction | None:
     """That a receipt came late stays true, even once the anniversary that it missed has been reversed."""
     if doubt := doubt_about(rules, row, receipt.receipt_id, receipt.received_on, "a correction"):
         return doubt
-    return earlier if earlier and not earlier.holds and is_before_opening(rules, row, receipt.received_on) else None
+    is_before = is_before_opening(rules, row, receipt.received_on)
+    if earlier and not earlier.holds:
+        return earlier if is_before else None
+    if opened_before is None or row.status not in LIVE or not (is_before or row.given_reserve):
+        return None
+    was_before = rules.dealing_day(row, receipt.received_on) < opened_before
+    had_crossed = earlier is not None and earlier.said == _CROSSED
+    if (is_before != was_before) == had_crossed:  # it is on the side on which it was loaded
+        return None
+    kind = ContradictionKind.RECEIPT_NOT_CREDITED.value
+    return Contradiction(row.policy_id, kind, _CROSSED, "a correction", receipt.received_on, True, receipt.receipt_id)
+
+
+def note_receipts_left(connection: Connection, policy_id: str, status: str, after: date = date.min) -> None:
+    """Makes an item of each receipt that an ended policy has had since `after`, unless it has been one."""
+    kind = ContradictionKind.RECEIPT_AFTER_END
+    noted = {each.subject for each in contradictions.read(connection, [policy_id])[policy_id] if each.kind == kind}
+    left = [
+        Contradiction(policy_id, kind.value, status, "receipts", each.received_on, subject=each.receipt_id)
+        for each in _untaken(connection, [policy_id])
+        if each.received_on > after and each.receipt_id not in noted
+    ]
+    contradictions.add(connection, left)
 
 
 def settle_at_termination(rules: RuleBook, connection: Connection, row: PolicyRow, day: date) -> Decimal:
@@ -82,8 +119,7 @@ def settle_at_termination(rules: RuleBook, connection: Connection, row: PolicyRo
     """
     plan = rules.plans[row.product]
     if not plan.takes_receipts:
-        is_paying = plan.carries_balance and row.status == PolicyStatus.IN_FORCE
-        return plan.money.round(_instalments_not_counted(rules, connection, row, day) if is_paying else ZERO)
+        return plan.money.round(_instalments_not_counted(rules, connection, row, day) if plan.carries_balance else ZERO)
     kind, ended = ContradictionKind.RECEIPT_AFTER_END.value, PolicyStatus.TERMINATED.value
     theirs = contradictions.read(connection, [row.policy_id])[row.policy_id]
     paid_out = {each.subject: each for each in theirs if each.kind == ContradictionKind.RECEIPT_SETTLED}
@@ -112,6 +148,10 @@ def _instalments_not_counted(rules: RuleBook, connection: Connection, row: Polic
     """What has been paid, even in advance, and no anniversary has counted. It is negative after a bounce."""
     terms = rules.terms(row.product, row.jurisdiction)
     policy = policy_on(rules, row, read_endorsements(connection, [row.policy_id])[row.policy_id], date.max)
+    if policy.came_paid_to:
+        policy = policy._replace(paid_to=policy.came_paid_to)
+    elif policy.status is not PolicyStatus.IN_FORCE:
+        return ZERO
     counted = policy.premium_months
     paid = max(months_paid_in_all(policy, terms.cycle_months, day), min(policy.opening_months, counted))
     return premiums_between(policy, terms, counted, paid) - premiums_between(policy, terms, paid, counted)

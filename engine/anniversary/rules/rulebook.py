@@ -86,8 +86,13 @@ class RuleBook:
         return self.calendar.schedule(row.product, row.jurisdiction, row.issue_date, row.own_calendar)
 
     def opening_date(self, row: PolicyRow) -> date:
-        """The date as at which a policy's opening reserve was given: its last anniversary before the cut-over."""
-        return self.schedule(row).effective_date(row.first_number - 1) if row.first_number > 1 else date.min
+        """The date as at which a policy's opening reserve was given: its last anniversary before the cut-over.
+
+        If it had none, this is a year before its issue, since no true receipt is older.
+        """
+        if row.first_number == 1:
+            return add_months(row.issue_date, -12)
+        return self.schedule(row).effective_date(row.first_number - 1)
 
     def dealing_day(self, row: PolicyRow, received_on: date) -> date:
         """The day on which one of a policy's receipts counts."""

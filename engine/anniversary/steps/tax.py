@@ -70,10 +70,15 @@ def _after_instalments(work: Work) -> Decimal:
 def _single_premium(work: Work) -> Decimal:
     """The net premium that buys, at this anniversary, a rise in cover that came after premiums had ended."""
     policy = work.policy
-    starts_now = work.is_anniversary and any(each.from_year * 12 == work.months for each in policy.increases)
-    if not (starts_now and policy.payable_months and work.months >= policy.payable_months and work.value.net_premium):
+    if not (policy.late_increases and work.is_anniversary and work.value.net_premium):
         return ZERO
-    premium = work.terms.money.round(work.value.net_premium)
+    late, in_all = (
+        sum(each.amount for each in rises if each.from_year * 12 == work.months)
+        for rises in (policy.late_increases, policy.increases)
+    )
+    if not late:
+        return ZERO
+    premium = work.terms.money.round(work.value.net_premium * late / in_all)
     work.carried["single_premiums"] = premium + Decimal(policy.carried.get("single_premiums", 0))
     return premium
 

@@ -84,7 +84,11 @@ def _months_counted(work: Work) -> int:
     It falls if a payment has bounced, but not below what the former system had counted.
     """
     policy, cycle = work.policy, work.terms.cycle_months
-    if policy.status is not PolicyStatus.IN_FORCE or work.terms.plan.takes_receipts:
+    if work.terms.plan.takes_receipts:
+        return policy.premium_months
+    if policy.came_paid_to:  # its opening figures lack what it paid between its last anniversary and then
+        policy = policy._replace(paid_to=policy.came_paid_to)
+    elif policy.status is not PolicyStatus.IN_FORCE:
         return policy.premium_months
     if not work.is_anniversary:
         paid = months_paid_in_all(policy, cycle, work.effective_date)

@@ -11,7 +11,7 @@ from engine.anniversary.history import unfinished
 from engine.anniversary.history.records import EventRow, FlagRow
 from engine.anniversary.history.unfinished import Unfinished
 from engine.anniversary.ledger import postings
-from engine.anniversary.policies import contradictions
+from engine.anniversary.policies.uncredited import note_receipts_left
 from engine.anniversary.rules.adoption import Superseded
 from engine.anniversary.runs.outcome import PolicyOutcome
 from engine.anniversary.tables import events, flags, receipts
@@ -93,7 +93,7 @@ def write_outcomes(connection: Connection, chunk: Sequence[PolicyOutcome]) -> No
     )
     for each in outcomes:
         if each.leaves_receipts:
-            contradictions.add_for_receipts_left(connection, each.event.policy_id, str(each.event.policy_status))
+            note_receipts_left(connection, each.event.policy_id, str(each.event.policy_status))
     write_policy_states(
         connection, [(each.policy_id, each.version, each.policy_state) for each in chunk if each.policy_state]
     )

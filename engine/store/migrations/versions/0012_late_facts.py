@@ -15,6 +15,7 @@ def upgrade() -> None:
     op.add_column("book_state", sa.Column("reopened_through", sa.Date))
     op.add_column("invoice_handovers", sa.Column("issue_date", sa.Date))
     op.add_column("invoice_handovers", sa.Column("former_integrator", sa.Text))
+    op.add_column("policies", sa.Column("served_days", sa.Integer))
     op.create_table(
         "file_columns",
         *(sa.Column(name, IDENTIFIER, primary_key=True) for name in ("jurisdiction", "name")),
