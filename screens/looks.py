@@ -13,7 +13,7 @@ from engine.command import Command
 from engine.errors import Refusal
 from engine.invoicing.commands import invoices as invoicing
 from engine.invoicing.commands.months import ReconcileMonth
-from engine.invoicing.commands.series import MoveSeries, ResumeSeries
+from engine.invoicing.commands.series import CatchUp, MoveSeries, ResumeSeries
 from engine.invoicing.queries.lookup import invoice_detail
 from engine.oversight.approvals import commands as approvals
 from engine.oversight.commands import (
@@ -190,6 +190,8 @@ def _invoicing(command: Command[Any]) -> Look | None:
             return Look("J", "reject", f"Reject {name}", "Take the integrator's refusal as its own fault")
         case ResumeSeries(series=series):
             return Look("g", "resume", f"Resume series {series}", edit=["continue_after", "use"])
+        case CatchUp():
+            return Look("U", "catch up", "Catch up with the integrator", "Learn which numbers it has; send nothing")
         case MoveSeries():
             edit = ["afresh", "keep_numbers", "issued", "not_issued"]
             return Look(

@@ -229,6 +229,9 @@ def _refuse_if_issued_before_a_restore(context: InvoicingContext, invoice: Invoi
             ownership.require_ours(context, connection)
     found = adoption.find_issued(context, [invoice], lambda: None).get(invoice.id)
     if number := found.number if found else issued_meanwhile(context, invoice):
+        with context.db.reading() as connection:
+            if adoption.holder_of(connection, number):  # it can never be adopted, and is told to be cancelled
+                return
         resend = ResendInvoice(name=invoice.request_id)
         way_out = "" if resend.why_not(invoice) else f" `{resend}` finds that."
         raise Refusal(

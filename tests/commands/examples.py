@@ -110,6 +110,10 @@ def stopped(co):
     co.sql("INSERT INTO invoice_series (series, stopped, rejections_in_a_row) VALUES ('EFT', 'too many', 20)")
 
 
+def behind(co):
+    co.sql("INSERT INTO invoice_series (series, catch_up_from, rejections_in_a_row) VALUES ('EFT', '2025-03-19', 0)")
+
+
 def parked(co):
     with co.installation() as installation:
         intake.receive(installation.invoicing, [b"not a request"])
@@ -224,6 +228,7 @@ EXAMPLES = [
     (invoice.VoidInvoice(name="sale", reissue=True), rejected),
     (invoice.RejectInvoice(name="sale"), refused),
     (series.ResumeSeries(series="EFT"), stopped),
+    (series.CatchUp(), behind),
     (series.MoveSeries(afresh=True), tried_elsewhere),
     (months.ReconcileMonth(month="2025-03"), nothing),
     (invoice.ParkedMessages(discard=(1,)), parked),

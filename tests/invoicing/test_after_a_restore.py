@@ -1,42 +1,15 @@
 """After a restore no sale is billed twice, and no number is used twice."""
 
-from contextlib import closing
-
 import pytest
 
-from console.sandbox.integrator import SandboxIntegrator
 from tests.support import invoices
-from tests.support.company import BECAUSE
-from tests.support.invoices import line, numbers, reach, request, submit
+from tests.support.company import BECAUSE, policy
+from tests.support.invoices import line, numbers, request, submit
+from tests.support.issuing import FIVE_METHODS, caught_up, issue, numbered, prepare, reissue
 from tests.support.restoring import lost
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.connects_afresh
-
-FIVE_METHODS = """
-from engine.invoicing.issuing.nilvera import Nilvera
-class Plain:
-    def __init__(self, *arguments):
-        inner = Nilvera(*arguments)
-        for name in ("alias", "send", "find", "status", "close"):
-            setattr(self, name, getattr(inner, name))
-"""
-
-
-def issue(co, **counts):
-    with co.engine():
-        reach(co, **counts)
-        co.hurry(lambda: all(row["gib_status"] for row in co.export("invoices") if row["state"] == "accepted"))
-    return invoices.invoices(co)
-
-
-def prepare(co, integrator, *ids, **settings):
-    co.configure(invoicing=invoices.settings(integrator.url, max_in_flight=1, **settings))
-    submit(co, *map(request, ids))
-
-
-def numbered(found):
-    return {key: int(row["number"][-3:]) for key, row in found.items() if row["number"]}
 
 
 def test_a_series_adopts_its_invoices_and_goes_on_after_the_last(co, integrator):
@@ -112,6 +85,8 @@ def test_an_adapter_that_cannot_list_waits_for_the_last_number_and_then_asks_for
     with lite.engine():
         eventually(lambda: any("--continue-after" in item["summary"] for item in lite.attention()))
     lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(2)[-1], *BECAUSE)
+    caught_up(lite)
+    assert "a restore has left 2" in lite.vade("invoice", "export", "2025-03", "--to", "xml", status=1).out
     submit(lite, request("new"), request("late"))
     found = issue(lite, accepted=3)
     assert (numbered(found), found["late"]["issue_date"]) == ({"a": 1, "late": 2, "new": 3}, None)
@@ -173,15 +148,6 @@ def test_a_sale_that_was_reissued_after_the_backup_is_not_issued_again(lite, int
     lite.vade("verify")
 
 
-def reissue(co, name, *options):
-    co.vade("invoice", "void", name, "--reissue", *options, *BECAUSE)
-
-
-def caught_up(co):
-    with co.engine():
-        eventually(lambda: "behind" not in [item["kind"] for item in co.attention()])
-
-
 def test_nor_is_one_that_was_reissued_twice_with_a_correction(lite, integrator):
     prepare(lite, integrator, "a")
     with lost(lite):
@@ -215,9 +181,10 @@ def test_nor_one_whose_void_number_was_the_last_of_its_series_and_is_used_again(
     pg.vade("verify")
 
 
-def test_nor_one_whose_number_another_system_held(lite, integrator):
+@pytest.mark.parametrize("their_uuid", ["00000000-0000-4000-8000-000000000000", invoices.uuid_for("2", "b", 0)])
+def test_nor_one_whose_number_another_system_held(lite, integrator, their_uuid):
     theirs = invoices.rendered(request("theirs")).decode().replace("EFT2025000000007", numbers(1)[0])
-    theirs = theirs.replace(invoices.uuid_for("1", "a", 0), "00000000-0000-4000-8000-000000000000")
+    theirs = theirs.replace(invoices.uuid_for("1", "a", 0), their_uuid)
     integrator.send("einvoice", integrator.registered(invoices.FIRM["tax_id"])[0]["Name"], theirs.encode())
     prepare(lite, integrator, "a")
     with lost(lite):
@@ -262,64 +229,6 @@ def test_one_that_had_no_number_at_the_backup_and_was_then_issued_cannot_be_canc
     assert (numbered(issue(lite, accepted=2))["late"], len(integrator.issued())) == (2, 2)
 
 
-@pytest.mark.parametrize("is_gone", [False, True])
-def test_a_move_that_a_restore_has_undone_uses_no_number_of_either_integrator_again(lite, integrator, is_gone):
-    def use(sandbox):
-        lite.configure(invoicing=invoices.settings(sandbox.url))
-
-    with closing(SandboxIntegrator()) as second:
-        prepare(lite, integrator, "first")
-        issue(lite, accepted=1)
-        with lost(lite):
-            submit(lite, request("there"))
-            issue(lite, accepted=2)
-            use(second)
-            lite.vade("invoice", "move", *BECAUSE)
-            submit(lite, request("here"))
-            issue(lite, accepted=3)
-        assert "yet to catch up" in lite.refusal("invoice", "move", *BECAUSE)
-        use(integrator)
-        if is_gone:
-            for last in (numbers(2)[1], "EAR2025000000000"):
-                lite.vade("invoice", "resume", last[:3], "--continue-after", last, *BECAUSE)
-        else:
-            caught_up(lite)
-        use(second)
-        lite.vade("invoice", "move", *BECAUSE)
-        submit(lite, request("new"), request("here"))
-        assert numbered(issue(lite, accepted=3)) == {"first": 1, "here": 3, "new": 4}
-        assert "a restore has left 1" in lite.vade("invoice", "vat", "2025-03").out
-        assert "Not final" not in lite.vade("invoice", "vat", "2024-03").out
-        if not is_gone:
-            submit(lite, request("there"))
-            with lite.engine():
-                there = reach(lite, accepted=4)["there"]
-            assert (there["number"], there["issue_date"], lite.attention()) == (numbers(2)[1], "2025-03-20", [])
-            assert "portal" in lite.refusal("invoice", "check", "there")
-        assert sorted(second.issued()) == numbers(4)[2:]
-        lite.vade("verify")
-
-
-def test_what_an_integrator_that_is_gone_may_have_issued_is_not_sent_to_the_next(lite, integrator):
-    prepare(lite, integrator, "first")
-    issue(lite, accepted=1)
-    submit(lite, request("queued"))
-    with lost(lite):
-        submit(lite, request("person", buyer=invoices.PERSON))
-        issue(lite, accepted=3)
-    lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(2)[1], *BECAUSE)
-    with closing(SandboxIntegrator()) as second:
-        lite.configure(invoicing=invoices.settings(second.url))
-        assert "EAR has yet to catch up" in lite.refusal("invoice", "move", *BECAUSE)
-        lite.configure(invoicing=invoices.settings(integrator.url))
-        lite.vade("invoice", "resume", "EAR", "--continue-after", "EAR2025000000001", *BECAUSE)
-        lite.configure(invoicing=invoices.settings(second.url))
-        lite.vade("invoice", "move", *BECAUSE)
-        submit(lite, request("new", buyer=invoices.PERSON))
-        assert "may have issued" in issue(lite, accepted=2, rejected=1)["queued"]["error"]
-        assert list(second.issued()) == ["EAR2025000000002"]
-
-
 def test_nothing_that_was_corrected_or_reissued_since_can_be_cancelled_before_an_engine_has_run(lite, integrator):
     prepare(lite, integrator, "resent", "reissued", "withdrawn")
     with lost(lite):
@@ -356,3 +265,50 @@ def test_a_document_that_cannot_be_read_holds_up_no_invoice(lite, integrator):
     integrator.stored[uuid] = integrator.stored[uuid]._replace(xml=b"<html>")
     submit(lite, request("new"))
     assert numbered(issue(lite, accepted=2)) == {"a": 1, "new": 2}
+
+
+def test_one_that_was_unanswered_at_the_backup_and_then_reissued_is_not_sent(lite, integrator):
+    prepare(lite, integrator, "a")
+    integrator.switch(refusal_code=9999)
+    with lite.engine():
+        eventually(lambda: lite.sql("SELECT 1 FROM invoices WHERE refused_at IS NOT NULL AND claimed_by IS NULL"))
+    with lost(lite):
+        lite.vade("invoice", "reject", "a", *BECAUSE)
+        reissue(lite, "a")
+        integrator.switch(refusal_code=0)
+        issue(lite, void=1, accepted=1)
+    assert f"reissued as {numbers(2)[1]}" in issue(lite, rejected=1)["a"]["error"]
+    reissue(lite, "a")
+    issue(lite, void=1, accepted=1)
+    assert (list(integrator.issued()), lite.attention()) == (numbers(2)[1:], [])
+
+
+@pytest.mark.parametrize("was_in_use", [True, False])
+def test_catching_up_gives_up_no_numbers_for_an_edit_of_the_config(lite, integrator, was_in_use):
+    prepare(lite, integrator, "a")
+    if was_in_use:
+        issue(lite, accepted=1)
+    with lost(lite):
+        issue(lite, accepted=1)
+    prepare(lite, integrator, "b", series={"EFT": {"kind": "efatura", "continue_after": numbers(900)[-1]}})
+    with lite.engine():
+        eventually(lambda: any("continue_after is now" in item["summary"] for item in lite.attention()))
+    assert numbered(invoices.invoices(lite)) == {"a": 1}
+
+
+def test_a_request_that_was_issued_under_a_number_that_another_holds_here_can_be_cancelled(lite, integrator):
+    lite.write("ours.py", FIVE_METHODS)
+    series = {"EFT": {"kind": "efatura"}}
+    lite.configure(invoicing=invoices.settings(integrator.url, integrator="ours:Plain", max_in_flight=1, series=series))
+    lite.load(policy("A"))
+    backup = lite.back_up()
+    submit(lite, request("a"), request("b"))
+    issue(lite, accepted=2)
+    backup.replace(lite.folder / "data/vade.db")
+    submit(lite, request("new"))
+    issue(lite, conflict=1)
+    lite.vade("invoice", "void", "new", *BECAUSE)
+    lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(2)[1], *BECAUSE)
+    submit(lite, request("a"))
+    assert "cancel it here" in issue(lite, void=1, rejected=1)["a"]["error"]
+    lite.vade("invoice", "cancel", "a", *BECAUSE)

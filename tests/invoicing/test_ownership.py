@@ -1,10 +1,5 @@
 """A series belongs to one seller and to one integrator."""
 
-from contextlib import closing
-
-import pytest
-
-from console.sandbox.integrator import SandboxIntegrator
 from tests.support.company import BECAUSE
 from tests.support.invoices import (
     FIRM,
@@ -19,13 +14,8 @@ from tests.support.invoices import (
     settings,
     submit,
 )
+from tests.support.issuing import issue
 from tests.support.servers import eventually
-
-
-@pytest.fixture
-def other():
-    with closing(SandboxIntegrator()) as sandbox:
-        yield sandbox
 
 
 def stays_idle(co):
@@ -157,3 +147,31 @@ def test_an_edit_of_the_config_gives_up_no_numbers_of_a_series_in_use(lite, inte
         eventually(lambda: any("continue_after is now" in item["summary"] for item in lite.attention()))
         lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(900)[-1], *BECAUSE)
         assert reach(lite, accepted=2)["b"]["number"] == numbers(901)[-1]
+
+
+def test_a_rejected_number_that_was_found_live_is_not_sent_to_the_next_integrator(lite, integrator, other):
+    lite.configure(invoicing=settings(integrator.url))
+    submit(lite, request("a"))
+    integrator.switch(fail_late=1)
+    uuid = issue(lite, rejected=1)["a"]["uuid"]
+    integrator.stored[uuid] = integrator.stored[uuid]._replace(failed=False)
+    lite.vade("invoice", "reconcile", "2025-03", status=1)
+    lite.configure(invoicing=settings(other.url))
+    lite.vade("invoice", "move", *BECAUSE)
+    assert "may have issued" in lite.refusal("invoice", "resend", "a", *BECAUSE)
+    assert len(lite.json("invoice", "reconcile", "2025-03", status=1)["differences"]) == 1
+
+
+def test_the_export_has_one_that_was_voided_after_a_move_though_it_was_once_rejected(lite, integrator, other):
+    lite.configure(invoicing=settings(integrator.url))
+    submit(lite, request("a"))
+    integrator.switch(reject=1)
+    issue(lite, rejected=1)
+    integrator.switch(reject=0)
+    lite.vade("invoice", "resend", "a", *BECAUSE)
+    issue(lite, accepted=1)
+    lite.configure(invoicing=settings(other.url))
+    lite.vade("invoice", "move", *BECAUSE)
+    lite.vade("invoice", "void", "a", *BECAUSE)
+    lite.vade("invoice", "export", "2025-03", "--to", "xml")
+    assert [path.name for path in (lite.folder / "xml/voided").iterdir()] == [f"{numbers(1)[0]}.xml"]

@@ -48,6 +48,25 @@ class ResumeSeries(Command[str]):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CatchUp(Command[list[str]]):
+    """After a restore, learn which numbers the integrator has, and send nothing. A running engine does so too."""
+
+    words = "invoice catch-up"
+    reason_is_optional = True
+
+    def preview(self, installation: BaseInstallation) -> list[str]:
+        return ["Each series that is behind takes in the integrator's list. Nothing is sent."]
+
+    def apply(self, installation: BaseInstallation, actor: Actor, control: RunControl) -> list[str]:
+        from engine.invoicing.series.catch_up import catch_up_now
+
+        return catch_up_now(context_of(installation), actor)
+
+    def summary(self, result: list[str]) -> str:
+        return f"Caught up with the integrator: {', '.join(result)}." if result else "No series is behind."
+
+
+@dataclass(frozen=True, kw_only=True)
 class MoveSeries(Command["Moved"]):
     """Give the series to the integrator that the config now names, or start them afresh after a trial."""
 
@@ -101,6 +120,8 @@ class MoveSeries(Command["Moved"]):
         said = [f"{names}: {be} issued through {moved.integrator}. The numbers go on."]
         if moved.unanswered and would:
             said.append(f"Unanswered, so look in the former one's portal: {', '.join(moved.unanswered)}.")
+        if moved.unidentified:
+            said.append("What it issued after the backup cannot be recognised: the producer must not send that again.")
         if moved.not_followed:
             said.append(
                 f"Only the former one's portal will have the last word on {counted(moved.not_followed, 'invoice')}."

@@ -167,9 +167,9 @@ def _series_changes(context: InvoicingContext, owner: Owner, stand_in: str | Non
 
 def _next_number(context: InvoicingContext, connection: Connection, series: str, year: int, last: int) -> Number:
     settings = context.settings.series[series]
-    if configured_last(settings, year) > last:
-        last = hand_over_configured(connection, series, settings, year)
-    return Number(series, year, last + 1)
+    if (formers := configured_last(settings, year)) > last:
+        hand_over_configured(connection, series, settings, year)
+    return Number(series, year, max(last, formers) + 1)
 
 
 NOT_PAUSED = ~select(brakes).where(brakes.c.job == JOB).exists()

@@ -20,7 +20,7 @@ from engine.invoicing.incoming.checking import check_officially, checked_sale
 from engine.invoicing.integrator import Mailbox, Rejected
 from engine.invoicing.issuing.backdating import dated_queue
 from engine.invoicing.series import adoption, ownership
-from engine.invoicing.series.catch_up import NeedsLastNumber, catch_up, hold_off_catching_up, series_behind
+from engine.invoicing.series.catch_up import catch_up_all, hold_off_catching_up, series_behind
 from engine.invoicing.tables import QUEUED, InvoiceState, invoices
 from engine.scheduler.sender_pool import give_way, in_turn
 from engine.store import bulk
@@ -135,7 +135,7 @@ class Router:
             today = context.day_of(now(connection))
             behind, batch = series_behind(context, connection), _unrouted(connection, _BATCH_INVOICES)
         if behind:
-            self._catch_up(behind, progressed)
+            catch_up_all(context, progressed)
             return True
         if not batch:
             return False
@@ -176,16 +176,6 @@ class Router:
         if outage:
             raise outage
         return True
-
-    def _catch_up(self, names: list[str], progressed: Callable[[], None]) -> None:
-        waits = []
-        for name in names:
-            try:
-                catch_up(self._context, name, progressed)
-            except NeedsLastNumber as wait:
-                waits.append(str(wait))
-        if waits:
-            raise NeedsLastNumber(" ".join(waits))
 
     def _look_up(self, tax_ids: list[str]) -> IntegratorDown | None:
         """Asks about all of these buyers, and waits for the first few. The rest come in while those are routed."""

@@ -26,6 +26,8 @@ from engine.invoicing.documents.sale import sale_of
 from engine.invoicing.integrator import Document, Duplicate, Rejected
 from engine.invoicing.issuing.refusals import all_refused_since, has_room, others_get_through
 from engine.invoicing.issuing.reservation import NOT_PAUSED, Claim, claim_lasts, is_ahead, reserve
+from engine.invoicing.series.adoption import reissued_as
+from engine.invoicing.series.catch_up import series_behind
 from engine.invoicing.series.ownership import of_our_series
 from engine.invoicing.tables import RESERVED, InvoiceState, invoice_documents, invoice_series, invoices, oldest_queued
 from engine.scheduler import presence
@@ -120,6 +122,8 @@ def _next_claim(context: InvoicingContext, engine_id: str) -> Claim | None:
 
 def _reclaim(context: InvoicingContext, engine_id: str) -> Claim | None:
     with context.db.writing() as connection:
+        if series_behind(context, connection):  # its sale may have been reissued since the backup, in any series
+            return None
         instant = now(connection)
         due = (
             select(invoices.c.id)
@@ -141,11 +145,22 @@ def _reclaim(context: InvoicingContext, engine_id: str) -> Claim | None:
 
 def _send(context: InvoicingContext, worker_context: WorkerContext, claim: Claim, document: Document) -> Answer:
     """Offers a claimed invoice to the integrator."""
-    is_misdated = is_ahead(context, claim.invoice.issued_at, claim.claimed_at)
-    answer = _offer(context, document, claim.ask_first, is_misdated=is_misdated)
+    why_not = retry_while_database_is_down(worker_context, partial(_why_not_to_send, context, claim))
+    answer = _offer(context, document, claim.ask_first, why_not)
     if answer.duplicate and claim.invoice.duplicates + 1 >= _DUPLICATES_FOR_A_CONFLICT:
         return retry_while_database_is_down(worker_context, partial(_whose_number, context, claim.invoice, answer))
     return answer
+
+
+def _why_not_to_send(context: InvoicingContext, claim: Claim) -> str | None:
+    """What rejects an invoice unsent, unless the integrator turns out to have it."""
+    if is_ahead(context, claim.invoice.issued_at, claim.claimed_at):
+        return "a wrong clock dated it in the future, so it was not sent; void and reissue it"
+    if claim.ask_first:
+        with context.db.reading() as connection:
+            if number := reissued_as(context, connection, claim.invoice):
+                return f"it was reissued as {number} before a restore, so it was not sent; void and reissue it"
+    return None
 
 
 def identity_of(context: InvoicingContext, invoice: Invoice, request: Request) -> ubl.DocumentIdentity:
@@ -186,16 +201,14 @@ def _document(context: InvoicingContext, claim: Claim) -> Document | None:
     return Document(kind=seal.kind, number=seal.number, uuid=seal.uuid, alias=invoice.alias, xml=stored or xml)
 
 
-def _offer(context: InvoicingContext, document: Document, ask_first: bool, *, is_misdated: bool) -> Answer:
+def _offer(context: InvoicingContext, document: Document, ask_first: bool, why_not: str | None) -> Answer:
     try:
         if ask_first and (answer := _look_up(context, document)):
             return answer
     except IntegratorDown as outage:
         return Answer(InvoiceState.RESERVED, str(outage))
-    if is_misdated:
-        return Answer(
-            InvoiceState.REJECTED, "a wrong clock dated it in the future, so it was not sent; void and reissue it"
-        )
+    if why_not:
+        return Answer(InvoiceState.REJECTED, why_not)
     try:
         context.ask(lambda integrator: integrator.send(document))
         return Answer(InvoiceState.ACCEPTED)

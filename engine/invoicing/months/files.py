@@ -13,7 +13,7 @@ from engine.invoicing.documents import ubl
 from engine.invoicing.integrator import Kind
 from engine.invoicing.months.doubts import after_a_restore
 from engine.invoicing.series import ownership
-from engine.invoicing.tables import InvoiceState, invoice_documents, invoices, was_ever
+from engine.invoicing.tables import InvoiceState, invoice_attempts, invoice_documents, invoices, was_ever
 from engine.progress import Progress, Watcher
 from engine.store import bulk
 from engine.text import counted
@@ -26,6 +26,14 @@ _FOLDERS = {
     _VOIDED_LATER: "voided",
 }
 
+_ANSWERS = InvoiceState.ACCEPTED.value, InvoiceState.REJECTED.value, InvoiceState.CONFLICT.value
+_LAST_ANSWER = (
+    select(invoice_attempts.c.outcome)
+    .where(invoice_attempts.c.request_id == invoices.c.request_id, invoice_attempts.c.outcome.in_(_ANSWERS))
+    .order_by(invoice_attempts.c.id.desc())
+    .limit(1)
+    .scalar_subquery()
+)
 # One that its buyer rejected was issued all the same, even if it has been voided since. So was one
 # that an operator voided for what a former integrator's portal showed.
 _AS_ISSUED = case(
@@ -36,8 +44,7 @@ _AS_ISSUED = case(
     (
         (invoices.c.state == InvoiceState.VOID.value)
         & invoices.c.former_integrator.is_not(None)
-        & was_ever(InvoiceState.ACCEPTED)
-        & ~was_ever(InvoiceState.REJECTED),
+        & (InvoiceState.ACCEPTED.value == _LAST_ANSWER),
         _VOIDED_LATER,
     ),
     else_=invoices.c.state,

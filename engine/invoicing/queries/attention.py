@@ -17,7 +17,7 @@ from engine.invoicing.commands.invoices import (
     ResendInvoice,
     VoidInvoice,
 )
-from engine.invoicing.commands.series import MoveSeries, ResumeSeries
+from engine.invoicing.commands.series import CatchUp, MoveSeries, ResumeSeries
 from engine.invoicing.context import JOB, InvoicingContext
 from engine.invoicing.documents.faults import DAYS_TO_ISSUE
 from engine.invoicing.issuing.reservation import claim_lasts
@@ -97,14 +97,14 @@ def _of_another(context: InvoicingContext, connection: Connection) -> Iterator[A
 def _after_a_restore(context: InvoicingContext, connection: Connection) -> Iterator[Attention]:
     for series in series_behind(context, connection):
         summary = f"Series {series} takes no number until it has caught up with the integrator"
-        remedy = "a running engine does that, unless invoicing is paused"
+        remedy: Remedy | str = Remedy("a running engine does that, unless invoicing is paused; or {}", CatchUp())
         yield Attention(f"{JOB}:{series}:behind", Severity.NOTICE, JOB, "behind", summary, remedy, subject=series)
     columns = invoice_handovers.c
-    groups = columns["series", "year", "kind"]
+    groups = *columns["series", "year", "kind"], columns.uuid.is_(None)
     query: Query = select(*groups, func.min(columns.first), func.sum(columns.last - columns.first + 1)).group_by(
         *groups
     )
-    for series, year, whose, first, count in connection.execute(
+    for series, year, whose, lacks_uuid, first, count in connection.execute(
         query.where(columns.kind.in_([HandoverKind.MISSING, HandoverKind.RECOVERED]))
     ):
         number = Number(series, year, first)
@@ -112,6 +112,13 @@ def _after_a_restore(context: InvoicingContext, connection: Connection) -> Itera
         if whose == HandoverKind.MISSING:
             severity, summary = Severity.HELD, f"{what} taken after the backup, and never reached the integrator"
             remedy = Remedy("{}; vade invoice audit lists them all", VoidInvoice(name=str(number)))
+        elif lacks_uuid:
+            whose, severity, summary = (
+                "unidentified",
+                Severity.HELD,
+                f"{what} issued after the backup, by a former integrator",
+            )
+            remedy = "have the producer send none of the sales in that portal again, which would bill them twice"
         else:
             severity, summary = Severity.NOTICE, f"{what} issued after the backup, with no request here"
             remedy = "have the producer send its requests since the backup again; each then finds its invoice"
@@ -129,12 +136,16 @@ def _after_a_restore(context: InvoicingContext, connection: Connection) -> Itera
 
 def _troubled(connection: Connection) -> Iterator[Attention]:
     query = (
-        select(*invoices.c["request_id", "number", "state", "error", "duplicates"])
+        select(*invoices.c["request_id", "number", "state", "error", "duplicates", "former_integrator"])
         .where(text(TROUBLED))
         .order_by(invoices.c.id)
     )
-    for request_id, number, state, error, number_is_kept in connection.execute(query.limit(_NAMED)):
-        if state == InvoiceState.CONFLICT:
+    for request_id, number, state, error, number_is_kept, former in connection.execute(query.limit(_NAMED)):
+        if state == InvoiceState.CONFLICT and former:
+            remedy = Remedy(
+                "{}; if the former portal lacks the sale, send it under a new id", VoidInvoice(name=request_id)
+            )
+        elif state == InvoiceState.CONFLICT:
             reissue = VoidInvoice(name=request_id, reissue=True)
             remedy = Remedy("{}; if it is not there, {}", CheckInvoice(name=request_id), reissue)
         elif number_is_kept:

@@ -101,6 +101,12 @@ def reissued_as(context: InvoicingContext, connection: Connection, invoice: Invo
     return reissue.number if reissue else None
 
 
+def holder_of(connection: Connection, number: Number) -> str | None:
+    """The id of the request whose invoice has this number here."""
+    holder: str | None = connection.scalar(select(invoices.c.request_id).where(invoices.c.number == str(number)))
+    return holder
+
+
 def as_issued(document: DocumentSummary) -> dict[str, object]:
     """The columns of `invoices` that say whom a document billed, and for how much."""
     return {
@@ -118,7 +124,7 @@ def adopt(context: InvoicingContext, invoice: Invoice, found: IssuedVersion) -> 
     is_out_of_reach = found.was_reissued or (listed and listed.former_integrator)
     xml, document = (None, None) if is_out_of_reach else _fetch(context, found)
     with context.db.writing(wake=found.was_reissued) as connection:
-        holder = connection.scalar(select(invoices.c.request_id).where(invoices.c.number == str(found.number)))
+        holder = holder_of(connection, found.number)
         if holder not in (None, invoice.request_id):
             why = f"the integrator has it as {found.number}, which {holder} holds here; it is issued, so cancel it here"
             outcomes.settle(context, connection, invoice, InvoiceState.REJECTED, why)

@@ -15,8 +15,8 @@ from engine.invoicing import outcomes
 from engine.invoicing.commands.series import ResumeSeries
 from engine.invoicing.context import Invoice, InvoicingContext, NotOffered, stored_invoice
 from engine.invoicing.integrator import Issued
-from engine.invoicing.numbers import Number
-from engine.invoicing.series import adoption, handovers, reissues
+from engine.invoicing.numbers import Number, may_be_ours
+from engine.invoicing.series import adoption, handovers, ownership, reissues
 from engine.invoicing.series.handovers import HandoverKind, NumberHandover
 from engine.invoicing.series.listing import listed_documents
 from engine.invoicing.tables import (
@@ -70,7 +70,31 @@ def series_behind(context: InvoicingContext, connection: Connection) -> list[str
     ]
 
 
-def catch_up(context: InvoicingContext, series: str, progressed: Callable[[], None]) -> None:
+def catch_up_now(context: InvoicingContext, actor: audit.Actor) -> list[str]:
+    """Does `catch_up_all` for an operator, who may not want an engine to send anything yet."""
+    tried = catch_up_all(context, lambda: None)
+    with context.db.writing() as connection:
+        names = sorted(set(tried).difference(series_behind(context, connection)))
+        audit.record(connection, actor, "invoice catch-up", " ".join(names))
+    return names
+
+
+def catch_up_all(context: InvoicingContext, progressed: Callable[[], None]) -> list[str]:
+    """Brings every series that is behind up to date, as far as each can be. Returns their names. Nothing is sent."""
+    with context.db.reading() as connection:
+        ownership.require_ours(context, connection)
+        names, waits = series_behind(context, connection), []
+    for name in names:
+        try:
+            _catch_up(context, name, progressed)
+        except NeedsLastNumber as wait:
+            waits.append(str(wait))
+    if waits:
+        raise NeedsLastNumber(" ".join(waits))
+    return names
+
+
+def _catch_up(context: InvoicingContext, series: str, progressed: Callable[[], None]) -> None:
     """Brings a series up to date with the numbers that the integrator has.
 
     If it cannot finish, it raises an error that says what it is waiting for.
@@ -78,6 +102,8 @@ def catch_up(context: InvoicingContext, series: str, progressed: Callable[[], No
     same = invoice_series.c.series == series
     with context.db.reading() as connection:
         asked = connection.execute(select(invoice_series).where(same)).one()
+        if asked.catch_up_from is None:  # another has done it meanwhile
+            return
         query = select(invoices).where(_UNSETTLED, invoices.c.series == series, invoices.c.number.is_not(None))
         unsettled = [stored_invoice(row) for row in connection.execute(query)]
         since = min(
@@ -99,7 +125,7 @@ def catch_up(context: InvoicingContext, series: str, progressed: Callable[[], No
             _take_in(context, connection, series, listed)
             _check_told(connection, told)
         elif told:
-            handovers.hand_over(connection, told, HandoverKind.UNLISTED, "used before a restore, as an operator said")
+            handovers.hand_over(connection, told, HandoverKind.UNLISTED, handovers.BEFORE_A_RESTORE)
         connection.execute(invoice_series.update().where(same).values(catch_up_from=None, told_last=None))
         detail = {"listed": listed and len(listed), "last": listed and str(max(listed)), "told_last": asked.told_last}
         first_free = list(map(str, _first_free(context, connection, series, since)))
@@ -135,8 +161,7 @@ def _since(context: InvoicingContext, connection: Connection, series: str) -> da
 def _first_free(context: InvoicingContext, connection: Connection, series: str, since: date) -> Iterator[Number]:
     """The number that a series would take next, in each year from that day's to this one."""
     for year in range(since.year, context.day_of(now(connection)).year + 1):
-        last = connection.scalar(select(invoice_counters.c.last).where(*handovers.counter_of(series, year))) or 0
-        yield Number(series, year, max(last, handovers.configured_last(context.settings.series[series], year)) + 1)
+        yield Number(series, year, handovers.last_known(connection, series, context.settings.series[series], year) + 1)
 
 
 def _listed(
@@ -173,7 +198,9 @@ def _take_in(context: InvoicingContext, connection: Connection, series: str, lis
     connection.execute(invoice_handovers.update().where(*unlisted).values(kind=HandoverKind.OTHER_SYSTEM.value))
     for year in sorted({number.year for number in listed}):
         theirs = {number: each for number, each in listed.items() if number.year == year}
-        handovers.hand_over_configured(connection, series, context.settings.series[series], year)
+        settings, has_ours = context.settings.series[series], any(may_be_ours(each.uuid) for each in theirs.values())
+        if not (has_ours and handovers.configured_last(settings, year) > max(theirs).sequence):  # or it is in use
+            handovers.hand_over_configured(connection, series, settings, year)
         handovers.hand_over(
             connection, max(theirs), HandoverKind.MISSING, "taken after the backup, and not at the integrator"
         )

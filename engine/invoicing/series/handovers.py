@@ -11,6 +11,9 @@ from engine.config.invoicing import Series
 from engine.invoicing.numbers import Number
 from engine.invoicing.tables import invoice_counters, invoice_handovers
 
+BEFORE_A_RESTORE = "used before a restore, as an operator said"
+"""The reason for unlisted numbers that are known to be our own."""
+
 
 class HandoverKind(StrEnum):
     """Who used a number that a series has passed and that no invoice here holds."""
@@ -79,11 +82,20 @@ def configured_last(settings: Series, year: int) -> int:
     return theirs.sequence if theirs and theirs.year == year else 0
 
 
-def hand_over_configured(connection: Connection, series: str, settings: Series, year: int) -> int:
-    """Passes over the former system's numbers of that year, by `continue_after`. Returns its last, or 0."""
-    if last := configured_last(settings, year):
+def last_known(connection: Connection, series: str, settings: Series, year: int) -> int:
+    """The last sequence of a year that the series or the former system is known to have used. It writes nothing."""
+    used = connection.scalar(select(invoice_counters.c.last).where(*counter_of(series, year))) or 0
+    return max(used, configured_last(settings, year))
+
+
+def hand_over_configured(connection: Connection, series: str, settings: Series, year: int) -> None:
+    """Passes over the former system's numbers of that year, by `continue_after`.
+
+    Once the series has issued in that year it does nothing: only an operator then gives numbers up.
+    """
+    last = configured_last(settings, year)
+    if last and not connection.scalar(select(invoice_counters.c.last_issued_at).where(*counter_of(series, year))):
         hand_over(connection, Number(series, year, last), HandoverKind.OTHER_SYSTEM, "continue_after in the config")
-    return last
 
 
 def add(connection: Connection, handover: NumberHandover) -> None:

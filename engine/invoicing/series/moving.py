@@ -8,9 +8,9 @@ from sqlalchemy import ColumnElement, Connection, func, select, text
 from engine import audit
 from engine.errors import Refusal
 from engine.invoicing import outcomes
-from engine.invoicing.commands.series import ResumeSeries
+from engine.invoicing.commands.series import CatchUp, ResumeSeries
 from engine.invoicing.context import Invoice, InvoicingContext, stored_invoice
-from engine.invoicing.months.reconciling import keep_differences
+from engine.invoicing.months.reconciling import keep_differences, last_results
 from engine.invoicing.numbers import Number
 from engine.invoicing.series import handovers, ownership
 from engine.invoicing.series.catch_up import require_catch_up, series_behind
@@ -47,6 +47,8 @@ class Moved:
     """Numbers that the former integrator may have."""
     not_followed: int = 0
     """Accepted invoices whose last word from the tax authority, or from their buyer, is now for its portal to give."""
+    unidentified: bool = False
+    """Whether the former integrator has issued some since a backup, and nothing here says for which requests."""
 
 
 def move_series(
@@ -78,6 +80,7 @@ def move_series(
             unanswered = select(invoices.c.number).where(theirs, text(RESERVED)).order_by(invoices.c.number)
             moved.unanswered = list(connection.scalars(unanswered))
             moved.not_followed = _count(connection, theirs, text(AWAITING_AUTHORITY))
+        moved.unidentified = any(_is_past_the_backup(context, connection, each) for each in told)
         if dry_run:
             return moved
         if afresh:
@@ -132,30 +135,49 @@ def _last_numbers_told(context: InvoicingContext, connection: Connection, former
         raise Refusal(
             "series_behind",
             f"{row.series} has yet to catch up with {_integrator_of(former)}, which may have more of its numbers. "
-            "Let an engine do that with the former config. If that integrator is gone, give each series' last number "
-            "under that config, with a count of 0 if it has none: "
+            f"Under the former config, run `{CatchUp()}` and no engine, which would send what is queued there. "
+            "If that integrator is gone, give each series' last number under that config, with a count of 0 for none: "
             f"`{ResumeSeries(series=row.series, continue_after=BLANK)}`.",
             series=row.series,
         )
     return [Number.parse(row.told_last) for row in rows if row.told_last]
 
 
+def _is_past_the_backup(context: InvoicingContext, connection: Connection, last: Number) -> bool:
+    return last.sequence > handovers.last_known(
+        connection, last.series, context.settings.series[last.series], last.year
+    )
+
+
 def _leave_what_is_unsettled(
     context: InvoicingContext, connection: Connection, former: list[Owner], told: list[Number]
 ) -> None:
     """Keeps in sight what only the former integrator can answer for."""
-    unknown = [each for each in told if each.sequence > handovers.last_sequence(connection, each.series, each.year)]
+    for last in told:
+        handovers.hand_over_configured(connection, last.series, context.settings.series[last.series], last.year)
+    unknown = [each for each in told if _is_past_the_backup(context, connection, each)]
     for last in unknown:
         handovers.hand_over(connection, last, HandoverKind.RECOVERED, "issued after the backup, as an operator said")
     why = "the former integrator may have issued it after the backup; if its portal has it, cancel it here"
-    for invoice in _read(connection, text(QUEUED)) if unknown else ():
+    unnumbered = invoices.c.number.is_(None), invoices.c.state.in_([InvoiceState.QUEUED, InvoiceState.REJECTED])
+    for invoice in _read(connection, *unnumbered) if unknown else ():
         outcomes.settle(context, connection, invoice, InvoiceState.REJECTED, why)
+    _doubt_the_rejected(context, connection, {each.series for each in told})
     recovered = (
         invoice_handovers.c.kind == HandoverKind.RECOVERED.value,
         invoice_handovers.c.former_integrator.is_(None),
     )
     connection.execute(invoice_handovers.update().where(*recovered).values(former_integrator=_integrator_of(former)))
     keep_differences(connection)
+
+
+def _doubt_the_rejected(context: InvoicingContext, connection: Connection, not_caught_up: Collection[str]) -> None:
+    """Puts in conflict each rejected number that may be live at the former integrator, so that none is sent again."""
+    differing = {each.number: each.problem for found in last_results(connection).values() for each in found.differences}
+    for invoice in _read(connection, invoices.c.state == InvoiceState.REJECTED.value, invoices.c.number.is_not(None)):
+        why = "it may have been sent again after the backup" if invoice.series in not_caught_up else None
+        if why := differing.get(invoice.seal.number, why):
+            outcomes.settle(context, connection, invoice, InvoiceState.CONFLICT, f"before the move, {why}")
 
 
 def _refuse_a_trials_numbers(context: InvoicingContext, former: list[Owner]) -> None:
@@ -180,7 +202,7 @@ def _require_word_on_each(unanswered: list[str], issued: Collection[str], not_is
         raise Refusal(
             "invoices_unanswered",
             f"The former integrator may have {', '.join(open_ones)}, and the new one would issue that again. "
-            "Let an engine finish with the former config.",
+            "Let an engine finish with the former config, unless a restore has undone a move.",
             advice="Or look in its portal, and name each with $issued or $not_issued.",
             numbers=open_ones,
         )

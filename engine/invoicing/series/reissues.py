@@ -57,11 +57,15 @@ class Reissues:
         return None
 
     def _conflicts(self, in_flight: int) -> Iterator[Number]:
-        """The first few of each run of another system's numbers. A conflict stops its series, so it goes no further."""
+        """The first few of each run of another system's numbers: a conflict stops its series, so it goes no further.
+
+        Then the rest, since another system may derive its UUIDs as Vade does.
+        """
         theirs = {number for uuid, number in self._listed.items() if not may_be_ours(uuid)}
         for number in sorted(theirs, reverse=True):
             if number._replace(sequence=number.sequence - in_flight) not in theirs:
                 yield number
+        yield from sorted(set(self._listed.values()) - theirs)
 
 
 def uuids_before_catching_up(
