@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, and_, case, func, select
 
 from engine import archive
 from engine.archive import Archivable, Batch, Line
+from engine.campaigns.delivery.undelivered_letters import MET_A_DEAD_ADDRESS
 from engine.campaigns.tables import LETTERS, DeliveryState, archived_deliveries, campaigns, deliveries, mailings
 from engine.exports import Export, Selection
 from engine.messaging import archived as messages
@@ -25,10 +26,12 @@ _ROWS = select(
     *mailings.c["zone", "due_at"],
     *deliveries.c["changed_at", "reply", "id"],
 ).where(mailings.c.id == deliveries.c.mailing_id, campaigns.c.id == mailings.c.campaign_id)
-# One that failed, or is unknown, can still be sent again.
+# One that failed or is unknown can still be sent again, and so can a letter that met a dead address.
 _ENDED = (DeliveryState.ACCEPTED, DeliveryState.DELIVERED, DeliveryState.BOUNCED, DeliveryState.SUPPRESSED)
 _IS_FINISHED = and_(
-    deliveries.c.state.in_([each.value for each in _ENDED]), mailings.c.stage.in_(["finished", "cancelled"])
+    deliveries.c.state.in_([each.value for each in _ENDED]),
+    mailings.c.stage.in_(["finished", "cancelled"]),
+    ~and_(campaigns.c.name == LETTERS, MET_A_DEAD_ADDRESS),
 )
 
 

@@ -1,6 +1,6 @@
 """Pausing, cancelling, releasing and retrying a campaign."""
 
-from sqlalchemy import Connection, select, text
+from sqlalchemy import Connection, and_, select, text
 
 from engine import audit
 from engine.campaigns.commands.controls import (
@@ -11,7 +11,7 @@ from engine.campaigns.commands.controls import (
     ResumeCampaign,
 )
 from engine.campaigns.context import MailContext, read_campaign
-from engine.campaigns.delivery import outages, undelivered_letters
+from engine.campaigns.delivery import outages, retries, undelivered_letters
 from engine.campaigns.queries import reach
 from engine.campaigns.queries.lookup import stage_of
 from engine.campaigns.queries.reach import Reach
@@ -127,8 +127,9 @@ def retry_reach(context: MailContext, name: str, *, unknown_too: bool) -> Reach:
     with context.db.reading() as connection:
         campaign = read_campaign(connection, name)
         found = [] if campaign.cancelled else _retriable(connection, campaign)
-        readdressed = undelivered_letters.new_addresses(context, connection) if name == LETTERS else {}
-        return reach.of_retry(connection, campaign, found, _states_to_retry(unknown_too), readdressed)
+        allowed = retries.allowed(unknown_too=unknown_too)
+        letters = undelivered_letters.present_addresses(context, connection, allowed) if name == LETTERS else {}
+        return reach.of_retry(connection, campaign, found, allowed, {key: each.email for key, each in letters.items()})
 
 
 def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: bool = False) -> int:
@@ -136,7 +137,7 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
 
     For a recurring campaign, it covers only each zone's latest occurrence.
     """
-    states = _states_to_retry(unknown_too)
+    allowed = retries.allowed(unknown_too=unknown_too)
     if unknown_too:
         actor.require(Guarded.RESEND_UNKNOWN)
     with context.changing(name) as connection:
@@ -150,20 +151,20 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
                 state=MailingStage.CANCELLED,
             )
         if name == LETTERS:
-            undelivered_letters.readdress(context, connection)
+            undelivered_letters.readdress(context, connection, allowed)
         count = unsuppressed = 0
         pending = {"state": DeliveryState.PENDING.value, "due_at": now(connection), "reply": None}
         for mailing in _retriable(connection, campaign):
-            theirs = deliveries.c.mailing_id == mailing.id, text(TROUBLED), deliveries.c.state.in_(states)
+            theirs = and_(deliveries.c.mailing_id == mailing.id, text(TROUBLED), *allowed)
             # The operator overrules the relay's refusal. A bounce or an unsubscribe still stands.
             refused = (
                 suppressions.c.bar == SuppressionReason.REFUSED.value,
-                suppressions.c.address.in_(select(deliveries.c.address).where(*theirs)),
+                suppressions.c.address.in_(select(deliveries.c.address).where(theirs)),
             )
             if lifted := connection.execute(suppressions.delete().where(*refused)).rowcount:
                 actor.require(Guarded.UNSUPPRESS)
                 unsuppressed += lifted
-            again = deliveries.update().where(*theirs).values(**pending, attempt=deliveries.c.attempt + 1)
+            again = deliveries.update().where(theirs).values(**pending, attempt=deliveries.c.attempt + 1)
             if retried := connection.execute(again).rowcount:
                 count += retried
                 connection.execute(mailings.update().where(mailings.c.id == mailing.id).values(real_refusal=None))
@@ -173,7 +174,7 @@ def retry(context: MailContext, name: str, actor: audit.Actor, *, unknown_too: b
             raise Refusal(
                 "nothing_to_retry",
                 f"Nobody in {name} has failed{' or is unknown' if unknown_too else ''}.",
-                advice="" if unknown_too else "Add $unknown for those who may have had it.",
+                advice="" if unknown_too else "Add $unknown for those who may have had it, or failed before a restore.",
                 campaign=name,
             )
         audit.record(
@@ -216,10 +217,6 @@ def _in_outage(connection: Connection, name: str) -> list[Mailing]:
     if why_not := AcceptRefusals(name=name).why_not(in_outage=bool(found)):
         raise Refusal("no_outage", f"Nothing is to accept for {name}: {why_not}.", campaign=name)
     return found
-
-
-def _states_to_retry(unknown_too: bool) -> list[str]:
-    return [DeliveryState.FAILED.value, *([DeliveryState.UNKNOWN.value] if unknown_too else [])]
 
 
 def _retriable(connection: Connection, campaign: Campaign) -> list[Mailing]:

@@ -60,6 +60,9 @@ DEAD_ADDRESS = frozenset({SuppressionReason.BOUNCED, SuppressionReason.REFUSED})
 LETTERS = "letters"
 """The campaign that carries anniversary letters."""
 
+READDRESSED = '{"readdressed":true}'
+"""The `fields` of a letter that has been given a new address."""
+
 UNLISTED = "null"
 """The `fields` of a delivery whose recipient has been taken off the list."""
 

@@ -26,6 +26,9 @@ restores = Table(
 KEY_TAG = func.coalesce(select(restores.c.key_tag).order_by(restores.c.id.desc()).limit(1).scalar_subquery(), "")
 """An SQL expression for the tag that every new key ends in. It is empty if the database has never been restored."""
 
+LAST_RESTORED_AT = select(func.max(restores.c.restored_at)).scalar_subquery()
+"""An SQL expression, which is null if the database has never been restored."""
+
 
 def key_tag(connection: Connection) -> str:
     return str(connection.scalar(select(KEY_TAG)))

@@ -41,7 +41,7 @@ class Messages:
 
     def name_of(self, delivery: Delivery) -> str:
         """Returns the token that names a delivery's message, which is the same on every attempt."""
-        return self._tokens.of_message(delivery.id, delivery.item)
+        return self._tokens.of_message(delivery)
 
     def for_delivery(self, turn: Turn, delivery: Delivery) -> bytes | None:
         """Composes the message for a claimed delivery.

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from sqlalchemy import Connection, select
 
-from engine.campaigns.records import Sent
-from engine.campaigns.tables import EVERY_DELIVERY, mail_state
+from engine.campaigns.records import Delivery, Sent
+from engine.campaigns.tables import EVERY_DELIVERY, READDRESSED, mail_state
 
 # "m" names a message. "u" is an unsubscribe link that Vade 0.1.0 sent, which readers still hold.
 _BY_DELIVERY = re.compile(r"\b([mu])(\d{1,18})\.([0-9a-f]{24})\b")
@@ -23,8 +23,9 @@ class Tokens:
         self._key: bytes = connection.execute(select(mail_state.c.signing_key)).scalar_one().encode()
         self._cipher = AESSIV(hashlib.sha256(b"unsubscribe:" + self._key).digest())
 
-    def of_message(self, delivery_id: int, item: str) -> str:
-        return self._signed("m", delivery_id, item)
+    def of_message(self, delivery: Delivery) -> str:
+        """A letter's name changes with its address, so that no report about the old one is taken for the new."""
+        return self._signed("m", delivery.id, _signed_for(delivery.item, delivery.address, delivery.fields))
 
     def to_unsubscribe(self, address: str) -> str:
         """Returns the token for an address's unsubscribe link.
@@ -56,6 +57,15 @@ class Tokens:
         for found in _BY_DELIVERY.finditer(text):
             for table in EVERY_DELIVERY:
                 row = connection.execute(select(table).where(table.c.id == int(found[2]))).first()
-                if row and hmac.compare_digest(self._signed(purpose, row.id, row.item), found[0]):
-                    return Sent(row.id, row.mailing_id, row.address)
+                if row is None:
+                    continue
+                # The archive keeps no fields, so an archived letter answers to either name.
+                for fields in [row.fields] if "fields" in table.c else ["", READDRESSED]:
+                    ours = self._signed(purpose, row.id, _signed_for(row.item, row.address, fields))
+                    if hmac.compare_digest(ours, found[0]):
+                        return Sent(row.id, row.mailing_id, row.address)
         return None
+
+
+def _signed_for(item: str, address: str, fields: str) -> str:
+    return f"{item} {address}" if fields == READDRESSED else item

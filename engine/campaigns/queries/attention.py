@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, case, func, select, text
 
 from engine.campaigns.commands.controls import (
     AcceptRefusals,
@@ -13,6 +13,7 @@ from engine.campaigns.commands.controls import (
     RetryCampaign,
 )
 from engine.campaigns.context import JOB, MailContext
+from engine.campaigns.delivery.retries import MAY_HAVE_HAD_IT
 from engine.campaigns.delivery.undelivered_letters import AT_DEAD_ADDRESSES
 from engine.campaigns.queries import lookup
 from engine.campaigns.records import HEADINGS, heading_from
@@ -46,6 +47,8 @@ from engine.text import counted, duration, quoted
 
 _TROUBLE_SHOWN_FOR = timedelta(days=7)
 _STALLED_AFTER = timedelta(minutes=5)
+_IN_DOUBT = func.count(case((MAY_HAVE_HAD_IT, 1)))
+_RETRY_LOST = ", unless a restore has lost a retry"
 _MANY_UNMATCHED, _UNMATCHED_WITHIN = 10, timedelta(days=3)
 _OF_CAMPAIGN = campaigns.c.id == mailings.c.campaign_id
 _TO_COME = select(campaign_zones.c.campaign_id).where(campaign_zones.c.next_due_at.is_not(None))
@@ -122,7 +125,7 @@ def attention(
     yield from _feedback_attention(context, connection, now)
     for name in connection.scalars(select(campaigns.c.name).where(campaigns.c.paused, ~campaigns.c.cancelled)):
         yield item(name, "suspended", Severity.NOTICE, "is paused", Remedy("{}", ResumeCampaign(name=name)))
-    troubled = select(campaigns.c.name, deliveries.c.state, func.count()).where(
+    troubled = select(campaigns.c.name, deliveries.c.state, func.count(), _IN_DOUBT).where(
         text(TROUBLED), campaigns.c.id == deliveries.c.campaign_id
     )
     is_letter = campaigns.c.name == LETTERS  # which is owed, however old
@@ -133,18 +136,22 @@ def attention(
         suppressions.c.address == deliveries.c.address, suppressions.c.bar == SuppressionReason.REFUSED.value
     )
     lately = ~is_letter, deliveries.c.changed_at > now - _TROUBLE_SHOWN_FOR, dead.scalar_subquery().is_(None)
-    for name, state, count in (
+    for name, state, count, in_doubt in (
         row for which in (lately, (is_letter,)) for row in connection.execute(troubled.where(*which)).all()
     ):
         unknown = state == DeliveryState.UNKNOWN
         what = "who may or may not have had it" if unknown else "who failed"
-        remedy = Remedy("see vade export deliveries; to send again, {}", RetryCampaign(name=name, unknown=unknown))
-        yield item(name, state, Severity.HELD, f"has {counted(count, 'recipient')} {what}", remedy, count)
-    if count := connection.execute(select(func.count()).where(*AT_DEAD_ADDRESSES)).scalar_one():
-        remedy = Remedy("see vade export deliveries, correct each policy's email, and {}", RetryCampaign(name=LETTERS))
-        yield item(
-            LETTERS, "undelivered", Severity.HELD, f"has {counted(count, 'letter')} for a dead address", remedy, count
+        what += _RETRY_LOST if in_doubt and not unknown else ""
+        remedy = Remedy(
+            "see vade export deliveries; to send again, {}", RetryCampaign(name=name, unknown=bool(in_doubt))
         )
+        yield item(name, state, Severity.HELD, f"has {counted(count, 'recipient')} {what}", remedy, count)
+    count, in_doubt = connection.execute(select(func.count(), _IN_DOUBT).where(*AT_DEAD_ADDRESSES)).one()
+    if count:
+        retry = RetryCampaign(name=LETTERS, unknown=bool(in_doubt))
+        remedy = Remedy("see vade export deliveries, correct each policy's email, and {}", retry)
+        summary = f"has {counted(count, 'letter')} for a dead address{_RETRY_LOST if in_doubt else ''}"
+        yield item(LETTERS, "undelivered", Severity.HELD, summary, remedy, count)
 
 
 def _last_reply(connection: Connection, name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select, text
+from sqlalchemy import ColumnElement, Connection, select, text
 
 from engine.campaigns.composing.holders import stage_holders
 from engine.campaigns.composing.lists import Recipient
@@ -54,14 +54,14 @@ def of_retry(
     connection: Connection,
     campaign: Campaign,
     found: Sequence[Mailing],
-    states: Sequence[str],
+    allowed: Sequence[ColumnElement[bool]],
     readdressed: Mapping[int, str],
 ) -> Reach:
     again = select(deliveries.c.id, deliveries.c.address).where(
         deliveries.c.campaign_id == campaign.id,
         deliveries.c.mailing_id.in_([mailing.id for mailing in found]),
         text(TROUBLED),
-        deliveries.c.state.in_(states),
+        *allowed,
         deliveries.c.fields != UNLISTED,
     )
     going = {key: address for key, address in connection.execute(again)} | {
