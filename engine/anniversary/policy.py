@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from engine import jsontext
-from engine.calendars.months import whole_months
+from engine.calendars.months import add_months, whole_months
 from engine.money import currency
 
 
@@ -217,9 +217,9 @@ class Policy(NamedTuple):
     premiums_ended_unknown: bool = False
     """Whether it came paid-up, with no word on when its premiums stopped."""
     came_paid_to: date | None = None
-    """If it came paid-up and has had no anniversary in Vade, the day by its cut-over on which premiums stopped."""
+    """If it came paid-up, the day on which its premiums stopped, while more or less than that may be counted."""
     late_increases: tuple[Increase, ...] = ()
-    """Those of `increases` that came after premiums had ended, so that each was bought with a single one."""
+    """Those of `increases` that came after the last instalment, so that each was bought with a single one."""
 
     def __getattr__(self, column: str) -> str:
         if column not in self.extra:
@@ -258,8 +258,12 @@ def premiums_ended_unknown(row: PolicyRow) -> bool:
 
 
 def _came_paid_to(row: PolicyRow) -> date | None:
-    came_paid_up = row.paid_up_sum is None and row.next_number <= row.first_number
-    return row.given_paid_to if came_paid_up and (row.given_paid_to or date.max) <= row.cut_over else None
+    given, now = row.given_paid_to or date.max, row.paid_to or date.max
+    if row.paid_up_sum is not None or given > row.cut_over:
+        return None
+    if row.next_number <= row.first_number:
+        return min(given, now)
+    return min(now, add_months(row.issue_date, row.premium_months)) if now < given else None  # a payment has bounced
 
 
 def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:

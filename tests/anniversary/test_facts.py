@@ -379,12 +379,13 @@ def test_the_single_premium_for_a_late_rise_is_not_taxed_as_a_gain(lite):
     assert "estimated_cost_basis" in [row["flag"] for row in lite.export("flags")]
 
 
-def test_a_rise_in_the_last_paying_year_is_bought_by_its_premiums_and_by_no_single_one(lite):
+@pytest.mark.parametrize(("day", "withheld", "flags"), [("2024-03-13", "7500.00", 0), ("2024-03-14", "5500.00", 1)])
+def test_a_rise_has_a_single_premium_only_if_no_instalment_can_pay_for_it(lite, day, withheld, flags):
     lite.configure(product(bonus_rate=0), jurisdictions=WITH_TAX)
     lite.load(policy("A", term_years=10, premium=5000, cost_basis=45000, paid_to="2025-03-12"), as_of="2024-03-12")
-    endorse(lite, "A", "sum_assured=120000", "--effective", "2024-03-13")
+    endorse(lite, "A", "sum_assured=120000", "--effective", day)
     lite.run()
-    assert (lite.anniversaries()["A"]["withheld"], lite.export("flags")) == ("7500.00", [])
+    assert (lite.anniversaries()["A"]["withheld"], len(lite.export("flags"))) == (withheld, flags)
 
 
 def test_level_premiums_do_not_say_when_a_paid_up_policy_stopped_paying(lite):

@@ -158,3 +158,14 @@ def test_a_late_files_mended_row_lifts_its_hold_though_a_newer_file_had_that_col
     assert "bad_row" in items(lite)
     sync(lite, "2025-03-13", good | {"policy_id": "A"})
     assert "bad_row" not in items(lite)
+
+
+@pytest.mark.parametrize(("corrected_to", "paid_to"), [("2025-01-12", "2025-01-12"), ("2025-02-13", "2025-04-12")])
+def test_nor_is_one_in_yesterdays_book_lost_to_an_endorsement(lite, corrected_to, paid_to):
+    behind(lite)
+    lite.vade("policy", "endorse", "A", "--set", f"paid_to={corrected_to}", "--correction", *BECAUSE)
+    sync(lite, "2025-03-19", {"policy_id": "A", "paid_to": "2025-04-12"})
+    lite.vade("run", "--date", "2025-03-12", "--to", "2025-03-19", status=None)
+    assert standing(lite) == ("in_force", paid_to)
+    sync(lite, "2025-03-20", {"policy_id": "A", "paid_to": "2025-04-12"})
+    assert (standing(lite), lite.json("policy", "contradictions")) == (("in_force", "2025-04-12"), [])

@@ -265,3 +265,12 @@ def test_a_feed_with_no_usable_row_is_no_evidence(co, rows):
     feed = co.write("feed.csv", f"policy_id,paid_to\n{rows}")
     assert "does not count as evidence" in co.vade("policy", "payments", feed, "--through", CUT_OVER, status=1).out
     assert co.run(status=1)["waiting"] == 1
+
+
+def test_an_ended_policy_is_corrected_out_of_a_jurisdiction_that_has_left_the_config(lite):
+    lite.configure(jurisdictions={"TR": {"zone": "Europe/Istanbul"}, "UK": {"zone": "Europe/London"}})
+    lite.load(policy("A", jurisdiction="UK", status="lapsed"))
+    lite.configure()
+    lite.vade("rules", "adopt", *BECAUSE)
+    lite.vade("policy", "endorse", "A", "--set", "jurisdiction=TR", "--correction", *BECAUSE)
+    assert lite.policies()["A"]["jurisdiction"] == "TR"

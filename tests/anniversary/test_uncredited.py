@@ -251,3 +251,32 @@ def test_just_the_balance_can_be_withdrawn_in_a_long_month(lite, withdrawn, stat
     lite.run(day="2025-02-12", status=status)
     if not status:
         assert (figure(lite, "S"), working(lite, "S", "valuation")[0][-21:]) == (0, "= −0.78, held at zero")
+
+
+@pytest.mark.parametrize("was_credited", [False, True])
+def test_a_saver_that_came_paid_up_keeps_no_instalment_that_bounces(lite, was_credited):
+    lite.configure(savings())
+    terms = {"opening_reserve": 50_000, "premium_frequency": "monthly", "paid_to": "2024-04-12", "status": "paid_up"}
+    lite.load(saver("S", **SINCE_2020, **terms))
+    if was_credited:
+        lite.run()
+    pay(lite, "S,2024-03-12", *CORRECTION)
+    lite.travel("2026-03-20T10:00:00Z")
+    lite.run()
+    lite.run(day="2026-03-12")
+    assert figure(lite, "S") == 55_125
+
+
+@pytest.mark.parametrize("then", ["a new contract", "an earlier death"])
+def test_a_refunded_payment_holds_nothing_where_it_does_not_count(lite, then):
+    lite.load(policy("S", issue_date="2015-01-12", paid_to="2025-01-12"), as_of="2025-01-20")
+    nobody_paid(lite, "2025-03-01")
+    assert lite.run(day="2025-02-12")["lapsed"] == 1
+    pay(lite, "S,2026-01-12")
+    lite.vade("policy", "dismiss", "S", *BECAUSE)
+    if then == "a new contract":
+        lite.vade("policy", "reinstate", "S", "--new-contract", "2025-03-20", *BECAUSE)
+        assert lite.policies()["S"]["paid_to"] == "2025-03-20"
+    else:
+        terminate(lite, "2025-02-01", cause="death")
+    assert contradicted(lite) == []

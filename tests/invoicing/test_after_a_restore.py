@@ -312,3 +312,15 @@ def test_a_request_that_was_issued_under_a_number_that_another_holds_here_can_be
     submit(lite, request("a"))
     assert "cancel it here" in issue(lite, void=1, rejected=1)["a"]["error"]
     lite.vade("invoice", "cancel", "a", *BECAUSE)
+
+
+def test_without_a_list_the_former_systems_numbers_are_not_taken_for_lost_ones(lite, integrator):
+    lite.write("ours.py", FIVE_METHODS)
+    series = {"EFT": {"kind": "efatura", "continue_after": numbers(500)[-1]}}
+    lite.configure(invoicing=invoices.settings(integrator.url, integrator="ours:Plain", series=series))
+    submit(lite, request("a"))
+    with lost(lite):
+        pass
+    lite.vade("invoice", "resume", "EFT", "--continue-after", numbers(500)[-1], *BECAUSE)
+    caught_up(lite)
+    assert "Not final" not in lite.vade("invoice", "vat", "2025-01").out

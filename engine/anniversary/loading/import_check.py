@@ -16,7 +16,7 @@ from engine.anniversary.policies import columns, contradictions, takeover
 from engine.anniversary.policies.amendment import Amendment, StoredPolicy, read_known
 from engine.anniversary.policies.columns import EXTRA, BadValue, Values
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
-from engine.anniversary.policies.paid_to import later_corrections
+from engine.anniversary.policies.paid_to import BY_ENDORSEMENT, Correction, later_corrections
 from engine.anniversary.policy import LIVE
 from engine.anniversary.tables import policies
 from engine.money import currency
@@ -115,7 +115,7 @@ class ImportCheck:
             try:
                 policy = known.get(key := values["policy_id"])
                 staged[number] = (
-                    self._known(policy, values, contradicted.get(key, ()), was_corrected_since=key in corrected)
+                    self._known(policy, values, contradicted.get(key, ()), corrected.get(key))
                     if policy
                     else self._new(values)
                 )
@@ -189,10 +189,10 @@ class ImportCheck:
         return tuple(row)
 
     def _known(
-        self, known: StoredPolicy, values: Values, contradicted: Sequence[Contradiction], *, was_corrected_since: bool
+        self, known: StoredPolicy, values: Values, contradicted: Sequence[Contradiction], corrected: Correction | None
     ) -> Staged:
         report = self._report
-        newer = Newer(self._overtaken.of(known.row), was_corrected_since)
+        newer = Newer(self._overtaken.of(known.row), corrected is not None)
         result = reimport(self._book.rules, known, values, report.as_of, newer, correction=self._correction)
         row, raised = result.amendment.row, []
         report.changed += bool(result.changes)
@@ -214,6 +214,11 @@ class ImportCheck:
             ]
         elif result.has_higher_bonus:
             report.add_conflict(row.policy_id, "its bonus is higher in the file than here")
+        # A newer file has every payment up to its day. An operator may have known only of the bounce.
+        paid_to = values.get("paid_to") or date.min
+        if corrected and corrected.source == BY_ENDORSEMENT and paid_to > (row.paid_to or date.max):
+            kind = ContradictionKind.BAD_PAYMENT.value
+            raised.append(Contradiction(row.policy_id, kind, str(corrected), report.file, report.as_of, holds=True))
         earlier = (each for each in contradicted if each.as_of <= report.as_of)
         outdated = () if self._correction else newer.columns
         current = {name: value for name, value in values.items() if name.removeprefix(EXTRA) not in outdated}

@@ -168,7 +168,4 @@ class _Feed:
         known_through = max(self._evidence.payments_through(row), row.advanced_on or date.min)
         if row.paid_to and paid_to < row.paid_to and known_through > self._report.through:
             return f"payments are known through {known_through}; if it is still unpaid, correct that day's feed"
-        if correction:
-            newer = BY_ENDORSEMENT if correction.source == BY_ENDORSEMENT else "a newer file"
-            return f"{newer}, of {correction.as_of}, has corrected paid_to"
-        return None
+        return str(correction) if correction else None

@@ -24,6 +24,7 @@ from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.tables import endorsements, events, policies
 from engine.calendars.anniversaries import Override, with_override
 from engine.calendars.business_days import DAY
+from engine.errors import Refusal
 from engine.store import bulk
 
 _IN_A_NOTICE = {"holder_name", "email", "premium", "premium_frequency"}
@@ -129,7 +130,6 @@ def amend(
         row = corrections.with_cost_basis(rules, row, history, changes["cost_basis"])
     _check_terms(rules, row, history, {} if correction else dated, effective, true_from)
     moved = (row.next_date, row.next_number) != (known.row.next_date, known.row.next_number)
-    keeps_reserve = always_so and "opening_reserve" not in changes and known.row.product in rules.plans
     return Amendment(
         row=row,
         endorsement=endorsement,
@@ -138,9 +138,17 @@ def amend(
         reserves_before=corrections.Reserves(known.row.product, known.row.opening_reserve, known.row.reserve)
         if always_so
         else None,
-        opened_before=rules.opening_date(known.row) if keeps_reserve else None,
+        opened_before=_opening_date(rules, known.row) if always_so and "opening_reserve" not in changes else None,
         has_new_cost_basis="cost_basis" in changes,
     )
+
+
+def _opening_date(rules: RuleBook, row: PolicyRow) -> date | None:
+    """It is not known for an ended policy whose product, jurisdiction or calendar rule has left the config."""
+    try:
+        return rules.opening_date(row)
+    except Refusal:
+        return None
 
 
 def _unserved(row: PolicyRow) -> PolicyRow:

@@ -10,6 +10,7 @@ from engine import jsontext
 from engine.anniversary.policies.columns import EXTRA
 from engine.anniversary.policies.terms import Endorsement, effective_on
 from engine.anniversary.policy import EarlierPremium, Increase, Policy, PolicyRow, PolicyStatus, policy_of
+from engine.anniversary.premiums import instalments
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.calendars.business_days import DAY
 from engine.calendars.months import add_months
@@ -39,7 +40,9 @@ def policy_on(
         if since > row.issue_date and after.sum_assured > before.sum_assured:
             from_year = years.setdefault(str(since), _first_year_from(rules, row, since))
             increases.append(Increase(money.from_minor(after.sum_assured - before.sum_assured), from_year))
-            are_late.append(since >= _end_of_premiums(rules, row, policy))
+            are_late.append(
+                since > _last_priced_on(policy._replace(earlier_premiums=earlier), rules.schedule(row).cycle_months)
+            )
         elif since > row.issue_date and after.sum_assured < before.sum_assured:  # a fall scales every part alike
             share = Decimal(after.sum_assured) / before.sum_assured
             increases = [replace(each, amount=each.amount * share) for each in increases]
@@ -53,12 +56,12 @@ def policy_on(
     )
 
 
-def _end_of_premiums(rules: RuleBook, row: PolicyRow, policy: Policy) -> date:
-    """The anniversary that ends its last year of premiums, on its nominal date or an earlier effective one."""
+def _last_priced_on(policy: Policy, cycle_months: int) -> date:
+    """The day on which a policy's last instalment is priced. No premium can pay for a rise that comes later."""
     if not (months := policy.payable_months):
         return date.max
-    schedule = rules.schedule(row)
-    return min(add_months(row.issue_date, months), schedule.effective_date(months // schedule.cycle_months))
+    *_, last = instalments(policy, cycle_months, months - 1, months)
+    return add_months(policy.issue_date, last.due) + DAY
 
 
 def _first_year_from(rules: RuleBook, row: PolicyRow, since: date) -> int:

@@ -106,7 +106,7 @@ def _endorse(
         actor.require(Guarded.CORRECTION)
     write_amendments(book, connection, [amendment])
     record_payments(book.rules, connection, [payment] if payment else [], BY_ENDORSEMENT, today)
-    if correction and "paid_to" in changes:
+    if correction and "paid_to" in changes and payment is None:
         record_confirmations(connection, [row], BY_ENDORSEMENT, today)
     if "product" in changes or "jurisdiction" in changes:
         feeds.note_part(connection, feeds.BookPart(amendment.row.jurisdiction, amendment.row.product))

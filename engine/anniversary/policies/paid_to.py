@@ -48,6 +48,10 @@ class Correction(NamedTuple):
     source: str
     """A file's name, or `BY_ENDORSEMENT`."""
 
+    def __str__(self) -> str:
+        newer = BY_ENDORSEMENT if self.source == BY_ENDORSEMENT else "a newer file"
+        return f"{newer}, of {self.as_of}, has corrected paid_to"
+
 
 def with_paid_to(row: PolicyRow, paid_to: date | None, as_of: date) -> tuple[PolicyRow, Payment | None]:
     """Returns the policy's row with a new `paid_to`, and the change to record. An advance voids a notice."""

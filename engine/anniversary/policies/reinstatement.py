@@ -51,16 +51,16 @@ def reinstate(book: Book, policy_id: str, actor: audit.Actor, new_contract: date
         _refuse_if_nothing_to_undo(row, to_undo)
         if new_contract:
             _refuse_if_far_ahead(new_contract, book.today(now(connection), row.jurisdiction))
-            write_policies(
-                book, connection, [_renewed(book, row, new_contract, to_undo[0].effective_date if to_undo else None)]
-            )
+            lapsed_on = to_undo[0].effective_date if to_undo else None
+            write_policies(book, connection, [_renewed(book, _less_refunds(connection, row), new_contract, lapsed_on)])
+            contradictions.resolve_kinds(connection, [policy_id], ContradictionKind.PAID_AFTER_LAPSE)
         elif to_undo or row.status == PolicyStatus.IN_FORCE:
             anniversaries = reversal.undo_events(book, connection, row, to_undo, actor.reason).anniversaries
             if row.paid_up_from and row.status != PolicyStatus.TERMINATED:
                 write_policies(book, connection, [read_policy(connection, policy_id)._replace(paid_up_from=None)])
         else:
             write_policies(book, connection, [_resumed(book, row)])
-        contradictions.revive(connection, [policy_id], contradictions.OF_AN_END | contradictions.OF_A_LAPSE)
+        contradictions.revive(connection, [policy_id])
         contradictions.resolve_kinds(connection, [policy_id], ContradictionKind.STATUS)
         if status_is_unknown := _has_lost_its_status(connection, row, to_undo):
             doubt = Contradiction(policy_id, ContradictionKind.STATUS_UNKNOWN.value, "", "", row.cut_over, holds=True)
@@ -163,6 +163,13 @@ def _resumed(book: Book, row: PolicyRow) -> PolicyRow:
         message = f"{policy_id} needs its {fault.column} corrected first: {fault.cause}."
         raise Refusal("bad_value", message, policy_id=policy_id, column=fault.column) from None
     return resumed
+
+
+def _less_refunds(connection: Connection, row: PolicyRow) -> PolicyRow:
+    """A lapsed policy, paid no further than before any payment that has been refunded since."""
+    theirs = contradictions.read(connection, [row.policy_id])[row.policy_id]
+    before = [each.subject for each in theirs if each.dismissed and each.kind == ContradictionKind.PAID_AFTER_LAPSE]
+    return row._replace(paid_to=date.fromisoformat(min(before))) if before else row
 
 
 def _renewed(book: Book, row: PolicyRow, start: date, lapsed_on: date | None) -> PolicyRow:

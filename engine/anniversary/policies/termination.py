@@ -128,7 +128,7 @@ def _end(
     write_policies(book, connection, [ended])
     answered = [ContradictionKind.STATUS, ContradictionKind.STATUS_UNKNOWN, ContradictionKind.BAD_ROW]
     if not book.rules.plans[row.product].carries_balance:  # otherwise the payment would be the holder's money
-        answered.append(ContradictionKind.BAD_PAYMENT)
+        answered += ContradictionKind.BAD_PAYMENT, ContradictionKind.PAYMENT_SETTLED
     contradictions.resolve_kinds(connection, [policy_id], *answered)
     uncredited = settle_at_termination(book.rules, connection, row, day)
     detail: dict[str, object] = {

@@ -125,6 +125,7 @@ def _catch_up(context: InvoicingContext, series: str, progressed: Callable[[], N
             _take_in(context, connection, series, listed)
             _check_told(connection, told)
         elif told:
+            handovers.hand_over_configured(connection, series, context.settings.series[series], told.year)
             handovers.hand_over(connection, told, HandoverKind.UNLISTED, handovers.BEFORE_A_RESTORE)
         connection.execute(invoice_series.update().where(same).values(catch_up_from=None, told_last=None))
         detail = {"listed": listed and len(listed), "last": listed and str(max(listed)), "told_last": asked.told_last}
