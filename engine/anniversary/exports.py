@@ -1,6 +1,7 @@
 """The anniversary job's tables as `vade export` shows them. A dry run's files go through the same functions."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -18,6 +19,7 @@ from engine.anniversary.policies.terms import read_endorsements, true_on
 from engine.anniversary.policy import LIVE, PolicyRow, policy_of
 from engine.anniversary.steps.state import restored_state
 from engine.anniversary.tables import events, flags, journal, policies, receipts, table_loads, table_values
+from engine.errors import Refusal
 from engine.exports import Export, Json, Selection
 from engine.money import currency
 from engine.store.bulk import batches
@@ -92,6 +94,14 @@ def _policy_cells(row: PolicyRow) -> Sequence[object]:
     )  # fmt: skip
 
 
+def _dated(book: Book, row: PolicyRow) -> PolicyRow:
+    """Vade 0.1.0's terminations did not keep the date of the policy's next anniversary."""
+    if row.next_date is None and row.status in LIVE:
+        with suppress(Refusal):  # its product has left the config
+            return row._replace(next_date=book.rules.schedule(row).effective_date(row.next_number))
+    return row
+
+
 def exports(book: Book) -> dict[str, Export]:
     def policy_rows(connection: Connection, selection: Selection) -> Iterator[Sequence[object]]:
         instant, query = now(connection), select(policies).order_by(policies.c.policy_id)
@@ -101,7 +111,9 @@ def exports(book: Book) -> dict[str, Export]:
         rows = selected(connection, query, replace(selection, last=None), policies.c.issue_date, policies.c.policy_id)
         for batch in batches(map(PolicyRow._make, rows)):
             if selection.last:
-                yield from map(_policy_cells, as_they_stood(connection, batch, selection.last))
+                yield from (
+                    _policy_cells(_dated(book, row)) for row in as_they_stood(connection, batch, selection.last)
+                )
                 continue
             ahead = [row.policy_id for row in batch if row.endorsed_from and row.endorsed_from > earliest]
             history = read_endorsements(connection, ahead)

@@ -218,6 +218,9 @@ class Policy(NamedTuple):
     """Whether it came paid-up, with no word on when its premiums stopped."""
     came_paid_to: date | None = None
     """If it came paid-up, the day on which its premiums stopped, while more or less than that may be counted."""
+    first_number: int = 1
+    """That of its first anniversary in Vade."""
+    paid_to_at_cut_over: date | None = None
     late_increases: tuple[Increase, ...] = ()
     """Those of `increases` that came after the last instalment, so that each was bought with a single one."""
 
@@ -303,6 +306,8 @@ def policy_of(row: PolicyRow, paid_known_through: date | None = None) -> Policy:
         anniversaries_passed=row.next_number - 1,
         carried=MappingProxyType(carried) if carried else _NOTHING,
         premiums_ended_unknown=premiums_ended_unknown(row),
+        first_number=row.first_number,
+        paid_to_at_cut_over=row.given_paid_to,
         came_paid_to=_came_paid_to(row) if row.status == PolicyStatus.PAID_UP else None,
     )
 

@@ -213,6 +213,7 @@ archived_deliveries = Table(
     Column("reply", Text),
     Index("archived_deliveries_by_id", "id", unique=True),
     Index("archived_deliveries_by_address", "address"),
+    partial_index("archived_deliveries_reported", "mailing_id", where="reply IS NOT NULL"),
 )
 
 EVERY_DELIVERY = (deliveries, archived_deliveries)

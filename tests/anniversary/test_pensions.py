@@ -217,3 +217,27 @@ def test_a_step_cannot_take_from_the_value_what_the_units_would_give_back(lite):
     no_receipts(lite)
     priced(lite, PRICED_ON, AAA=10, BBB=10, DEV=3)
     assert "made of units" in lite.run(status=1)["causes"][0]["error"]
+
+
+def test_a_reversal_in_a_reopened_month_posts_no_earlier_than_one_that_the_close_pushed_on(lite):
+    lite.configure(pension(monthly_fee=0))
+    lite.load(member("A", units="AAA:100", state_units="", opening_reserve=1000), as_of="2024-12-20")
+    receive(lite, "2025-03-11", options=["--nobody-paid"])
+    load_values(lite, "prices", "2025-01-10,AAA,12", "2025-02-11,AAA,15")
+    lite.run("--to", "2025-02-12", day="2025-01-12")
+    for command in (
+        "period close 2025-02",
+        "reverse --date 2025-02-12",
+        "period reopen 2025-01",
+        "reverse --date 2025-01-12",
+    ):
+        lite.vade(*command.split(), *BECAUSE)
+    lite.run("--to", "2025-02-12", day="2025-01-12")
+    ends = [lite.export("policies", "--to", day)[0]["reserve"] for day in ("2025-01-31", "2025-02-28", "2025-03-31")]
+    assert (ends, lite.json("verify")["findings"]) == (["1200.00", "1500.00", "1500.00"], [])
+
+
+def test_an_import_says_that_a_new_members_opening_units_are_on_top_of_its_receipts(lite):
+    lite.configure(pension())
+    (remark,) = lite.load(member("NEW", issue_date="2025-02-20"), member("OLD"))["remarks"].items()
+    assert ("every receipt since issue is added" in remark[0], remark[1]) == (True, 1)

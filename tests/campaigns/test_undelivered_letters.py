@@ -66,3 +66,15 @@ def test_after_a_restore_it_counts_as_one_that_may_have_gone(bounced, relay):
     assert "--unknown" in bounced.attention()[0]["remedy"]
     assert "before a restore" in bounced.refusal(*RETRY)
     assert bounced.json(*RETRY, "--unknown")
+
+
+def test_one_that_bounces_after_it_was_archived_is_an_item(lite, relay):
+    lite.configure(mail=mail(relay, send_letters=True))
+    lite.load(policy("A", email=OLD))
+    lite.run()
+    send(lite)
+    lite.travel("2025-04-01T10:00:00Z")
+    lite.vade("period", "close", "2025-03", *BECAUSE)
+    lite.vade("archive", "--before", "2025-04", "--to", "old")
+    lite.vade("campaign", "feedback", lite.write("late.eml", bounce(relay, OLD)))
+    assert [item["kind"] for item in lite.attention()] == ["bounced_late"]

@@ -154,6 +154,23 @@ def test_a_rise_that_a_release_valued_as_always_so_can_be_confirmed_without_a_re
     assert upgraded.policies()["RAISED"]["reserve"] == reserve
 
 
+def test_so_can_one_that_a_true_rise_has_followed(upgraded):
+    endorse = "policy", "endorse", "RAISED", *BECAUSE, "--set"
+    upgraded.vade(*endorse, "sum_assured=170000", "--effective", "2025-03-01")
+    upgraded.vade(*endorse, "sum_assured=150000", "--effective", "2025-02-01", "--correction")
+    assert [each["amount"] for each in upgraded.json("policy", "show", "RAISED")["policy"]["increases"]] == ["20000.00"]
+
+
+def test_the_frequency_that_a_released_policy_is_first_given_was_always_so(lite, monkeypatch):
+    """The saver has paid its year in advance, which its opening balance has. It is not credited again."""
+    unpack(lite, POLICY_HISTORIES, monkeypatch)
+    lite.vade("db", "upgrade")
+    lite.load({"policy_id": "SAVES", "premium_frequency": "annual"}, as_of="2025-03-19")
+    lite.travel("2025-04-12T10:00:00Z")
+    lite.run("--policy", "SAVES", day="2025-04-12")
+    assert float(lite.policies()["SAVES"]["reserve"]) == pytest.approx(9185.27 * 1.05 ** (1 / 12), abs=0.01)
+
+
 def test_old_arrears_lapse_no_earlier_than_the_day_after_the_upgrade(upgraded):
     behind = {row["policy_id"]: (row["next"], row["next_on"]) for row in upgraded.json("policy", "arrears")}
     assert (behind["BEHIND"], behind["WAITS"]) == (("lapse", "2025-03-21"), ("lapse", "2025-03-21"))
@@ -179,6 +196,11 @@ def test_an_upgraded_book_ties_to_its_months_and_finishes_a_savers_year(upgraded
         row["policy_id"]: (row["status"], row["bonus"]) for row in upgraded.export("policies", "--to", "2025-02-28")
     }
     assert then["DIED"] == then["UNDONE"] == then["PAYS"] == ("in_force", "3000.00")
+    renewed, surrendered = (
+        upgraded.export("policies", "--to", "2025-02-28", "--policy", key)[0] for key in ("RENEWED", "SURRENDERED")
+    )
+    assert (renewed["status"], renewed["contract"], renewed["issue_date"]) == ("lapsed", 1, "2015-02-12")
+    assert surrendered["next_anniversary"] == "2026-02-12"
     upgraded.travel("2025-06-12T10:00:00Z")
     upgraded.vade("run", "--date", "2025-04-12", "--to", "2025-06-12", "--policy", "SAVES")
     opening = (6086.07 - sum(1000 * 1.05 ** (months / 12) for months in range(1, 7))) / 1.05**0.5

@@ -17,6 +17,7 @@ from engine.anniversary.history.announcements import Announced, Announcements, r
 from engine.anniversary.history.records import IS_DONE, IS_OF_A_RUN, EventRow, read_done_from
 from engine.anniversary.ledger import postings, reportable
 from engine.anniversary.ledger.postings import AccountTotal, AccountTotals, JournalEntry, Keys
+from engine.anniversary.ledger.reopened import earliest_postings
 from engine.anniversary.policies import contradictions
 from engine.anniversary.policies.contradictions import ContradictionKind
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyState, PolicyStatus
@@ -213,11 +214,15 @@ def _plan(
     announced = read_announcements(
         connection, [Announced(each.effective_date, each.policy_id, each.key_prefix) for each in every]
     )
+    posts_from = earliest_postings(connection, state, done, to_reverse=True)
     for policy_id, theirs in done.items():
         row = rows[policy_id]
         after = row.state.to_json()
         for event in reversed(theirs):
-            _cancel(undo, event, after, entries, announced, state, reason)
+            assert event.posting_date
+            # Never before the entries that it cancels, even if an earlier month has been reopened since.
+            posted = posting_date(max(event.posting_date, posts_from.get(policy_id, date.min)), state.closed_through)
+            _cancel(undo, event, after, entries, announced, posted, state.key_tag)
             after = event.state_before or after
         undo.policies.append(_restored(book, row, PolicyState.from_json(after), state))
         if book.rules.plans[row.product].takes_receipts and undo.policies[-1].next_number < row.next_number:
@@ -253,26 +258,23 @@ def _cancel(
     state_after: str,
     entries: Mapping[str, Sequence[JournalEntry]],
     announced: Announcements,
-    state: BookState,
-    reason: str | None,
+    posted: date,
+    key_tag: str,
 ) -> None:
-    assert event.posting_date
-    # Never before the entries that it cancels, even if an earlier month has been reopened since.
-    posted = posting_date(event.posting_date, state.closed_through)
     prefix = event.key_prefix
-    compensating = [_compensating(each, prefix, posted, state.key_tag) for each in entries[prefix]]
+    compensating = [_compensating(each, prefix, posted, key_tag) for each in entries[prefix]]
     # Vade 0.1.0 gave a termination and a reinstatement on one day the same prefix.
     message_keys = [key for key in announced.keys[prefix] if not key.startswith(prefix + EventKind.REINSTATED)]
     data = {
         "kind": event.kind,
         "number": event.number if event.kind == EventKind.ANNIVERSARY else None,
         "revision": event.revision,
-        "reason": reason,
+        "reason": undo.reason,
         "cancels": [*(each.key for each in entries[prefix]), *message_keys],
         "currency": event.currency,
         "entries": postings.entries_for_message(compensating, currency(event.currency)),
     }
-    key = Keys(event, state.key_tag).next("reversal")
+    key = Keys(event, key_tag).next("reversal")
     undo.messages.append(outbox.message(key, TOPIC, event.policy_id, event.effective_date, data))
     undo.entries += compensating
     undo.letters_by_mail += (announced.by_mail[key] for key in message_keys if key in announced.by_mail)

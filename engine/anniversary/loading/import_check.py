@@ -173,6 +173,10 @@ class ImportCheck:
             report.add_unvalued(row.policy_id, cause)
         report.add_remarks(remarks)
         plan, live = self._book.rules.plans[row.product], row.status in LIVE
+        if live and plan.takes_receipts and row.first_number == 1 and row.given_reserve:
+            report.add_remarks(
+                ["with an opening_reserve and no anniversary yet: every receipt since issue is added to it"]
+            )
         report.new += 1
         report.without_paid_to += row.paid_to is None and not plan.takes_receipts
         report.without_cost_basis += row.basis_needed_on is not None

@@ -96,11 +96,13 @@ def amend(
     dated = {column: value for column, value in changes.items() if column not in (*CONTRACT, *OPENING)}
     fixed = {column: value for column, value in changes.items() if column not in dated and column != "cost_basis"}
     always_so = [*fixed, *(column for column in dated if correction and column not in CONTACT)]
-    if correction and _was_valued_so(known, changes):
+    if correction and _was_valued_so(known, changes, true_from):
         always_so = []
     _check_correctable(known, always_so, None if correction else effective)
     if dated:
         before = terms.terms_of(terms.true_on(row, history, true_from))
+        if "premium_frequency" in dated and _has_yet_to_say_its_frequency(row):
+            before["premium_frequency"] = dated["premium_frequency"]
         endorsement = Endorsement(
             policy_id=row.policy_id,
             effective_date=effective,
@@ -156,14 +158,20 @@ def _unserved(row: PolicyRow) -> PolicyRow:
     return row if row.served_on == row.given_notice_on else row._replace(served_on=None)
 
 
-def _was_valued_so(known: StoredPolicy, changes: dict[str, Any]) -> bool:
+def _has_yet_to_say_its_frequency(row: PolicyRow) -> bool:
+    """Vade 0.1.0 had no such column, so the first one that its policy is given is no change. It was always so."""
+    is_from_first_release = row.upgraded_on is not None and row.cut_over <= row.upgraded_on
+    return is_from_first_release and row.premium_frequency is None and row.last_anniversary is None
+
+
+def _was_valued_so(known: StoredPolicy, changes: dict[str, Any], true_from: date) -> bool:
     """Whether a correction only confirms how Vade 0.1.0 valued a rise in cover: as if it had always been so."""
     row = known.row
     only_released_events = row.upgraded_on and known.last_valued and row.last_anniversary is None
     return (
         bool(only_released_events)
         and row.status == PolicyStatus.IN_FORCE
-        and changes == {"sum_assured": row.sum_assured}
+        and changes == {"sum_assured": terms.true_on(row, known.history, true_from).sum_assured}
     )
 
 

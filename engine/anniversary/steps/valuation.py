@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from engine.anniversary.event import MissingFact, Obstacle
 from engine.anniversary.plans.plan import ZERO, Facts, StepFailure
-from engine.anniversary.policy import PolicyStatus
+from engine.anniversary.policy import Policy, PolicyStatus
 from engine.anniversary.premiums import (
     Deposit,
     Receipt,
@@ -120,7 +120,7 @@ def _deposits(work: Work, counted: int) -> Deposits:
         new = [Deposit(-each.amount, paid_late.get(str(each.month), each.month)) for each in bounced]
         paid_late = {due: month for due, month in paid_late.items() if int(due) < counted}
     else:
-        due = _from_instalments(work, policy.premium_months, counted)
+        due = _from_instalments(work, max(policy.premium_months, _months_in_opening_balance(policy, cycle)), counted)
         new = [each._replace(month=min(max(each.month, start), start + cycle)) for each in due]
         paid_late = paid_late | {str(each.month): start for each in due if each.month < start}
     work.carried["paid_late"] = {
@@ -130,6 +130,12 @@ def _deposits(work: Work, counted: int) -> Deposits:
     return Deposits(
         new, _from_instalments(work, year_start, policy.premium_months) if needs_earlier and was_paying else ()
     )
+
+
+def _months_in_opening_balance(policy: Policy, cycle_months: int) -> int:
+    """It has the whole of each paid instalment before its date. Vade 0.1.0 counted only the months gone by."""
+    due = months_due(policy, cycle_months, (policy.first_number - 1) * cycle_months)
+    return due if due <= policy.opening_months else policy._replace(paid_to=policy.paid_to_at_cut_over).months_paid(due)
 
 
 def _from_instalments(work: Work, first: int, last: int) -> list[Deposit]:

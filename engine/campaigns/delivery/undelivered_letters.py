@@ -14,6 +14,7 @@ from engine.campaigns.tables import (
     READDRESSED,
     TROUBLED,
     DeliveryState,
+    archived_deliveries,
     campaigns,
     deliveries,
     mailings,
@@ -32,6 +33,11 @@ MET_A_DEAD_ADDRESS = and_(
     | or_blank(deliveries.c.reply).in_(sorted(map(str, DEAD_ADDRESS))),
 )
 AT_DEAD_ADDRESSES = deliveries.c.mailing_id.in_(_OF_LETTERS), MET_A_DEAD_ADDRESS
+BOUNCED_IN_THE_ARCHIVE = (
+    archived_deliveries.c.reply.is_not(None),
+    archived_deliveries.c.state == DeliveryState.BOUNCED.value,
+    archived_deliveries.c.mailing_id.in_(_OF_LETTERS),
+)
 _TROUBLED = deliveries.c.mailing_id.in_(_OF_LETTERS), text(TROUBLED)
 _IS_STILL_BARRED = (
     select(suppressions.c.address)

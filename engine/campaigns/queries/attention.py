@@ -14,7 +14,7 @@ from engine.campaigns.commands.controls import (
 )
 from engine.campaigns.context import JOB, MailContext
 from engine.campaigns.delivery.retries import MAY_HAVE_HAD_IT
-from engine.campaigns.delivery.undelivered_letters import AT_DEAD_ADDRESSES
+from engine.campaigns.delivery.undelivered_letters import AT_DEAD_ADDRESSES, BOUNCED_IN_THE_ARCHIVE
 from engine.campaigns.queries import lookup
 from engine.campaigns.records import HEADINGS, heading_from
 from engine.campaigns.scheduling import timetable
@@ -152,6 +152,10 @@ def attention(
         remedy = Remedy("see vade export deliveries, correct each policy's email, and {}", retry)
         summary = f"has {counted(count, 'letter')} for a dead address{_RETRY_LOST if in_doubt else ''}"
         yield item(LETTERS, "undelivered", Severity.HELD, summary, remedy, count)
+    if count := connection.execute(select(func.count()).where(*BOUNCED_IN_THE_ARCHIVE)).scalar_one():
+        summary = f"has {counted(count, 'letter')} that bounced after being archived"
+        by_hand = "vade export deliveries says which, and vade export outbox has the text; send it another way"
+        yield item(LETTERS, "bounced_late", Severity.HELD, summary, by_hand, count)
 
 
 def _last_reply(connection: Connection, name: str) -> str:

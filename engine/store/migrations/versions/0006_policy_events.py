@@ -228,6 +228,38 @@ def _copy_terminations_and_reinstatements() -> None:
             {ended} {before} END
         FROM policy_events AS e JOIN policies AS p ON p.policy_id = e.policy_id"""
     )
+    _recall_what_was_reinstated()
+
+
+def _recall_what_was_reinstated() -> None:
+    """A reinstatement that undid no anniversary kept nothing of the lapsed policy, but its audit entry has some."""
+    bind = op.get_bind()
+    entries = bind.exec_driver_sql(
+        "SELECT subject, detail FROM audit WHERE action = 'policy reinstate' ORDER BY id DESC"
+    )
+    formers = {(key, found["contract"]): found["before"] for key, detail in entries if (found := json.loads(detail))}
+    undid_none = """NOT EXISTS (SELECT 1 FROM anniversaries AS a WHERE a.policy_id = e.policy_id
+        AND a.state = 'reversed' AND a.arrears IS NOT NULL AND a.effective_date <= e.effective_date)"""
+    cost_basis = f"""coalesce((SELECT {_minor("a.results", "tax", "cost_basis")} FROM anniversaries AS a
+        WHERE a.policy_id = e.policy_id AND a.contract = e.contract - 1 AND a.state = 'done'
+        ORDER BY a.number DESC LIMIT 1), p.given_cost_basis)"""
+    found_rows = bind.execute(
+        sa.text(
+            f"""SELECT e.policy_id, e.effective_date, e.revision, e.contract, e.results, {undid_none}, {cost_basis}
+            FROM events AS e JOIN policies AS p ON p.policy_id = e.policy_id WHERE e.kind = 'reinstated'"""
+        )
+    ).all()
+    recall = sa.text(
+        """UPDATE events SET state_before = :state, results = :results
+        WHERE policy_id = :key AND effective_date = :day AND kind = 'reinstated' AND revision = :revision"""
+    )
+    for key, day, number, contract, results, has_undone_none, basis in found_rows:
+        said, former = json.loads(results), formers.get((key, contract))
+        if former and (not said["continuous"] or (contract == 1 and has_undone_none)):
+            state = {"status": "lapsed", "bonus": int(former["bonus"].replace(".", "")), "cost_basis": basis}
+            said |= {} if said["continuous"] else {"former": former}
+            row = {"key": key, "day": day, "revision": number}
+            bind.execute(recall, row | {"state": json.dumps(state), "results": json.dumps(said)})
 
 
 def _flags() -> None:

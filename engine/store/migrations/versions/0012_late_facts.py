@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from engine.store.migrations.ddl import IDENTIFIER, INSTANT, execute
+from engine.store.migrations.ddl import IDENTIFIER, INSTANT, execute, index
 
 revision = "0012"
 down_revision = "0011"
@@ -12,6 +12,7 @@ down_revision = "0011"
 def upgrade() -> None:
     op.add_column("archived_deliveries", sa.Column("changed_at", INSTANT))
     op.add_column("archived_deliveries", sa.Column("reply", sa.Text))
+    index("archived_deliveries_reported", "archived_deliveries", "mailing_id", where="reply IS NOT NULL")
     op.add_column("book_state", sa.Column("reopened_through", sa.Date))
     op.add_column("invoice_handovers", sa.Column("issue_date", sa.Date))
     op.add_column("invoice_handovers", sa.Column("former_integrator", sa.Text))
