@@ -91,7 +91,7 @@ class Console(App[None]):
         self._trouble: VadeError | None = None
         self._has_told_an_outcome = False
         """Of this console's own work, since the last status. What that work left needs no announcing."""
-        self._is_preparing_form = self._is_choosing = self._keys_are_due = False
+        self._is_preparing_form = self._is_choosing = self._keys_are_due = self._is_quitting = False
         self._palette_has_hits_for: str | None = None
         self._stacks: list[list[View]] = [[] for _ in TABS]
         self._tab = 0
@@ -161,7 +161,7 @@ class Console(App[None]):
         await self._take_keys()
 
     def _is_ready_for(self, key: events.Key) -> bool:
-        if not self._has_view:
+        if not self._has_view or self._is_quitting:
             return False
         screen = self.screen
         is_soon = time.monotonic() - self._acted_at < _KEY_WAITS_FOR_ROWS_SECONDS
@@ -201,6 +201,8 @@ class Console(App[None]):
         elif found := self.screen.active_bindings.get(key.key):
             self._acted_at = time.monotonic() if box or "tab" in key.key else self._acted_at
             await self.run_action(found.binding.action, found.node)
+        elif is_shell and key.is_printable:  # it may have been meant to open a form, on another screen
+            self.keys.drop()
 
     def _searched(self, text: str) -> None:
         self._palette_has_hits_for = text
@@ -311,17 +313,26 @@ class Console(App[None]):
     # The rest is the shell's own.
 
     async def action_quit(self) -> None:
-        screen = self.screen
+        screen, self._is_quitting = self.screen, False
         if isinstance(screen, Dialog) and screen.form.title != "Quit" and not screen.is_working:
             screen.action_cancel()
         elif isinstance(screen, Dialog) and screen.form.title == "Quit":
-            self.exit()
+            self._quit()
         elif text := self._background.what_quitting_means():
             self.ask(
-                Form("Quit", "Quit", None, lambda *_: "", lambda _: text, writes=False, then=lambda _: self.exit())
+                Form("Quit", "Quit", None, lambda *_: "", lambda _: text, writes=False, then=lambda _: self._quit())
             )
         else:
-            self.exit()
+            self._quit()
+
+    def _ask_to_quit(self) -> None:
+        self._is_quitting = True
+        self.call_next(self.action_quit)
+
+    def _quit(self) -> None:
+        """No key that follows is taken, since what it opened would be closed half-built."""
+        self._is_quitting = True
+        self.exit()
 
     @property
     def _has_view(self) -> bool:
@@ -353,7 +364,7 @@ class Console(App[None]):
             hidden("L", "reload", "Read the config again, and restart the embedded engine", self._reload_config),
             hidden("D", "theme", "Switch between light and dark", self._switch_theme),
             Action("?", "help", "List the keys", self._help),
-            Action("q", "quit", "Quit", lambda: self.call_next(self.action_quit), in_footer=not is_deep),
+            Action("q", "quit", "Quit", self._ask_to_quit, in_footer=not is_deep),
         ]
 
     def _escape(self) -> None:

@@ -28,7 +28,7 @@ from screens.widgets.fetcher import Fetcher
 Said = ConsoleMessage | str | None
 
 _SETTLED = ("done", "failed", "waiting", "held")
-_WHAT_STANDS = "It stops after the work in hand commits. Nothing is lost: a rerun, or the next engine, does the rest."
+_WHAT_STANDS = "It stops after the work in hand commits. Nothing is lost: the rest stays owed until it is run."
 
 
 class Background:

@@ -42,18 +42,18 @@ def _line(activity: Activity, width: int) -> Content:
     name, by, progress = plain(f" ▸ {activity.doing}", f"bold {BUSY}"), plain(activity.by, MUTED), activity.progress
     if progress is None:
         return joined(name, "under way" if activity.by else "starting…", by, between="  ")
-    share, seconds = progress.share, max(activity.seconds, 0.001)
+    rate = (progress.earlier + progress.done) / max(activity.seconds, 0.001)
+    eta = f"ETA {duration(max(progress.total - progress.done, 0) / rate)}" if rate else ""
     needed = [
         name,
         progress.phase,
         f"date {progress.part} of {progress.parts}" if progress.parts > 1 else "",
         f"{progress.done:,} of {progress.total:,}",
         plain(f"✗ {progress.failed:,}", BAD) if progress.failed else "",
-        f"ETA {duration(seconds * (1 - share) / share)}" if share else "",
+        f"date's {eta}" if eta and progress.part < progress.parts else eta,  # nothing says how large the others are
     ]
-    rate = f"{(progress.earlier + progress.done) / seconds:,.0f}/s" if share else ""
     line = joined(*needed, between="  ")
-    for extra in (rate, by, bar(share, 20)):
+    for extra in (f"{rate:,.0f}/s" if rate else "", by, bar(progress.share, 20)):
         if (longer := joined(line, extra, between="  ")).cell_length <= width:
             line = longer
     return line

@@ -41,14 +41,6 @@ _GLYPHS = {
 }
 
 
-def _last(job: JobStatus) -> Content:
-    return (
-        plain(job.last)
-        if job.progress is None
-        else joined(bar(job.progress, 6), f"{job.progress:.0%}", job.last, between=" ")
-    )
-
-
 class OverviewView(View):
     def __init__(self) -> None:
         super().__init__()
@@ -72,7 +64,7 @@ class OverviewView(View):
                     "due",
                     lambda job: plain(job.due_text, WARN if job.paused or (job.seconds_until_due or 0) < 0 else ""),
                 ),
-                Column("last", _last, stretch=True),
+                Column("last", self._last, stretch=True),
             ],
             lambda job: job.job,
             "No job is set up. Add a product to the config.",
@@ -178,6 +170,12 @@ class OverviewView(View):
     def _fix_hint(self, item: Attention) -> Content:
         fix = next(iter(self._fixes(item)), None)
         return joined(plain(fix.key, KEY), fix.label, between=" ") if fix else Content()
+
+    def _last(self, job: JobStatus) -> Content:
+        if job.progress is None:
+            return plain(job.last)
+        drawn = bar(job.progress, 6) if self.app.size.width >= 100 else ""
+        return joined(drawn, f"{job.progress:.0%}", job.last, between=" ")
 
     def _place(self, job: JobStatus) -> str:
         return (job.zone or "") if self.app.size.width >= 100 else (job.zone or "").rpartition("/")[2]

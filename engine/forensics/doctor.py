@@ -115,5 +115,5 @@ def _overdue(pending: list[JobStatus]) -> Iterator[Diagnosis]:
             yield Diagnosis(
                 "overdue",
                 f"{job.job} was due {duration(late)} ago and has not gone.",
-                "`vade status` says what holds it up.",
+                "The Overview, or `vade status`, says what holds it up.",
             )

@@ -139,7 +139,7 @@ def describe_run(run: PastRun) -> str:
     counts = (f"{run.counts[name]:,} {name}" for name in ("failed", "waiting", "held", "lapsed") if run.counts[name])
     said = ", ".join([f"{run.counts['done']:,} done", *counts])
     if run.outcome is not RunOutcome.FINISHED:
-        return f"{run.outcome} at {said}" + (f": {run.stopped}" if run.stopped else "")
+        return f"{run.outcome} at {said}" + (f": {run.stopped}" if run.stopped else ", or more")
     return f"{said} in {duration(run.seconds)}" + (f". Odd: {'; '.join(run.odd)}" if run.odd else "")
 
 

@@ -31,6 +31,11 @@ def _outcome(run: PastRun) -> Content:
     return state("held", f"odd: {run.odd[0]}") if run.odd else state(run.outcome)
 
 
+def _done(run: PastRun) -> int | str:
+    """One that died may have done more than it had yet recorded."""
+    return f"{run.counts['done']:,}+" if run.outcome is RunOutcome.DIED else run.counts["done"]
+
+
 def run_rows(view: View, *, with_kinds: bool) -> Rows[PastRun]:
     def started(run: PastRun) -> str:
         return f"{run.started_at.astimezone(zone(view.host.installation.config.business.zone)):%m-%d %H:%M}"
@@ -52,7 +57,7 @@ def run_rows(view: View, *, with_kinds: bool) -> Rows[PastRun]:
             Column("local", started, order="started_at"),
             Column("UTC", lambda run: f"{run.started_at:%H:%M}", order="started_at"),
             Column("took", lambda run: duration(run.seconds), right=True),
-            Column("done", lambda run: run.counts["done"], right=True),
+            Column("done", _done, right=True),
             Column("lapsed", lapsed, right=True, from_width=100),
             Column("outcome", outcome, stretch=True),
         ],

@@ -74,7 +74,9 @@ class Dialog(ModalScreen[None]):
         self._problem_for: dict[str, str] | None = None
         self._problem_lines = 0
         self._problem.display = False
-        self._last_reason: str | None = None
+        self._earlier_reasons: Sequence[str] | None = None
+        """It is None until they have been read."""
+        self._confirms_for_last_reason = False
 
     @property
     def has_explained(self) -> bool:
@@ -83,7 +85,8 @@ class Dialog(ModalScreen[None]):
 
     @property
     def takes_keys(self) -> bool:
-        return self._is_open and not (self.is_working or self._confirms_if_unchanged or self._picker.is_picking)
+        is_confirming = self.is_working or self._confirms_if_unchanged or self._confirms_for_last_reason
+        return self._is_open and not (is_confirming or self._picker.is_picking)
 
     def compose(self) -> ComposeResult:
         with Panel(self.form.title, id="dialog"):
@@ -107,7 +110,8 @@ class Dialog(ModalScreen[None]):
         self._explain()
         self._is_open = True
         if "reason" in self._inputs:
-            Fetcher(self).fetch(partial(self._reasons, self._answers), self._offer_last_reason)
+            fetcher = Fetcher(self, lambda _: self._offer_last_reason(()))
+            fetcher.fetch(partial(self._reasons, self._answers), self._offer_last_reason)
 
     def on_resize(self) -> None:
         self._share_room()
@@ -161,10 +165,11 @@ class Dialog(ModalScreen[None]):
             self._close()
 
     def action_confirm_for_last_reason(self) -> None:
-        if self._last_reason and not self.is_working:
-            box = self._inputs["reason"]
-            box.value = box.value or self._last_reason
-            self.action_confirm()
+        if (box := self._inputs.get("reason")) and not self.is_working:
+            self._confirms_for_last_reason = self._earlier_reasons is None
+            if self._earlier_reasons is not None:
+                box.value = box.value or next(iter(self._earlier_reasons), "")
+                self.action_confirm()
 
     def action_confirm(self) -> None:
         answers, form = self._answers, self.form
@@ -219,9 +224,11 @@ class Dialog(ModalScreen[None]):
         return recent_reasons(self._host.installation.db)
 
     def _offer_last_reason(self, reasons: Sequence[str]) -> None:
+        self._earlier_reasons = reasons
         if reasons:
-            self._last_reason = reasons[0]
             self._inputs["reason"].placeholder = f"why? ^l confirms with “{printable(reasons[0])}”"
+        if self._confirms_for_last_reason:
+            self.action_confirm_for_last_reason()
 
     def _options(self, field: Field, answers: Answers) -> Sequence[str]:
         return field.options(answers) if field.options else ()

@@ -16,8 +16,10 @@ from engine.anniversary.runs.queries.grid import Grid, GridFilter
 from engine.commands import COMMANDS
 from engine.errors import Refusal
 from engine.parameters import parameters_of
+from engine.progress import Doing, Progress
 from engine.store.paging import ListingInMemory, Seek
 from screens.actions import Answers
+from screens.activity import Activity, activity_lines
 from screens.commands import blank_form
 from screens.widgets import ordering
 from tests.support import invoices
@@ -45,6 +47,44 @@ def test_words_typed_straight_after_a_key_reach_its_form_or_else_nothing(lite):
         await operator.press("1", "Needs attention")
 
     sit_at(lite, work)
+
+
+def test_nor_does_a_word_run_after_a_key_that_has_no_use_there_or_after_quitting(lite):
+    lite.load(policy("A"))
+
+    async def work(operator):
+        await operator.press("3", "Gül Işık")
+        operator.burst(*"rquery from holder")
+        await operator.settles()
+        await operator.press("2", "March 2025")
+        await operator.press("3", "Gül Işık")
+        operator.burst("q", "e")
+        await operator.pilot.pause()
+        assert (operator.app.return_code, len(operator.app.screen_stack) <= 1) == (0, True)
+
+    sit_at(lite, work)
+
+
+def test_the_last_reason_confirms_a_form_however_soon_it_is_asked_to(lite):
+    lite.load(policy("A"))
+    lite.vade("pause", "outbox", "--reason", "the broker is down")
+
+    async def work(operator):
+        await operator.press("2", "March 2025")
+        operator.burst("P", "ctrl+l")
+        await operator.until(
+            lambda: len(lite.json("status", status=None)["paused"]) == 2 or "confirm again" in operator.screen,
+            "it was lost",
+        )
+        assert "the broker is down" in operator.screen or lite.export("audit")[-1]["subject"] == "anniversary"
+
+    sit_at(lite, work)
+
+
+def test_a_range_gives_the_eta_of_the_date_in_hand():
+    progress = Progress("", 2000, 8000, part=2, parts=7)
+    activity = Activity(doing=Doing("run"), progress=progress, seconds=1, stop=None)
+    assert "2,000 of 8,000  date's ETA 3 s  2,000/s" in next(activity_lines([activity], 80)).plain
 
 
 def test_quitting_asks_while_a_run_is_going_even_from_a_form(lite):
