@@ -2,7 +2,7 @@ PYTHON ?= python3
 SEED ?= 1
 BIN := .venv/bin
 
-.PHONY: demo install test lint check wheel soak fuzz bench pictures constraints
+.PHONY: demo install test lint check wheel short-soak soak fuzz bench pictures constraints
 
 demo: install
 	$(BIN)/vade demo
@@ -11,7 +11,7 @@ install: .venv/installed
 
 # The settings keep glibc from handing memory back only to ask for it again, which is a twentieth of the tests' time.
 test: install
-	MALLOC_TOP_PAD_=67108864 MALLOC_TRIM_THRESHOLD_=268435456 MALLOC_MMAP_THRESHOLD_=33554432 $(BIN)/pytest -q -n auto --dist loadgroup
+	MALLOC_TOP_PAD_=67108864 MALLOC_TRIM_THRESHOLD_=268435456 MALLOC_MMAP_THRESHOLD_=33554432 $(BIN)/pytest -q -n auto --dist loadgroup -m "not soak"
 
 lint: install
 	$(BIN)/ruff check .
@@ -24,6 +24,9 @@ check: lint test
 # Builds the wheel, installs it outside the checkout, and uses it there.
 wheel: install
 	PYTHON=$(PYTHON) .ci/wheel
+
+short-soak: install
+	$(BIN)/pytest -q -m soak tests/soak
 
 soak: install
 	$(BIN)/python -m tests.soak --faults 250 --seed $(SEED)

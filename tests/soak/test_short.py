@@ -3,9 +3,9 @@ import pytest
 from tests.soak.trial import SAFEGUARDS, soak
 from tests.support.company import ROOT
 
-pytestmark = [pytest.mark.xdist_group("rabbitmq"), pytest.mark.usefixtures("postgresql", "rabbitmq")]
 
-
+@pytest.mark.soak
+@pytest.mark.usefixtures("postgresql", "rabbitmq")
 def test_nothing_is_lost_or_doubled_under_every_kind_of_fault(tmp_path):
     figures, complaints = soak(tmp_path, 15, seed=1)  # one of each kind, over three days
     assert complaints == []
