@@ -9,7 +9,7 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import NamedTuple
 
-from engine.anniversary.policy import Policy
+from engine.anniversary.policy import Policy, PolicyStatus
 from engine.calendars.business_days import DAY
 from engine.calendars.months import add_months, whole_months
 from engine.money import Currency
@@ -66,6 +66,16 @@ def instalments(policy: Policy, cycle_months: int, first: int, last: int) -> Ite
 def price(money: Currency, yearly: Decimal, first: int, last: int) -> Decimal:
     """The premium for some months, as a difference of running totals, so that twelve add up to the year."""
     return money.round(yearly * last / 12) - money.round(yearly * first / 12)
+
+
+def as_paying(policy: Policy) -> Policy | None:
+    """The policy with the `paid_to` by which its instalments count, or None if no more of them can.
+
+    One that came paid-up has opening figures that lack what it paid after its last anniversary.
+    """
+    if policy.came_paid_to:
+        return policy._replace(paid_to=policy.came_paid_to)
+    return policy if policy.status is PolicyStatus.IN_FORCE else None
 
 
 def months_due(policy: Policy, cycle_months: int, months: int) -> int:

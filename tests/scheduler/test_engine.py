@@ -55,13 +55,17 @@ def test_it_catches_up_oldest_first_and_names_what_is_too_old(co):
     assert (item["effective_date"], item["remedy"]) == (DAY, f"vade run --date {DAY}")
 
 
-def test_a_night_that_is_too_old_to_catch_up_is_not_recorded_as_run(lite):
+def let_a_night_wait_for_its_feed(lite):
     lite.travel("2025-03-11T10:00:00Z")
     lite.load(policy("A"))
     lite.configure(anniversary={"wait_for": ["payments"]})
     lite.travel("2025-03-12T10:00:00Z")
     with lite.engine():
-        eventually(lambda: lite.sql(f"SELECT 1 FROM occurrences WHERE wall LIKE '{DAY}%'"))
+        eventually(lambda: lite.sql(f"SELECT 1 FROM occurrences WHERE wall LIKE '{DAY}%' AND waited_for IS NOT NULL"))
+
+
+def test_a_night_that_is_too_old_to_catch_up_is_not_recorded_as_run(lite):
+    let_a_night_wait_for_its_feed(lite)
     with lite.installation() as installation:
         late = re.search(r'lateness_seconds\{schedule="anniversary TR"\} (\d+)', exposition(installation).decode())
     assert int(late[1]) >= 12 * 3600
@@ -76,12 +80,7 @@ def test_a_night_that_is_too_old_to_catch_up_is_not_recorded_as_run(lite):
 
 
 def test_a_night_that_an_operator_runs_for_the_engine_has_started_and_finished(lite):
-    lite.travel("2025-03-11T10:00:00Z")
-    lite.load(policy("A"))
-    lite.configure(anniversary={"wait_for": ["payments"]})
-    lite.travel("2025-03-12T10:00:00Z")
-    with lite.engine():
-        eventually(lambda: lite.sql(f"SELECT 1 FROM occurrences WHERE wall LIKE '{DAY}%' AND waited_for IS NOT NULL"))
+    let_a_night_wait_for_its_feed(lite)
     lite.run("--without-inputs", *BECAUSE)
     (night,) = (each for each in lite.json("occurrences") if each["due_local"].startswith(DAY))
     assert (night["started_at"][:13], night["finished_at"][:13], night["dropped_at"]) == (*[f"{DAY}T10"] * 2, None)

@@ -16,7 +16,7 @@ from engine.anniversary.policies import columns, contradictions, takeover
 from engine.anniversary.policies.amendment import Amendment, StoredPolicy, read_known
 from engine.anniversary.policies.columns import EXTRA, BadValue, Values
 from engine.anniversary.policies.contradictions import Contradiction, ContradictionKind
-from engine.anniversary.policies.paid_to import BY_ENDORSEMENT, Correction, later_corrections
+from engine.anniversary.policies.paid_to import Correction, later_corrections
 from engine.anniversary.policy import LIVE
 from engine.anniversary.tables import policies
 from engine.money import currency
@@ -218,9 +218,8 @@ class ImportCheck:
             ]
         elif result.has_higher_bonus:
             report.add_conflict(row.policy_id, "its bonus is higher in the file than here")
-        # A newer file has every payment up to its day. An operator may have known only of the bounce.
         paid_to = values.get("paid_to") or date.min
-        if corrected and corrected.source == BY_ENDORSEMENT and paid_to > (row.paid_to or date.max):
+        if corrected and corrected.may_lack_payments and paid_to > (row.paid_to or date.max):
             kind = ContradictionKind.BAD_PAYMENT.value
             raised.append(Contradiction(row.policy_id, kind, str(corrected), report.file, report.as_of, holds=True))
         earlier = (each for each in contradicted if each.as_of <= report.as_of)

@@ -19,7 +19,6 @@ from engine.anniversary.loading.inputs import Input, RejectedRow, open_input, re
 from engine.anniversary.loading.unusable_payments import Unusable, UnusablePayments
 from engine.anniversary.policies.columns import policy_id
 from engine.anniversary.policies.paid_to import (
-    BY_ENDORSEMENT,
     Correction,
     later_corrections,
     record_confirmations,
@@ -131,8 +130,7 @@ class _Feed:
                 if row and paid_to and row.issue_date <= paid_to < (row.paid_to or date.min):
                     continue  # it says that no more has been paid
                 is_impossible = row and paid_to and paid_to < row.issue_date
-                # A newer file has every payment up to its day. An operator may have known only of the bounce.
-                is_answered = row and not (correction and correction.source == BY_ENDORSEMENT)
+                is_answered = row and not (correction and correction.may_lack_payments)
                 may_pay_to = date.max if is_impossible else date.min if is_answered else paid_to or date.min
                 unusable.append(Unusable(key, problem, may_pay_to))
                 continue

@@ -48,6 +48,11 @@ class Correction(NamedTuple):
     source: str
     """A file's name, or `BY_ENDORSEMENT`."""
 
+    @property
+    def may_lack_payments(self) -> bool:
+        """A file has every payment up to its day. An operator may have known only of the bounce."""
+        return self.source == BY_ENDORSEMENT
+
     def __str__(self) -> str:
         newer = BY_ENDORSEMENT if self.source == BY_ENDORSEMENT else "a newer file"
         return f"{newer}, of {self.as_of}, has corrected paid_to"

@@ -13,7 +13,7 @@ from engine.anniversary.policies.contradictions import Contradiction, Contradict
 from engine.anniversary.policies.cover import policy_on
 from engine.anniversary.policies.terms import read_endorsements
 from engine.anniversary.policy import LIVE, PolicyRow, PolicyStatus
-from engine.anniversary.premiums import ReceiptKind, months_paid_in_all
+from engine.anniversary.premiums import ReceiptKind, as_paying, months_paid_in_all
 from engine.anniversary.rules.rulebook import RuleBook
 from engine.anniversary.steps.tax import premiums_between
 from engine.anniversary.tables import NOT_TAKEN, receipts
@@ -70,15 +70,15 @@ def judge_receipts_again(
     standing = [each for theirs in contradictions.read(connection, rows).values() for each in theirs]
     earlier = {each.subject: each for each in standing if each.kind == ContradictionKind.RECEIPT_NOT_CREDITED}
     contradictions.resolve(connection, list(earlier.values()))
-    doubts = []
+    doubts, noted = [], _noted_as_left(standing)
     for receipt in _untaken(connection, rows):
         row = rows[receipt.policy_id]
         if row.status in LIVE or receipt.received_on <= row.cut_over:
             doubts.append(_again(rules, row, receipt, earlier.get(receipt.receipt_id), opened_before[row.policy_id]))
+        elif receipt.receipt_id not in noted:
+            doubts.append(_left(receipt, row.status))
     for batch in bulk.batches(filter(None, doubts)):
         contradictions.add(connection, batch)
-    for row in (row for row in rows.values() if row.status not in LIVE):
-        note_receipts_left(connection, row.policy_id, row.status, after=row.cut_over)
 
 
 def _again(
@@ -100,16 +100,21 @@ def _again(
     return Contradiction(row.policy_id, kind, _CROSSED, "a correction", receipt.received_on, True, receipt.receipt_id)
 
 
-def note_receipts_left(connection: Connection, policy_id: str, status: str, after: date = date.min) -> None:
-    """Makes an item of each receipt that an ended policy has had since `after`, unless it has been one."""
-    kind = ContradictionKind.RECEIPT_AFTER_END
-    noted = {each.subject for each in contradictions.read(connection, [policy_id])[policy_id] if each.kind == kind}
-    left = [
-        Contradiction(policy_id, kind.value, status, "receipts", each.received_on, subject=each.receipt_id)
-        for each in _untaken(connection, [policy_id])
-        if each.received_on > after and each.receipt_id not in noted
-    ]
+def note_receipts_left(connection: Connection, policy_id: str, status: str) -> None:
+    """Makes an item of each receipt that a policy's last anniversary has left, unless it has been one."""
+    noted = _noted_as_left(contradictions.read(connection, [policy_id])[policy_id])
+    left = [_left(each, status) for each in _untaken(connection, [policy_id]) if each.receipt_id not in noted]
     contradictions.add(connection, left)
+
+
+def _left(receipt: _Untaken, status: str) -> Contradiction:
+    """The contradiction for a receipt of a policy that has ended with this status."""
+    kind = ContradictionKind.RECEIPT_AFTER_END.value
+    return Contradiction(receipt.policy_id, kind, status, "receipts", receipt.received_on, subject=receipt.receipt_id)
+
+
+def _noted_as_left(stored: Sequence[Contradiction]) -> set[str]:
+    return {each.subject for each in stored if each.kind == ContradictionKind.RECEIPT_AFTER_END}
 
 
 def settle_at_termination(rules: RuleBook, connection: Connection, row: PolicyRow, day: date) -> Decimal:
@@ -132,12 +137,7 @@ def settle_at_termination(rules: RuleBook, connection: Connection, row: PolicyRo
         for each in _untaken(connection, [row.policy_id])
         if each.receipt_id not in paid_out and not is_before_opening(rules, row, each.received_on)
     ]
-    later = [
-        Contradiction(row.policy_id, kind, ended, "receipts", each.received_on, subject=each.receipt_id)
-        for each in lacking
-        if each.received_on > day
-    ]
-    contradictions.add(connection, later)
+    contradictions.add(connection, [_left(each, ended) for each in lacking if each.received_on > day])
     in_time = (each for each in lacking if each.received_on <= day)
     return plan.money.from_minor(
         sum(-each.amount if each.kind == ReceiptKind.WITHDRAWAL else each.amount for each in in_time)
@@ -147,10 +147,8 @@ def settle_at_termination(rules: RuleBook, connection: Connection, row: PolicyRo
 def _instalments_not_counted(rules: RuleBook, connection: Connection, row: PolicyRow, day: date) -> Decimal:
     """What has been paid, even in advance, and no anniversary has counted. It is negative after a bounce."""
     terms = rules.terms(row.product, row.jurisdiction)
-    policy = policy_on(rules, row, read_endorsements(connection, [row.policy_id])[row.policy_id], date.max)
-    if policy.came_paid_to:
-        policy = policy._replace(paid_to=policy.came_paid_to)
-    elif policy.status is not PolicyStatus.IN_FORCE:
+    history = read_endorsements(connection, [row.policy_id])[row.policy_id]
+    if (policy := as_paying(policy_on(rules, row, history, date.max))) is None:
         return ZERO
     counted = policy.premium_months
     paid = max(months_paid_in_all(policy, terms.cycle_months, day), min(policy.opening_months, counted))

@@ -68,7 +68,7 @@ def _after_instalments(work: Work) -> Decimal:
 
 
 def _single_premium(work: Work) -> Decimal:
-    """The net premium that buys, at this anniversary, a rise in cover that came after premiums had ended."""
+    """The net premium that buys, at this anniversary, a rise in cover that came after the last instalment."""
     policy = work.policy
     if not (policy.late_increases and work.is_anniversary and work.value.net_premium):
         return ZERO

@@ -11,6 +11,7 @@ from engine.anniversary.premiums import (
     Deposit,
     Receipt,
     ReceiptKind,
+    as_paying,
     instalments,
     months_due,
     months_paid_in_all,
@@ -83,13 +84,9 @@ def _months_counted(work: Work) -> int:
 
     It falls if a payment has bounced, but not below what the former system had counted.
     """
-    policy, cycle = work.policy, work.terms.cycle_months
-    if work.terms.plan.takes_receipts:
-        return policy.premium_months
-    if policy.came_paid_to:  # its opening figures lack what it paid between its last anniversary and then
-        policy = policy._replace(paid_to=policy.came_paid_to)
-    elif policy.status is not PolicyStatus.IN_FORCE:
-        return policy.premium_months
+    policy, cycle = as_paying(work.policy), work.terms.cycle_months
+    if policy is None or work.terms.plan.takes_receipts:
+        return work.policy.premium_months
     if not work.is_anniversary:
         paid = months_paid_in_all(policy, cycle, work.effective_date)
     else:

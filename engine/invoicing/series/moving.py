@@ -80,7 +80,8 @@ def move_series(
             unanswered = select(invoices.c.number).where(theirs, text(RESERVED)).order_by(invoices.c.number)
             moved.unanswered = list(connection.scalars(unanswered))
             moved.not_followed = _count(connection, theirs, text(AWAITING_AUTHORITY))
-        moved.unidentified = any(_is_past_the_backup(context, connection, each) for each in told)
+        unknown = [each for each in told if _is_past_the_backup(context, connection, each)]
+        moved.unidentified = bool(unknown)
         if dry_run:
             return moved
         if afresh:
@@ -89,7 +90,7 @@ def move_series(
             _require_word_on_each(moved.unanswered, issued, not_issued)
             for each in former:
                 _leave_integrator(context, connection, each, issued)
-            _leave_what_is_unsettled(context, connection, former, told)
+            _leave_what_is_unsettled(context, connection, former, told, unknown)
         _give_to_config(context, connection, former, afresh=afresh, are_real=keep_numbers)
         if not afresh and (restored_on := last_restored_on(connection)):  # it may have undone this very move
             require_catch_up(connection, context.settings.series, restored_on)
@@ -150,12 +151,11 @@ def _is_past_the_backup(context: InvoicingContext, connection: Connection, last:
 
 
 def _leave_what_is_unsettled(
-    context: InvoicingContext, connection: Connection, former: list[Owner], told: list[Number]
+    context: InvoicingContext, connection: Connection, former: list[Owner], told: list[Number], unknown: list[Number]
 ) -> None:
-    """Keeps in sight what only the former integrator can answer for."""
+    """Keeps in sight what only the former integrator can answer for. `unknown` is those of `told` past the backup."""
     for last in told:
         handovers.hand_over_configured(connection, last.series, context.settings.series[last.series], last.year)
-    unknown = [each for each in told if _is_past_the_backup(context, connection, each)]
     for last in unknown:
         handovers.hand_over(connection, last, HandoverKind.RECOVERED, "issued after the backup, as an operator said")
     why = "the former integrator may have issued it after the backup; if its portal has it, cancel it here"

@@ -47,8 +47,8 @@ def _judge(
             exposed[place].add(policy_id)
     behind = {*connection.scalars(select(policies.c.policy_id).where(policies.c.arrears_date == day))}
     behind.update(key for key, state in carried.items() if state.arrears_date == day)
+    state = read_state(connection)
     for batch in bulk.batches(behind):
-        state = read_state(connection)
         for case in read_cases(book.rules, connection, state, batch, carried, book.tables(state).exact):
             if _would_lapse(book, case, day):
                 lapsing[case.row.jurisdiction].add(case.row.policy_id)
